@@ -1,0 +1,1 @@
+"""Helpers that know nothing of norms, sets or losses. None of this is public."""

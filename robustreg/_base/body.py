@@ -1,0 +1,163 @@
+"""A convex set given by CVXPY constraints, as matrices that can be queried and dualized."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import clarabel
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.linalg import lsqr
+
+from robustreg._base import conic
+from robustreg._base.cones import Cones
+from robustreg._base.types import Array, Form
+from robustreg.errors import SolverError
+
+NEGLIGIBLE = 1e-8
+"""In a body's own units, a coordinate this small is a solver's way of writing zero."""
+
+_Status = clarabel.SolverStatus
+_SOLVED = (_Status.Solved, _Status.AlmostSolved)
+_EMPTY = (_Status.PrimalInfeasible, _Status.AlmostPrimalInfeasible)
+_UNBOUNDED = (_Status.DualInfeasible, _Status.AlmostDualInfeasible)
+
+
+@dataclass(frozen=True)
+class Farthest:
+    """The point of a body that lies farthest in some direction, or a ray if there is none."""
+
+    point: Array
+    is_ray: bool
+
+
+class Body:
+    """The set of z for which  b − A·(z/units, w)  lies in the cones for some w.
+
+    The rows and columns of A are rescaled so that its entries are near 1. Whatever units the
+    constraints were written in, the solver therefore sees the same well-scaled problem.
+    """
+
+    def __init__(
+        self, constraints: Callable[[cp.Variable], list[cp.Constraint]], size: int, what: str
+    ) -> None:
+        point = cp.Variable(size)
+        # CVXPY orders its columns as it likes. The objective marks the ones that hold the point.
+        marked = cp.Minimize(np.arange(1.0, size + 1) @ point)
+        never_empty = cp.Variable() == 1
+        problem = cp.Problem(marked, [*constraints(point), never_empty])
+        data = conic.problem_data(problem, cp.CLARABEL)[0]
+        order = np.argsort(np.where(data["c"] == 0, np.inf, data["c"]), kind="stable")
+        matrix = sp.csc_array(data["A"])[:, order]
+        self.size, self._what, self._cones = size, what, Cones(data["dims"])
+        rows, columns = _equilibrate(matrix, data["b"], self._cones.owners())
+        self._matrix = sp.csc_array(sp.diags_array(rows) @ matrix @ sp.diags_array(columns))
+        self._offset = rows * data["b"]
+        self.units = columns[:size]
+
+    def is_empty(self) -> bool:
+        return self._solve(np.zeros(self._matrix.shape[1]), self._matrix, self._offset) is None
+
+    def farthest(self, direction: Array, orthogonal_to: Array | None = None) -> Farthest:
+        """Maximize directionᵀz over the body, with z orthogonal to the given columns."""
+        cost = np.zeros(self._matrix.shape[1])
+        cost[: self.size] = -direction * self.units
+        cost /= np.abs(cost).max() or 1
+        across = None
+        if orthogonal_to is not None and orthogonal_to.size:
+            across = np.zeros((orthogonal_to.shape[1], len(cost)))
+            across[:, : self.size] = orthogonal_to.T * self.units
+            across /= np.abs(across).max(axis=1, keepdims=True)
+        result = self._solve(cost, self._matrix, self._offset, across)
+        if result is None:
+            raise SolverError(f"Clarabel found no point in {self._what}.")
+        point = np.array(result.x[: self.size]) * self.units
+        return Farthest(point, result.status in _UNBOUNDED)
+
+    def gauge(self, point: Array) -> tuple[float, Array]:
+        """The least t with `point` in t·body, and a subgradient of that function of the point."""
+        length = np.abs(point / self.units).max()
+        if length == 0:
+            return 0.0, np.zeros(self.size)
+        own, auxiliary = self._matrix[:, : self.size], self._matrix[:, self.size :]
+        matrix = sp.hstack([-self._offset[:, None], auxiliary], format="csc")
+        cost = np.eye(1, matrix.shape[1])[0]
+        offset = -(own @ (point / self.units / length))
+        result = self._solve(cost, matrix, offset, nonnegative=cost[None])
+        if result is None:
+            return np.inf, np.zeros(self.size)
+        multipliers = np.array(result.z[: len(offset)])
+        return max(result.x[0], 0.0) * length, own.T @ multipliers / self.units
+
+    def distance(self, point: Array) -> float:
+        """How far `point` is from the body, relative to its own length in the body's units."""
+        scaled = point / self.units
+        gap, inside = cp.Variable(), cp.Variable(self._matrix.shape[1])
+        near = cp.abs(inside[: self.size] - scaled) <= gap * (np.abs(scaled).max() or 1)
+        member = self._cones.contain(self._offset - self._matrix @ inside)
+        return max(conic.minimum(gap, [near, *member], f"the distance to {self._what}"), 0.0)
+
+    def member_form(self, point: cp.Expression) -> list[cp.Constraint]:
+        """Well-scaled constraints that hold when `point` is in the body."""
+        own, auxiliary = self._matrix[:, : self.size], self._matrix[:, self.size :]
+        image = own @ (point / self.units) + auxiliary @ cp.Variable(auxiliary.shape[1])
+        return self._cones.contain(self._offset - image)
+
+    def support_form(self, direction: cp.Expression) -> Form:
+        """max directionᵀz over the body, as the minimum of the dual conic program."""
+        multipliers = cp.Variable(len(self._offset))
+        balance = self._matrix.T @ multipliers
+        return self._offset @ multipliers, [
+            balance[: self.size] == cp.multiply(self.units, direction),
+            balance[self.size :] == 0,
+            *self._cones.contain(multipliers, dual=True),
+        ]
+
+    def _solve(
+        self,
+        cost: Array,
+        matrix: sp.csc_array,
+        offset: Array,
+        zero: Array | None = None,
+        nonnegative: Array | None = None,
+    ) -> Any:
+        """Clarabel's result, or None if there is no feasible point. Extra rows may be given."""
+        cones = self._cones.for_clarabel()
+        for rows, cone in ((zero, clarabel.ZeroConeT), (nonnegative, clarabel.NonnegativeConeT)):
+            if rows is not None:
+                matrix = sp.vstack([matrix, sp.csc_array(-rows)], format="csc")
+                offset, cones = np.r_[offset, np.zeros(len(rows))], [*cones, cone(len(rows))]
+        no_quadratic = sp.csc_array((len(cost), len(cost)))
+        for wanted in (conic.FINEST_TOLERANCE, 1e-10, conic.COARSEST_TOLERANCE / 10):
+            settings = clarabel.DefaultSettings()
+            settings.verbose = False
+            settings.tol_infeas_rel = wanted
+            for name, value in conic.clarabel_tolerances(wanted, 10 * wanted).items():
+                setattr(settings, name, value)
+            solver = clarabel.DefaultSolver(no_quadratic, cost, matrix, offset, cones, settings)
+            result = solver.solve()
+            if result.status in _EMPTY:
+                return None
+            if result.status in _SOLVED + _UNBOUNDED:
+                return result
+        raise SolverError(
+            f"Clarabel could not optimize over {self._what}: it ended with {result.status}. "
+            "Check that the set is bounded and has a point strictly inside its constraints."
+        )
+
+
+def _equilibrate(matrix: sp.csc_array, offset: Array, owners: Array) -> tuple[Array, Array]:
+    """Powers of two for the rows and columns that bring the entries of [A b] nearest to 1.
+
+    Nearest means least squares on the logarithms, which unlike balancing the largest entries
+    gives the same result for every choice of units.
+    """
+    entries = sp.hstack([matrix, offset[:, None]], format="coo")
+    entries.eliminate_zeros()
+    n_cones, n_columns, each = owners[-1] + 1, matrix.shape[1], np.arange(entries.nnz)
+    places = (np.r_[each, each], np.r_[owners[entries.row], n_cones + entries.col])
+    incidence = sp.csc_array((np.ones(2 * entries.nnz), places))[:, :-1]  # b keeps its scale.
+    logarithms = -np.log2(np.abs(entries.data))
+    powers = 2.0 ** np.round(lsqr(incidence, logarithms, atol=1e-6, btol=1e-6)[0])
+    return powers[owners], powers[n_cones : n_cones + n_columns]

@@ -1,0 +1,90 @@
+"""The product of cones in a conic program, in Clarabel's order."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+import clarabel
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+
+from robustreg._base.types import Array
+
+
+@dataclass(frozen=True)
+class Cones:
+    """The cones that CVXPY describes in the `dims` entry of its data for Clarabel."""
+
+    dims: Any
+
+    def for_clarabel(self) -> list[Any]:
+        dims = self.dims
+        return [
+            clarabel.ZeroConeT(dims.zero),
+            clarabel.NonnegativeConeT(dims.nonneg),
+            *map(clarabel.SecondOrderConeT, dims.soc),
+            *map(clarabel.PSDTriangleConeT, dims.psd),
+            *(clarabel.ExponentialConeT() for _ in range(dims.exp)),
+            *map(clarabel.PowerConeT, dims.p3d),
+            *(clarabel.GenPowerConeT(powers, 1) for powers in dims.pnd),
+        ]
+
+    def owners(self) -> Array:
+        """For each row, the number of its cone. Rows of one cone can only be scaled together."""
+        dims = self.dims
+        sizes = [
+            *[1] * (dims.zero + dims.nonneg),
+            *dims.soc,
+            *(order * (order + 1) // 2 for order in dims.psd),
+            *[3] * (dims.exp + len(dims.p3d)),
+            *(len(powers) + 1 for powers in dims.pnd),
+        ]
+        return np.repeat(np.arange(len(sizes)), sizes)
+
+    def contain(self, vector: cp.Expression, *, dual: bool = False) -> list[cp.Constraint]:
+        """Constraints that put `vector` in the cones, or in their duals."""
+        return list(self._constraints(vector, dual))
+
+    def _constraints(self, vector: cp.Expression, dual: bool) -> Iterator[cp.Constraint]:
+        dims, start = self.dims, 0
+
+        def take(rows: int, cones: int = 1) -> cp.Expression:
+            """The next `cones` cones of `rows` rows, one in each column."""
+            nonlocal start
+            start += rows * cones
+            return cp.reshape(vector[start - rows * cones : start], (rows, cones), order="F")
+
+        if dims.zero:
+            block = take(dims.zero)
+            if not dual:
+                yield block == 0
+        if dims.nonneg:
+            yield take(dims.nonneg) >= 0
+        for size, run in groupby(dims.soc):
+            block = take(size, len(list(run)))
+            yield cp.SOC(block[0], block[1:], axis=0)
+        for order in dims.psd:
+            entries = _unpacking(order) @ take(order * (order + 1) // 2)
+            yield cp.reshape(entries, (order, order), order="F") >> 0
+        if dims.exp:
+            block = take(3, dims.exp)
+            u, v, w = block[0], block[1], block[2]
+            yield cp.ExpCone(-v, -u, np.e * w) if dual else cp.ExpCone(u, v, w)
+        if dims.p3d:
+            block, power = take(3, len(dims.p3d)), np.array(dims.p3d, float)
+            u, v = (block[0] / power, block[1] / (1 - power)) if dual else (block[0], block[1])
+            yield cp.PowCone3D(u, v, block[2], power)
+        for powers in map(np.array, dims.pnd):
+            block = take(len(powers) + 1)[:, 0]
+            yield cp.PowConeND(block[:-1] / powers if dual else block[:-1], block[-1], powers)
+
+
+def _unpacking(order: int) -> sp.csr_array:
+    """The map to a symmetric matrix from its upper triangle, stored by column with √2 off it."""
+    column, row = np.tril_indices(order)
+    values = np.where(row == column, 0.5, np.sqrt(0.5))
+    places = np.r_[row + order * column, column + order * row]
+    sources = np.tile(np.arange(len(row)), 2)
+    return sp.csr_array((np.tile(values, 2), (places, sources)), shape=(order**2, len(row)))

@@ -1,0 +1,129 @@
+"""A regression's data, once it has been read and checked."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from robustreg._base.axis import Axis
+from robustreg._base.design import Design
+from robustreg._base.tables import Table, read_column, read_table
+from robustreg._base.types import Array, Matrix
+from robustreg.errors import SpecificationError
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """All that a declaration may need to know of the data.
+
+    Rows of weight zero are no rows at all, so they are left out of `X` and `weights`. `rows`
+    describes the table as the user gave it, and `kept` says which of its rows remain.
+    """
+
+    features: Axis
+    rows: Axis
+    X: Matrix | None = None
+    weights: Array | None = None
+    kept: Array | None = None
+
+    @property
+    def n_rows(self) -> int:
+        return self.rows.size if self.kept is None else len(self.kept)
+
+    @cached_property
+    def counts(self) -> Array:
+        """How many samples each row stands for."""
+        return np.ones(self.n_rows) if self.weights is None else self.weights
+
+    @cached_property
+    def n_samples(self) -> float:
+        """The n of every formula: the sum of the weights."""
+        return float(self.n_rows if self.weights is None else self.weights.sum())
+
+    @cached_property
+    def has_whole_weights(self) -> bool:
+        return self.weights is None or bool((self.weights == np.round(self.weights)).all())
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.weights is not None or self.kept is not None
+
+    def bind_to_rows(self, norm: Any, label: str) -> Any:
+        """Bind a norm of residuals. It must be finite, and zero only at zero."""
+        if norm._split()[1]._exponent is not None:
+            return norm
+        if self.is_weighted:
+            raise SpecificationError(
+                f"{label} is {norm!r}, which cannot be used with sample_weight. "
+                "Use an ℓp norm, or repeat the rows."
+            )
+        bound, size = norm._bind(self.rows), self.rows.size
+        if bound._free(size).any() or bound._flat(size).size or bound._pinned(size).any():
+            raise SpecificationError(
+                f"{label} is {norm!r}, which is zero or infinite for some nonzero residuals. "
+                "Give a proper norm. To leave rows out, use sample_weight."
+            )
+        return bound
+
+    def keep(self, values: Matrix) -> Matrix:
+        """From one value for each of the user's rows, those of the rows that remain."""
+        return values if self.kept is None else values[self.kept]
+
+    def restore(self, values: Array) -> Array:
+        """The reverse of `keep`, with zeros for the rows that were left out."""
+        if self.kept is None:
+            return values
+        full = np.zeros(self.rows.size)
+        full[self.kept] = values
+        return full
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """X, y and the weights, with every row that the user gave."""
+
+    table: Table
+    y: Array
+    weights: Array | None
+    layout: Layout
+    _designs: dict[bool, Design] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def read(cls, X: Any, y: Any, sample_weight: Any = None) -> "Data":
+        """`X` may be a `Table` that was read before."""
+        table = X if isinstance(X, Table) else read_table(X)
+        weights = read_weights(sample_weight, table.rows)
+        layout = make_layout(table.columns, table.rows, table.values, weights)
+        data = cls(table, read_column(y, "y", table.rows), weights, layout)
+        for values in (table.values, data.y, data.weights):
+            if isinstance(values, np.ndarray):
+                values.flags.writeable = False
+        return data
+
+    def design(self, centered: bool) -> Design:
+        """The kept rows of X as the solvers use them. It is computed once."""
+        if centered not in self._designs:
+            self._designs[centered] = Design.of(self.layout.X, self.layout.weights, centered)
+        return self._designs[centered]
+
+
+def read_weights(sample_weight: Any, rows: Axis) -> Array | None:
+    if sample_weight is None:
+        return None
+    weights = read_column(sample_weight, "sample_weight", rows)
+    if weights.min() < 0:
+        raise SpecificationError(
+            f"sample_weight is {weights.min():g} in row {weights.argmin()}. Give weights of 0 or more."
+        )
+    if not weights.any():
+        raise SpecificationError("sample_weight is zero for every row. Give some row a weight.")
+    return weights
+
+
+def make_layout(features: Axis, rows: Axis, X: Matrix | None, weights: Array | None) -> Layout:
+    if weights is None or weights.all():
+        uniform = weights is None or (weights == 1).all()
+        return Layout(features, rows, X, None if uniform else weights)
+    kept = np.flatnonzero(weights)
+    return Layout(features, rows, None if X is None else X[kept], weights[kept], kept)

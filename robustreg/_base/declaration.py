@@ -1,0 +1,93 @@
+"""What norms, losses and sets have in common: they are values."""
+
+import inspect
+from collections.abc import Hashable, Mapping
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from robustreg._base.formula import Formula
+from robustreg._base.text import show
+
+
+class Declaration:
+    """An immutable object that is nothing more than the arguments it was made from.
+
+    A subclass stores each argument of `__init__` under its own name, and derives all else in
+    cached properties. Equality, hashing, `repr` and pickling then follow from the arguments.
+    """
+
+    # Makes NumPy hand `np.float64(2) * declaration` over to `__rmul__`.
+    __array_ufunc__ = None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self):
+            raise AttributeError(
+                f"{type(self).__name__} is immutable, so {name} cannot change. Make a new one."
+            )
+        super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        raise AttributeError(f"{type(self).__name__} is immutable, so {name} cannot be deleted.")
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, Declaration) and self._key() == other._key())
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def __repr__(self) -> str:
+        state, written, by_position = self.__getstate__(), [], True
+        for name, parameter in inspect.signature(type(self).__init__).parameters.items():
+            if name not in state:
+                continue
+            if _by_value(state[name]) == _by_value(parameter.default):
+                by_position = False
+                continue
+            optional = parameter.default is not parameter.empty
+            by_position &= parameter.kind is not parameter.KEYWORD_ONLY
+            by_position &= not (optional and written)
+            written.append(show(state[name]) if by_position else f"{name}={show(state[name])}")
+        return f"{type(self).__name__}({', '.join(written)})"
+
+    def _repr_latex_(self) -> str:
+        return f"${self._statement().latex}$"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if not isinstance(getattr(type(self), name, None), cached_property)
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for value in state.values():
+            if isinstance(value, np.ndarray):
+                value.flags.writeable = False
+        vars(self).update(state)
+
+    def _operand(self) -> str:
+        """The `repr`, in parentheses if an operator or a method call would need them."""
+        return repr(self)
+
+    def _statement(self) -> Formula:
+        """The declaration as mathematics."""
+        raise NotImplementedError
+
+    def _key(self) -> Hashable:
+        return type(self), _by_value(self.__getstate__())
+
+    def _with(self, **changes: Any) -> Self:
+        """A copy with other arguments."""
+        return type(self)(**{**self.__getstate__(), **changes})
+
+
+def _by_value(value: Any) -> Hashable:
+    if isinstance(value, np.ndarray):
+        return value.shape, value.dtype.str, value.tobytes()
+    if isinstance(value, Mapping):
+        return frozenset((key, _by_value(entry)) for key, entry in value.items())
+    if isinstance(value, list | tuple):
+        return tuple(map(_by_value, value))
+    return value if isinstance(value, Hashable) else id(value)

@@ -1,0 +1,185 @@
+"""The regularized problem that a robust one compiles to."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import cvxpy as cp
+import numpy as np
+
+from robustreg._base.formula import COEF, Formula, formula
+from robustreg._base.text import brief, listing
+from robustreg.compiler import _rules
+from robustreg.compiler._model import Model
+from robustreg.compiler._rule import Step
+from robustreg.compiler._statement import Statement
+from robustreg.errors import SpecificationError
+from robustreg.losses import Quantile, SquaredError
+from robustreg.norms import L2, Norm
+from robustreg.sets import UncertaintySet
+
+
+@dataclass(frozen=True, eq=False)
+class CvxpyModel:
+    """A counterpart as parts for a CVXPY model of your own, in your data's units.
+
+    `objective` is the counterpart's value once it is minimized, or bounded above, under
+    `constraints`. `problem` minimizes it.
+    """
+
+    objective: cp.Expression
+    constraints: list[cp.Constraint]
+    coef: cp.Expression
+    intercept: cp.Expression
+    problem: cp.Problem
+
+
+class Counterpart:
+    """The convex problem that is equivalent to a min-max problem, with its derivation.
+
+    Get one from `compile`, or from `Problem.compile` if you need the members that use data.
+    """
+
+    def __init__(self, statement: Statement) -> None:
+        self._statement = statement
+        self._rule = _rules.match(statement)
+
+    @property
+    def exact(self) -> bool:
+        """True if it equals the min-max problem, and False if it is only an upper bound."""
+        return not self._rule.inexact()
+
+    @cached_property
+    def steps(self) -> tuple[Step, ...]:
+        """The derivation. Each step names the result that it rests on."""
+        steps = [*self._set_steps(), *self._loss_steps()]
+        shown = [self._statement.min_max_formula(), *(step._formula for step in steps)]
+        return tuple(replace(step, _formula=step._formula.sharing_letters(shown)) for step in steps)
+
+    def latex(self) -> str:
+        """The problem as LaTeX, without dollar signs. β is `coef`, and β₀ the intercept."""
+        label = "" if self.exact else r"\quad\text{(upper bound)}"
+        return rf"{self._formula.latex},\quad {self._statement.residual_formula().latex}{label}"
+
+    @property
+    def regularizer(self) -> Norm | None:
+        """The norm R for which the problem is loss + R, or None if it has another form.
+
+        That holds up to a constant, and for the quantile loss up to a shift of the intercept.
+        """
+        return self._model_for("regularizer").regularizer()
+
+    def to_cvxpy(self, coef: cp.Expression | None = None) -> CvxpyModel:
+        """The counterpart in CVXPY, with its bounds and constraints, on `coef` if you give one."""
+        model, data = self._model_for("to_cvxpy"), self._statement.data
+        coef = cp.Variable(model.n_features, name="coef") if coef is None else coef
+        if not isinstance(coef, cp.Expression) or coef.shape != (model.n_features,):
+            raise SpecificationError(
+                f"to_cvxpy: coef is {brief(coef)}. Give a CVXPY vector of length {model.n_features}."
+            )
+        assert data is not None
+        intercept = cp.Variable(name="intercept") if model.fit_intercept else cp.Constant(0.0)
+        residuals = model.layout.keep(data.y) - model.layout.X @ coef - intercept
+        worst = model.rule.lower(residuals, coef, 1.0)
+        penalty, definitions = model.penalty._form(coef)
+        constraints = [*worst.constraints, *definitions, *model.region.form(coef)]
+        objective = worst.expression + penalty
+        problem = cp.Problem(cp.Minimize(objective), constraints)
+        return CvxpyModel(objective, constraints, coef, intercept, problem)
+
+    def __repr__(self) -> str:
+        kind = "Exact counterpart" if self.exact else "Upper bound (not exact)"
+        lines = [f"{kind}:", f"    {self._formula}", f"    {self._statement.residual_formula()}"]
+        lines += [f"    {letter} = {meaning}" for letter, meaning in self._legend.items()]
+        lines += [f"{at}. {step}" for at, step in enumerate(self.steps, 1)]
+        return "\n".join(lines)
+
+    def _repr_latex_(self) -> str:
+        return f"${self.latex()}$"
+
+    @property
+    def _formula(self) -> Formula:
+        return self.steps[-1]._formula
+
+    @property
+    def _legend(self) -> dict[str, str]:
+        data = self._statement.data
+        size = {} if data is None else {"n": f"{data.layout.n_samples:g}"}
+        return self._formula.legend | size
+
+    @cached_property
+    def _model(self) -> Model:
+        return Model.of(self._statement, self._rule)
+
+    def _model_for(self, member: str) -> Model:
+        if self._statement.data is None:
+            raise SpecificationError(f"{member} needs data. Use Problem(X, y, ...).compile().")
+        return self._model
+
+    def _set_steps(self) -> list[Step]:
+        declared = (self._statement.declared or self._statement).uncertainty
+        steps = []
+        for effect in self._rule.effects:
+            assert declared is not None
+            term, moved = declared._summands()[effect.summand], formula("v")
+            if effect.is_box:
+                ball = formula("|v| ≤ <h>", r"\lvert v\rvert\le <h>", h=effect.formula)
+            else:
+                ball = formula(
+                    "<v> ≤ <h>", r"<v>\le <h>", v=effect.norm._formula(moved), h=effect.formula
+                )
+            change = (
+                formula("e") if term._moves_response else formula("Δ <x>", r"\Delta<x>", x=COEF)
+            )
+            templates = "{<change> : <set>} = {v : <ball>}", r"\{<change> : <set>\}=\{v : <ball>\}"
+            outcome = formula(*templates, change=change, set=term._statement(), ball=ball)
+            if sum(other.summand == effect.summand for other in self._rule.effects) > 1:
+                outcome = formula("{v : <ball>}", r"\{v : <ball>\}", ball=ball)
+            shape = "box" if effect.is_box else "ball"
+            steps.append(
+                Step(
+                    f"The set moves the residuals anywhere within a {shape}.", outcome, term._source
+                )
+            )
+        return steps + self._unbounded_steps()
+
+    def _unbounded_steps(self) -> list[Step]:
+        if self._statement.data is None:
+            return []
+        features = self._rule.layout.features
+        reach = self._rule.priced(self._rule.unit_prices())[0]
+        if not (pinned := np.flatnonzero(reach._pinned(features.size))).size:
+            return []
+        text = (
+            f"The set is unbounded in {listing(map(features.name, pinned))}, so any coefficient "
+            "there would let the adversary do unlimited harm."
+        )
+        return [Step(text, formula("<x>ⱼ = 0", "<x>_j=0", x=COEF), "the reach is infinite")]
+
+    def _loss_steps(self) -> list[Step]:
+        statement = self._statement
+        if self._rule.effects:
+            *steps, last = self._rule.steps(statement.fit_intercept)
+        else:
+            plain = statement.loss._formula(formula("r"))
+            steps, last = [], Step("The data is taken as it is.", plain, "there is no disturbance")
+        return [*steps, replace(last, _formula=statement.minimum_of(last._formula))]
+
+
+def compile(
+    *,
+    loss: Norm | Quantile | SquaredError = L2(),
+    uncertainty: UncertaintySet | None = None,
+    penalty: Norm | None = None,
+    fit_intercept: bool = True,
+    allow_bound: bool = False,
+) -> Counterpart:
+    """Derive the counterpart of a robust problem without any data. The arguments are `Problem`'s.
+
+    Examples
+    --------
+    >>> import robustreg as rr
+    >>> counterpart = rr.compile(uncertainty=rr.FeatureWise(0.5, per_sample=True))
+    >>> counterpart.exact, str(counterpart).splitlines()[1].strip()
+    (True, 'min  ‖r‖₂ + √n·0.5·‖coef‖₁')
+    """
+    return Counterpart(Statement.read(loss, uncertainty, penalty, fit_intercept, allow_bound))

@@ -1,0 +1,150 @@
+"""A compiled problem with its data, as the solvers see it: centred, without rows of weight zero."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from robustreg._base.data import Layout
+from robustreg._base.design import Design
+from robustreg._base.types import Array
+from robustreg.compiler._rule import Rule
+from robustreg.compiler._squared_rule import SquaredRule
+from robustreg.compiler._statement import Region, Statement
+from robustreg.losses import _Loss
+from robustreg.norms import L1, Norm
+from robustreg.norms._algebra import add_up
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """Coefficients in the user's units, and the intercept of the centred data."""
+
+    coef: Array
+    level: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Reduction:
+    """A simpler model with the same best coefficients, and the way back from it.
+
+    Attributes
+    ----------
+    point
+        The original's point for a point of the simpler model.
+    bound
+        The original's lower bound and dual vector for those of the simpler model.
+    """
+
+    model: "Model"
+    point: Callable[[Point], Point] = lambda point: point
+    bound: Callable[[float, Array], tuple[float, Array]] = lambda value, dual: (value, dual)
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """min  rule.value(y − design·coef − level, coef) + penalty(coef),  over the region."""
+
+    design: Design
+    y: Array
+    y_center: float
+    rule: Rule
+    penalty: Norm
+    fit_intercept: bool
+    region: Region
+
+    @classmethod
+    def of(cls, statement: Statement, rule: Rule) -> "Model":
+        data, region, centered = statement.data, statement.region, statement.fit_intercept
+        assert data is not None and region is not None
+        y = data.layout.keep(data.y)
+        center = statement.loss._center(y, data.layout.weights) if centered else 0.0
+        penalty = L1(0) if statement.penalty is None else statement.penalty
+        return cls(data.design(centered), y - center, center, rule, penalty, centered, region)
+
+    @property
+    def layout(self) -> Layout:
+        return self.rule.layout
+
+    @property
+    def loss(self) -> _Loss:
+        return self.rule.loss
+
+    @property
+    def n_features(self) -> int:
+        return self.design.shape[1]
+
+    def point(self, coef: Array, intercept: float) -> Point:
+        return Point(coef, float(intercept - self.y_center + self.design.means @ coef))
+
+    def intercept(self, point: Point) -> float:
+        return float(self.y_center + point.level - self.design.means @ point.coef)
+
+    def residuals(self, point: Point) -> Array:
+        return self.y - self.design.dot(point.coef) - point.level
+
+    def objective(self, point: Point, residuals: Array | None = None) -> float:
+        residuals = self.residuals(point) if residuals is None else residuals
+        return self.rule.value(residuals, point.coef) + self.penalty._value(point.coef)
+
+    @cached_property
+    def null_loss(self) -> float:
+        """The plain loss with no features. Tolerances are relative to it, never to the units."""
+        return self.loss._value(self.y, self.layout.weights)
+
+    @cached_property
+    def structure(self) -> Norm:
+        """The penalty plus every reach. It is zero, and infinite, just where their effect is."""
+        reaches = self.rule.priced(self.rule.unit_prices())[0]
+        return (
+            add_up([self.penalty, reaches], self.n_features) if self.rule.effects else self.penalty
+        )
+
+    @cached_property
+    def free(self) -> Array:
+        """A mask of the features that neither the penalty nor the set has any hold on."""
+        return self.structure._free(self.n_features)
+
+    def scaled(self, factor: float) -> "Model":
+        """The model with both the set and the penalty multiplied by `factor`."""
+        if factor == 1:
+            return self
+        return replace(self, rule=self.rule.scaled(factor), penalty=self.penalty._times(factor))
+
+    def regularizer(self) -> Norm | None:
+        penalized = self.rule.penalized(self.fit_intercept)
+        return penalized and add_up([penalized.norm, self.penalty], self.n_features)
+
+    @cached_property
+    def reduction(self) -> Reduction:
+        """Loss plus penalty, with no set, wherever that is possible."""
+        rule = self.rule
+        if (
+            isinstance(rule, SquaredRule)
+            and rule.effects
+            and self.penalty._free(self.n_features).all()
+        ):
+            return _through_square(replace(self, rule=rule.root).reduction, self.layout.n_samples)
+        if not rule.effects or (penalized := rule.penalized(self.fit_intercept)) is None:
+            return Reduction(self)
+
+        def shifted(point: Point) -> Point:
+            pairs = zip(penalized.shifts, rule.effects, strict=False)
+            shift = sum(slope * effect.size(point.coef) for slope, effect in pairs if slope)
+            return Point(point.coef, point.level + float(shift))
+
+        penalty = add_up([penalized.norm, self.penalty], self.n_features)
+        plain = replace(self, rule=rule.scaled(0), penalty=penalty)
+        return Reduction(plain, shifted, lambda value, dual: (value + penalized.constant, dual))
+
+
+def _through_square(root: Reduction, n_samples: float) -> Reduction:
+    """With no penalty, the worst squared error is least where the worst ℓ2 loss is."""
+
+    def squared(value: float, dual: Array) -> tuple[float, Array]:
+        value, dual = root.bound(value, dual)
+        slope = np.maximum(value, 0) / n_samples
+        return float(slope * value / 2), slope * dual
+
+    return Reduction(root.model, root.point, squared)

@@ -1,0 +1,183 @@
+"""The worst value of a norm f over balls: f(|r| + box widths) + Σ price·size of the other balls."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cvxpy as cp
+import numpy as np
+
+from robustreg._base.formula import Formula, formula, total
+from robustreg._base.types import Array
+from robustreg.compiler._rule import Attack, Lowered, Minorant, Penalized, Rule, Step
+from robustreg.losses import _NormLoss
+from robustreg.norms import Norm
+from robustreg.norms._algebra import weighted
+from robustreg.sets._effects import Effect, power_of_n
+
+
+@dataclass(frozen=True)
+class _Case:
+    text: str
+    source: str
+    exact: bool = True
+
+
+_OWN = _Case(
+    "The ball is the loss's own, so the adversary pushes the residuals straight outwards.",
+    "the triangle inequality is tight; Xu, Caramanis and Mannor, Theorems 1 and 3",
+)
+_BOX = _Case(
+    "The ball is a box, so each residual moves away from zero by the box's width.",
+    "an absolute norm grows with each |rᵢ|",
+)
+_L1 = _Case(
+    "Under the ℓ1 loss the adversary spreads its budget over all the rows.",
+    "Hölder's inequality is tight along the residuals' signs",
+)
+_LINF = _Case(
+    "Under the ℓ∞ loss the adversary spends its budget on the largest residual.",
+    "every ℓq ball reaches 1 along each axis, and no further",
+)
+_BOUND = _Case(
+    "No exact rule joins this loss and this ball. The ball is enclosed in one of the loss's own.",
+    "the triangle inequality, which is only an upper bound here",
+    exact=False,
+)
+
+
+class NormRule(Rule):
+    loss: _NormLoss
+
+    @cached_property
+    def _cases(self) -> list[_Case]:
+        return [self._case(effect) for effect in self.effects]
+
+    def _case(self, effect: Effect) -> _Case:
+        norm, is_lq = self.loss.norm, effect.norm._exponent is not None
+        if effect.norm == norm and not effect.differs_by_row:
+            return _OWN
+        if norm._exponent == 1 and is_lq:
+            return _L1
+        if effect.is_box and norm.is_absolute:
+            return _BOX
+        return _LINF if norm._exponent == np.inf and is_lq else _BOUND
+
+    def _with_case(self, case: _Case) -> list[Effect]:
+        return [e for e, own in zip(self.effects, self._cases, strict=True) if own is case]
+
+    def inexact(self) -> list[Effect]:
+        return self._with_case(_BOUND)
+
+    @cached_property
+    def _norm(self) -> Norm:
+        return weighted(self.loss.norm, self.layout.weights)
+
+    @cached_property
+    def _prices(self) -> list[Array | float]:
+        """What a unit of each ball's size adds to the loss. A box's price depends on r."""
+        return [
+            0.0 if case is _BOX else self.loss.factor * self._stretch(effect, case)
+            for effect, case in zip(self.effects, self._cases, strict=True)
+        ]
+
+    def _stretch(self, effect: Effect, case: _Case) -> Array | float:
+        """The largest loss of a vector in the unit ball, or a bound on it."""
+        layout, p, q = self.layout, self.loss.norm._exponent, effect.norm._exponent
+        if case is _OWN:
+            return 1.0
+        if effect.differs_by_row:
+            gain = layout.counts if p == 1 else self.loss.norm._euclidean_gain(layout.n_rows)
+            return np.full(layout.n_rows, gain)
+        if p is None or q is None:
+            return self.loss.norm._euclidean_gain(layout.n_rows) * effect.norm._euclidean_radius(
+                layout.n_rows
+            )
+        return (layout.n_samples if p < q else min(1.0, layout.counts.min())) ** (1 / p - 1 / q)
+
+    def _widths(self, coef: Array) -> Array | float:
+        return sum(box.size(coef) for box in self._with_case(_BOX))
+
+    def value(self, r: Array, coef: Array) -> float:
+        widened = np.abs(r) + self._widths(coef) if _BOX in self._cases else r
+        if not np.isfinite(widened).all():
+            return np.inf
+        added = sum(
+            np.sum(price * effect.size(coef))
+            for effect, price, case in zip(self.effects, self._prices, self._cases, strict=True)
+            if case is not _BOX
+        )
+        return float(self.loss.factor * self._norm._value(widened) + added)
+
+    def lower(self, r: cp.Expression, coef: cp.Expression, one: cp.Expression | float) -> Lowered:
+        added, widths, constraints, box = [], [], [], None
+        for effect, price, case in zip(self.effects, self._prices, self._cases, strict=True):
+            size, definitions = effect.size_form(coef, one)
+            constraints += definitions
+            if case is _BOX:
+                widths.append(size)
+            else:
+                added.append(cp.sum(cp.multiply(price, size)))
+        if widths:
+            widened = cp.Variable(r.size)
+            r, box = widened, sum(widths, cp.abs(r)) <= widened
+            constraints.append(box)
+        expression, definitions = self.loss._form(r, self.layout.weights)
+        return Lowered(sum(added, expression), constraints + definitions, box)
+
+    def attack(self, r: Array, coef: Array) -> Attack:
+        weights, signs = self.layout.weights, np.where(r < 0, -1.0, 1.0)
+        widened = r + signs * self._widths(coef)
+        outwards = widened if widened.any() else signs
+        is_l1 = self.loss.norm._exponent == 1
+        steepest = self.layout.counts * signs if is_l1 else self._norm._subgradient(outwards)
+
+        def direction(effect: Effect, case: _Case) -> Array:
+            if case is _OWN:
+                return outwards / self._norm._value(outwards)
+            return signs if case is _BOX else weighted(effect.norm, weights)._atom(steepest)
+
+        return Attack(np.arange(len(r)), weights, list(map(direction, self.effects, self._cases)))
+
+    def minorant(self, u: Array, widths: Array | None, value: float) -> Minorant:
+        envelope = self.envelope(u, widths)
+        scale = 1 / max(1.0, self._norm._dual_value(envelope) / self.loss.factor)
+        prices = [
+            scale * envelope if case is _BOX else price
+            for price, case in zip(self._prices, self._cases, strict=True)
+        ]
+        return Minorant(scale, *self.priced(prices))
+
+    def envelope(self, u: Array, widths: Array | None) -> Array:
+        """The vector that must lie in the loss's dual ball. With a box it is any w ≥ |u|."""
+        if _BOX not in self._cases:
+            return u
+        return np.abs(u) if widths is None else np.maximum(np.abs(u), widths)
+
+    def penalized(self, fit_intercept: bool) -> Penalized | None:
+        return None if _BOX in self._cases else Penalized(*self.priced(self._prices))
+
+    def steps(self, fit_intercept: bool) -> list[Step]:
+        widths, added, steps = [formula("|r|", r"\lvert r\rvert")], [], []
+        ordered = sorted(
+            zip(self.effects, self._cases, strict=True), key=lambda pair: pair[1] is not _BOX
+        )
+        for effect, case in ordered:
+            if case is _BOX:
+                widths.append(effect.formula)
+            else:
+                added.append(self._term(effect, case).times(self.loss.factor))
+            loss = self.loss._formula(total(widths) if len(widths) > 1 else formula("r"))
+            steps.append(Step(case.text, total([loss, *added]), case.source, case.exact))
+        return steps
+
+    def _term(self, effect: Effect, case: _Case) -> Formula:
+        p, q, size = self.loss.norm._exponent, effect.norm._exponent, effect.formula
+        if effect.differs_by_row:
+            size = formula("Σᵢ(<h>)ᵢ", r"\sum_i (<h>)_i", h=size)
+        if case is _OWN or (effect.differs_by_row and case is _L1):
+            return size
+        if p is not None and q is not None and (p < q or self._layout is None):
+            return size.times(power_of_n(max(0, 1 / p - 1 / q)))
+        if self._layout is None:
+            return size.times(formula("κ", r"\kappa"))
+        return size.times(float(np.max(self._stretch(effect, case))))

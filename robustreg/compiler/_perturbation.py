@@ -1,0 +1,131 @@
+"""The disturbance that does the most harm to given coefficients."""
+
+from typing import Any
+
+import numpy as np
+
+from robustreg._base.arguments import numbers
+from robustreg._base.axis import Axis
+from robustreg._base.limits import Limit
+from robustreg._base.text import count
+from robustreg._base.types import Array
+from robustreg.compiler._model import Model, Point
+from robustreg.compiler._statement import Statement
+from robustreg.errors import SpecificationError
+from robustreg.sets._effects import Piece
+
+DENSE_ENTRIES = Limit(
+    250_000_000, "entries in a dense array", "Use .shift(coef), which works on the factors"
+)
+
+
+class Perturbation:
+    """A disturbance of the data, stored in factored form.
+
+    Attributes
+    ----------
+    rows
+        The row of the data that each row of the disturbance applies to. That is every row once,
+        in order, unless the copies of a weighted row are treated differently. It then appears twice.
+    weights
+        How many samples each entry of `rows` stands for.
+    loss
+        The plain loss on the disturbed data, without any penalty.
+
+    Examples
+    --------
+    >>> import robustreg as rr
+    >>> problem = rr.Problem([[1], [2]], [1, 4], uncertainty=rr.FeatureWise(0.5))
+    >>> worst = problem.worst_case([1.0])
+    >>> worst.toarray().ravel(), worst.loss
+    (array([ 0. , -0.5]), 2.5)
+    """
+
+    def __init__(
+        self, rows: Array, weights: Array, loss: float, parts: list[list[Piece]], n_features: int
+    ) -> None:
+        self.rows, self.weights, self.loss = rows, weights, loss
+        self.shape = len(rows), n_features
+        self._parts = parts  # The pieces that come from each term of a sum of sets.
+
+    @property
+    def response(self) -> Array:
+        """What is added to y."""
+        return sum((piece.response for piece in self._pieces), np.zeros(len(self.rows)))
+
+    def toarray(self) -> Array:
+        """The matrix Δ that is added to X."""
+        DENSE_ENTRIES.check(self.shape[0] * self.shape[1], "Perturbation.toarray")
+        delta = np.zeros(self.shape)
+        for piece in self._pieces:
+            delta += piece.toarray()
+        return delta
+
+    def shift(self, coef: Any) -> Array:
+        """How the residuals of `coef` move, `response − Δ @ coef`, without forming Δ."""
+        values = numbers(coef, "shift: coef")
+        Axis(self.shape[1]).expect(len(values), "shift: coef")
+        return sum((piece.shift(values) for piece in self._pieces), np.zeros(len(self.rows)))
+
+    @property
+    def _pieces(self) -> list[Piece]:
+        return [piece for part in self._parts for piece in part]
+
+    def __repr__(self) -> str:
+        size = f"{count(self.shape[0], 'row')} and {count(self.shape[1], 'column')}"
+        return f"<Perturbation of {size}, under which the loss is {self.loss:.6g}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        parts = [
+            [(p.left, p.right, p.response, p.relative_to) for p in part] for part in self._parts
+        ]
+        public = {
+            "rows": self.rows,
+            "weights": self.weights,
+            "loss": self.loss,
+            "shape": self.shape,
+        }
+        return {"format": 1, **public, "parts": parts}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.rows, self.weights, self.loss = state["rows"], state["weights"], state["loss"]
+        self.shape = state["shape"]
+        self._parts = [[Piece(*fields) for fields in part] for part in state["parts"]]
+
+
+def worst_case(statement: Statement, model: Model, point: Point) -> Perturbation:
+    rule, layout, coef, residuals = model.rule, model.layout, point.coef, model.residuals(point)
+    if not all(np.isfinite(effect.size(coef)).all() for effect in rule.effects):
+        raise SpecificationError(
+            "worst_case: the set is unbounded along these coefficients, so no disturbance is the "
+            "worst. Give zero to the features whose error is unlimited."
+        )
+    attack = rule.attack(residuals, coef)
+    terms = () if statement.uncertainty is None else statement.uncertainty._summands()
+    parts: list[list[Piece]] = [[] for _ in terms]
+    for effect, direction in zip(rule.effects, attack.directions, strict=True):
+        parts[effect.summand].append(effect.piece(coef, direction, attack.rows))
+    parts = [term._realize(part, coef, layout) for term, part in zip(terms, parts, strict=True)]
+    moved = sum((piece.shift(coef) for part in parts for piece in part), residuals[attack.rows])
+    rows, weights = attack.rows, np.ones(len(moved)) if attack.weights is None else attack.weights
+    if layout.kept is not None:
+        rows, weights, parts = _with_weightless_rows(
+            layout.kept[rows], weights, parts, layout.rows.size
+        )
+    return Perturbation(rows, weights, model.loss._value(moved, attack.weights), parts, len(coef))
+
+
+def _with_weightless_rows(
+    rows: Array, weights: Array, parts: list[list[Piece]], n_rows: int
+) -> tuple[Array, Array, list[list[Piece]]]:
+    """Put the rows of weight zero back, undisturbed, so that the result lines up with X."""
+    everything = np.r_[rows, np.setdiff1d(np.arange(n_rows), rows)]
+    order = np.argsort(everything, kind="stable")
+    is_real, source = order < len(rows), np.minimum(order, len(rows) - 1)
+
+    def padded(piece: Piece) -> Piece:
+        readings = None if piece.relative_to is None else piece.relative_to[source]
+        left = piece.left[source] * is_real[:, None]
+        return Piece(left, piece.right, piece.response[source] * is_real, readings)
+
+    return everything[order], weights[source] * is_real, [list(map(padded, part)) for part in parts]

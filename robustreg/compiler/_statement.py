@@ -1,0 +1,142 @@
+"""A problem as the user stated it, checked against the data but not yet compiled."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from robustreg._base import conic
+from robustreg._base.arguments import flag, instance, per_feature
+from robustreg._base.axis import Axis
+from robustreg._base.data import Data
+from robustreg._base.formula import COEF, Formula, formula, total
+from robustreg._base.text import brief
+from robustreg._base.types import Array
+from robustreg.errors import SpecificationError
+from robustreg.losses import _as_loss, _Loss
+from robustreg.norms import Norm
+from robustreg.sets import UncertaintySet
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """Where the coefficients may lie."""
+
+    lower: Array
+    upper: Array
+    constraints: Callable[[cp.Expression], Any] | None
+
+    @classmethod
+    def read(cls, bounds: Any, constraints: Any, features: Axis) -> "Region":
+        if constraints is not None:
+            instance(constraints, Callable, "constraints", "a function of the CVXPY vector coef")
+        bounds = (None, None) if bounds is None else bounds
+        if not isinstance(bounds, tuple | list) or len(bounds) != 2:
+            raise SpecificationError(f"bounds is {brief(bounds)}. Give a pair, (lower, upper).")
+        lower = _side(bounds[0], "bounds: lower", -np.inf, features)
+        upper = _side(bounds[1], "bounds: upper", np.inf, features)
+        if (
+            crossed := np.flatnonzero((lower > upper) | (lower == np.inf) | (upper == -np.inf))
+        ).size:
+            at = crossed[0]
+            raise SpecificationError(
+                f"bounds: for column {brief(features.name(at))}, lower is {lower[at]:g} and upper "
+                f"is {upper[at]:g}. Give bounds that some number meets."
+            )
+        return cls(lower, upper, constraints)
+
+    @property
+    def is_bounded(self) -> Array:
+        """A mask of the features that have a bound."""
+        return np.isfinite(self.lower) | np.isfinite(self.upper)
+
+    def stated_constraints(self, coef: cp.Expression) -> list[cp.Constraint]:
+        if self.constraints is None:
+            return []
+        return conic.users_constraints(self.constraints, "constraints", coef)
+
+    def form(self, coef: cp.Expression) -> list[cp.Constraint]:
+        """The bounds and constraints, in the user's units."""
+        low, high = np.flatnonzero(np.isfinite(self.lower)), np.flatnonzero(np.isfinite(self.upper))
+        return [
+            *([coef[low] >= self.lower[low]] if len(low) else []),
+            *([coef[high] <= self.upper[high]] if len(high) else []),
+            *self.stated_constraints(coef),
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    """min over coef of [max over the set of loss(residuals)] + penalty(coef).
+
+    Once it is bound to data, its declarations hold positions and totals, and `declared` is the
+    statement in the user's own terms.
+    """
+
+    loss: _Loss
+    uncertainty: UncertaintySet | None
+    penalty: Norm | None
+    fit_intercept: bool
+    allow_bound: bool
+    data: Data | None = None
+    region: Region | None = None
+    declared: "Statement | None" = None
+
+    @classmethod
+    def read(
+        cls, loss: Any, uncertainty: Any, penalty: Any, fit_intercept: Any, allow_bound: Any
+    ) -> "Statement":
+        if uncertainty is not None:
+            instance(uncertainty, UncertaintySet, "uncertainty", "a set such as FeatureWise(0.1)")
+        if penalty is not None:
+            instance(penalty, Norm, "penalty", "a norm such as 0.1 * L1()")
+        flags = flag(fit_intercept, "fit_intercept"), flag(allow_bound, "allow_bound")
+        return cls(_as_loss(loss), uncertainty, penalty, *flags)
+
+    def bind(self, data: Data, bounds: Any, constraints: Any) -> "Statement":
+        layout = data.layout
+        return replace(
+            self,
+            loss=self.loss._bind(layout),
+            uncertainty=None if self.uncertainty is None else self.uncertainty._bind(layout),
+            penalty=None if self.penalty is None else self.penalty._bind(layout.features),
+            data=data,
+            region=Region.read(bounds, constraints, layout.features),
+            declared=self,
+        )
+
+    def residual_formula(self) -> Formula:
+        """The definition of r."""
+        intercept = (" − intercept", r"-\beta_0") if self.fit_intercept else ("", "")
+        return formula("r = y − X <x>" + intercept[0], "r=y-X<x>" + intercept[1], x=COEF)
+
+    def minimum_of(self, objective: Formula) -> Formula:
+        """The objective under a "min", with the penalty added."""
+        unknowns = r"\beta,\beta_0" if self.fit_intercept else r"\beta"
+        terms = [objective] if self.penalty is None else [objective, self.penalty._formula(COEF)]
+        return formula("min  <f>", rf"\min_{{{unknowns}}}\ <f>", f=total(terms))
+
+    def min_max_formula(self) -> Formula:
+        declared = self.declared or self
+        if declared.uncertainty is None:
+            return declared.minimum_of(declared.loss._formula(formula("r")))
+        moves_y = any(term._moves_response for term in declared.uncertainty._summands())
+        noise = " + e" if moves_y else ""
+        disturbed = formula(f"r − Δ <x>{noise}", rf"r-\Delta<x>{noise}", x=COEF)
+        parts = {
+            "f": declared.loss._formula(total([disturbed])),
+            "set": declared.uncertainty._statement(),
+        }
+        return declared.minimum_of(formula("max{<f> : <set>}", r"\max_{<set>}\ <f>", **parts))
+
+
+def _side(bound: Any, label: str, absent: float, features: Axis) -> Array:
+    """One side of the bounds, in which None stands for no bound."""
+    if isinstance(bound, dict):
+        bound = {key: absent if value is None else value for key, value in bound.items()}
+    elif isinstance(bound, list | tuple):
+        bound = [absent if value is None else value for value in bound]
+    checked = absent if bound is None else per_feature(bound, label, at_least=None, infinite=True)
+    return np.full(features.size, features.resolve(checked, label))

@@ -1,0 +1,102 @@
+"""c·R(x)."""
+
+from collections.abc import Hashable
+
+import cvxpy as cp
+
+from robustreg._base.arguments import number
+from robustreg._base.axis import Axis
+from robustreg._base.formula import Formula
+from robustreg._base.types import Array, Form
+from robustreg.norms._jacobian import Factor
+from robustreg.norms._l1 import L1
+from robustreg.norms._norm import KnownNorm, Norm
+
+
+class Scaled(KnownNorm):
+    """A norm times a number. Binding turns a factor of zero into `L1(0)`."""
+
+    def __init__(self, factor: float, norm: Norm) -> None:
+        factor = number(factor, f"The factor of {type(norm).__name__}", at_least=0)
+        inner, plain = (norm.factor, norm.norm) if isinstance(norm, Scaled) else (1.0, norm)
+        self.factor: float = factor * inner
+        self.norm: Norm = plain
+
+    def __repr__(self) -> str:
+        return f"{self.factor!r} * {self.norm._operand()}"
+
+    def _operand(self) -> str:
+        return f"({self!r})"
+
+    def _key(self) -> Hashable:
+        folded = self.norm._times(self.factor)
+        return super()._key() if isinstance(folded, Scaled) else folded._key()
+
+    @property
+    def is_absolute(self) -> bool:
+        return self.norm.is_absolute
+
+    def dual(self) -> Norm:
+        return self.norm.dual()._times(1 / self.factor) if self.factor else super().dual()
+
+    def _bind(self, axis: Axis) -> Norm:
+        return self.norm._bind(axis)._times(self.factor)
+
+    def _split(self) -> tuple[float, Norm]:
+        inner, plain = self.norm._split()
+        return (self.factor * inner, plain) if self.factor else (1.0, L1(0))
+
+    def _form(self, x: cp.Expression) -> Form:
+        # Inside the norm, the factor also scales any variables that the form introduces.
+        return self.norm._form(self.factor * x)
+
+    def _value(self, x: Array) -> float:
+        return self.factor * self.norm._value(x)
+
+    def _subgradient(self, x: Array) -> Array:
+        return self.factor * self.norm._subgradient(x)
+
+    def _dual_value(self, g: Array) -> float:
+        return self.norm._dual_value(g) / self.factor
+
+    def _atom(self, g: Array) -> Array:
+        return self.norm._atom(g) / self.factor
+
+    def _prox(self, v: Array, step: float) -> Array:
+        return self.norm._prox(v, step * self.factor)
+
+    def _free(self, size: int) -> Array:
+        return self.norm._free(size)
+
+    def _flat(self, size: int) -> Array:
+        return self.norm._flat(size)
+
+    def _pinned(self, size: int) -> Array:
+        return self.norm._pinned(size)
+
+    def _formula(self, x: Formula) -> Formula:
+        return self.norm._formula(x).times(self.factor)
+
+    @property
+    def _has_jacobian(self) -> bool:
+        return self.norm._has_jacobian
+
+    def _prox_factor(self, v: Array, step: float) -> tuple[Array, Factor]:
+        return self.norm._prox_factor(v, step * self.factor)
+
+    def _restrict(self, chosen: Array, size: int) -> Norm:
+        return self.norm._restrict(chosen, size)._times(self.factor)
+
+    def _units(self, spread: Array) -> Array:
+        return self.norm._units(spread)
+
+    def _rescale(self, units: Array) -> Norm:
+        return self.norm._rescale(units)._times(self.factor)
+
+    def _l1_weights(self, size: int) -> Array | None:
+        weights = self.norm._l1_weights(size)
+        return None if weights is None else self.factor * weights
+
+    def _lift(self, size: int) -> tuple[Array, Norm] | None:
+        lifted = self.norm._lift(size)
+        return None if lifted is None else (lifted[0], lifted[1]._times(self.factor))

@@ -1,0 +1,102 @@
+"""R(x) = Σ wᵢ|x|₍ᵢ₎, with |x| sorted from largest to smallest."""
+
+import cvxpy as cp
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize import isotonic_regression
+from scipy.special import ndtri
+
+from robustreg._base.arguments import number, numbers, probability, whole_number
+from robustreg._base.axis import Axis
+from robustreg._base.formula import Formula, formula, symbol
+from robustreg._base.limits import Limit
+from robustreg._base.text import brief
+from robustreg._base.types import Array, Form
+from robustreg.errors import SpecificationError
+from robustreg.norms._jacobian import Factor
+from robustreg.norms._norm import AbsoluteNorm, Norm
+
+CONIC_ROWS = Limit(
+    300_000,
+    "constraints (features × distinct weights)",
+    "Use the native solver, which only sorts, or fewer distinct weights",
+)
+
+
+class OWL(AbsoluteNorm):
+    """The ordered weighted ℓ1 norm, Σ wᵢ|x|₍ᵢ₎, where |x|₍₁₎ ≥ |x|₍₂₎ ≥ ….
+
+    It favours sparsity, and gives correlated features coefficients of equal size.
+
+    Parameters
+    ----------
+    weights
+        One for each feature, largest first. They belong to ranks, not to features.
+
+    Examples
+    --------
+    >>> OWL([3, 2, 1])([1, -5, 2])
+    20.0
+    """
+
+    _has_jacobian = True
+
+    def __init__(self, weights: ArrayLike) -> None:
+        self.weights = numbers(weights, "OWL: weights", at_least=0)
+        if (np.diff(self.weights) > 0).any() or self.weights[0] == 0:
+            raise SpecificationError(
+                f"OWL: weights is {brief(self.weights)}. Give weights that do not increase, "
+                "with a positive one first."
+            )
+
+    @classmethod
+    def slope(cls, n_features: int, fdr: float = 0.1) -> "OWL":
+        """The weights of SLOPE, Φ⁻¹(1 − fdr·i/2m), for a false discovery rate `fdr`."""
+        size = whole_number(n_features, "OWL.slope: n_features")
+        return cls(-ndtri(probability(fdr, "OWL.slope: fdr") * np.arange(1, size + 1) / (2 * size)))
+
+    @classmethod
+    def oscar(cls, n_features: int, slope: float) -> "OWL":
+        """The weights of OSCAR, 1 + slope·(m − i), which fall in equal steps to 1."""
+        size = whole_number(n_features, "OWL.oscar: n_features")
+        return cls(1 + number(slope, "OWL.oscar: slope", at_least=0) * np.arange(size)[::-1])
+
+    def _bind(self, axis: Axis) -> Norm:
+        axis.expect(len(self.weights), "OWL: weights")
+        return self
+
+    def _form(self, x: cp.Expression) -> Form:
+        CONIC_ROWS.check(x.size * len(np.unique(self.weights)), "OWL in CVXPY")
+        return cp.dotsort(cp.abs(self.weights[0] * x), self.weights / self.weights[0]), []
+
+    def _value(self, x: Array) -> float:
+        return float(np.sort(np.abs(x))[::-1] @ self.weights)
+
+    def _subgradient(self, x: Array) -> Array:
+        weights = np.empty(len(x))
+        weights[np.argsort(-np.abs(x))] = self.weights
+        return weights * np.sign(x)
+
+    def _atom(self, g: Array) -> Array:
+        order, budgets = np.argsort(-np.abs(g)), self.weights.cumsum()
+        last = np.argmax(np.abs(g)[order].cumsum() / budgets)
+        atom = np.zeros(len(g))
+        atom[order[: last + 1]] = 1 / budgets[last]
+        return atom * np.sign(g)
+
+    def _prox_factor(self, v: Array, step: float) -> tuple[Array, Factor]:
+        order = np.argsort(-np.abs(v))
+        pooled = isotonic_regression(np.abs(v)[order] - step * self.weights, increasing=False)
+        used = order[: np.count_nonzero(pooled.x > 0)]
+        x = np.zeros(len(v))
+        x[used] = np.copysign(pooled.x[: len(used)], v[used])
+        sizes = np.diff(pooled.blocks[pooled.blocks <= len(used)])
+        blocks = np.repeat(np.arange(len(sizes)), sizes)
+        return x, Factor(used, blocks, np.sign(v[used]) / np.sqrt(sizes[blocks]), len(sizes))
+
+    def _restrict(self, chosen: Array, size: int) -> Norm:
+        return OWL(self.weights[: len(chosen)])
+
+    def _formula(self, x: Formula) -> Formula:
+        latex = r"\sum_i <w>_i\lvert <x>\rvert_{(i)}"
+        return formula("Σ <w>ᵢ|<x>|₍ᵢ₎", latex, w=symbol("w", self.weights), x=x)

@@ -1,0 +1,244 @@
+"""A regression problem: data, with a statement of how it may be wrong."""
+
+import copy
+from collections.abc import Callable, Hashable
+from functools import cached_property
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from numpy.typing import ArrayLike
+
+from robustreg._base.arguments import number, per_feature
+from robustreg._base.axis import Axis
+from robustreg._base.cards import Card, Displayed
+from robustreg._base.data import Data
+from robustreg._base.tables import Table
+from robustreg._base.text import brief, listing
+from robustreg._base.types import Array, Matrix, PerFeatureLike
+from robustreg.compiler._counterpart import Counterpart
+from robustreg.compiler._display import problem_card
+from robustreg.compiler._model import Model, Point
+from robustreg.compiler._perturbation import Perturbation, worst_case
+from robustreg.compiler._reverse import equivalent_set
+from robustreg.compiler._statement import Statement
+from robustreg.errors import SpecificationError
+from robustreg.losses import Quantile, SquaredError
+from robustreg.norms import L2, Norm
+from robustreg.sets import UncertaintySet
+from robustreg.solution import Solution
+from robustreg.solvers._settings import Settings
+from robustreg.solvers._solver import Solver
+
+_DATA = ("X", "y", "sample_weight")
+_DECLARATIONS = (
+    "loss",
+    "uncertainty",
+    "penalty",
+    "fit_intercept",
+    "bounds",
+    "constraints",
+    "allow_bound",
+)
+
+
+class Problem(Displayed):
+    """Minimize, over coef, the worst loss that `uncertainty` allows, plus `penalty(coef)`.
+
+    The data is copied. A problem never changes: `replace` makes another. Each argument is
+    available as an attribute.
+
+    Parameters
+    ----------
+    X
+        The features, with a row for each sample: an array, a list of rows, a SciPy sparse matrix,
+        or a pandas or polars frame, whose column names can then be used in the declarations.
+    y
+        The response, one number for each row.
+    loss
+        A norm of the residuals, `Quantile(tau)` or `SquaredError()`.
+    uncertainty
+        The set of disturbances that may have been added to X (or to y).
+    penalty
+        A norm of the coefficients, which expresses the structure expected of them.
+    fit_intercept
+        Whether to fit an intercept. It is never disturbed or penalized.
+    sample_weight
+        A row of weight 3 counts as three rows, in the loss and in the size of a disturbance.
+    bounds
+        A pair `(lower, upper)`. Each is None, a number, one for each feature, or a mapping.
+    constraints
+        A function of the CVXPY vector `coef` that returns a list of convex constraints.
+    allow_bound
+        Whether a safe upper bound may stand in where there is no exact counterpart.
+
+    Examples
+    --------
+    >>> import robustreg as rr
+    >>> X, y = [[0, 1], [1, 0], [2, 1], [3, 0]], [1.0, 3.0, 5.0, 7.5]
+    >>> solution = rr.Problem(X, y, uncertainty=rr.FeatureWise(0.9)).solve()
+    >>> solution.status, solution.support
+    ('optimal', array([0]))
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        loss: Norm | Quantile | SquaredError = L2(),
+        uncertainty: UncertaintySet | None = None,
+        penalty: Norm | None = None,
+        fit_intercept: bool = True,
+        sample_weight: ArrayLike | None = None,
+        bounds: tuple[Any, Any] | None = None,
+        constraints: Callable[[cp.Expression], Any] | None = None,
+        allow_bound: bool = False,
+    ) -> None:
+        declared = Statement.read(loss, uncertainty, penalty, fit_intercept, allow_bound)
+        self._data = X if isinstance(X, Data) else Data.read(X, y, sample_weight)
+        self._statement = declared.bind(self._data, bounds, constraints)
+        self.loss, self.uncertainty, self.penalty = loss, uncertainty, penalty
+        self.fit_intercept, self.allow_bound = declared.fit_intercept, declared.allow_bound
+        self.bounds, self.constraints = copy.deepcopy(bounds), constraints
+
+    @property
+    def X(self) -> Matrix:
+        """The features, as a read-only array or a sparse array."""
+        return self._data.table.values
+
+    @property
+    def y(self) -> Array:
+        return self._data.y
+
+    @property
+    def sample_weight(self) -> Array | None:
+        return self._data.weights
+
+    @property
+    def feature_names(self) -> tuple[Hashable, ...] | None:
+        """The names of X's columns, if it was a data frame."""
+        names = self._data.table.columns.names
+        return None if names is None else tuple(names)
+
+    def compile(self) -> Counterpart:
+        """The equivalent regularized problem, with its derivation."""
+        return self._counterpart
+
+    def solve(
+        self,
+        solver: str = "auto",
+        *,
+        tol: float = 1e-8,
+        time_limit: float | None = None,
+        warm_start: Solution | PerFeatureLike | None = None,
+        verbose: bool = False,
+        **options: Any,
+    ) -> Solution:
+        """Find the best coefficients, and a certificate that they are.
+
+        Parameters
+        ----------
+        solver
+            "native", "clarabel", "scs" or any other solver that CVXPY has installed. "auto" takes
+            the native solver where it applies, and Clarabel if that does not close the gap.
+        tol
+            The relative duality gap at which a solution is "optimal".
+        time_limit
+            Seconds, after which the best point so far is returned.
+        warm_start
+            A solution or coefficients to start from. The conic solvers cannot resume, so for them
+            it only becomes the origin of the coordinates.
+        verbose
+            Whether to print progress.
+        **options
+            The solver's own settings. The native solver has `max_iter`.
+        """
+        settings = Settings.read(solver, tol, time_limit, verbose, options)
+        start = None if warm_start is None else self._start(warm_start)
+        result = Solver(self._model, settings).solve(start=start)
+        return Solution._of(self, result, settings.tol)
+
+    def objective(self, coef: PerFeatureLike, intercept: float = 0.0) -> float:
+        """The worst loss (or its bound) plus the penalty, for anyone's coefficients."""
+        return self._model.objective(self._point(coef, intercept))
+
+    def worst_case(self, coef: PerFeatureLike, intercept: float = 0.0) -> Perturbation:
+        """The disturbance in the set that does the most harm to the given coefficients."""
+        return worst_case(self._statement, self._model, self._point(coef, intercept))
+
+    def as_robust(self) -> "Problem":
+        """The problem with a set in place of the penalty, and the same optimal value and `coef`."""
+        if self.penalty is None:
+            return self
+        added = equivalent_set(self._statement)
+        return self.replace(
+            penalty=None,
+            uncertainty=added if self.uncertainty is None else self.uncertainty + added,
+        )
+
+    def replace(self, **changes: Any) -> "Problem":
+        """A copy with other arguments. Unchanged data is shared, so this is cheap."""
+        if unknown := [name for name in changes if name not in (*_DATA, *_DECLARATIONS)]:
+            raise SpecificationError(
+                f"replace: {brief(unknown[0])} is not an argument of Problem. "
+                f"Use one of {listing((*_DATA, *_DECLARATIONS))}."
+            )
+        X = self._data.table if changes.keys() & _DATA else self._data
+        kept = {name: getattr(self, name) for name in ("y", "sample_weight", *_DECLARATIONS)}
+        return Problem(**{"X": X, **kept, **changes})
+
+    def _card(self) -> Card:
+        return problem_card(self._statement)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self):
+            raise AttributeError(f"A Problem never changes. Use replace({name}=...).")
+        super().__setattr__(name, value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        names = {"feature_names": self.feature_names, "row_names": self._data.table.rows.names}
+        return {
+            "format": 1,
+            **names,
+            **{name: getattr(self, name) for name in (*_DATA, *_DECLARATIONS)},
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        X = state["X"]
+        table = Table(
+            X,
+            Axis(X.shape[1], state["feature_names"]),
+            Axis(X.shape[0], state["row_names"], "X", "row"),
+        )
+        Problem.__init__(
+            self, table, **{name: state[name] for name in ("y", "sample_weight", *_DECLARATIONS)}
+        )
+
+    @cached_property
+    def _counterpart(self) -> Counterpart:
+        return Counterpart(self._statement)
+
+    @property
+    def _model(self) -> Model:
+        return self._counterpart._model
+
+    def _coefficients(self, coef: Any, label: str = "coef") -> Array:
+        features = self._data.table.columns
+        return np.full(
+            features.size, features.resolve(per_feature(coef, label, at_least=None), label)
+        )
+
+    def _point(self, coef: Any, intercept: Any) -> Point:
+        return self._model.point(self._coefficients(coef), number(intercept, "intercept"))
+
+    def _start(self, start: Any) -> Point:
+        if isinstance(start, Solution):
+            names = start.feature_names
+            by_name = names is not None and self.feature_names is not None
+            start = dict(zip(names, start.coef, strict=True)) if names and by_name else start.coef
+        model, coef = self._model, self._coefficients(start, "warm_start")
+        rest = model.residuals(Point(coef))
+        return Point(
+            coef, model.loss._center(rest, model.layout.weights) if model.fit_intercept else 0.0
+        )

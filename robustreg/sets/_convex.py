@@ -1,0 +1,58 @@
+"""‖δⱼ‖ ≤ zⱼ for some z ≥ 0 that meets a user's convex constraints."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import cvxpy as cp
+
+from robustreg._base import conic
+from robustreg._base.arguments import instance
+from robustreg._base.axis import Axis
+from robustreg._base.formula import Formula, formula, symbol
+from robustreg.norms import L2, Norm
+from robustreg.sets._columns import ColumnSet
+
+
+class ConvexCoupled(ColumnSet):
+    """Any convex limits on the columns' sizes: ‖δⱼ‖ ≤ zⱼ for some z ≥ 0 meeting `constraints(z)`.
+
+    The reach is the largest |coef|ᵀz, which is dualized automatically. For that, some z must meet
+    the nonlinear constraints strictly. A feature whose size is unlimited gets a coefficient of zero.
+
+    Parameters
+    ----------
+    constraints
+        A function of the CVXPY vector z that returns a list of convex constraints.
+    norm, per_sample
+        As for `FeatureWise`.
+
+    Examples
+    --------
+    >>> import cvxpy as cp
+    >>> round(ConvexCoupled(lambda z: [cp.norm2(z) <= 2]).reach()([3, -4]), 9)
+    10.0
+    """
+
+    _source = "Xu, Caramanis and Mannor, Theorem 4"
+
+    def __init__(
+        self,
+        constraints: Callable[[cp.Expression], Any],
+        norm: Norm = L2(),
+        *,
+        per_sample: bool = False,
+    ) -> None:
+        label = "ConvexCoupled: constraints"
+        self.constraints = instance(constraints, Callable, label, "a function of a CVXPY vector")
+        self._measure_by(norm, per_sample)
+
+    def _resolve(self, features: Axis) -> Self:
+        return self
+
+    def _allowed(self, z: cp.Expression) -> list[cp.Constraint]:
+        label, above = "ConvexCoupled: constraints", cp.Variable(z.size, nonneg=True, name="z")
+        return [z <= above, *conic.users_constraints(self.constraints, label, above)]
+
+    def _condition(self, size: Formula) -> Formula:
+        latex = r"<size>\le z_j,\ z\in <Z>"
+        return formula("<size> ≤ zⱼ, z ∈ <Z>", latex, size=size, Z=symbol("Z", self))

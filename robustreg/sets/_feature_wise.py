@@ -1,0 +1,63 @@
+"""‖δⱼ‖ ≤ radiiⱼ for each column j."""
+
+from functools import cached_property
+from typing import Self
+
+import cvxpy as cp
+
+from robustreg._base.arguments import per_feature, times
+from robustreg._base.axis import Axis
+from robustreg._base.formula import Formula, entry, formula
+from robustreg._base.types import Array, PerFeatureLike
+from robustreg.norms import L1, L2, Norm
+from robustreg.sets._columns import ColumnSet
+from robustreg.sets._set import exceeding
+
+
+class FeatureWise(ColumnSet):
+    """Each column of X may be wrong on its own: ‖δⱼ‖ ≤ radiiⱼ. The reach is Σ radiiⱼ|coefⱼ|.
+
+    Parameters
+    ----------
+    radii
+        A number, one for each feature, or a mapping from column names. Zero means exact.
+    norm
+        What measures a column of the disturbance.
+    per_sample
+        If True, a radius is for one reading (for ℓ2, the root-mean-square error) and not a total
+        over the rows.
+
+    Examples
+    --------
+    >>> FeatureWise([0.5, 2.0]).reach()
+    L1([0.5, 2.0])
+    >>> FeatureWise(0.5, per_sample=True).reach(n_samples=100)
+    L1(5.0)
+    """
+
+    _source = "Xu, Caramanis and Mannor, Theorems 1 and 3"
+
+    def __init__(
+        self, radii: PerFeatureLike, norm: Norm = L2(), *, per_sample: bool = False
+    ) -> None:
+        self.radii = per_feature(radii, "FeatureWise: radii")
+        self._measure_by(norm, per_sample)
+
+    def _resolve(self, features: Axis) -> Self:
+        return self._with(radii=features.resolve(self.radii, "FeatureWise: radii"))
+
+    def _times(self, factor: float) -> Self:
+        return self._with(radii=times(factor, self.radii))
+
+    def _allowed(self, z: cp.Expression) -> list[cp.Constraint]:
+        return [z <= self.radii]
+
+    def _gauge(self, sizes: Array) -> float:
+        return 1 + exceeding(sizes, self.radii)
+
+    @cached_property
+    def _reach(self) -> Norm:
+        return L1(self.radii)
+
+    def _condition(self, size: Formula) -> Formula:
+        return formula("<size> ≤ <c>", r"<size>\le <c>", size=size, c=entry("c", self.radii))

@@ -1,0 +1,73 @@
+"""coupling(‖δ₁‖, …, ‖δₘ‖) ≤ radius."""
+
+from functools import cached_property
+from typing import Self
+
+import cvxpy as cp
+
+from robustreg._base.arguments import instance, number
+from robustreg._base.axis import Axis
+from robustreg._base.formula import Formula, formula
+from robustreg._base.types import Array
+from robustreg.errors import SpecificationError
+from robustreg.norms import L2, Norm
+from robustreg.sets._columns import ColumnSet, SizeSupport
+from robustreg.sets._set import UncertaintySet, exceeding
+
+
+class NormCoupled(ColumnSet):
+    """The columns share a budget: coupling(‖δ₁‖, …, ‖δₘ‖) ≤ radius.
+
+    The reach is radius times the dual of `coupling`. With `L2()` the set is the Frobenius ball.
+
+    Parameters
+    ----------
+    coupling
+        An absolute norm of the columns' sizes.
+    radius
+        The budget.
+    norm, per_sample
+        As for `FeatureWise`.
+
+    Examples
+    --------
+    >>> NormCoupled(L2(), 0.5).reach()
+    0.5 * L2()
+    """
+
+    _source = "Xu, Caramanis and Mannor, Corollary 1"
+
+    def __init__(
+        self, coupling: Norm, radius: float, norm: Norm = L2(), *, per_sample: bool = False
+    ) -> None:
+        self.coupling = instance(coupling, Norm, "NormCoupled: coupling", "a norm such as L2()")
+        if not coupling.is_absolute:
+            raise SpecificationError(
+                f"NormCoupled: coupling is {coupling!r}, which is not absolute. Give a norm that "
+                "depends on |x| alone, or state the sizes with ConvexCoupled."
+            )
+        self.radius = number(radius, "NormCoupled: radius", at_least=0)
+        self._measure_by(norm, per_sample)
+
+    def _resolve(self, features: Axis) -> Self:
+        return self._with(coupling=self.coupling._bind(features))
+
+    def _times(self, factor: float) -> UncertaintySet:
+        return self._with(radius=factor * self.radius) if factor else super()._times(factor)
+
+    def _allowed(self, z: cp.Expression) -> list[cp.Constraint]:
+        size, definitions = self.coupling._form(z)
+        return [size <= self.radius, *definitions]
+
+    def _gauge(self, sizes: Array) -> float:
+        return 1 + exceeding(self.coupling._value(sizes), self.radius)
+
+    @cached_property
+    def _reach(self) -> Norm:
+        # Even with no budget, a column that the coupling leaves free is unlimited.
+        return self.coupling.dual()._times(self.radius) if self.radius else SizeSupport(self)
+
+    def _condition(self, size: Formula) -> Formula:
+        text, latex = "<used> ≤ <radius>, zⱼ = <size>", r"<used>\le <radius>,\ z_j=<size>"
+        used = self.coupling._formula(formula("z"))
+        return formula(text, latex, used=used, radius=self.radius, size=size)

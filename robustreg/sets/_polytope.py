@@ -1,0 +1,64 @@
+"""‖δⱼ‖ ≤ zⱼ for some z ≥ 0 with Tz ≤ s."""
+
+from typing import Self
+
+import cvxpy as cp
+import numpy as np
+from numpy.typing import ArrayLike
+
+from robustreg._base.arguments import labelled_matrix, matrix_values, numbers
+from robustreg._base.axis import Axis
+from robustreg._base.formula import Formula, formula, symbol
+from robustreg.norms import L2, Norm
+from robustreg.sets._columns import ColumnSet
+
+
+class Polytope(ColumnSet):
+    """Linear limits on the columns' sizes: ‖δⱼ‖ ≤ zⱼ for some z ≥ 0 with Tz ≤ s.
+
+    The reach is the least sᵀλ over λ ≥ 0 with Tᵀλ ≥ |coef|. A feature whose size is unlimited
+    gets a coefficient of zero.
+
+    Parameters
+    ----------
+    T
+        A row for each limit and a column for each feature. A data frame is matched by name.
+    s
+        The right-hand side of each limit.
+    norm, per_sample
+        As for `FeatureWise`.
+
+    Examples
+    --------
+    >>> round(Polytope([[1, 1], [1, 0]], [3, 1]).reach()([5, -2]), 9)
+    9.0
+    """
+
+    _source = "Xu, Caramanis and Mannor, Corollary 2"
+
+    def __init__(
+        self, T: ArrayLike, s: ArrayLike, norm: Norm = L2(), *, per_sample: bool = False
+    ) -> None:
+        self.T = labelled_matrix(T, "Polytope: T")
+        self.s = numbers([s] if np.isscalar(s) else s, "Polytope: s")
+        Axis(len(matrix_values(self.T)), None, "T", "row").expect(len(self.s), "Polytope: s")
+        self._measure_by(norm, per_sample)
+
+    def _resolve(self, features: Axis) -> Self:
+        return self._with(T=features.arrange(self.T, "Polytope: T"))
+
+    def _allowed(self, z: cp.Expression) -> list[cp.Constraint]:
+        above = cp.Variable(z.size)
+        return [z <= above, self.T @ above <= self.s]
+
+    def _condition(self, size: Formula) -> Formula:
+        latex = r"<size>\le z_j,\ <T>z\le <s>"
+        return formula("<size> ≤ zⱼ, <T>z ≤ <s>", latex, size=size, **self._symbols())
+
+    def _reach_formula(self, x: Formula) -> Formula:
+        text = "min{<s>ᵀλ : <T>ᵀλ ≥ |<x>|, λ ≥ 0}"
+        latex = r"\min\{{<s>}^\top\lambda : {<T>}^\top\lambda\ge\lvert <x>\rvert,\ \lambda\ge 0\}"
+        return formula(text, latex, x=x, **self._symbols())
+
+    def _symbols(self) -> dict[str, Formula]:
+        return {"T": symbol("T", self.T), "s": symbol("s", self.s)}

@@ -1,0 +1,66 @@
+"""y itself moves by a vector e with ‖e‖ ≤ radius."""
+
+from typing import Self
+
+import cvxpy as cp
+import numpy as np
+
+from robustreg._base.arguments import number
+from robustreg._base.data import Layout
+from robustreg._base.formula import Formula, formula
+from robustreg._base.types import Array
+from robustreg.norms import L2, Norm
+from robustreg.sets._columns import MeasuredSet
+from robustreg.sets._effects import Effect, Response
+from robustreg.sets._set import UncertaintySet, exceeding
+
+
+class ResponseNoise(MeasuredSet):
+    """y may be wrong: it moves by a vector e with ‖e‖ ≤ radius.
+
+    Parameters
+    ----------
+    radius
+        How far y may move.
+    norm, per_sample
+        As for `FeatureWise`.
+
+    Examples
+    --------
+    >>> ResponseNoise(5).contains([[0], [0]], response=[3, 4])
+    True
+    """
+
+    _source = "Xu, Caramanis and Mannor, Corollary 3"
+    _moves_response = True
+
+    def __init__(self, radius: float, norm: Norm = L2(), *, per_sample: bool = False) -> None:
+        self.radius = number(radius, "ResponseNoise: radius", at_least=0)
+        self._measure_by(norm, per_sample)
+
+    def _bind(self, layout: Layout) -> UncertaintySet:
+        self._row_norm(layout)
+        return self._totals(layout.n_samples)
+
+    def _times(self, factor: float) -> Self:
+        return self._with(radius=factor * self.radius)
+
+    def _effects(self, layout: Layout | None) -> list[Effect]:
+        return [
+            Response(norm=self._row_norm(layout), radius=self.radius, per_sample=self.per_sample)
+        ]
+
+    def _define(
+        self, delta: cp.Expression, response: cp.Expression, layout: Layout
+    ) -> list[cp.Constraint]:
+        size, definitions = self._ruler(layout)._form(response)
+        return [size <= self.radius, *definitions, delta == 0]
+
+    def _excess(self, delta: Array, response: Array, layout: Layout) -> float:
+        return (
+            np.inf if delta.any() else exceeding(self._ruler(layout)._value(response), self.radius)
+        )
+
+    def _statement(self) -> Formula:
+        size = self._size_formula(formula("e"))
+        return formula("<size> ≤ <radius>", r"<size>\le <radius>", size=size, radius=self.radius)

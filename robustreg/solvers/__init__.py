@@ -1,0 +1,1 @@
+"""Solving a compiled problem, and certifying the answer. None of this is public."""

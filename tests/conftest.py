@@ -1,0 +1,12 @@
+from hypothesis import HealthCheck, settings
+
+# The same examples on every run and every machine, and no failure for being slow.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=25,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
