@@ -1,0 +1,172 @@
+"""A strength for a penalty that does not depend on the level of the noise."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from robustreg._base.arguments import flag, instance, number, probability, whole_number
+from robustreg._base.data import Layout, make_layout, read_weights
+from robustreg._base.design import Design
+from robustreg._base.span import Span
+from robustreg._base.tables import Table, read_table
+from robustreg._base.types import Array
+from robustreg.errors import SpecificationError
+from robustreg.losses import Quantile, _as_loss, _NormLoss
+from robustreg.norms import Norm
+from robustreg.norms._conic_defaults import FLAT
+from robustreg.sizing._random import batches, generator
+
+Projection = Callable[[Array], Array]
+
+
+def pivotal_strength(
+    X: Any,
+    loss: Norm | Quantile,
+    penalty: Norm,
+    *,
+    risk: float = 0.1,
+    factor: float = 1.1,
+    fit_intercept: bool = True,
+    draws: int = 1000,
+    seed: Any = None,
+    sample_weight: ArrayLike | None = None,
+) -> float:
+    """`factor` times the 1 − `risk` quantile of R*(Xᵀu), with u the loss's gradient at the truth.
+
+    Under `Quantile(tau)`, u is (τ − 1[U ≤ τ])/n for uniform U, whatever the noise (Sivakumar and
+    Banerjee, Theorem 4.1). Under `L2()` it is g/‖g‖₂ for Gaussian g, whatever the noise's scale.
+    So u can be simulated without y. With `factor=1`, a response of pure noise gets a nonzero
+    coefficient with a probability of about `risk`.
+
+    Parameters
+    ----------
+    X
+        The features, as for `Problem`.
+    loss
+        `Quantile(tau)`, or a multiple of `L2()` or `L1()`.
+    penalty
+        The norm R that the result is to multiply. What it leaves free is projected out of X.
+    risk
+        The probability that the noise's pull on the coefficients exceeds the quantile.
+    factor
+        A margin. The default suits the theory; 0.5 finds a sparse signal in fewer samples.
+    fit_intercept, sample_weight
+        As for `Problem`. A row of weight 3 counts as three rows with independent noise.
+    draws, seed
+        The size of the simulation, and anything that `numpy.random.default_rng` takes.
+
+    Examples
+    --------
+    >>> import robustreg as rr
+    >>> rng = np.random.default_rng(0)
+    >>> X, loss = rng.normal(size=(200, 50)), rr.Quantile(0.5)
+    >>> y = 3 * X[:, 7] + rng.standard_cauchy(200)
+    >>> strength = pivotal_strength(X, loss, rr.L1(), seed=0)
+    >>> rr.Problem(X, y, loss=loss, penalty=strength * rr.L1()).solve().support
+    array([7])
+    """
+    who = "pivotal_strength"
+    instance(penalty, Norm, f"{who}: penalty", "a norm such as L1()")
+    factor, rng = number(factor, f"{who}: factor", above=0), generator(seed, who)
+    risk, draws = probability(risk, f"{who}: risk"), whole_number(draws, f"{who}: draws")
+    # A new score exceeds the k-th largest of N others with probability k/(N + 1).
+    rank = math.floor(risk * (draws + 1))
+    if rank < 1:
+        raise SpecificationError(
+            f"{who}: draws is {draws}, too few to see a risk of {risk:g}. "
+            f"Give at least {math.ceil(1 / risk)}."
+        )
+    table = X if isinstance(X, Table) else read_table(X)
+    weights = read_weights(sample_weight, table.rows)
+    layout = make_layout(table.columns, table.rows, table.values, weights)
+    gradients, norm = _gradients_of(loss), penalty._bind(layout.features)
+    free = norm._free(layout.features.size)
+    if free.all():
+        raise SpecificationError(
+            f"{who}: penalty is {penalty!r}, which leaves every feature free, so no strength has "
+            "any effect. Penalize some feature."
+        )
+    centered = flag(fit_intercept, f"{who}: fit_intercept")
+    design = Design.of(layout.X, layout.weights, centered)
+    project, pulls = _projection(design, norm, layout, centered), []
+    for size in batches(draws, max(design.shape)):
+        u = gradients(rng, size, layout, project)
+        scores = u @ design.stored - np.outer(u.sum(axis=1), design.pending)
+        pulls += [norm._dual_value(score) for score in np.where(free, 0, scores)]
+    return float(factor * np.sort(pulls)[-rank])
+
+
+def _gradients_of(loss: Any) -> Callable[[np.random.Generator, int, Layout, Projection], Array]:
+    """A function that draws the loss's gradient at the true coefficients, once in each row."""
+    checked = _as_loss(loss)
+    if isinstance(checked, Quantile):
+        return lambda rng, size, layout, project: _signs(
+            checked.tau, 1 / layout.n_samples, rng, size, layout, project
+        )
+    if isinstance(checked, _NormLoss) and checked.norm._exponent == 1:
+        return partial(_signs, 0.5, 2 * checked.factor)
+    if isinstance(checked, _NormLoss) and checked.norm._exponent == 2:
+        return partial(_directions, checked.factor)
+    raise SpecificationError(
+        f"pivotal_strength: loss is {loss!r}, whose gradient depends on the size or the tails of "
+        "the noise. Use Quantile(tau), L2() or L1(), or choose the strength by cross-validation."
+    )
+
+
+def _signs(
+    tau: float,
+    scale: float,
+    rng: np.random.Generator,
+    size: int,
+    layout: Layout,
+    project: Projection,
+) -> Array:
+    """`scale` times τ − 1[U ≤ τ], summed over the copies of each row."""
+    u = tau - (rng.random((size, layout.n_rows)) < tau)
+    if layout.weights is not None:
+        # A fraction of a copy adds that fraction of a copy's variance.
+        copies, fraction = np.divmod(layout.weights, 1)
+        u = np.sqrt(fraction) * u + tau * copies - rng.binomial(copies.astype(int), tau, u.shape)
+    return scale * project(u)
+
+
+def _directions(
+    scale: float, rng: np.random.Generator, size: int, layout: Layout, project: Projection
+) -> Array:
+    """`scale` times g/‖g‖₂, summed over the copies of each row."""
+    g = project(np.sqrt(layout.counts) * rng.standard_normal((size, layout.n_rows)))
+    squares, copies = g**2 @ (1 / layout.counts), layout.n_samples - layout.n_rows
+    # What tells the copies of a row apart adds to the length, but not to their sum.
+    if copies > 0:
+        squares += rng.chisquare(copies, size)
+    else:
+        squares *= layout.n_samples / layout.n_rows
+    return scale * g / np.sqrt(np.where(squares > 0, squares, 1))[:, None]
+
+
+def _projection(design: Design, norm: Norm, layout: Layout, centered: bool) -> Projection:
+    """A function that takes, out of each row of its argument, all that is fitted at no cost."""
+    free, flat = np.flatnonzero(norm._free(design.shape[1])), norm._flat(design.shape[1])
+    chosen = free[design.spread[free] > 0]
+    if flat.size:
+        sizes = np.r_[design.spread[free], design.spread @ np.abs(flat)]
+        images = np.c_[design.columns(free).toarray(), *map(design.dot, flat.T)]
+        design = Design.of(images, layout.weights, centered=False)
+        chosen = np.flatnonzero(design.spread > FLAT * sizes)
+    span = Span(design, chosen, layout.weights) if chosen.size else None
+    if centered + (span.whitening.shape[1] if span else 0) >= layout.n_rows:
+        raise SpecificationError(
+            f"pivotal_strength: X has n_samples = {layout.n_rows}, and the intercept and the free "
+            "features fit them all exactly. Give more rows, or penalize more features."
+        )
+
+    def project(u: Array) -> Array:
+        if centered:
+            u = u - np.outer(u.sum(axis=1), layout.counts / layout.n_samples)
+        return u if span is None else np.array([span.corrected(row) for row in u])
+
+    return project
