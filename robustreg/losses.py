@@ -54,7 +54,7 @@ class _Loss(Declaration):
         return None
 
     def _center(self, y: Array, weights: Array | None) -> float:
-        """A constant that fits `y` well: the best one for the squared and piecewise-linear losses."""
+        """A constant that fits `y` well: the best, for squared and piecewise-linear losses."""
         return float(y[0] + np.average(y - y[0], weights=weights))  # Exact for a constant y.
 
 

@@ -28,9 +28,9 @@ class Axis:
     owner: str = "X"
     noun: str = "column"
 
-    def name(self, position: int) -> Hashable:
+    def name(self, position: int | np.integer) -> Hashable:
         """The name at `position`, or else the position itself."""
-        return int(position) if self.names is None else self.names[position]
+        return int(position) if self.names is None else self.names[int(position)]
 
     def position(self, key: Any, label: str) -> int:
         """Where `key` is. An integer is a name if some names are integers, or else a position."""

@@ -8,7 +8,7 @@ import cvxpy as cp
 import numpy as np
 
 from robustreg._base.text import brief
-from robustreg._base.types import Form
+from robustreg._base.types import Array, Form
 from robustreg.errors import SolverError, SpecificationError
 
 FINEST_TOLERANCE = 1e-12
@@ -23,7 +23,7 @@ SOLVED = (cp.OPTIMAL, cp.OPTIMAL_INACCURATE)
 _compiling = threading.RLock()
 
 
-def clarabel_tolerances(wanted: float, accepted: float) -> dict[str, float]:
+def clarabel_tolerances(wanted: float, accepted: float) -> dict[str, Any]:
     """Settings that aim for `wanted`, and count a stall within `accepted` as nearly solved."""
     names = ("tol_gap_abs", "tol_gap_rel", "tol_feas")
     return dict.fromkeys(names, wanted) | {f"reduced_{name}": accepted for name in names}
@@ -56,6 +56,11 @@ def minimum(objective: cp.Expression, constraints: list[cp.Constraint], what: st
         if status in (*SOLVED, cp.INFEASIBLE, cp.UNBOUNDED):
             return float(problem.value)
     raise SolverError(f"Clarabel could not compute {what}: it ended with status {status!r}.")
+
+
+def value_of(expression: cp.Expression) -> Array:
+    """The value of an expression that is constant or has been solved for."""
+    return np.asarray(expression.value, float)
 
 
 def _called(function: Callable[..., Any], label: str, *arguments: Any) -> Any:

@@ -114,7 +114,8 @@ def read_weights(sample_weight: Any, rows: Axis) -> Array | None:
     weights = read_column(sample_weight, "sample_weight", rows)
     if weights.min() < 0:
         raise SpecificationError(
-            f"sample_weight is {weights.min():g} in row {weights.argmin()}. Give weights of 0 or more."
+            f"sample_weight is {weights.min():g} in row {weights.argmin()}. "
+            "Give weights of 0 or more."
         )
     if not weights.any():
         raise SpecificationError("sample_weight is zero for every row. Give some row a weight.")

@@ -38,7 +38,8 @@ class Declaration:
         return hash(self._key())
 
     def __repr__(self) -> str:
-        state, written, by_position = self.__getstate__(), [], True
+        state, by_position = self.__getstate__(), True
+        written: list[str] = []
         for name, parameter in inspect.signature(type(self).__init__).parameters.items():
             if name not in state:
                 continue
@@ -76,7 +77,8 @@ class Declaration:
         raise NotImplementedError
 
     def _key(self) -> Hashable:
-        return type(self), _by_value(self.__getstate__())
+        kind: type = type(self)
+        return kind, _by_value(self.__getstate__())
 
     def _with(self, **changes: Any) -> Self:
         """A copy with other arguments."""

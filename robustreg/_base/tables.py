@@ -81,7 +81,8 @@ def read_column(source: Any, name: str, rows: Axis) -> Array:
         raise SpecificationError(
             f"{name} and {rows.owner} have different pandas indexes ({listing(index[:4])}, … "
             f"against {listing(rows.names[:4])}, …), so it is unclear which rows belong together. "
-            f"Use {name}.loc[{rows.owner}.index] to match labels, or {name}.to_numpy() for positions."
+            f"Use {name}.loc[{rows.owner}.index] to match labels, "
+            f"or {name}.to_numpy() for positions."
         )
     _check_finite(values[:, None], name, None)
     return values
@@ -113,10 +114,13 @@ def _column_names(source: Any, name: str) -> list[Any] | None:
 
 def _frame_values(source: Any, names: list[Any], name: str) -> Array:
     frame = nw.from_native(source, eager_only=True)
-    if is_pandas_like_dataframe(source) and list(source.columns) == names:
-        # Wide frames are slow to read by column, and plain floats need no checks there.
-        if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in source.dtypes):
-            return source.to_numpy(float, copy=True)
+    if (
+        is_pandas_like_dataframe(source)
+        and list(source.columns) == names
+        and all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in source.dtypes)
+    ):
+        # Wide frames are slow to read by column, and plain numbers need no checks there.
+        return source.to_numpy(float, copy=True)
     values = np.empty((len(frame), len(names)), order="F")
     for at, key in enumerate(names):
         values[:, at] = _series_values(frame.get_column(key), f"{name}: column {brief(key)}")

@@ -114,7 +114,9 @@ class Model:
 
     def regularizer(self) -> Norm | None:
         penalized = self.rule.penalized(self.fit_intercept)
-        return penalized and add_up([penalized.norm, self.penalty], self.n_features)
+        if penalized is None:
+            return None
+        return add_up([penalized.norm, self.penalty], self.n_features)
 
     @cached_property
     def reduction(self) -> Reduction:

@@ -26,7 +26,7 @@ class Perturbation:
     ----------
     rows
         The row of the data that each row of the disturbance applies to. That is every row once,
-        in order, unless the copies of a weighted row are treated differently. It then appears twice.
+        in order. A weighted row whose copies are treated differently appears twice.
     weights
         How many samples each entry of `rows` stands for.
     loss

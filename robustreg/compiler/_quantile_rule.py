@@ -59,7 +59,7 @@ class QuantileRule(Rule):
         def is_enough(step: int) -> bool:
             """Whether the objective, which is concave in k, has stopped rising."""
             k = step * width
-            following = r[order[min(np.searchsorted(ends, k, side="right"), len(r) - 1)]]
+            following = r[order[np.searchsorted(ends[:-1], k, side="right")]]
             rises = (h * gain.slope(k) for h, gain in zip(sizes, self._gains, strict=True) if h)
             return bool(following + sum(rises) <= 0)
 

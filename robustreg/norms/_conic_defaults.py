@@ -36,7 +36,7 @@ def value(norm: "Norm", x: Array) -> float:
     expression, constraints = norm._form(cp.Constant(x / length))
     if constraints or expression.variables():
         return norm._ball(len(x)).gauge(x)[0]
-    return float(length * expression.value)
+    return length * conic.value_of(expression).item()
 
 
 def atom(norm: "Norm", g: Array) -> Array:
@@ -52,7 +52,7 @@ def prox(norm: "Norm", v: Array, step: float) -> Array:
     length, x = np.abs(v).max(), cp.Variable(len(v))
     expression, constraints = norm._form(step / length * x)
     conic.minimum(expression + cp.sum_squares(x - v / length) / 2, constraints, "a prox")
-    return length * x.value
+    return length * conic.value_of(x)
 
 
 def null_space(norm: "Norm", size: int) -> tuple[Array, Array]:
@@ -104,5 +104,6 @@ def check_axioms(norm: "Norm", size: int) -> None:
         if left != right and not abs(left - right) <= slack:
             raise SpecificationError(
                 f"{norm!r} does not satisfy {axiom}: at x = {brief(x.round(3))} the two sides come "
-                f"to {left:.6g} and {right:.6g}. Give a norm, such as cp.norm(A @ x), not its square."
+                f"to {left:.6g} and {right:.6g}. Give a norm, such as cp.norm(A @ x), "
+                "not its square."
             )

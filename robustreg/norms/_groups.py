@@ -1,6 +1,6 @@
 """Reading and indexing the groups that the two group norms share."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -31,7 +31,7 @@ class Membership:
         return cls(features, owners, np.full(len(sizes), 1.0 if weights is None else weights))
 
     @classmethod
-    def of_lists(cls, lists: Iterable[Positions], weights: PerFeature) -> "Membership":
+    def of_lists(cls, lists: Sequence[Sequence[Any]], weights: PerFeature) -> "Membership":
         sizes = [len(group) for group in lists]
         features = np.array([feature for group in lists for feature in group])
         return cls.of(features, np.repeat(np.arange(len(sizes)), sizes), weights)
@@ -64,9 +64,8 @@ class Membership:
         weighted, terms = cp.multiply(self.weights[self.owners], by_pair), [cp.Constant(0.0)]
         for size in np.unique(self._sizes[self.weights > 0]):
             groups = np.flatnonzero((self._sizes == size) & (self.weights > 0))
-            pairs = self._order[
-                (self._sizes.cumsum()[groups, None] - size + np.arange(size)).ravel()
-            ]
+            starts = self._sizes.cumsum()[groups] - size
+            pairs = self._order[np.add.outer(starts, np.arange(size)).ravel()]
             rows = cp.reshape(weighted[pairs], (len(groups), int(size)), order="C")
             terms.append(cp.sum(cp.norm(rows, 2, axis=1)))
         return sum(terms[1:], terms[0])

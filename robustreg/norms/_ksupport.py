@@ -68,7 +68,7 @@ class KSupport(AbsoluteNorm):
         sums, ranks = np.append(0, ascending[::-1].cumsum()), np.arange(k)
 
         def top_for(floor: float) -> float:
-            above = max(k, len(v) - np.searchsorted(ascending, floor, side="right"))
+            above = max(k, len(v) - int(np.searchsorted(ascending, floor, side="right")))
             return floor + ((sums[above] - sums[:k] - floor * (above - ranks)) / (k - ranks)).min()
 
         def excess(floor: float) -> float:
@@ -90,7 +90,8 @@ class KSupport(AbsoluteNorm):
         sizes, ratio = np.abs(v), floor / top
         used = np.flatnonzero(sizes > floor)
         is_high, signs = sizes[used] > top, np.sign(v[used])
-        n_middle, places = max(np.count_nonzero(~is_high), 1), max(self.k - is_high.sum(), 0)
+        n_high = int(is_high.sum())
+        n_middle, places = max(len(used) - n_high, 1), max(self.k - n_high, 0)
         pooling = n_middle / (n_middle + (1 / ratio - 1) * places)
         normal = np.where(is_high, ratio * v[used], signs * floor * places / n_middle)
         moved, along = np.where(is_high, ratio, pooling) * normal, np.zeros(len(v))

@@ -82,8 +82,8 @@ class L1(AbsoluteNorm):
         return float((np.abs(g) / self._divisors).max())
 
     def _atom(self, g: Array) -> Array:
-        best = np.argmax(np.abs(g) / self._divisors)
-        return np.eye(1, len(g), best)[0] * np.sign(g) / self._divisors
+        is_best = np.arange(len(g)) == np.argmax(np.abs(g) / self._divisors)
+        return is_best * np.sign(g) / self._divisors
 
     def _free(self, size: int) -> Array:
         return np.full(size, self._weights == 0)

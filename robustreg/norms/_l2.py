@@ -36,8 +36,11 @@ class L2(AbsoluteNorm):
     def _subgradient(self, x: Array) -> Array:
         return x / (self._value(x) or 1.0)
 
-    _dual_value = _value
-    _atom = _subgradient
+    def _dual_value(self, g: Array) -> float:
+        return self._value(g)
+
+    def _atom(self, g: Array) -> Array:
+        return self._subgradient(g)
 
     def _euclidean_radius(self, size: int) -> float:
         return 1.0

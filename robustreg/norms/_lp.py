@@ -44,7 +44,7 @@ class Lp(AbsoluteNorm):
 
     def _form(self, x: cp.Expression) -> Form:
         # By default CVXPY rounds p to a fraction, which changes the norm and fails near 1.
-        return cp.pnorm(x, self.p, approx=False), []
+        return cp.pnorm(x, self.p, approx=False), []  # type: ignore[arg-type]
 
     def _value(self, x: Array) -> float:
         largest = np.abs(x).max() or 1.0  # Large powers would overflow.

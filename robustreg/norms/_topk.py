@@ -39,11 +39,8 @@ class _LargestEntries(AbsoluteNorm):
 
     def _atom(self, g: Array) -> Array:
         sizes = np.abs(g) / self._divisors
-        shares = (
-            np.eye(1, len(g), sizes.argmax())[0]
-            if sizes.max() * self.k > sizes.sum()
-            else 1 / self.k
-        )
+        stands_out = sizes.max() * self.k > sizes.sum()
+        shares = np.arange(len(g)) == sizes.argmax() if stands_out else 1 / self.k
         return shares * np.sign(g) / self._divisors
 
     def _free(self, size: int) -> Array:

@@ -17,7 +17,7 @@ class ConvexCoupled(ColumnSet):
     """Any convex limits on the columns' sizes: ‖δⱼ‖ ≤ zⱼ for some z ≥ 0 meeting `constraints(z)`.
 
     The reach is the largest |coef|ᵀz, which is dualized automatically. For that, some z must meet
-    the nonlinear constraints strictly. A feature whose size is unlimited gets a coefficient of zero.
+    the nonlinear constraints strictly. A feature of unlimited size gets a coefficient of zero.
 
     Parameters
     ----------

@@ -86,7 +86,7 @@ class Effect:
         raise NotImplementedError
 
     def size_form(self, coef: cp.Expression, one: cp.Expression | float) -> Form:
-        """The size in CVXPY. `one` is what 1 has become under the scaling that `coef` went through."""
+        """The size in CVXPY. `one` is what 1 has become under the scaling of `coef`."""
         raise NotImplementedError
 
     def priced(self, price: Array | float) -> tuple[Norm, float]:

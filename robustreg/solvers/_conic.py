@@ -76,7 +76,8 @@ class ConicSolver:
                 found = self._assess(model, program, point, status)
                 best = found if best is None else best.merged(found)
                 self._settings.report(
-                    f"{self._name}: {status}, objective {best.objective:.10g}, gap {best.gap(model)}"
+                    f"{self._name}: {status}, objective {best.objective:.10g}, "
+                    f"gap {best.gap(model)}"
                 )
                 is_coarse = (
                     best.bound is None

@@ -1,7 +1,7 @@
 """Pulling in far outliers of y, which a piecewise-linear loss does not notice.
 
 One value of 1e9 would otherwise hide poor coefficients behind a tiny relative gap. The fit is the
-same for any value of y beyond it, so clipping is exact while the clipped residuals keep their signs.
+same for any value of y beyond it, so clipping is exact while the clipped residuals keep their sign.
 """
 
 from collections.abc import Iterator

@@ -9,6 +9,7 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
+from robustreg._base import conic
 from robustreg._base.body import Body
 from robustreg._base.span import Span
 from robustreg._base.types import Array, Matrix
@@ -77,7 +78,7 @@ class Program:
         if self._step.value is None or not np.isfinite(self._step.value).all():
             return None
         model, change = self._model, self.size * (self._basis @ self._step.value)
-        level = self.size * float(self._level.value) if model.fit_intercept else 0.0
+        level = self.size * conic.value_of(self._level).item() if model.fit_intercept else 0.0
         level += model.design.pending @ change if model.design.is_sparse else 0.0
         return Point(self._origin.coef + change, self._origin.level + level)
 

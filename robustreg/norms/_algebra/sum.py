@@ -61,12 +61,12 @@ class Sum(KnownNorm):
         return np.sum([term._subgradient(x) for term in self.terms], axis=0)
 
     def _atom(self, g: Array) -> Array:
-        """Dinkelbach's iteration: the prox of g at strength t gains more than t, unless none can."""
+        """Dinkelbach's iteration: the prox of g at strength t gains more than t, if any can."""
         if not self._has_jacobian or not g.any():
             return super()._atom(g)
         atom = g / self._value(g)
         for _ in range(_MOST_STEPS):
-            gain = g @ atom
+            gain = float(g @ atom)
             candidate = self._prox(g, gain)
             size = self._value(candidate)
             if size == 0 or g @ candidate <= gain * size * (1 + 4 * EPSILON):
@@ -89,7 +89,7 @@ class Sum(KnownNorm):
         return total(term._formula(x) for term in self.terms)
 
     @cached_property
-    def _stages(self) -> tuple[list[Norm], list[Norm], float]:
+    def _stages(self) -> tuple[list[L1], list[Norm], float]:
         """The ℓ1 terms, the other terms, and the total weight of the ℓ2 terms."""
         rest = [term for term in self.terms if not isinstance(term, L1)]
         euclidean = [term._split()[0] for term in rest if term._split()[1]._exponent == 2]
@@ -103,11 +103,9 @@ class Sum(KnownNorm):
 
     def _prox_factor(self, v: Array, step: float) -> tuple[Array, Factor]:
         sparse, others, euclidean = self._stages
-        excess = np.abs(v) - step * sum(term._l1_weights(len(v)) for term in sparse)
-        x, factor = (
-            np.copysign(np.maximum(excess, 0), v),
-            Factor.diagonal(np.flatnonzero(excess >= 0)),
-        )
+        excess = np.abs(v) - step * sum(term._weights for term in sparse)
+        x = np.copysign(np.maximum(excess, 0), v)
+        factor = Factor.diagonal(np.flatnonzero(excess >= 0))
         for term in others:
             x, factor = term._prox_factor(x, step)
             factor = factor.within(excess >= 0)

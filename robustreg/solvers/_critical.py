@@ -1,0 +1,205 @@
+"""The least scale of the set and the penalty at which the null model is optimal.
+
+It is the least R*(Xᵀu) over the null model's dual vectors u, where R is the penalty plus the
+reaches at the prices that u sets. Usually there is one such u, and the answer costs one product.
+Otherwise it is found from below: any fit that beats the null model at one scale goes on doing so
+up to a larger one, where the problem is solved again (Dinkelbach's iteration).
+"""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import brentq
+
+from robustreg._base.types import EPSILON, Array
+from robustreg.compiler._model import Model, Point
+from robustreg.errors import ConvergenceWarning, InfeasibleError, SolverError, SpecificationError
+from robustreg.norms._algebra import add_up
+from robustreg.solvers._certificate import Result, gap_scale
+from robustreg.solvers._null import is_smooth, null_fit, refuse_without_null, response_noise
+from robustreg.solvers._outliers import clipped_models, is_exact, typical
+from robustreg.solvers._settings import Settings
+from robustreg.solvers._solver import Solver
+
+_TOL = 1e-10
+"""The gap that solves aim for. Near the critical scale a gap of g can hide an error of √g."""
+
+_ACCEPTED = 1e-7
+"""A solve that stalls within this gap still places the scale well. Beyond it, there is a warning."""
+
+_AT_KINK = 1e-6
+"""A residual this small, relative to the typical one, may be zero in the exact null model."""
+
+_EXACT_FIT = 1e-12
+"""Residuals this small, relative to y, are rounding."""
+
+_TRIALS = (0.9, 0.5, 0.1, 1e-2, 1e-4, 1e-8)
+"""Shares of a first estimate at which to look for a better fit. Failing all, the answer is 0."""
+
+_SHORTENINGS = 10.0 ** -np.arange(8)
+"""A short step towards a better fit tests the slope at the null model, and not a chord."""
+
+_RESOLUTION = 1e-7
+"""A search ends when the scale moves by less than this share."""
+
+_MOST_STEPS = 40
+
+
+class Critical:
+    """The critical scale of a model, and its null model."""
+
+    def __init__(self, model: Model) -> None:
+        refuse_without_null(model)
+        self._model, reduced = model, model.reduction.model
+        try:
+            # A far outlier would hide every improvement behind the objective's rounding.
+            for self._plain in (*clipped_models(reduced), reduced):
+                self._null = null_fit(self._plain, _TOL)
+                if is_exact(reduced, self._plain, self._null.point):
+                    break
+        except InfeasibleError as error:
+            raise SpecificationError(
+                "There is no critical scale, because the bounds and constraints do not let every "
+                "penalized coefficient be zero. Loosen them, or give the path its scales."
+            ) from error
+        self._is_noisy = bool(response_noise(reduced))
+        self.scale = self._find()
+
+    def vanished(self, found: Result, scale: float) -> Result:
+        """A solve at the critical scale, with the null model for its point. Others may tie."""
+        model = self._model.scaled(scale)
+        null = null_fit(self._plain.scaled(scale), _TOL) if self._is_noisy else self._null
+        point = model.reduction.point(null.point)
+        return replace(found, point=point, objective=model.objective(point))
+
+    def _find(self) -> float:
+        model, null = self._plain, self._null
+        residuals = model.residuals(null.point)
+        if self._is_noisy:
+            u = model.loss._subgradient(residuals, model.layout.weights) if residuals.any() else None
+            return self._bisect((u is not None and self._implied_by(u)) or 1.0)
+        if np.abs(residuals).max() <= _EXACT_FIT * np.abs(model.y).max():
+            return 0.0
+        self._check(null)
+        if null.dual is None:
+            u = model.loss._subgradient(residuals, model.layout.weights)
+            return self._climb(self._implied_by(u) or 1.0)
+        estimate = self._implied_by(null.dual)
+        return estimate if estimate == 0 or self._is_only_dual(residuals) else self._climb(estimate)
+
+    def _implied_by(self, u: Array) -> float:
+        """The least scale at which `u` proves the null model optimal."""
+        model, region = self._plain, self._plain.region
+        slopes = model.loss._slopes(model.layout)
+        reach = model.rule.minorant(u, slopes and slopes[1], self._null.objective).norm
+        norm = add_up([reach, model.penalty], model.n_features)
+        g = model.design.transposed_dot(u)
+        blocked = ((region.upper <= 0) & (g > 0)) | ((region.lower >= 0) & (g < 0))
+        g = np.where(model.free | (model.design.spread == 0) | (blocked & norm.is_absolute), 0, g)
+        if (flat := norm._flat(model.n_features)).size:
+            g = g - flat @ np.linalg.lstsq(flat, g)[0]
+        if g[norm._free(model.n_features)].any():  # This u sets no price on a feature that helps.
+            return float(model.structure._dual_value(g))
+        return float(norm._dual_value(g)) if g.any() else 0.0
+
+    def _is_only_dual(self, residuals: Array) -> bool:
+        """Whether the null model's conditions of optimality leave no choice that could matter."""
+        model, region, coef = self._plain, self._plain.region, self._null.point.coef
+        on_bound = (coef <= region.lower) | (coef >= region.upper)
+        if (on_bound & ~model.free).any() and not model.structure.is_absolute:
+            return False
+        if is_smooth(model):  # A box that spares some rows may set no price on a feature.
+            return bool(residuals.all()) or not any(e.differs_by_row for e in model.rule.effects)
+        if model.loss._slopes(model.layout) is None:
+            return False
+        sizes = np.abs(residuals)
+        rows = np.flatnonzero(sizes <= _AT_KINK * typical(np.abs(model.y)))
+        columns = model.design.columns(np.flatnonzero(model.free & ~on_bound))
+        if len(rows) > columns.shape[1] + model.fit_intercept:
+            return False
+        # Each free column, and the intercept, gives one equation for the u of those rows.
+        at_rows = replace(columns, stored=columns.stored[rows]).toarray() / columns.units
+        equations = np.c_[at_rows, np.full(len(rows), float(model.fit_intercept))]
+        return not rows.size or np.linalg.matrix_rank(equations, rtol=_AT_KINK) == len(rows)
+
+    def _climb(self, estimate: float) -> float:
+        solver = Solver(self._plain, Settings(tol=_TOL))
+        for share in _TRIALS:
+            if scale := self._beaten_until(solver, share * estimate):
+                break
+        else:
+            return 0.0
+        for _ in range(_MOST_STEPS):
+            higher = self._beaten_until(solver, scale)
+            if higher <= scale * (1 + _RESOLUTION):
+                return max(scale, higher)
+            scale = higher
+        raise SolverError(
+            f"The search for the critical scale was still rising at {scale:g}. Give the path its "
+            "scales."
+        )
+
+    def _beaten_until(self, solver: Solver, scale: float) -> float:
+        """How far up the solution at `scale` shows the null model to be beaten; 0 if it is not."""
+        found, level, reached = self._check(solver.solve(scale)), self._floor(self._null), 0.0
+        for point in self._towards(found.point):
+
+            def margin(at: float, point: Point = point) -> float:
+                return self._plain.scaled(at).objective(point) - level
+
+            low = max(scale, reached)
+            if margin(low) >= 0 or self._plain.structure._value(point.coef) == 0:
+                break
+            high = 2 * low
+            while margin(high) < 0:
+                low, high = high, 10 * high
+            reached = brentq(margin, low, high, xtol=EPSILON * low, rtol=1e-3 * _RESOLUTION)
+        return reached
+
+    def _towards(self, point: Point) -> Iterator[Point]:
+        null = self._null.point
+        for step in _SHORTENINGS:
+            coef = null.coef + step * (point.coef - null.coef)
+            yield Point(coef, null.level + step * (point.level - null.level))
+
+    def _bisect(self, estimate: float) -> float:
+        """With noise in y the null model itself moves with the scale, so both are solved anew."""
+        solver = Solver(self._plain, Settings(tol=_TOL))
+
+        def is_beaten(scale: float) -> bool:
+            null = self._check(null_fit(self._plain.scaled(scale), _TOL))
+            return self._check(solver.solve(scale)).objective < self._floor(null)
+
+        low = next((s * estimate for s in _TRIALS if is_beaten(s * estimate)), 0.0)
+        if low == 0:
+            return 0.0
+        high = 2 * low
+        while is_beaten(high):
+            low, high = high, 2 * high
+            if high > estimate / _TRIALS[-2]:
+                raise SpecificationError(
+                    "There is no critical scale: the noise in y grows with the scale, and a fit "
+                    f"still beats the null model at {low:g}. Give the path its scales."
+                )
+        while high - low > _RESOLUTION * high:
+            middle = (low + high) / 2
+            low, high = (middle, high) if is_beaten(middle) else (low, middle)
+        return high
+
+    def _floor(self, null: Result) -> float:
+        """A value that only a fit with penalized coefficients can get below."""
+        if null.bound is None:
+            return null.objective * (1 - _TOL)
+        return min(null.bound, null.objective) - 64 * EPSILON * gap_scale(self._plain, null.objective)
+
+    def _check(self, found: Result) -> Result:
+        if not found.is_within(self._plain, _ACCEPTED):
+            warnings.warn(
+                f"The critical scale rests on a solve by {found.solver} that did not converge, so "
+                "it may be inexact.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return found
