@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from robustreg._base.axis import Axis
+from robustreg._base.cards import Card, CardText, Displayed, feature_label
 from robustreg._base.tables import read_table
+from robustreg._base.text import count, listing
 from robustreg._base.types import EPSILON, Array
 from robustreg.compiler._perturbation import Perturbation
-from robustreg.errors import ConvergenceWarning
+from robustreg.errors import ConvergenceWarning, SolverError, SpecificationError
 from robustreg.losses import Quantile
 from robustreg.solvers._certificate import Result
 from robustreg.solvers._outliers import typical
@@ -23,9 +25,15 @@ if TYPE_CHECKING:
 _INTERPOLATED = 1e-7
 """A residual this small, relative to y's typical deviation, counts as zero."""
 
+_NEARLY_ALL = 0.9
+"""A fit that interpolates this share of the rows gets a note."""
+
+_LISTED_IN_FULL = 12
+"""With more features than this, the summary lists only those in use."""
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Solution:
+class Solution(Displayed):
     """Coefficients, and how good they are known to be.
 
     Attributes
@@ -80,21 +88,27 @@ class Solution:
         return self._worst_case
 
     def summary(self) -> str:
-        """The fit as a table, with notes on anything that deserves attention."""
-        gap = "not available" if self.gap is None else f"{self.gap:.1e}"
-        kind = "objective" if self.exact else "objective (an upper bound)"
-        names = self.feature_names or [f"x{at}" for at in range(len(self.coef))]
+        """The fit as a table, with notes on anything that deserves attention.
+
+        The result is a string. In Jupyter it shows as a formatted table.
+        """
+        return CardText(self._card())
+
+    def _card(self) -> Card:
+        support, size = self.support, len(self.coef)
+        facts = {
+            "objective" if self.exact else "objective (an upper bound)": f"{self.objective:.8g}",
+            "gap": "not available" if self.gap is None else f"{self.gap:.1e}",
+            "solver": self.solver,
+            "nonzero coefficients": f"{len(support)} of {size}",
+        }
+        # A short table has room for the zeros, and they are half of what a sparse fit says.
+        listed = range(size) if size <= _LISTED_IN_FULL else support.tolist()
         rows = [
             ("intercept", self.intercept),
-            *((str(names[at]), self.coef[at]) for at in self.support),
+            *((feature_label(self.feature_names, at), self.coef[at]) for at in listed),
         ]
-        width = max(len(name) for name, _ in rows)
-        lines = [f"{self.status}: {kind} {self.objective:.8g}, gap {gap}, solver {self.solver}"]
-        lines += [f"  {name:<{width}}  {value: .8g}" for name, value in rows]
-        return "\n".join([*lines, *self._notes])
-
-    def __repr__(self) -> str:
-        return self.summary()
+        return Card(f"Solution: {self.status}", facts, ("feature", "coef"), rows, self._notes)
 
     @cached_property
     def _worst_case(self) -> Perturbation:
@@ -102,8 +116,9 @@ class Solution:
 
     @cached_property
     def _notes(self) -> tuple[str, ...]:
-        """Sentences for the summary."""
-        return ()
+        """Sentences for the summary. Some take a solve, so they wait until they are asked for."""
+        notes = _accuracy_note, _bound_note, _forced_note, _vanishing_note, _interpolation_note
+        return tuple(text for note in notes if (text := note(self)))
 
     def __getstate__(self) -> dict[str, Any]:
         """Plain values only. The problem stays behind, since it may hold functions and all of X."""
@@ -148,3 +163,59 @@ class Solution:
             feature_names=problem.feature_names,
             _problem=problem,
         )
+
+
+def _accuracy_note(solution: Solution) -> str | None:
+    if solution.status == "optimal":
+        return None
+    return "The solver stopped short of the tolerance, so better coefficients may exist."
+
+
+def _bound_note(solution: Solution) -> str | None:
+    if solution.exact:
+        return None
+    return (
+        "The objective is only an upper bound on the worst loss, because this loss and set have no "
+        "exact counterpart. The coefficients minimize that bound."
+    )
+
+
+def _forced_note(solution: Solution) -> str | None:
+    rule = solution._problem._model.rule
+    forced = np.flatnonzero(rule.priced(rule.unit_prices())[0]._pinned(len(solution.coef)))
+    if not forced.size:
+        return None
+    names = listing(forced, lambda at: feature_label(solution.feature_names, at))
+    return f"The set is unbounded in {names}, so the coefficient there is forced to zero."
+
+
+def _vanishing_note(solution: Solution) -> str | None:
+    problem = solution._problem
+    penalized = ~problem._model.free & ~problem._model.structure._pinned(len(solution.coef))
+    if not penalized.any() or solution.coef[penalized].any() or solution.status != "optimal":
+        return None
+    fact = "Every penalized coefficient is zero."
+    try:
+        critical = problem.critical_scale()
+    except (SpecificationError, SolverError):  # A summary must not fail for want of one figure.
+        return fact
+    if critical == 0:
+        return f"{fact} That is so at any scale: the critical scale is 0."
+    given = {"set": problem.uncertainty, "penalty": problem.penalty}
+    causes = [name for name, declaration in given.items() if declaration is not None]
+    return (
+        f"{fact} The {' and the '.join(causes)} {'exceeds' if len(causes) == 1 else 'exceed'} the "
+        f"critical scale by a factor of {1 / critical:.3g}: features enter at less than "
+        f"{critical:.3g} times the present size."
+    )
+
+
+def _interpolation_note(solution: Solution) -> str | None:
+    problem = solution._problem
+    n_rows = problem._model.layout.n_rows
+    if solution.n_interpolated < _NEARLY_ALL * n_rows:
+        return None
+    fact = f"The fit interpolates {solution.n_interpolated} of the {count(n_rows, 'sample')}"
+    if isinstance(problem.loss, Quantile):
+        fact += ", and as that nears all of them a quantile fit no longer depends on τ"
+    return f"{fact}. Unless the data is free of noise, use a larger set or penalty."

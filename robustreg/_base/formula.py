@@ -5,13 +5,13 @@ letter, and the legend says what the letter stands for.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from robustreg._base.text import show
+from robustreg._base.text import listing, show
 
 _SLOT = re.compile(r"<(\w+)>")
 
@@ -47,7 +47,17 @@ class Formula:
     @property
     def legend(self) -> dict[str, str]:
         """What each letter stands for, as plain text."""
-        return {letter: entry.meaning for entry, letter in self._letters("′").items()}
+        return {letter.text: meaning for letter, meaning in self.letters.items()}
+
+    @property
+    def letters(self) -> "dict[Formula, str]":
+        """The legend, with each letter as a formula."""
+        text, latex = self._letters("′"), self._letters("'")
+        return {
+            Formula(text[entry], latex[entry]): entry.meaning
+            for entry in self._symbols
+            if entry.token in self._text
+        }
 
     def grouped(self) -> "Formula":
         """The formula in parentheses, if it would need them as a factor."""
@@ -57,7 +67,9 @@ class Formula:
         """The formula with `factor` in front, unless that is 1."""
         if factor == 1:
             return self
-        return formula("<c>·<x>", r"<c>\,<x>", c=factor, x=self.grouped())
+        # Two numbers side by side would read as one.
+        sign = r"\cdot " if self._text[:1].isdigit() else r"\,"
+        return formula("<c>·<x>", f"<c>{sign}<x>", c=factor, x=self.grouped())
 
     def sharing_letters(self, others: Iterable["Formula"]) -> "Formula":
         """The same formula, lettered consistently with `others` that are shown beside it."""
@@ -95,10 +107,9 @@ def symbol(letter: str, value: Any) -> Formula:
     """A single number as itself, and anything else as `letter` with an entry in the legend."""
     if isinstance(value, int | float):
         return _number(value)
-    meaning = show(value)
-    entry = _Symbol(
-        letter, meaning, hash(value.tobytes() if isinstance(value, np.ndarray) else meaning)
-    )
+    # The legend rounds and abbreviates, so only the whole value can tell two symbols apart.
+    whole = value.tobytes() if isinstance(value, np.ndarray) else value
+    entry = _Symbol(letter, _rounded(value), hash((show(value), whole)))
     return Formula(entry.token, entry.token, (entry,))
 
 
@@ -118,12 +129,25 @@ def total(terms: Iterable[Formula]) -> Formula:
     return first
 
 
+def _rounded(value: Any) -> str:
+    """`show`, with numbers to as many digits as in a formula."""
+    if isinstance(value, Mapping):
+        pairs = listing(value.items(), lambda item: f"{show(item[0])}: {_rounded(item[1])}")
+        return f"{{{pairs}}}"
+    if isinstance(value, np.ndarray | list | tuple):
+        return f"[{listing(value, _rounded)}]"
+    return _number(value).text if isinstance(value, float) else show(value)
+
+
 def _number(value: float) -> Formula:
     if np.isinf(value):
         return Formula("∞", r"\infty")
     text = f"{value:.4g}"
     digits, _, exponent = text.partition("e")
-    return Formula(text, rf"{digits}\times 10^{{{int(exponent)}}}" if exponent else text)
+    if not exponent:
+        return Formula(text, text)
+    leading = "" if digits == "1" else rf"{digits}\times "
+    return Formula(text, f"{{{leading}10^{{{int(exponent)}}}}}")
 
 
 COEF = Formula("coef", r"\beta")

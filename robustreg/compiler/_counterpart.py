@@ -6,11 +6,12 @@ from functools import cached_property
 import cvxpy as cp
 import numpy as np
 
+from robustreg._base.cards import Card, Displayed, Passage, legend_of
 from robustreg._base.formula import COEF, Formula, formula
 from robustreg._base.text import brief, listing
 from robustreg.compiler import _rules
 from robustreg.compiler._model import Model
-from robustreg.compiler._rule import Step
+from robustreg.compiler._rule import Rule, Step
 from robustreg.compiler._statement import Statement
 from robustreg.errors import SpecificationError
 from robustreg.losses import Quantile, SquaredError
@@ -33,7 +34,7 @@ class CvxpyModel:
     problem: cp.Problem
 
 
-class Counterpart:
+class Counterpart(Displayed):
     """The convex problem that is equivalent to a min-max problem, with its derivation.
 
     Get one from `compile`, or from `Problem.compile` if you need the members that use data.
@@ -74,7 +75,8 @@ class Counterpart:
         coef = cp.Variable(model.n_features, name="coef") if coef is None else coef
         if not isinstance(coef, cp.Expression) or coef.shape != (model.n_features,):
             raise SpecificationError(
-                f"to_cvxpy: coef is {brief(coef)}. Give a CVXPY vector of length {model.n_features}."
+                f"to_cvxpy: coef is {brief(coef)}. "
+                f"Give a CVXPY vector of length {model.n_features}."
             )
         assert data is not None
         intercept = cp.Variable(name="intercept") if model.fit_intercept else cp.Constant(0.0)
@@ -86,12 +88,14 @@ class Counterpart:
         problem = cp.Problem(cp.Minimize(objective), constraints)
         return CvxpyModel(objective, constraints, coef, intercept, problem)
 
-    def __repr__(self) -> str:
-        kind = "Exact counterpart" if self.exact else "Upper bound (not exact)"
-        lines = [f"{kind}:", f"    {self._formula}", f"    {self._statement.residual_formula()}"]
-        lines += [f"    {letter} = {meaning}" for letter, meaning in self._legend.items()]
-        lines += [f"{at}. {step}" for at, step in enumerate(self.steps, 1)]
-        return "\n".join(lines)
+    def _card(self) -> Card:
+        title = "Exact counterpart" if self.exact else "Upper bound (not exact)"
+        return Card(
+            title,
+            passages=[Passage("", self._formula)],
+            legend=legend(self._statement, [step._formula for step in self.steps]),
+            derivation=self._derivation,
+        )
 
     def _repr_latex_(self) -> str:
         return f"${self.latex()}$"
@@ -101,10 +105,22 @@ class Counterpart:
         return self.steps[-1]._formula
 
     @property
-    def _legend(self) -> dict[str, str]:
-        data = self._statement.data
-        size = {} if data is None else {"n": f"{data.layout.n_samples:g}"}
-        return self._formula.legend | size
+    def _derivation(self) -> list[Passage]:
+        return [Passage(step.text, step._formula, step.source) for step in self.steps]
+
+    @cached_property
+    def _shown(self) -> tuple[Statement, Rule]:
+        """What the derivation is written from.
+
+        That is the statement in the user's own names and sizes, unless the data bears on the rule.
+        """
+        declared = self._statement.declared
+        if declared is not None and self.exact:
+            general = _rules.match(replace(declared, allow_bound=True))
+            shapes = [[e.differs_by_row for e in rule.effects] for rule in (general, self._rule)]
+            if not general.inexact() and shapes[0] == shapes[1]:
+                return declared, general
+        return declared or self._statement, self._rule
 
     @cached_property
     def _model(self) -> Model:
@@ -116,9 +132,9 @@ class Counterpart:
         return self._model
 
     def _set_steps(self) -> list[Step]:
-        declared = (self._statement.declared or self._statement).uncertainty
-        steps = []
-        for effect in self._rule.effects:
+        statement, rule = self._shown
+        declared, steps = statement.uncertainty, []
+        for effect in rule.effects:
             assert declared is not None
             term, moved = declared._summands()[effect.summand], formula("v")
             if effect.is_box:
@@ -132,7 +148,7 @@ class Counterpart:
             )
             templates = "{<change> : <set>} = {v : <ball>}", r"\{<change> : <set>\}=\{v : <ball>\}"
             outcome = formula(*templates, change=change, set=term._statement(), ball=ball)
-            if sum(other.summand == effect.summand for other in self._rule.effects) > 1:
+            if sum(other.summand == effect.summand for other in rule.effects) > 1:
                 outcome = formula("{v : <ball>}", r"\{v : <ball>\}", ball=ball)
             shape = "box" if effect.is_box else "ball"
             steps.append(
@@ -156,13 +172,21 @@ class Counterpart:
         return [Step(text, formula("<x>ⱼ = 0", "<x>_j=0", x=COEF), "the reach is infinite")]
 
     def _loss_steps(self) -> list[Step]:
-        statement = self._statement
-        if self._rule.effects:
-            *steps, last = self._rule.steps(statement.fit_intercept)
+        statement, rule = self._shown
+        if rule.effects:
+            *steps, last = rule.steps(statement.fit_intercept)
         else:
             plain = statement.loss._formula(formula("r"))
             steps, last = [], Step("The data is taken as it is.", plain, "there is no disturbance")
         return [*steps, replace(last, _formula=statement.minimum_of(last._formula))]
+
+
+def legend(statement: Statement, formulas: list[Formula]) -> dict[Formula, str]:
+    """What r, n and the letters of `formulas` stand for."""
+    letters = {statement.residual_formula(): ""} | legend_of(formulas)
+    if statement.data is not None:
+        letters[formula("n = <n>", n=formula(f"{statement.data.layout.n_samples:.10g}"))] = ""
+    return letters
 
 
 def compile(
