@@ -1,0 +1,218 @@
+"""What is said to equal the min-max objective: the counterpart, another problem, or a function."""
+
+import warnings
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from robustreg._base import conic
+from robustreg._base.body import Body
+from robustreg._base.limits import Limit
+from robustreg._base.text import brief, count, listing
+from robustreg._base.types import Array
+from robustreg.errors import ConvergenceWarning, NoExactCounterpartError, SpecificationError
+from robustreg.problem import Problem
+from robustreg.solution import Solution
+from robustreg.verification._subject import TOLERANCE, Fit, Subject
+
+MINIMIZED_ENTRIES = Limit(100_000, "entries of X in a conic solve", "Give the claim as a Problem")
+
+_NOISE = 1e-8
+"""A coefficient with this little effect on y is a conic solver's way of writing zero."""
+
+_WIDENINGS = 60
+
+
+class Claim:
+    """A function of the fit. This base is the problem's own counterpart.
+
+    Attributes
+    ----------
+    exact
+        False if the claim is only that the function is an upper bound.
+    """
+
+    is_users = False
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem, self.exact = problem, problem.compile().exact
+
+    def value(self, fit: Fit) -> float:
+        return self._problem.objective(fit.coef, fit.intercept)
+
+    def least_over_intercepts(self, fit: Fit, width: float) -> float:
+        """The least value for `fit.coef`. The search starts within `width` of `fit.intercept`."""
+        best = best_intercept(lambda at: self.value(Fit(fit.coef, at)), fit.intercept, width)
+        return self.value(Fit(fit.coef, best))
+
+    @cached_property
+    def solution(self) -> Solution | None:
+        """The library's solution of a problem that should have the claim's least value."""
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)  # The report gives the gap.
+            return self._problem.solve()
+
+    def minimizers(self) -> list[Fit]:
+        """The fits that are said to be best."""
+        solution = self.solution
+        return [] if solution is None else [Fit(solution.coef, solution.intercept)]
+
+
+class ProblemClaim(Claim):
+    """A second problem, which is infinite outside its own bounds and constraints."""
+
+    is_users = True
+
+    def __init__(self, claim: Problem, problem: Problem) -> None:
+        if claim.fit_intercept != problem.fit_intercept:
+            raise SpecificationError(
+                f"claim has fit_intercept={claim.fit_intercept} but the problem has "
+                f"{problem.fit_intercept}. Give both the same."
+            )
+        self._order, self._subject = _matching(claim, problem), Subject(claim)
+        super().__init__(claim)
+
+    def value(self, fit: Fit) -> float:
+        coef = fit.coef[self._order]
+        return super().value(Fit(coef, fit.intercept)) if self._subject.admits(coef) else np.inf
+
+    def least_over_intercepts(self, fit: Fit, width: float) -> float:
+        coef = fit.coef[self._order]
+        if not self._subject.admits(coef):
+            return np.inf
+        return Claim(self._problem).least_over_intercepts(Fit(coef, fit.intercept), width)
+
+    def minimizers(self) -> list[Fit]:
+        back = np.argsort(self._order)
+        return [Fit(fit.coef[back], fit.intercept) for fit in super().minimizers()]
+
+
+class FunctionClaim(Claim):
+    """A CVXPY function of (coef, intercept), over the problem's bounds and constraints."""
+
+    is_users = exact = True
+
+    def __init__(self, function: Callable[..., Any], problem: Problem, subject: Subject) -> None:
+        self._function, self._problem, self._subject = function, problem, subject
+        intercept = cp.Variable(name="intercept") if subject.fit_intercept else cp.Constant(0.0)
+        coef = cp.Variable(subject.n_features, name="coef")
+        expression, constraints = conic.users_form(function, "claim", coef, intercept)
+        inner = {v.id for v in expression.variables()} - {coef.id, getattr(intercept, "id", None)}
+        self._is_explicit = not (constraints or inner)
+
+    def value(self, fit: Fit) -> float:
+        return self._least(cp.Constant(fit.coef), cp.Constant(fit.intercept))
+
+    def least_over_intercepts(self, fit: Fit, width: float) -> float:
+        if self._is_explicit:
+            return super().least_over_intercepts(fit, width)
+        return self._least(cp.Constant(fit.coef), fit.intercept + width * cp.Variable())
+
+    @cached_property
+    def solution(self) -> Solution | None:
+        try:
+            counterpart = Claim(self._problem)
+        except NoExactCounterpartError:
+            return None
+        return counterpart.solution if counterpart.exact else None
+
+    def minimizers(self) -> list[Fit]:
+        subject, known = self._subject, super().minimizers()
+        if not MINIMIZED_ENTRIES.allows(subject.X.size):
+            return known
+        origin = subject.centered(np.zeros(subject.n_features))
+
+        def fit_of(point: Any) -> tuple[Any, Any]:
+            """The intercept follows the coefficients, as if the data had been centred."""
+            level = origin.intercept + point[-2] - subject.design.means @ point[:-2]
+            return point[:-2], level if subject.fit_intercept else 0 * point[-2]
+
+        def epigraph(point: cp.Variable) -> list[cp.Constraint]:
+            coef, intercept = fit_of(point)
+            expression, constraints = conic.users_form(self._function, "claim", coef, intercept)
+            return [expression <= point[-1], *constraints, *subject.region.form(coef)]
+
+        if (point := _lowest(epigraph, subject.n_features + 2)) is None:
+            return known
+        coef, intercept = fit_of(point)
+        coef = np.where(subject.pinned & (np.abs(coef) < _NOISE * subject.units), 0, coef)
+        return [*known, Fit(coef.clip(subject.region.lower, subject.region.upper), intercept)]
+
+    def _least(self, coef: cp.Constant, intercept: cp.Expression) -> float:
+        """The claim at `coef`, minimized over whatever variables it has."""
+        expression, constraints = conic.users_form(self._function, "claim", coef, intercept)
+        size = np.abs(coef.value).max() + self._subject.units.min()
+        for constraint in (c for c in constraints if not c.variables()):
+            sides = max(np.abs(side.value).max() for side in constraint.args)
+            if np.max(constraint.violation()) > TOLERANCE * (size + sides):
+                return np.inf
+        constraints = [constraint for constraint in constraints if constraint.variables()]
+        if not constraints and not expression.variables():
+            return float(expression.value)
+        body = Body(lambda value: [expression <= value, *constraints], 1, "the claim")
+        if body.is_empty():
+            return np.inf
+        lowest = body.farthest(-np.ones(1))
+        return -np.inf if lowest.is_ray else float(lowest.point[0])
+
+
+def read_claim(claim: Any, problem: Problem, subject: Subject) -> Claim:
+    if claim is None:
+        return Claim(problem)
+    if isinstance(claim, Problem):
+        return ProblemClaim(claim, problem)
+    if callable(claim):
+        return FunctionClaim(claim, problem, subject)
+    raise SpecificationError(
+        f"claim is {brief(claim)}. Give a Problem, or a function of CVXPY (coef, intercept)."
+    )
+
+
+def best_intercept(objective: Callable[[float], float], guess: float, width: float) -> float:
+    """Where a convex function of one number is least."""
+    if not np.isfinite(here := objective(guess)):
+        return guess
+    for _ in range(_WIDENINGS):
+        if min(objective(guess - width), objective(guess + width)) >= here:
+            break
+        width *= 4
+    for _ in range(2):  # The search is accurate only relative to its step, so it is run again.
+        step = minimize_scalar(
+            lambda step, start: objective(start + step),
+            args=(guess,),
+            bounds=(-width, width),
+            options={"xatol": 1e-5 * width},
+        ).x
+        guess, width = guess + float(step), 1e-4 * width
+    return guess
+
+
+def _lowest(epigraph: Callable[[cp.Variable], list[cp.Constraint]], size: int) -> Array | None:
+    """The point whose last coordinate is least, if there is one."""
+    body = Body(epigraph, size, "the claim")
+    if body.is_empty():
+        return None
+    lowest = body.farthest(-np.eye(1, size, size - 1)[0])
+    return None if lowest.is_ray else lowest.point
+
+
+def _matching(claim: Problem, problem: Problem) -> Array:
+    """For each column of the claim, its position in the problem."""
+    ours, theirs, size = problem.feature_names, claim.feature_names, problem.X.shape[1]
+    if claim.X.shape[1] != size:
+        raise SpecificationError(
+            f"claim has {count(claim.X.shape[1], 'column')} but the problem has {size}. "
+            "Give both the same features."
+        )
+    if ours is None or theirs is None:
+        return np.arange(size)
+    positions = {name: at for at, name in enumerate(ours)}
+    if unknown := [name for name in theirs if name not in positions]:
+        raise SpecificationError(
+            f"claim has columns that the problem lacks: {listing(unknown)}. Give both the same."
+        )
+    return np.array([positions[name] for name in theirs])

@@ -1,0 +1,294 @@
+"""Linear optimization over a set, from its definition and never from its reach.
+
+An oracle maximizes uᵀ(e − Δ·coef) over the set's disturbances Δ of X and e of y. In general that
+is a conic solve with a variable for each entry of Δ. The library's own definitions limit each
+column, row or entry separately, and then so can the search.
+
+Rows are given by a `Layout` whose `kept` may name a weighted row twice.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, singledispatch
+from typing import Any
+
+import numpy as np
+
+from robustreg._base.body import Body
+from robustreg._base.data import Layout
+from robustreg._base.limits import Limit
+from robustreg._base.types import Array
+from robustreg.errors import SpecificationError
+from robustreg.sets import EntryWise, ResponseNoise, RowWise, UncertaintySet
+from robustreg.sets import _conic_defaults as definitions
+from robustreg.sets._algebra import ScaledSet
+from robustreg.sets._columns import ColumnSet, SizeSupport
+from robustreg.sets._effects import Piece
+from robustreg.sets._set import exceeding
+
+SEARCHED_ENTRIES = Limit(
+    2_000, "variables (rows × columns) in each of many conic solves", "Verify on fewer rows"
+)
+
+_BLOCK_ENTRIES = 1_000_000
+"""How much of a disturbance is made dense at a time."""
+
+
+class Unlimited(Exception):
+    """The set can move the residuals without limit."""
+
+
+@dataclass(frozen=True, eq=False)
+class Push:
+    """How a member of the set moves the residuals. The member is built only if it is wanted."""
+
+    shift: Array
+    pieces: Callable[[], list[Piece]]
+
+
+Pusher = Callable[[Array, Layout], Push]
+
+
+class Oracle:
+    """The oracle of any set, by conic solves over its definition."""
+
+    is_structured = False
+    """Whether a push costs next to nothing."""
+
+    is_box = False
+    """Whether each row is disturbed regardless of the others."""
+
+    def __init__(self, region: Any, layout: Layout, readings: Any) -> None:
+        self.region, self.layout, self.readings = region, layout, readings
+        self.n_features = layout.features.size
+
+    def against(self, coef: Array) -> Pusher:
+        """The function that gives the best push for each u."""
+        n, body, known = self.layout.n_rows, self._body, {}
+
+        def push(u: Array, rows: Layout) -> Push:
+            if (key := u.tobytes()) not in known:
+                known[key] = _farthest(body, np.r_[-np.outer(u, coef).ravel(), 0 * u])
+            piece = Piece(known[key][:-n].reshape(n, -1), np.eye(len(coef)), np.zeros(n))
+            return Push(piece.shift(coef), lambda: [piece])
+
+        return push
+
+    def excess(self, pieces: list[Piece], rows: Layout) -> float:
+        """By what fraction the sum of `pieces` exceeds the definition."""
+        delta = sum((p.toarray() for p in pieces), np.zeros((rows.n_rows, self.n_features)))
+        return self.region._excess(delta, _response(pieces, rows), self._with_readings(rows))
+
+    def unlimited(self) -> Array:
+        """A mask of the features whose error is known to have no limit."""
+        return np.zeros(self.n_features, bool)
+
+    def _with_readings(self, rows: Layout) -> Layout:
+        return replace(rows, X=rows.keep(self.readings))
+
+    @cached_property
+    def _body(self) -> Body:
+        SEARCHED_ENTRIES.check(self.layout.n_rows * self.n_features, f"Searching {self.region!r}")
+        body = definitions.body(self.region, self.layout)
+        if body.is_empty():
+            raise SpecificationError(
+                f"uncertainty: {self.region!r} is empty. Loosen its definition."
+            )
+        return body
+
+
+class ColumnOracle(Oracle):
+    """Given its size zⱼ, column j does most along one vector, so only z needs a conic solve."""
+
+    region: ColumnSet
+    is_structured = True
+
+    def against(self, coef: Array) -> Pusher:
+        right = np.sign(coef) * self._best_sizes(np.abs(coef))
+
+        def push(u: Array, rows: Layout) -> Push:
+            left = self.region._ruler(rows)._atom(u)
+            return Push(left * (right @ coef), lambda: [Piece.of_features(-left, right)])
+
+        return push
+
+    def excess(self, pieces: list[Piece], rows: Layout) -> float:
+        if (factors := _rank_one(pieces)) is None:
+            return super().excess(pieces, rows)
+        left, right = factors
+        return self.region._gauge(self.region._ruler(rows)._value(left) * np.abs(right)) - 1
+
+    def unlimited(self) -> Array:
+        return SizeSupport(self.region)._pinned(self.n_features)
+
+    def _best_sizes(self, gains: Array) -> Array:
+        gains = np.where(self._is_exact, 0, gains)
+        return _farthest(self._body, gains).clip(0) * (gains > 0) if gains.any() else gains
+
+    @cached_property
+    def _is_exact(self) -> Array:
+        """The features whose size must be zero. A solver's noise there is not in the set."""
+        return SizeSupport(self.region)._free(self.n_features)
+
+    @cached_property
+    def _body(self) -> Body:
+        return Body(
+            lambda z: [z >= 0, *self.region._allowed(z)], self.n_features, repr(self.region)
+        )
+
+
+class RowOracle(Oracle):
+    """Given its size, every row does most along the same vector of the norm's unit ball."""
+
+    region: RowWise
+    is_structured = True
+
+    @property
+    def is_box(self) -> bool:  # type: ignore[override]
+        return self.region.order == np.inf
+
+    def against(self, coef: Array) -> Pusher:
+        region, right = self.region, _farthest(self.region.norm._ball(len(coef)), coef)
+        right = np.where(region.norm._pinned(len(coef)), 0, right)
+
+        def push(u: Array, rows: Layout) -> Push:
+            left = region._radii(rows) * (
+                np.sign(u) if self.is_box else region._mean(rows)._atom(u)
+            )
+            return Push(left * (right @ coef), lambda: [Piece.of_features(-left, right)])
+
+        return push
+
+    def excess(self, pieces: list[Piece], rows: Layout) -> float:
+        if (factors := _rank_one(pieces)) is None:
+            return super().excess(pieces, rows)
+        sizes = np.abs(factors[0]) * self.region.norm._value(factors[1])
+        size = sizes if self.is_box else self.region._mean(rows)._value(sizes)
+        return exceeding(size, self.region._radii(rows))
+
+    def unlimited(self) -> Array:
+        return self.region.norm._free(self.n_features)
+
+
+class EntryOracle(Oracle):
+    """Each entry goes to the end of its own interval."""
+
+    region: EntryWise
+    is_structured = is_box = True
+
+    def against(self, coef: Array) -> Pusher:
+        fixed, shares = self.region.absolute * np.sign(coef), self.region.relative * np.sign(coef)
+        moved = fixed @ coef + self._magnitudes @ (shares * coef)
+
+        def push(u: Array, rows: Layout) -> Push:
+            def pieces() -> list[Piece]:
+                relative = Piece.of_features(-np.sign(u), shares, rows.keep(self._magnitudes))
+                return [Piece.of_features(-np.sign(u), fixed), relative]
+
+            return Push(np.sign(u) * rows.keep(moved), pieces)
+
+        return push
+
+    def excess(self, pieces: list[Piece], rows: Layout) -> float:
+        """The definition is applied to the columns that are disturbed, a few at a time."""
+        used = np.flatnonzero(sum(np.abs(piece.right).sum(axis=0) for piece in pieces))
+        worst = np.inf if _response(pieces, rows).any() else -1.0
+        width = max(_BLOCK_ENTRIES // rows.n_rows, 1)
+        for block in (used[start : start + width] for start in range(0, len(used), width)):
+            limits = [self.region.absolute, self.region.relative]
+            part = EntryWise(*(np.broadcast_to(limit, self.n_features)[block] for limit in limits))
+            features = rows.features.subset(block, "X")
+            layout = replace(rows, features=features, X=rows.keep(self.readings[:, block]))
+            delta: Any = sum(_columns(piece, block).toarray() for piece in pieces)
+            worst = max(worst, part._excess(delta, np.zeros(rows.n_rows), layout))
+        return worst
+
+    @cached_property
+    def _magnitudes(self) -> Any:
+        return abs(self.readings)
+
+
+class ResponseOracle(Oracle):
+    """y moves to the edge of its ball."""
+
+    region: ResponseNoise
+    is_structured = True
+
+    def against(self, coef: Array) -> Pusher:
+        def push(u: Array, rows: Layout) -> Push:
+            moved = self.region.radius * self.region._ruler(rows)._atom(u)
+            nothing = np.zeros((len(u), 0)), np.zeros((0, len(coef)))
+            return Push(moved, lambda: [Piece(*nothing, moved)])
+
+        return push
+
+    def excess(self, pieces: list[Piece], rows: Layout) -> float:
+        moves_X = any(piece.left.any() and piece.right.any() for piece in pieces)
+        return self.region._excess(np.array([moves_X]), _response(pieces, rows), rows)
+
+
+class ScaledOracle(Oracle):
+    """A multiple of a set has the set's oracle."""
+
+    def __init__(self, region: ScaledSet, layout: Layout, readings: Any) -> None:
+        super().__init__(region, layout, readings)
+        self._factor, self._inner = region.factor, oracle_for(region.region, layout, readings)
+        self.is_structured = self._inner.is_structured or not region.factor
+        self.is_box = self._inner.is_box
+
+    def against(self, coef: Array) -> Pusher:
+        if not self._factor:
+            return lambda u, rows: Push(0 * u, list)
+        inner = self._inner.against(coef)
+
+        def push(u: Array, rows: Layout) -> Push:
+            found = inner(u, rows)
+            return Push(self._factor * found.shift, lambda: _times(self._factor, found.pieces()))
+
+        return push
+
+    def excess(self, pieces: list[Piece], rows: Layout) -> float:
+        if not self._factor:
+            return super().excess(pieces, rows) if pieces else 0.0
+        return self._inner.excess(_times(1 / self._factor, pieces), rows)
+
+
+@singledispatch
+def oracle_for(region: UncertaintySet, layout: Layout, readings: Any) -> Oracle:
+    """The oracle of one term of a sum. `readings` is X with all of the user's rows."""
+    return Oracle(region, layout, readings)
+
+
+oracle_for.register(ColumnSet, ColumnOracle)
+oracle_for.register(RowWise, RowOracle)
+oracle_for.register(EntryWise, EntryOracle)
+oracle_for.register(ResponseNoise, ResponseOracle)
+oracle_for.register(ScaledSet, ScaledOracle)
+
+
+def _farthest(body: Body, direction: Array) -> Array:
+    found = body.farthest(direction)
+    if found.is_ray:
+        raise Unlimited
+    return found.point
+
+
+def _rank_one(pieces: list[Piece]) -> tuple[Array, Array] | None:
+    """The two vectors, if the disturbance is their outer product and nothing more."""
+    if len(pieces) != 1 or len((piece := pieces[0]).right) != 1:
+        return None
+    is_plain = piece.relative_to is None and not piece.response.any()
+    return (piece.left[:, 0], piece.right[0]) if is_plain else None
+
+
+def _response(pieces: list[Piece], rows: Layout) -> Array:
+    return sum((piece.response for piece in pieces), np.zeros(rows.n_rows))
+
+
+def _columns(piece: Piece, chosen: Array) -> Piece:
+    readings = None if piece.relative_to is None else piece.relative_to[:, chosen]
+    return replace(piece, right=piece.right[:, chosen], relative_to=readings)
+
+
+def _times(factor: float, pieces: list[Piece]) -> list[Piece]:
+    return [replace(p, left=factor * p.left, response=factor * p.response) for p in pieces]

@@ -1,0 +1,194 @@
+"""A problem as the user stated it, with all that can be computed of it without compiling."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import cvxpy as cp
+import numpy as np
+
+from robustreg._base import conic
+from robustreg._base.body import Body
+from robustreg._base.data import Layout
+from robustreg._base.types import EPSILON, Array
+from robustreg.compiler._perturbation import Perturbation, _with_weightless_rows
+from robustreg.errors import InfeasibleError
+from robustreg.norms import L1
+from robustreg.problem import Problem
+from robustreg.sets._effects import Piece
+from robustreg.solvers._certificate import GAP_FLOOR
+from robustreg.verification._adversary import Adversary, Attack
+from robustreg.verification._oracles import oracle_for
+
+TOLERANCE = 1e-6
+"""The relative error that every check allows. Conic solves are good to about 1e-8, and a mistake
+in a formula is rarely below 1e-4."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    coef: Array
+    intercept: float
+
+
+class Subject:
+    """The data, loss, set, penalty and feasible region of a problem."""
+
+    def __init__(self, problem: Problem) -> None:
+        statement, self._data = problem._statement, problem._data
+        assert statement.region is not None
+        self.X, self.y, self.layout = problem.X, problem.y, self._data.layout
+        self.loss, self.region = statement.loss, statement.region
+        self.penalty = L1(0) if statement.penalty is None else statement.penalty
+        self.fit_intercept, self.n_features = statement.fit_intercept, self.layout.features.size
+        terms = () if statement.uncertainty is None else statement.uncertainty._summands()
+        self.oracles = [oracle_for(term, self.layout, self.X) for term in terms]
+        self.design = self._data.design(self.fit_intercept)
+
+    def residuals(self, fit: Fit) -> Array:
+        """One for each of the user's rows, those of weight zero included."""
+        return self.y - self.X @ fit.coef - fit.intercept
+
+    def centered(self, coef: Array) -> Fit:
+        """`coef` with an intercept that suits the undisturbed data."""
+        if not self.fit_intercept:
+            return Fit(coef, 0.0)
+        rest = self.layout.keep(self.residuals(Fit(coef, 0.0)))
+        return Fit(coef, self.loss._center(rest, self.layout.weights))
+
+    def plain_loss(self, fit: Fit) -> float:
+        return self.loss._value(self.layout.keep(self.residuals(fit)), self.layout.weights)
+
+    def adversary(self, coef: Array) -> Adversary:
+        return Adversary(self.loss, self.oracles, self.layout, coef)
+
+    # Sizes, which keep every comparison independent of the data's units.
+
+    @cached_property
+    def null_loss(self) -> float:
+        return self.plain_loss(self.centered(np.zeros(self.n_features)))
+
+    def residual_size(self, loss: float) -> float:
+        """The size of residuals, of alternating sign, that have the given loss."""
+        return (loss / self._unit_loss) ** (1 / self.loss._degree)
+
+    @cached_property
+    def y_unit(self) -> float:
+        """A typical deviation of y, which no outlier inflates."""
+        deviations = np.abs(self.layout.keep(self.residuals(self.centered(0 * self.design.means))))
+        return float(np.median(deviations) or deviations.max() or np.abs(self.y).max() or 1)
+
+    @cached_property
+    def column_units(self) -> Array:
+        spread, means = self.design.spread, np.abs(self.design.means)
+        return np.where(spread > 0, spread, np.where(means > 0, means, 1))
+
+    @cached_property
+    def units(self) -> Array:
+        """For each feature, the coefficient that would account for y alone."""
+        return self.y_unit / self.column_units
+
+    def scale(self, fit: Fit, value: float) -> float:
+        """What an error in the objective `value` at `fit` is measured against.
+
+        That is the value itself, unless it is so small that rounding would exceed the tolerance.
+        """
+        terms = (np.abs(self.design.means) + self.design.spread) @ np.abs(fit.coef)
+        noise = 8 * EPSILON * (terms + abs(fit.intercept) + self.y_unit)
+        rounding = (
+            self._unit_loss * (self.residual_size(value) + noise) ** self.loss._degree - value
+        )
+        return max(value, GAP_FLOOR * self.null_loss, rounding / TOLERANCE)
+
+    def difference(self, fit: Fit, first: float, second: float) -> float:
+        """How far the objective `first` is above `second`, in relative terms."""
+        if first == second or np.isinf(first) or np.isinf(second):
+            return 0.0 if first == second else first - second
+        return (first - second) / self.scale(fit, max(abs(first), abs(second)))
+
+    @cached_property
+    def _unit_loss(self) -> float:
+        return self.loss._value(np.resize([1.0, -1.0], self.layout.n_rows), self.layout.weights)
+
+    # The feasible region.
+
+    @cached_property
+    def pinned(self) -> Array:
+        """A mask of the features whose coefficient must be zero for the objective to be finite."""
+        masks = [self.penalty._pinned(self.n_features), *(o.unlimited() for o in self.oracles)]
+        return np.any(masks, axis=0)
+
+    def constraints(self, coef: cp.Expression) -> list[cp.Constraint]:
+        """The user's constraints, well scaled. They do not include the bounds."""
+        return [] if self.region.constraints is None else self._allowed.member_form(coef)
+
+    def nearest(self, coef: Array) -> Array:
+        """A feasible point near `coef`."""
+        lower, upper = self.region.lower, self.region.upper
+        coef = coef.clip(lower, upper)
+        if self.region.constraints is None:
+            return coef
+        step, units = cp.Variable(len(coef)), np.minimum(self.units, self._allowed.units)
+        moved = coef + cp.multiply(units, step)
+        within = [*self.bounds(moved, units), *self.constraints(moved)]
+        if conic.minimum(cp.norm1(step), within, "a feasible point") == np.inf:
+            raise InfeasibleError("No coefficients meet the bounds and constraints. Loosen them.")
+        return moved.value.clip(lower, upper)
+
+    def bounds(self, coef: cp.Expression, units: Array) -> list[cp.Constraint]:
+        """The bounds, with each row scaled for steps of about `units`."""
+        constraints = []
+        for side, ends in ((-1, self.region.lower), (1, self.region.upper)):
+            if (at := np.flatnonzero(np.isfinite(ends))).size:
+                rows = side / np.maximum(units[at], np.abs(ends[at]))
+                constraints.append(cp.multiply(rows, coef[at] - ends[at]) <= 0)
+        return constraints
+
+    def admits(self, coef: Array) -> bool:
+        slack = TOLERANCE * (1 + np.abs(coef / self.units).max())
+        return bool(np.abs((self.nearest(coef) - coef) / self.units).max() <= slack)
+
+    @cached_property
+    def _allowed(self) -> Body:
+        return Body(self.region.stated_constraints, self.n_features, "the constraints")
+
+    # Disturbances in the form that users see.
+
+    def perturbation(self, attack: Attack) -> Perturbation:
+        layout, parts = attack.rows, attack.parts()
+        rows, weights = layout.keep(np.arange(len(self.y))), layout.counts
+        if self.layout.kept is not None:
+            rows, weights, parts = _with_weightless_rows(rows, weights, parts, len(self.y))
+        return Perturbation(rows, weights, attack.loss, parts, self.n_features)
+
+    def objective_under(self, fit: Fit, disturbance: Perturbation | None) -> float:
+        """The plain loss on the disturbed data, plus the penalty. None stands for no limit."""
+        if disturbance is None:
+            return np.inf
+        rows, counted = self._rows_of(disturbance)
+        moved = self.residuals(fit)[disturbance.rows] + disturbance.shift(fit.coef)
+        return self.loss._value(moved[counted], rows.weights) + self.penalty._value(fit.coef)
+
+    def excess(self, disturbance: Perturbation) -> float:
+        """By what fraction a disturbance exceeds the set's definition."""
+        rows, counted = self._rows_of(disturbance)
+        totals = np.bincount(disturbance.rows, disturbance.weights, len(self.y))
+        has_copies = rows.has_whole_weights or rows.n_rows == self.layout.n_rows
+        if not has_copies or (totals != self.layout.restore(self.layout.counts)).any():
+            return np.inf
+        return max(
+            oracle.excess([_rows(piece, counted) for piece in part], rows) if part else 0.0
+            for oracle, part in zip(self.oracles, disturbance._parts, strict=True)
+        )
+
+    def _rows_of(self, disturbance: Perturbation) -> tuple[Layout, Array | slice]:
+        """The rows that count, and where they are among those of the disturbance."""
+        if not self.layout.is_weighted:
+            return self.layout, slice(None)
+        counted = np.flatnonzero(disturbance.weights)
+        weights, kept = disturbance.weights[counted], disturbance.rows[counted]
+        return replace(self.layout, X=None, weights=weights, kept=kept), counted
+
+
+def _rows(piece: Piece, chosen: Array | slice) -> Piece:
+    readings = None if piece.relative_to is None else piece.relative_to[chosen]
+    return Piece(piece.left[chosen], piece.right, piece.response[chosen], readings)

@@ -1,0 +1,112 @@
+"""The fits at which a claim is tested, and what is known of each."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from robustreg._base.types import Array
+from robustreg.compiler._perturbation import Perturbation
+from robustreg.losses import Quantile
+from robustreg.problem import Problem
+from robustreg.verification._adversary import Adversary
+from robustreg.verification._claims import Claim, best_intercept
+from robustreg.verification._oracles import Unlimited
+from robustreg.verification._report import Counterexample
+from robustreg.verification._subject import Fit, Subject
+
+
+class Trial:
+    """One fit, with the claim's value there and the disturbances that bear on it."""
+
+    def __init__(
+        self, problem: Problem, subject: Subject, claim: Claim, fit: Fit, seed: int
+    ) -> None:
+        self._problem, self._subject, self._claim = problem, subject, claim
+        self._given, self._seed = fit, seed
+        # A robust quantile fit is a penalized one with its intercept shifted, so a user's claim
+        # can be expected to hold only when each side has the intercept that is best for it.
+        self._at_best_intercept = (
+            claim.is_users and subject.fit_intercept and isinstance(subject.loss, Quantile)
+        )
+
+    @cached_property
+    def fit(self) -> Fit:
+        if not self._at_best_intercept:
+            return self._given
+        coef, residuals = self._given.coef, self._subject.residuals(self._given)
+        try:
+            move = best_intercept(
+                lambda move: self._adversary.attack(residuals - move).loss, 0.0, self._width
+            )
+        except Unlimited:
+            return self._given
+        return Fit(coef, self._given.intercept + move)
+
+    @cached_property
+    def claimed(self) -> float:
+        if self._at_best_intercept:
+            return self._claim.least_over_intercepts(self._given, self._width)
+        return self._claim.value(self._given)
+
+    @cached_property
+    def found(self) -> Perturbation | None:
+        """The worst disturbance that the adversary finds, or None if the harm has no limit."""
+        rng = np.random.default_rng(self._seed)
+        try:
+            attack = self._adversary.attack(self._subject.residuals(self.fit), rng)
+        except Unlimited:
+            return None
+        return self._subject.perturbation(attack)
+
+    @cached_property
+    def witness(self) -> Perturbation | None:
+        """The disturbance that should attain the claim. A user's claim comes without one."""
+        if self._claim.is_users or self.claimed == np.inf:
+            return self.found
+        return self._problem.worst_case(self.fit.coef, self.fit.intercept)
+
+    def surplus(self, disturbance: Perturbation | None) -> float:
+        """How far the objective under `disturbance` is above the claim, in relative terms."""
+        attained = self._subject.objective_under(self.fit, disturbance)
+        return self._subject.difference(self.fit, attained, self.claimed)
+
+    def counterexample(self, disturbance: Perturbation | None, reason: str) -> Counterexample:
+        fit, attained = self.fit, self._subject.objective_under(self.fit, disturbance)
+        return Counterexample(fit.coef, fit.intercept, disturbance, self.claimed, attained, reason)
+
+    @cached_property
+    def _adversary(self) -> Adversary:
+        return self._subject.adversary(self._given.coef)
+
+    @cached_property
+    def _width(self) -> float:
+        subject = self._subject
+        deviations = np.abs(subject.layout.keep(subject.residuals(self._given)))
+        return float(np.median(deviations) or subject.y_unit)
+
+
+def random_fits(subject: Subject, best: Fit | None, rng: np.random.Generator) -> Iterator[Fit]:
+    """Feasible fits of several sizes and supports, since a wrong formula may be right at some."""
+    for coef in _random_coefficients(subject, best, rng):
+        fit = subject.centered(subject.nearest(coef))
+        typical = subject.y_unit * subject.fit_intercept
+        yield Fit(fit.coef, fit.intercept + typical * rng.standard_normal() / 2)
+
+
+def _random_coefficients(
+    subject: Subject, best: Fit | None, rng: np.random.Generator
+) -> Iterator[Array]:
+    size, units = subject.n_features, subject.units * ~subject.pinned
+
+    def drawn(n_used: int) -> Array:
+        is_used = rng.permutation(size) < n_used
+        return is_used * units * rng.standard_normal(size) / np.sqrt(n_used)
+
+    yield np.zeros(size)
+    if best is not None:
+        yield best.coef * (1 + rng.standard_normal(size) / 10)
+    yield from (drawn(size) / 10, drawn(size), 30 * drawn(size))
+    yield from (drawn(1), 3 * drawn(2), drawn((size + 1) // 2))
+    if subject.pinned.any():  # There the claim must be infinite too.
+        yield subject.units * rng.standard_normal(size)
