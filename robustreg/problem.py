@@ -25,8 +25,10 @@ from robustreg.compiler._statement import Statement
 from robustreg.errors import SpecificationError
 from robustreg.losses import Quantile, SquaredError
 from robustreg.norms import L2, Norm
+from robustreg.path import _MIN_RATIO, _N_SCALES, Path, _trace
 from robustreg.sets import UncertaintySet
 from robustreg.solution import Solution
+from robustreg.solvers._critical import Critical
 from robustreg.solvers._settings import Settings
 from robustreg.solvers._solver import Solver
 
@@ -159,6 +161,51 @@ class Problem(Displayed):
         result = Solver(self._model, settings).solve(start=start)
         return Solution._of(self, result, settings.tol)
 
+    def critical_scale(self) -> float:
+        """The least multiplier of the set and penalty at which all penalized coefficients vanish.
+
+        It is 0 if no penalized feature can improve the fit. Where there is no such multiplier, as
+        when a bound keeps a coefficient from zero, a `SpecificationError` says why.
+
+        Examples
+        --------
+        >>> import robustreg as rr
+        >>> problem = rr.Problem([[-1], [1]], [0, 6], loss=rr.SquaredError(), penalty=rr.L1())
+        >>> problem.critical_scale()
+        3.0
+        """
+        return self._critical.scale
+
+    def path(
+        self,
+        scales: ArrayLike | None = None,
+        *,
+        n_scales: int = _N_SCALES,
+        min_ratio: float = _MIN_RATIO,
+        solver: str = "auto",
+        tol: float = 1e-8,
+        time_limit: float | None = None,
+        verbose: bool = False,
+        progress: bool = False,
+        **options: Any,
+    ) -> Path:
+        """Solve with the set and the penalty both multiplied by each of many scales.
+
+        Parameters
+        ----------
+        scales
+            The multipliers, in any order.
+        n_scales, min_ratio
+            Without `scales`, there are `n_scales` of them, in equal ratios from the critical scale
+            down to `min_ratio` times it.
+        solver, tol, time_limit, verbose, **options
+            As for `solve`. The time limit is for all the scales together.
+        progress
+            Whether to show a progress bar.
+        """
+        settings = Settings.read(solver, tol, time_limit, verbose, options)
+        return _trace(self, scales, n_scales, min_ratio, settings, progress)
+
     def objective(self, coef: PerFeatureLike, intercept: float = 0.0) -> float:
         """The worst loss (or its bound) plus the penalty, for anyone's coefficients."""
         return self._model.objective(self._point(coef, intercept))
@@ -218,6 +265,16 @@ class Problem(Displayed):
     @cached_property
     def _counterpart(self) -> Counterpart:
         return Counterpart(self._statement)
+
+    @cached_property
+    def _critical(self) -> Critical:
+        return Critical(self._model)
+
+    def _scaled(self, factor: float) -> "Problem":
+        return self.replace(
+            uncertainty=None if self.uncertainty is None else factor * self.uncertainty,
+            penalty=None if self.penalty is None else factor * self.penalty,
+        )
 
     @property
     def _model(self) -> Model:

@@ -17,7 +17,7 @@ from robustreg._base.types import EPSILON, Array
 from robustreg.compiler._model import Model, Point
 from robustreg.errors import ConvergenceWarning, InfeasibleError, SolverError, SpecificationError
 from robustreg.norms._algebra import add_up
-from robustreg.solvers._certificate import Result, gap_scale
+from robustreg.solvers._certificate import Multipliers, Result, certify, gap_scale
 from robustreg.solvers._null import is_smooth, null_fit, refuse_without_null, response_noise
 from robustreg.solvers._outliers import clipped_models, is_exact, typical
 from robustreg.solvers._settings import Settings
@@ -72,13 +72,20 @@ class Critical:
         model = self._model.scaled(scale)
         null = null_fit(self._plain.scaled(scale), _TOL) if self._is_noisy else self._null
         point = model.reduction.point(null.point)
+        if null.dual is not None:  # Solvers find this scale hard, since the fit is about to change.
+            guess = Multipliers(null.dual)
+            found = found.merged(certify(model, point, guess, found.solver, _TOL))
         return replace(found, point=point, objective=model.objective(point))
 
     def _find(self) -> float:
         model, null = self._plain, self._null
         residuals = model.residuals(null.point)
         if self._is_noisy:
-            u = model.loss._subgradient(residuals, model.layout.weights) if residuals.any() else None
+            u = (
+                model.loss._subgradient(residuals, model.layout.weights)
+                if residuals.any()
+                else None
+            )
             return self._bisect((u is not None and self._implied_by(u)) or 1.0)
         if np.abs(residuals).max() <= _EXACT_FIT * np.abs(model.y).max():
             return 0.0
@@ -192,7 +199,9 @@ class Critical:
         """A value that only a fit with penalized coefficients can get below."""
         if null.bound is None:
             return null.objective * (1 - _TOL)
-        return min(null.bound, null.objective) - 64 * EPSILON * gap_scale(self._plain, null.objective)
+        return min(null.bound, null.objective) - 64 * EPSILON * gap_scale(
+            self._plain, null.objective
+        )
 
     def _check(self, found: Result) -> Result:
         if not found.is_within(self._plain, _ACCEPTED):
