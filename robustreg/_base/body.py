@@ -8,15 +8,19 @@ import clarabel
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse.linalg import lsqr
 
-from robustreg._base import conic
+from robustreg._base import backends, conic
 from robustreg._base.cones import Cones
+from robustreg._base.equilibration import equilibrate
 from robustreg._base.types import Array, Form
-from robustreg.errors import SolverError
+from robustreg.errors import SolverError, SpecificationError
 
 NEGLIGIBLE = 1e-8
 """In a body's own units, a coordinate this small is a solver's way of writing zero."""
+
+_FARTHEST_TRUSTED = 1e6
+"""Tolerances are relative, so further out they mean little. A set such as z₁² ≤ z₂ leads there,
+since it is unbounded in z₁ although it holds no ray in that direction."""
 
 _Status = clarabel.SolverStatus
 _SOLVED = (_Status.Solved, _Status.AlmostSolved)
@@ -36,11 +40,16 @@ class Body:
     """The set of z for which  b − A·(z/units, w)  lies in the cones for some w.
 
     The rows and columns of A are rescaled so that its entries are near 1. Whatever units the
-    constraints were written in, the solver therefore sees the same well-scaled problem.
+    constraints were written in, the solver therefore sees the same well-scaled problem. The
+    `units` of z are found in that way too, unless they are given.
     """
 
     def __init__(
-        self, constraints: Callable[[cp.Variable], list[cp.Constraint]], size: int, what: str
+        self,
+        constraints: Callable[[cp.Variable], list[cp.Constraint]],
+        size: int,
+        what: str,
+        units: Array | None = None,
     ) -> None:
         point = cp.Variable(size)
         # CVXPY orders its columns as it likes. The objective marks the ones that hold the point.
@@ -50,10 +59,16 @@ class Body:
         data = conic.problem_data(problem, cp.CLARABEL)[0]
         order = np.argsort(np.where(data["c"] == 0, np.inf, data["c"]), kind="stable")
         matrix = sp.csc_array(data["A"])[:, order]
+        if not np.isfinite(matrix.data).all() or np.isnan(data["b"]).any():
+            raise SpecificationError(
+                f"There is a NaN or an infinity in {what}. Use finite numbers."
+            )
+        # A row with no limit, as in z ≤ inf, becomes 0 ≤ 1, and z ≤ −inf becomes 0 ≤ −1.
+        is_finite = np.isfinite(data["b"])
+        matrix = sp.diags_array(1.0 * is_finite) @ matrix
+        offset = np.where(is_finite, data["b"], np.sign(data["b"]))
         self.size, self._what, self._cones = size, what, Cones(data["dims"])
-        rows, columns = _equilibrate(matrix, data["b"], self._cones.owners())
-        self._matrix = sp.csc_array(sp.diags_array(rows) @ matrix @ sp.diags_array(columns))
-        self._offset = rows * data["b"]
+        self._matrix, self._offset, columns = equilibrate(matrix, offset, self._cones, units)
         self.units = columns[:size]
 
     def is_empty(self) -> bool:
@@ -128,36 +143,15 @@ class Body:
             if rows is not None:
                 matrix = sp.vstack([matrix, sp.csc_array(-rows)], format="csc")
                 offset, cones = np.r_[offset, np.zeros(len(rows))], [*cones, cone(len(rows))]
-        no_quadratic = sp.csc_array((len(cost), len(cost)))
         for wanted in (conic.FINEST_TOLERANCE, 1e-10, conic.COARSEST_TOLERANCE / 10):
-            settings = clarabel.DefaultSettings()
-            settings.verbose = False
-            settings.tol_infeas_rel = wanted
-            for name, value in conic.clarabel_tolerances(wanted, 10 * wanted).items():
-                setattr(settings, name, value)
-            solver = clarabel.DefaultSolver(no_quadratic, cost, matrix, offset, cones, settings)
-            result = solver.solve()
+            options = conic.clarabel_tolerances(wanted, 10 * wanted) | {"tol_infeas_rel": wanted}
+            result = backends.run_clarabel(None, cost, matrix, offset, cones, options)
             if result.status in _EMPTY:
                 return None
-            if result.status in _SOLVED + _UNBOUNDED:
+            is_near = np.abs(result.x).max() < _FARTHEST_TRUSTED
+            if result.status in _UNBOUNDED or (result.status in _SOLVED and is_near):
                 return result
         raise SolverError(
             f"Clarabel could not optimize over {self._what}: it ended with {result.status}. "
             "Check that the set is bounded and has a point strictly inside its constraints."
         )
-
-
-def _equilibrate(matrix: sp.csc_array, offset: Array, owners: Array) -> tuple[Array, Array]:
-    """Powers of two for the rows and columns that bring the entries of [A b] nearest to 1.
-
-    Nearest means least squares on the logarithms, which unlike balancing the largest entries
-    gives the same result for every choice of units.
-    """
-    entries = sp.hstack([matrix, offset[:, None]], format="coo")
-    entries.eliminate_zeros()
-    n_cones, n_columns, each = owners[-1] + 1, matrix.shape[1], np.arange(entries.nnz)
-    places = (np.r_[each, each], np.r_[owners[entries.row], n_cones + entries.col])
-    incidence = sp.csc_array((np.ones(2 * entries.nnz), places))[:, :-1]  # b keeps its scale.
-    logarithms = -np.log2(np.abs(entries.data))
-    powers = 2.0 ** np.round(lsqr(incidence, logarithms, atol=1e-6, btol=1e-6)[0])
-    return powers[owners], powers[n_cones : n_cones + n_columns]

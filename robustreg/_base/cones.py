@@ -31,17 +31,51 @@ class Cones:
             *(clarabel.GenPowerConeT(powers, 1) for powers in dims.pnd),
         ]
 
-    def owners(self) -> Array:
-        """For each row, the number of its cone. Rows of one cone can only be scaled together."""
+    def for_scs(self) -> dict[str, Any]:
         dims = self.dims
-        sizes = [
-            *[1] * (dims.zero + dims.nonneg),
-            *dims.soc,
-            *(order * (order + 1) // 2 for order in dims.psd),
-            *[3] * (dims.exp + len(dims.p3d)),
-            *(len(powers) + 1 for powers in dims.pnd),
+        linear = {"z": dims.zero, "l": dims.nonneg}
+        return linear | {"q": dims.soc, "s": dims.psd, "ep": dims.exp, "p": dims.p3d}
+
+    def rotation(self, slack: sp.csr_array) -> tuple[sp.csr_array, Array]:
+        """A map of the rows that uncovers rotated cones, and a mask of the second-order cones.
+
+        CVXPY writes ‖x‖² ≤ pq as a second-order cone whose first rows are p + q and p − q. The map
+        takes the sum and difference of such rows, after which p and q can be scaled apart.
+        """
+        dims, size = self.dims, slack.shape[0]
+        lengths = np.array(dims.soc, int)
+        first, is_rotated = dims.zero + dims.nonneg + lengths.cumsum() - lengths, lengths > 2
+        plus, minus = slack[first[is_rotated]], slack[first[is_rotated] + 1]
+        is_rotated[is_rotated] = abs(abs(plus) - abs(minus)).sum(axis=1) == 0
+        first, diagonal = first[is_rotated], np.ones(size)
+        diagonal[first + 1] = -1
+        across = sp.csr_array((np.ones(len(first)), (first, first + 1)), shape=(size, size))
+        return sp.csr_array(sp.diags_array(diagonal) + across + across.T), is_rotated
+
+    def scalings(self, is_rotated: Array) -> tuple[sp.csr_array, Array, Array]:
+        """The ways to scale the rows that leave every cone as it is.
+
+        Returns a matrix from free parameters to the logarithms of the rows' scales, the number of
+        each row's cone, and a mask of the heads: the rows in which a larger value gives more room.
+        """
+        dims = self.dims
+        n_linear = dims.zero + dims.nonneg
+        # Most cones say that a geometric mean of their heads is at least the size of the rest.
+        kinds: list[tuple[int, Any]] = [
+            *((n, [0.5, 0.5] if r else [1.0]) for n, r in zip(dims.soc, is_rotated, strict=True)),
+            *((order * (order + 1) // 2, [1.0]) for order in dims.psd),
+            *[(3, [1.0])] * dims.exp,
+            *((3, [power, 1 - power]) for power in dims.p3d),
+            *((len(powers) + 1, powers) for powers in dims.pnd),
         ]
-        return np.repeat(np.arange(len(sizes)), sizes)
+        blocks = [np.vstack([np.eye(len(w)), np.tile(w, (n - len(w), 1))]) for n, w in kinds]
+        lengths = [1] * n_linear + [n for n, _ in kinds]
+        heads = [np.arange(n) < len(w) for n, w in kinds]
+        return (
+            sp.csr_array(sp.block_diag([sp.eye_array(n_linear), *blocks])),
+            np.repeat(np.arange(len(lengths)), lengths),
+            np.concatenate([np.arange(n_linear) >= dims.zero, *heads]),
+        )
 
     def contain(self, vector: cp.Expression, *, dual: bool = False) -> list[cp.Constraint]:
         """Constraints that put `vector` in the cones, or in their duals."""

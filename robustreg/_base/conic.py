@@ -7,6 +7,8 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from robustreg._base import backends
+from robustreg._base.cones import Cones
 from robustreg._base.text import brief
 from robustreg._base.types import Array, Form
 from robustreg.errors import SolverError, SpecificationError
@@ -38,7 +40,16 @@ def problem_data(problem: cp.Problem, solver: str, **options: Any) -> tuple[Any,
 def run(problem: cp.Problem, solver: str, *, verbose: bool = False, **options: Any) -> str:
     """Solve `problem`, and return the status where CVXPY would warn or raise."""
     data, chain, inverse = problem_data(problem, solver, **options)
-    raw = chain.solve_via_data(problem, data, False, verbose, dict(options))
+    if solver == cp.CLARABEL:
+        parts = data.get("P"), data["c"], data["A"], data["b"], Cones(data["dims"]).for_clarabel()
+        options.pop("accept_unknown", None)  # It is CVXPY's, and is in `inverse` already.
+        raw = backends.run_clarabel(*parts, options | {"verbose": verbose})
+    elif solver == cp.SCS:
+        matrices = {name: data[name] for name in ("P", "A", "b", "c") if name in data}
+        settings = chain.solver.parse_solver_options(options) | {"verbose": verbose}
+        raw = backends.run_scs(matrices, Cones(data["dims"]).for_scs(), settings)
+    else:
+        raw = chain.solve_via_data(problem, data, False, verbose, dict(options))
     solution = chain.invert(raw, inverse)
     if solution.status != cp.SOLVER_ERROR:
         with np.errstate(all="ignore"):  # Unpacking evaluates the objective, at any point.

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from robustreg._base.cards import declaration_card
 from robustreg._base.formula import Formula
 from robustreg._base.text import show
 
@@ -37,6 +38,10 @@ class Declaration:
     def __hash__(self) -> int:
         return hash(self._key())
 
+    def __radd__(self, other: object) -> Self:
+        """Lets the built-in `sum` start from 0."""
+        return self if isinstance(other, int) and other == 0 else NotImplemented
+
     def __repr__(self) -> str:
         state, by_position = self.__getstate__(), True
         written: list[str] = []
@@ -54,6 +59,9 @@ class Declaration:
 
     def _repr_latex_(self) -> str:
         return f"${self._statement().latex}$"
+
+    def _repr_html_(self) -> str:
+        return declaration_card(repr(self), self._statement()).html()
 
     def __getstate__(self) -> dict[str, Any]:
         return {

@@ -34,7 +34,8 @@ def read_table(source: Any, name: str = "X", *, like: Axis | None = None) -> Tab
     """
     names = _column_names(source, name)
     if names is not None and like is not None and like.names is not None:
-        missing = [key for key in like.names if key not in set(names)]
+        present = set(names)
+        missing = [key for key in like.names if key not in present]
         if missing:
             raise SpecificationError(
                 f"{name} lacks {listing(missing)}. Give every column that the problem has."
@@ -100,6 +101,8 @@ def _series(source: Any) -> Any:
 
 def _column_names(source: Any, name: str) -> list[Any] | None:
     """The names of a data frame's columns, or None if `source` is not one."""
+    if isinstance(source, Table):
+        return None if source.columns.names is None else list(source.columns.names)
     if is_pandas_like_dataframe(source):
         repeated = [key for key, times in Counter(source.columns).items() if times > 1]
         if repeated:
@@ -113,6 +116,8 @@ def _column_names(source: Any, name: str) -> list[Any] | None:
 
 
 def _frame_values(source: Any, names: list[Any], name: str) -> Array:
+    if isinstance(source, Table):
+        return source.values[:, source.columns.positions(names, name)].copy()
     frame = nw.from_native(source, eager_only=True)
     if (
         is_pandas_like_dataframe(source)

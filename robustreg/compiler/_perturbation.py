@@ -1,11 +1,13 @@
 """The disturbance that does the most harm to given coefficients."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
-from robustreg._base.arguments import numbers
+from robustreg._base.arguments import per_feature
 from robustreg._base.axis import Axis
+from robustreg._base.cards import Card, Displayed, abridged, feature_label
 from robustreg._base.limits import Limit
 from robustreg._base.text import count
 from robustreg._base.types import Array
@@ -18,8 +20,10 @@ DENSE_ENTRIES = Limit(
     250_000_000, "entries in a dense array", "Use .shift(coef), which works on the factors"
 )
 
+_PUBLIC = ("rows", "weights", "loss", "shape", "feature_names")
 
-class Perturbation:
+
+class Perturbation(Displayed):
     """A disturbance of the data, stored in factored form.
 
     Attributes
@@ -31,6 +35,8 @@ class Perturbation:
         How many samples each entry of `rows` stands for.
     loss
         The plain loss on the disturbed data, without any penalty.
+    shape, feature_names
+        The shape of Δ, and the names of X's columns or None.
 
     Examples
     --------
@@ -42,10 +48,16 @@ class Perturbation:
     """
 
     def __init__(
-        self, rows: Array, weights: Array, loss: float, parts: list[list[Piece]], n_features: int
+        self,
+        rows: Array,
+        weights: Array,
+        loss: float,
+        parts: list[list[Piece]],
+        n_features: int,
+        feature_names: tuple[Hashable, ...] | None = None,
     ) -> None:
         self.rows, self.weights, self.loss = rows, weights, loss
-        self.shape = len(rows), n_features
+        self.shape, self.feature_names = (len(rows), n_features), feature_names
         self._parts = parts  # The pieces that come from each term of a sum of sets.
 
     @property
@@ -63,33 +75,45 @@ class Perturbation:
 
     def shift(self, coef: Any) -> Array:
         """How the residuals of `coef` move, `response − Δ @ coef`, without forming Δ."""
-        values = numbers(coef, "shift: coef")
-        Axis(self.shape[1]).expect(len(values), "shift: coef")
+        features, label = Axis(self.shape[1], self.feature_names), "shift: coef"
+        values = np.full(
+            features.size, features.resolve(per_feature(coef, label, at_least=None), label)
+        )
         return sum((piece.shift(values) for piece in self._pieces), np.zeros(len(self.rows)))
 
     @property
     def _pieces(self) -> list[Piece]:
         return [piece for part in self._parts for piece in part]
 
-    def __repr__(self) -> str:
-        size = f"{count(self.shape[0], 'row')} and {count(self.shape[1], 'column')}"
-        return f"<Perturbation of {size}, under which the loss is {self.loss:.6g}>"
+    def _card(self) -> Card:
+        n_rows, n_features = self.shape
+        moved = [piece.right.any(axis=0) for piece in self._pieces]
+        disturbed = np.flatnonzero(np.any([np.zeros(n_features, bool), *moved], axis=0))
+
+        def sizes(name: str, change: Array) -> tuple[str, float, float, float]:
+            total = float(np.sqrt(self.weights @ change**2))
+            return name, total, total / np.sqrt(self.weights.sum()), np.abs(change).max()
+
+        def row(at: int) -> tuple[str, float, float, float]:
+            change = sum(piece.column(at) for piece in self._pieces)
+            return sizes(feature_label(self.feature_names, at), change)
+
+        rows = abridged(disturbed.tolist(), row)
+        return Card(
+            f"Perturbation of {count(n_rows, 'row')} and {count(n_features, 'column')}",
+            {"loss under it": self.loss, "columns disturbed": f"{len(disturbed)} of {n_features}"},
+            ("column", "ℓ2 size", "root mean square", "largest entry"),
+            [*rows, sizes("y", self.response)] if self.response.any() else rows,
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         parts = [
             [(p.left, p.right, p.response, p.relative_to) for p in part] for part in self._parts
         ]
-        public = {
-            "rows": self.rows,
-            "weights": self.weights,
-            "loss": self.loss,
-            "shape": self.shape,
-        }
-        return {"format": 1, **public, "parts": parts}
+        return {"format": 1, **{name: getattr(self, name) for name in _PUBLIC}, "parts": parts}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.rows, self.weights, self.loss = state["rows"], state["weights"], state["loss"]
-        self.shape = state["shape"]
+        vars(self).update({name: state[name] for name in _PUBLIC})
         self._parts = [[Piece(*fields) for fields in part] for part in state["parts"]]
 
 
@@ -112,7 +136,10 @@ def worst_case(statement: Statement, model: Model, point: Point) -> Perturbation
         rows, weights, parts = _with_weightless_rows(
             layout.kept[rows], weights, parts, layout.rows.size
         )
-    return Perturbation(rows, weights, model.loss._value(moved, attack.weights), parts, len(coef))
+    loss, names = model.loss._value(moved, attack.weights), layout.features.names
+    return Perturbation(
+        rows, weights, loss, parts, len(coef), None if names is None else tuple(names)
+    )
 
 
 def _with_weightless_rows(

@@ -7,6 +7,7 @@ from typing import Self
 import cvxpy as cp
 import numpy as np
 
+from robustreg._base.cards import Card, Displayed, Passage
 from robustreg._base.data import Layout
 from robustreg._base.formula import Formula
 from robustreg._base.types import Array
@@ -16,8 +17,8 @@ from robustreg.norms._algebra import add_up
 from robustreg.sets._effects import Effect
 
 
-@dataclass(frozen=True)
-class Step:
+@dataclass(frozen=True, repr=False)
+class Step(Displayed):
     """One step of a derivation.
 
     Attributes
@@ -39,10 +40,10 @@ class Step:
         """The step's outcome, as LaTeX."""
         return self._formula.latex
 
-    def __str__(self) -> str:
-        return f"{self.text}\n    {self._formula}\n    [{self.source}]"
-
-    __repr__ = __str__
+    def _card(self) -> Card:
+        title = "" if self.exact else "Upper bound (not exact)"
+        passage = Passage(self.text, self._formula, self.source)
+        return Card(title, passages=[passage], legend=self._formula.letters)
 
 
 @dataclass(frozen=True, eq=False)

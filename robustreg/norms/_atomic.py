@@ -80,6 +80,12 @@ class Atomic(KnownNorm):
         best = np.abs(gains).argmax()
         return np.sign(gains[best]) * self.atoms[best]
 
+    def _prox(self, v: Array, step: float) -> Array:
+        return self._nearest_finite(super()._prox(v, step))
+
+    def _nearest_finite(self, x: Array) -> Array:
+        return self._lengths * (self._span @ ((x / self._lengths) @ self._span))
+
     def _free(self, size: int) -> Array:
         return np.zeros(size, bool)
 

@@ -88,8 +88,8 @@ def check_axioms(norm: "Norm", size: int) -> None:
         return conic.minimum(expression, constraints, repr(norm))
 
     norm._form(cp.Variable(size))
-    x = np.random.default_rng(0).standard_normal(size) * norm._ball(size).units
-    x *= np.where(np.arange(size) % 2, -1, 1) * np.sign(x)
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal(size) * norm._ball(size).units
     here = at(x)
     axioms = {
         "R(0) = 0": (at(0 * x), 0.0),
@@ -98,7 +98,10 @@ def check_axioms(norm: "Norm", size: int) -> None:
         "R(x/100) = R(x)/100": (at(x / 100) * 100, here),
     }
     if norm.is_absolute:
-        axioms["R(x) = R(|x|), though it is declared absolute"] = (at(np.abs(x)), here)
+        # Any two features differ in some bit of their positions, and so in one of these patterns.
+        flips = [(-1) ** (np.arange(size) >> bit & 1) for bit in range(size.bit_length())]
+        furthest = max((at(signs * x) for signs in flips), key=lambda there: abs(there - here))
+        axioms["R(x) = R(x with other signs), though it is declared absolute"] = (furthest, here)
     slack = _AXIOM_TOLERANCE * (1 + abs(here) if np.isfinite(here) else 1)
     for axiom, (left, right) in axioms.items():
         if left != right and not abs(left - right) <= slack:

@@ -40,6 +40,12 @@ class Piece:
         product = self.left @ self.right + 0.0
         return product if self.relative_to is None else product * dense(self.relative_to)
 
+    def column(self, at: int) -> Array:
+        product = self.left @ self.right[:, at]
+        if self.relative_to is None:
+            return product
+        return product * dense(self.relative_to[:, [at]]).ravel()
+
     def shift(self, coef: Array) -> Array:
         """How the residuals move."""
         if self.relative_to is None:

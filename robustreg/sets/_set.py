@@ -130,7 +130,8 @@ class UncertaintySet(Declaration):
     def __mul__(self, factor: float) -> "UncertaintySet":
         if isinstance(factor, Declaration | cp.Expression):
             return NotImplemented
-        return self._times(number(factor, f"The factor of {type(self).__name__}", at_least=0))
+        factor = number(factor, f"The factor of {type(self).__name__}", at_least=0)
+        return self if factor == 1 else self._times(factor)
 
     __rmul__ = __mul__
 
