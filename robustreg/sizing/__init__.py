@@ -1,5 +1,20 @@
 """From what is known about the noise to the size of a set, or the strength of a penalty."""
 
+from robustreg.sizing._budget import cardinality_budget
+from robustreg.sizing._feature_wise import feature_wise
 from robustreg.sizing._pivotal import pivotal_strength
+from robustreg.sizing._sampled import sampled_radius
+from robustreg.sizing._tail import moment_radius, moment_sdp, tail_bound
+from robustreg.sizing._width import Width, gaussian_width
 
-__all__ = ["pivotal_strength"]
+__all__ = [
+    "Width",
+    "cardinality_budget",
+    "feature_wise",
+    "gaussian_width",
+    "moment_radius",
+    "moment_sdp",
+    "pivotal_strength",
+    "sampled_radius",
+    "tail_bound",
+]
