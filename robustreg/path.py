@@ -107,7 +107,8 @@ class Path(Displayed):
         rows, before = [], np.zeros(self.coefs.shape[1], bool)
         for at in shown:
             used = self.coefs[at] != 0
-            new = [feature_label(self.feature_names, j) for j in np.flatnonzero(used & ~before)]
+            entered = np.flatnonzero(used & ~before).tolist()
+            new = [feature_label(self.feature_names, j) for j in entered]
             rows.append((at, self.scales[at], self.objectives[at], used.sum(), listing(new, str)))
             before = used
         return Card(

@@ -11,7 +11,7 @@ import robustreg as rr
 from robustreg.solvers._solver import Solver
 
 rng = np.random.default_rng(0)
-X = rng.normal(size=(24, 4)) + [0, 1, 0, -2]
+X = rng.normal([0, 1, 0, -2], size=(24, 4))
 y = X[:, 0] - 2 * X[:, 1] + 3 + 0.5 * rng.normal(size=24)
 TIED = np.round(y / 2)
 WEIGHTS = rng.integers(0, 4, 24)

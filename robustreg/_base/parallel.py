@@ -4,7 +4,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
-from functools import cache, partial
+from functools import lru_cache, partial
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -64,7 +64,6 @@ def _outcomes(
 
         if joblib.effective_n_jobs(n_jobs) == 1:
             return map(function, tasks)
-        _thread_pools()
     # The data stays inside the callable. joblib would scatter it to one Dask worker if it were an
     # argument, and scattered data cannot be recomputed when that worker is lost.
     calls = (partial(_on_worker, function, task, limits._enforced.get()) for task in tasks)
@@ -76,9 +75,9 @@ def _on_worker(function: Callable[[Task], Outcome], task: Task, is_limited: bool
         return function(task)
 
 
-@cache
-def _thread_pools() -> Any:
-    """The process's BLAS and OpenMP libraries. Finding them takes longer than a small task."""
+@lru_cache(maxsize=1)
+def _thread_pools(n_modules: int) -> Any:
+    """The process's BLAS libraries. Finding them is slow, and only an import can add one."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
@@ -98,7 +97,7 @@ class _SingleThread:
     def held(self) -> Iterator[None]:
         with self._lock:
             if self._running == 0:
-                self._limit = _thread_pools().limit(limits=1)
+                self._limit = _thread_pools(len(sys.modules)).limit(limits=1)
             self._running += 1
         try:
             yield

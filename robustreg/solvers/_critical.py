@@ -27,7 +27,7 @@ _TOL = 1e-10
 """The gap that solves aim for. Near the critical scale a gap of g can hide an error of √g."""
 
 _ACCEPTED = 1e-7
-"""A solve that stalls within this gap still places the scale well. Beyond it, there is a warning."""
+"""A solve that stalls within this gap still places the scale well. A wider one is warned of."""
 
 _AT_KINK = 1e-6
 """A residual this small, relative to the typical one, may be zero in the exact null model."""
