@@ -1,0 +1,97 @@
+"""Features that are nearly orthogonal to all that matters get zero, as can be proved unsolved."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import orth
+
+from robustreg._base.axis import feature_list
+from robustreg._base.cards import Card, Displayed, feature_label
+from robustreg._base.types import Array
+from robustreg.compiler._model import Model
+from robustreg.problem import Problem
+from robustreg.theory._forms import DENSE_COPY, lasso_radii
+
+_STRICT = 1e-9
+"""The theorem needs a strict inequality. One that holds by less than this may be rounding."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Screening(Displayed):
+    """The features that are zero in every solution, and the proof.
+
+    Attributes
+    ----------
+    zero, kept
+        The positions of the features that are proved zero, and of the others.
+    projections, radii
+        For each feature, the length of its projection onto the span of y and the kept columns,
+        and its radius. The first is below the second for all of `zero`.
+    feature_names
+        The names of X's columns, or None.
+    """
+
+    zero: Array
+    kept: Array
+    projections: Array
+    radii: Array
+    feature_names: tuple[Hashable, ...] | None
+
+    def _card(self) -> Card:
+        rows = [
+            (feature_label(self.feature_names, at), self.projections[at], self.radii[at])
+            for at in self.zero
+        ]
+        facts = {"proved zero": len(self.zero), "not decided": len(self.kept)}
+        return Card("Near-orthogonality test", facts, ("feature", "projection", "radius"), rows)
+
+
+def provably_zero(problem: Problem, keep: Iterable[Hashable] | None = None) -> Screening:
+    """Find, without solving, features that every solution leaves out.
+
+    If each column outside a set I has a projection onto span(y, the columns in I) that is shorter
+    than its radius, all of them get zero (Xu, Caramanis and Mannor, Theorem 6). Columns that fail
+    join I until none does. Projections only grow with I, so that gives the least I that passes.
+
+    Parameters
+    ----------
+    problem
+        One with the ℓ2 loss, and a `FeatureWise` set or an `L1` penalty.
+    keep
+        Names or positions to put in I from the start.
+
+    Examples
+    --------
+    >>> import robustreg as rr
+    >>> X, y = [[1, 0.1], [1, 0], [0, 1]], [2, 1, 0]
+    >>> problem = rr.Problem(X, y, uncertainty=rr.FeatureWise(0.2), fit_intercept=False)
+    >>> provably_zero(problem).zero
+    array([1])
+    """
+    radii, model = lasso_radii(problem, "provably_zero"), problem._model
+    kept = radii == 0
+    if keep is not None:
+        label = "provably_zero: keep"
+        kept[list(model.layout.features.positions(feature_list(keep, label), label))] = True
+    while True:
+        projections = _projections(model, np.flatnonzero(kept))
+        failing = ~kept & (projections >= (1 - _STRICT) * radii)
+        if not failing.any():
+            parts = np.flatnonzero(~kept), np.flatnonzero(kept), projections, radii
+            return Screening(*parts, problem.feature_names)
+        kept |= failing
+
+
+def _projections(model: Model, kept: Array) -> Array:
+    """The length of each column's projection. With an intercept, all is centred already."""
+    design, layout = model.design, model.layout
+    if len(kept) == model.n_features:
+        return design.spread * np.sqrt(layout.n_samples)
+    DENSE_COPY.check(layout.n_rows * len(kept), "provably_zero")
+    roots = np.sqrt(layout.counts)[:, None]
+    spanning = roots * np.c_[design.columns(kept).toarray(), model.y]
+    lengths = np.linalg.norm(spanning, axis=0)
+    basis = roots * orth(spanning / np.where(lengths > 0, lengths, 1))
+    squares = sum((design.transposed_dot(vector) ** 2 for vector in basis.T), 0 * design.spread)
+    return np.sqrt(squares)

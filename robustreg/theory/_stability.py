@@ -1,0 +1,130 @@
+"""How much a fit changes when one sample is left out."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from robustreg._base.axis import Axis, feature_list
+from robustreg._base.cards import Card, Displayed
+from robustreg._base.parallel import run_all
+from robustreg._base.tables import Table, read_column, read_table
+from robustreg._base.types import Array
+from robustreg.errors import SpecificationError
+from robustreg.problem import Problem
+from robustreg.theory._forms import read_problem
+from robustreg.theory._studies import warn_of_uncertified
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Stability(Displayed):
+    """The fits with one sample left out, against the fit to all of them.
+
+    Attributes
+    ----------
+    rows
+        The position of the row that each fit leaves out.
+    coefs, intercepts
+        Those fits, one in each row.
+    changes
+        For each, the largest change in |y − prediction| over the test points.
+    support_changes
+        For each, how many coefficients became zero or stopped being zero.
+    """
+
+    rows: Array
+    coefs: Array
+    intercepts: Array
+    changes: Array
+    support_changes: Array
+
+    @property
+    def largest_change(self) -> float:
+        """The largest of `changes`. No uniform stability bound of the method is below it."""
+        return float(self.changes.max())
+
+    def _card(self) -> Card:
+        order = np.argsort(-self.changes, kind="stable")
+        rows = [(self.rows[at], self.changes[at], self.support_changes[at]) for at in order]
+        facts = {"fits": len(rows), "largest change": self.largest_change}
+        columns = ("row left out", "change in error", "changes of support")
+        return Card("Leave-one-out stability", facts, columns, rows)
+
+
+def leave_one_out(
+    problem: Problem,
+    X: Any = None,
+    y: Any = None,
+    *,
+    rows: Iterable[int] | None = None,
+    n_jobs: int | None = None,
+    progress: bool = False,
+) -> Stability:
+    """Refit without each row i, and take the largest change in |y − prediction| at a test point.
+
+    That is the quantity that uniform stability bounds (Xu, Caramanis and Mannor, Definition 1).
+    A weighted row loses one of its copies. The declarations stay as they are, so a set that is
+    sized per sample shrinks with n, and a total does not.
+
+    Parameters
+    ----------
+    problem
+        Any problem.
+    X, y
+        The test points. By default they are the problem's own rows.
+    rows
+        The positions of the rows to leave out in turn. By default, all that have weight.
+    n_jobs, progress
+        The number of joblib workers, and whether to show a bar.
+
+    Examples
+    --------
+    >>> import robustreg as rr
+    >>> problem = rr.Problem([[1], [1], [1]], [0, 0, 3], fit_intercept=False)
+    >>> leave_one_out(problem).changes.round(6)
+    array([0.5, 0.5, 1. ])
+    """
+    layout, label = read_problem(problem, "leave_one_out")._model.layout, "leave_one_out: rows"
+    if (X is None) != (y is None):
+        raise SpecificationError("leave_one_out was given only one of X and y. Give both or none.")
+    if layout.n_rows == 1 and layout.n_samples <= 1:
+        raise SpecificationError("leave_one_out: the problem has only one sample. Give it more.")
+    chosen = layout.keep(np.arange(layout.rows.size))
+    if X is None:
+        X, y = layout.X, layout.keep(problem.y)
+    else:
+        table = read_table(X, like=layout.features)
+        X, y = table.values, read_column(y, "y", table.rows)
+    if rows is not None:
+        axis = Axis(layout.rows.size, None, "X", "row")
+        chosen = np.array(axis.positions(feature_list(rows, label), label))
+    full = problem.solve()
+    refit = partial(_refit, problem)
+    fits = run_all(refit, chosen, n_jobs=n_jobs, progress=progress, label="leave one out")
+    coefs, intercepts, certified = map(np.array, zip(*fits, strict=True))
+    warn_of_uncertified(int((~certified).sum()), "leave_one_out")
+    errors = np.abs(y - X @ full.coef - full.intercept)
+    changes = [np.abs(np.abs(y - X @ coef - at) - errors).max() for coef, at, _ in fits]
+    flips = ((coefs == 0) != (full.coef == 0)).sum(axis=1)
+    return Stability(chosen, coefs, intercepts, np.array(changes), flips)
+
+
+def _refit(problem: Problem, row: int) -> tuple[Array, float, bool]:
+    # No warm start: among tied solutions it would pick the nearest, and so hide instability.
+    fit = _without(problem, row).solve()
+    return fit.coef, fit.intercept, fit.status == "optimal"
+
+
+def _without(problem: Problem, row: int) -> Problem:
+    n_rows, weights = len(problem.y), problem.sample_weight
+    dropped = np.eye(1, n_rows, row)[0]
+    if weights is not None:
+        return problem.replace(sample_weight=(weights - dropped).clip(0))
+    others, columns = np.flatnonzero(dropped == 0), problem._data.table.columns
+    table = Table(problem.X[others], columns, Axis(len(others), None, "X", "row"))
+    try:
+        return problem.replace(X=table, y=problem.y[others])
+    except SpecificationError:  # Some declaration has an entry for each row, so the row must stay.
+        return problem.replace(sample_weight=1 - dropped)
