@@ -7,6 +7,7 @@ import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
+from itertools import starmap
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -16,6 +17,9 @@ _HEAD, _TAIL = 20, 5
 """A table too long to read shows this many rows from its start and from its end."""
 
 _PAGE_WIDTH = 100
+
+_SHORT_FACT = 40
+"""Facts share a line if none has more characters than this."""
 
 # MathJax 2 and 3 each skip one of these classes, so that a "$" in a name opens no formula.
 _TEXT = 'class="tex2jax_ignore mathjax_ignore"'
@@ -88,20 +92,20 @@ class Card:
         parts += [passage.html() for passage in self.passages]
         for letter, meaning in self.legend.items():
             meant = f" = <code {_TEXT}>{_plain(meaning)}</code>" if meaning else ""
-            parts.append(f'<div style="padding-left:1.5em">{_marked(letter)}{meant}</div>')
+            parts.append(f'<div style="padding-left:1.5em">{html_text(letter)}{meant}</div>')
         if self.facts:
-            listed = " ".join(_fact(name, value) for name, value in self.facts.items())
-            parts.append(f'<div style="margin-top:.3em">{listed}</div>')
+            are_short = all(len(_written(value)) <= _SHORT_FACT for value in self.facts.values())
+            listed = (" " if are_short else "<br>").join(starmap(_fact, self.facts.items()))
+            parts.append(f'<div style="margin:.3em 0">{listed}</div>')
         parts.append(self._html_table())
         marked = "margin:.4em 0;padding-left:.6em;border-left:3px solid #e69f00"
         parts += [f'<div {_TEXT} style="{marked}">{_plain(note)}</div>' for note in self.notes]
         if self.derivation:
             steps = "".join(f"<li>{step.html()}</li>" for step in self.derivation)
             summary = '<summary style="cursor:pointer">Derivation</summary>'
-            parts.append(
-                f'<details open style="margin-top:.4em">{summary}<ol>{steps}</ol></details>'
-            )
-        return f'<div class="robustreg" style="line-height:1.5">{"".join(parts)}</div>'
+            parts.append(f"<details open>{summary}<ol>{steps}</ol></details>")
+        spacing = "line-height:1.5;margin-bottom:.8em"
+        return f'<div class="robustreg" style="{spacing}">{"".join(parts)}</div>'
 
     def _table(self) -> tuple[list[Sequence[Any] | Gap], list[bool]]:
         """The rows to show, and which columns hold words and so line up on the left."""
@@ -137,7 +141,7 @@ class Card:
                     f'<tr><td colspan="{len(is_left)}" {_LEFT}>… {row.size} more rows …</td></tr>'
                 )
             cells = (
-                f"<{tag}{f' {_LEFT}' if left else ''}>{_marked(value)}</{tag}>"
+                f"<{tag}{f' {_LEFT}' if left else ''}>{html_text(value)}</{tag}>"
                 for value, left in zip(row, is_left, strict=True)
             )
             return f"<tr>{''.join(cells)}</tr>"
@@ -237,7 +241,8 @@ def _plain(value: Any) -> str:
     return escape(_written(value), quote=False)
 
 
-def _marked(value: Any) -> str:
+def html_text(value: Any) -> str:
+    """A value in HTML: a formula typeset, and anything else kept from markup and from MathJax."""
     if isinstance(value, Formula):
         return f"${escape(value.latex, quote=False)}$"
     text = _plain(value)
@@ -245,5 +250,7 @@ def _marked(value: Any) -> str:
 
 
 def _fact(name: str, value: Any) -> str:
-    label = f'<span style="{_FAINT}">{_marked(name)}:</span>'
-    return f'<span style="display:inline-block;margin-right:1.5em">{label} {_marked(value)}</span>'
+    label = f'<span style="{_FAINT}">{html_text(name)}:</span>'
+    return (
+        f'<span style="display:inline-block;margin-right:1.5em">{label} {html_text(value)}</span>'
+    )

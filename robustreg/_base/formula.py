@@ -67,6 +67,8 @@ class Formula:
         """The formula with `factor` in front, unless that is 1."""
         if factor == 1:
             return self
+        if self._text == "1":
+            return formula("<c>", c=factor)
         # Two numbers side by side would read as one.
         sign = r"\cdot " if self._text[:1].isdigit() else r"\,"
         return formula("<c>·<x>", f"<c>{sign}<x>", c=factor, x=self.grouped())

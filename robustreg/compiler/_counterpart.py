@@ -18,6 +18,15 @@ from robustreg.losses import Quantile, SquaredError
 from robustreg.norms import L2, Norm
 from robustreg.sets import UncertaintySet
 
+_NOTATION = {
+    "ρ_": formula("ρ_τ(r) = max(τr, (τ − 1)r)", r"\rho_\tau(r)=\max(\tau r,\ (\tau-1)r)"),
+    "φ_": formula(
+        "φ_q(k) = ‖(k entries τ, n − k entries 1 − τ)‖_q*,  k₀ = (1 − τ)n",
+        r"\varphi_q(k)=\lVert(k\text{ entries }\tau,\ n-k\text{ entries }1-\tau)\rVert_q^*,"
+        r"\quad k_0=(1-\tau)n",
+    ),
+}
+
 
 @dataclass(frozen=True, eq=False)
 class CvxpyModel:
@@ -184,6 +193,8 @@ class Counterpart(Displayed):
 def legend(statement: Statement, formulas: list[Formula]) -> dict[Formula, str]:
     """What r, n and the letters of `formulas` stand for."""
     letters = {statement.residual_formula(): ""} | legend_of(formulas)
+    text = "".join(shown.text for shown in formulas)
+    letters |= {definition: "" for letter, definition in _NOTATION.items() if letter in text}
     if statement.data is not None:
         letters[formula("n = <n>", n=formula(f"{statement.data.layout.n_samples:.10g}"))] = ""
     return letters

@@ -1,5 +1,6 @@
 """How a stated problem shows itself."""
 
+from dataclasses import replace
 from textwrap import shorten
 from typing import Any
 
@@ -17,11 +18,18 @@ from robustreg.sets._effects import Effect, sample_factor
 
 
 def problem_card(statement: Statement) -> Card:
-    """The min-max form above its counterpart, or above the reason why it has none."""
+    """The problem's `equivalence`, with the set's sizes, the bounds and the constraints."""
     assert statement.data is not None
     n_rows, n_columns = statement.data.table.values.shape
-    stated = statement.min_max_formula()
-    passages, derivation, notes = [Passage("", stated)], [], []
+    title = f"Problem on {count(n_rows, 'row')} and {count(n_columns, 'column')}"
+    columns, rows = _feature_table(statement)
+    facts = _facts(statement)
+    return replace(equivalence(statement), title=title, facts=facts, columns=columns, rows=rows)
+
+
+def equivalence(statement: Statement) -> Card:
+    """The min-max form above its counterpart, or above the reason why it has none."""
+    passages, derivation, notes = [Passage("", statement.min_max_formula())], [], []
     if statement.uncertainty is not None:
         try:
             counterpart = Counterpart(statement)
@@ -29,24 +37,11 @@ def problem_card(statement: Statement) -> Card:
         except SpecificationError as refusal:
             notes.append(str(refusal))
         else:
-            relation = (
-                "is exactly equivalent to"
-                if counterpart.exact
-                else "has the upper bound (not exact)"
-            )
-            passages.append(Passage(relation, counterpart._formula))
+            exact, bound = "is exactly equivalent to", "has the upper bound (not exact)"
+            passages.append(Passage(exact if counterpart.exact else bound, counterpart._formula))
     formulas = [p.formula for p in [*passages, *derivation] if p.formula is not None]
-    columns, rows = _feature_table(statement)
-    return Card(
-        f"Problem on {count(n_rows, 'row')} and {count(n_columns, 'column')}",
-        _facts(statement),
-        columns,
-        rows,
-        notes,
-        passages,
-        legend(statement, formulas),
-        derivation,
-    )
+    letters = legend(statement, formulas)
+    return Card("", notes=notes, passages=passages, legend=letters, derivation=derivation)
 
 
 def _facts(statement: Statement) -> dict[str, str]:
@@ -57,7 +52,7 @@ def _facts(statement: Statement) -> dict[str, str]:
     for label, effect in _balls(statement, of_response=True).items():
         total, per_sample = _sizes(effect, np.zeros(layout.features.size), layout)
         each = "" if per_sample is None else f", {per_sample:.6g} per sample"
-        facts[f"{label}error in y"] = f"{total:.6g} in total{each}"
+        facts[f"error in y{label}"] = f"{total:.6g} in total{each}"
     if region.constraints is not None:
         try:
             constraints = region.stated_constraints(cp.Variable(layout.features.size, name="coef"))
@@ -80,7 +75,7 @@ def _feature_table(statement: Statement) -> tuple[list[str], list[Any]]:
         return [], []
     columns = ["feature"]
     for label, effect in balls.items():
-        columns.append(f"{label}largest error, {'per sample' if effect.is_box else 'in total'}")
+        columns.append(f"largest error{label} {'per sample' if effect.is_box else 'in total'}")
         columns += ["per sample"] if _has_two_sizes(effect) else []
 
     def row(at: int) -> list[Any]:
@@ -105,7 +100,7 @@ def _balls(statement: Statement, *, of_response: bool) -> dict[str, Effect]:
             continue
         for part, effect in enumerate(effects if term._moves_response == of_response else [], 1):
             where = [f"set {at}"] * (len(terms) > 1) + [f"part {part}"] * (len(effects) > 1)
-            balls[", ".join(where) + ": " * bool(where)] = effect.plain()
+            balls[f" ({', '.join(where)})" if where else ""] = effect.plain()
     return balls
 
 

@@ -1,0 +1,139 @@
+"""Coefficients: of one fit or several, along a path, and as cross-validation chose them."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+
+from robustreg._base.arguments import instance
+from robustreg._base.cards import feature_label
+from robustreg._base.text import brief
+from robustreg._base.types import Array
+from robustreg.errors import SpecificationError
+from robustreg.path import Path
+from robustreg.plots._canvas import VERBATIM, canvas, ink, legend
+from robustreg.plots._fits import read_fits
+
+_MOST_BARS = 25
+_MOST_NAMED_LINES = 10
+
+
+def coefficients(fits: Any, *, ax: Axes | None = None) -> Axes:
+    """A bar for each coefficient.
+
+    Of more than 25 features, only those in use get a bar. If those are too many as well, the
+    coefficients are drawn as stems over their positions.
+
+    Parameters
+    ----------
+    fits
+        A solution or a fitted linear estimator, a dict of them by name, or a `Comparison`.
+    """
+    named = read_fits(fits, "coefficients")
+    features = next(iter(named.values())).features
+    coefs = np.array([fit.coef_for(features, "coefficients: a fit") for fit in named.values()])
+    used = np.flatnonzero(coefs.any(axis=0))
+    shown = np.arange(features.size) if features.size <= _MOST_BARS else used
+    if 0 < len(shown) <= _MOST_BARS:
+        ax = canvas(ax, (6.0, 1.2 + len(shown) * (0.14 + 0.08 * len(coefs))))
+        handles = _bars(
+            ax, coefs[:, shown], [feature_label(features.names, at) for at in shown.tolist()]
+        )
+        zeros = features.size - len(shown)
+        ax.set_xlabel(f"coefficient (the other {zeros} are zero)" if zeros else "coefficient")
+    else:
+        ax = canvas(ax)
+        handles = _stems(ax, coefs)
+    if list(named) != [""]:
+        legend(ax, handles, named, loc="upper left", bbox_to_anchor=(1, 1))
+    return ax
+
+
+def path(path: Path, *, ax: Axes | None = None) -> Axes:
+    """Each coefficient against the scale. The ten that grow largest are named."""
+    instance(path, Path, "path", "the result of Problem.path()")
+    order, heights = np.argsort(path.scales), np.abs(path.coefs).max(axis=0)
+    scales, coefs = path.scales[order], path.coefs[order]
+    used = np.argsort(-heights, kind="stable")[: np.count_nonzero(heights)]
+    named, rest = used[:_MOST_NAMED_LINES], used[_MOST_NAMED_LINES:]
+    ax, marker = canvas(ax, (6.8, 3.6)), "o" if len(scales) == 1 else ""
+    ax.axhline(0, color=ink(), linewidth=0.6)
+    if len(rest):
+        ax.plot(scales, coefs[:, rest], color=ink(), alpha=0.25, linewidth=0.7, marker=marker)
+    if len(named):
+        labels = [feature_label(path.feature_names, at) for at in named]
+        lines = ax.plot(scales, coefs[:, named], marker=marker)
+        legend(ax, lines, labels, loc="upper left", bbox_to_anchor=(1, 1))
+    _logarithmic(ax, scales)
+    ax.set(xlabel="scale of the set and the penalty", ylabel="coefficient")
+    return ax
+
+
+def cross_validation(fitted: Any, *, ax: Axes | None = None) -> Axes:
+    """The held-out loss against the scale, with a band of one standard error.
+
+    Parameters
+    ----------
+    fitted
+        An estimator that was fitted with cross-validation, or its `cv_curve_`. For several
+        quantiles there is a curve for each.
+    """
+    found = getattr(fitted, "cv_curve_", fitted)
+    curves = found if isinstance(found, list) else [found]
+    if not curves or not all(hasattr(curve, "one_se") for curve in curves):
+        raise SpecificationError(
+            f"cross_validation: fitted is {brief(fitted)}, which has no cross-validation curve. "
+            'Give an estimator that was fitted with scale="cv" or alpha="cv".'
+        )
+    ax, lines = canvas(ax), []
+    for curve in curves:
+        (line,) = ax.plot(curve.scales, curve.mean)
+        band = curve.mean - curve.stderr, curve.mean + curve.stderr
+        ax.fill_between(curve.scales, *band, color=line.get_color(), alpha=0.2, linewidth=0)
+        marks = [
+            ax.plot(scale, curve.mean[curve.scales == scale][0], style, color=ink(), mfc=fill)[0]
+            for scale, style, fill in [(curve.best, "o", ink()), (curve.one_se, "D", "none")]
+        ]
+        lines.append(line)
+    labels = [*(repr(curve.loss) for curve in curves), "best", "one standard error"]
+    legend(ax, [*lines, *marks], labels)
+    _logarithmic(ax, np.concatenate([curve.scales for curve in curves]))
+    ax.set(xlabel=curves[0].parameter, ylabel="held-out loss per sample")
+    return ax
+
+
+def _bars(ax: Axes, coefs: Array, labels: list[str]) -> list[Any]:
+    height, centers = 0.8 / len(coefs), np.arange(len(labels))
+    bars = [
+        ax.barh(centers - 0.4 + (at + 0.5) * height, coef, height) for at, coef in enumerate(coefs)
+    ]
+    ax.axvline(0, color=ink(), linewidth=0.8)
+    ax.set_yticks(centers, labels, **VERBATIM)
+    ax.set_ylim(len(labels) - 0.5, -0.5)
+    return bars
+
+
+def _stems(ax: Axes, coefs: Array) -> list[Any]:
+    ax.plot([0, coefs.shape[1] - 1], [0, 0], color=ink(), linewidth=0.8)
+    dots = []
+    for at, coef in enumerate(coefs):
+        used = np.flatnonzero(coef)
+        ax.vlines(used, 0, coef[used], color=f"C{at}", linewidth=0.8, alpha=0.6)
+        dots += ax.plot(used, coef[used], ".", color=f"C{at}")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.set(xlabel="position of the feature", ylabel="coefficient")
+    return dots
+
+
+def _logarithmic(ax: Axes, scales: Array) -> None:
+    """A logarithmic axis, with room for a scale of zero if there is one."""
+    if scales.all():
+        ax.set_xscale("log")
+        is_narrow = scales.max() <= 300 * scales.min()
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if is_narrow else (1,)))
+        ax.xaxis.set_major_formatter("{x:g}")
+        ax.xaxis.set_minor_formatter(NullFormatter())
+    elif scales.any():
+        ax.set_xscale("symlog", linthresh=scales[scales > 0].min(), linscale=0.4)
+        ax.set_xlim(left=0)

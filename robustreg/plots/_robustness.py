@@ -1,0 +1,141 @@
+"""What the adversary does, and what it costs to be ready for it."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import CenteredNorm
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
+
+from robustreg._base.arguments import instance, numbers
+from robustreg._base.cards import feature_label
+from robustreg.compiler._perturbation import Perturbation
+from robustreg.errors import SpecificationError
+from robustreg.plots._canvas import VERBATIM, canvas, ink, legend
+from robustreg.plots._fits import read_fits
+from robustreg.problem import Problem
+from robustreg.sets import UncertaintySet
+from robustreg.solution import Solution
+
+_MOST_COLUMNS = 20
+
+
+def disturbance(worst: Solution | Perturbation, *, ax: Axes | None = None) -> Axes:
+    """The worst-case disturbance as a heat map, with a strip for each column of X.
+
+    Parameters
+    ----------
+    worst
+        A perturbation, or a solution, whose worst case is then shown. Of more than 20 columns,
+        the 20 most disturbed are drawn. If y is disturbed, it gets a strip too.
+    """
+    instance(worst, (Solution, Perturbation), "worst", "a Solution or a Perturbation")
+    worst = worst.worst_case() if isinstance(worst, Solution) else worst
+    n_rows, n_columns = worst.shape
+
+    def column(at: int) -> np.ndarray:
+        return worst.response - worst.shift(np.eye(1, n_columns, at)[0])
+
+    shown = list(range(n_columns))
+    if n_columns > _MOST_COLUMNS:
+        moved = [np.zeros(n_columns, bool), *(piece.right.any(axis=0) for piece in worst._pieces)]
+        disturbed = np.flatnonzero(np.any(moved, axis=0)).tolist() or shown[:_MOST_COLUMNS]
+        shown = sorted(
+            sorted(disturbed, key=lambda at: -np.linalg.norm(column(at)))[:_MOST_COLUMNS]
+        )
+    strips = [(feature_label(worst.feature_names, at), column(at)) for at in shown]
+    strips += [("y", worst.response)] if worst.response.any() else []
+    labels, values = zip(*strips, strict=True)
+    ax = canvas(ax, (6.0, 1.5 + 0.22 * len(strips)))
+    limit = np.abs(values).max() or 1.0
+    image = ax.imshow(np.array(values), cmap="RdBu_r", norm=CenteredNorm(0, limit), aspect="auto")
+    ax.figure.colorbar(image, ax=ax, label="error added")
+    ax.set_yticks(range(len(labels)), labels, **VERBATIM)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.xaxis.set_major_formatter(lambda at, _: str(worst.rows[int(at)]) if 0 <= at < n_rows else "")
+    part = "" if len(shown) == n_columns else f", {len(shown)} of {n_columns} columns"
+    ax.set_xlabel("row")
+    ax.set_title(f"Worst case (loss {worst.loss:.4g}{part})", fontsize="medium")
+    return ax
+
+
+def price_of_robustness(
+    problem: Problem, scales: ArrayLike | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """The loss on the data as it is against the worst loss, for fits that guard more and more.
+
+    Each point is the fit for a multiple of the problem's set, judged under the set itself.
+
+    Parameters
+    ----------
+    scales
+        The multiples. By default they run from 0, which ignores the set, to 1.5.
+    """
+    uncertainty = _set_of(problem, "price_of_robustness")
+    multiples = np.sort(_scales(scales, np.arange(16) / 10))
+    attacked = problem.replace(penalty=None)
+    judges = attacked.replace(uncertainty=None), attacked
+    fits = [problem.replace(uncertainty=c * uncertainty if c else None).solve() for c in multiples]
+    losses = np.array([[j.objective(fit.coef, fit.intercept) for j in judges] for fit in fits])
+    ax = canvas(ax)
+    ax.plot(*losses.T, marker=".")
+    for at in sorted({0, len(fits) - 1, *np.flatnonzero(multiples == 1).tolist()}):
+        name = {0: "no guard", 1: "the robust fit"}.get(
+            multiples[at], f"{multiples[at]:g} × the set"
+        )
+        ax.plot(*losses[at], "o", color="C1" if multiples[at] == 1 else ink())
+        # The curve is lowest near the robust fit, so there is room under it.
+        offset, side = ((0, -15), "center") if multiples[at] == 1 else ((6, 6), "left")
+        ax.annotate(name, losses[at], xytext=offset, textcoords="offset points", ha=side)
+    ax.margins(0.24, 0.14)
+    ax.set(xlabel="loss on the data as it is", ylabel=_worst_label(problem))
+    return ax
+
+
+def attack(
+    problem: Problem, fits: Any, scales: ArrayLike | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """The worst loss of each fit as the problem's set grows.
+
+    Parameters
+    ----------
+    fits
+        A solution or a fitted linear estimator, a dict of them by name, or a `Comparison`.
+    scales
+        The multiples of the set. By default they run from 0 to 2.
+    """
+    uncertainty, named = _set_of(problem, "attack"), read_fits(fits, "attack")
+    multiples = np.sort(_scales(scales, np.arange(21) / 10))
+    judges = [
+        problem.replace(penalty=None, uncertainty=c * uncertainty if c else None) for c in multiples
+    ]
+    coefs = [fit.coef_for(problem._data.table.columns, "attack: a fit") for fit in named.values()]
+    ax = canvas(ax)
+    lines = [
+        ax.plot(multiples, [judge.objective(coef, fit.intercept) for judge in judges])[0]
+        for coef, fit in zip(coefs, named.values(), strict=True)
+    ]
+    if multiples[0] <= 1 <= multiples[-1]:
+        ax.axvline(1, color=ink(), linewidth=0.8, linestyle=":")
+    if list(named) != [""]:
+        legend(ax, lines, named)
+    ax.set(xlabel="size of the attack, as a multiple of the set", ylabel=_worst_label(problem))
+    return ax
+
+
+def _set_of(problem: Problem, who: str) -> UncertaintySet:
+    instance(problem, Problem, f"{who}: problem", "a Problem")
+    if problem.uncertainty is None:
+        raise SpecificationError(
+            f"{who}: the problem has no uncertainty. Give it a set, or use problem.as_robust()."
+        )
+    return problem.uncertainty
+
+
+def _scales(scales: ArrayLike | None, default: np.ndarray) -> np.ndarray:
+    return default if scales is None else numbers(scales, "scales", at_least=0)
+
+
+def _worst_label(problem: Problem) -> str:
+    return "worst-case loss" if problem.compile().exact else "upper bound on the worst-case loss"

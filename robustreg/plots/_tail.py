@@ -1,0 +1,55 @@
+"""The moment bound on the size of a disturbance."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
+
+from robustreg import sizing
+from robustreg._base.arguments import numbers, probability
+from robustreg.errors import SpecificationError
+from robustreg.plots._canvas import canvas, ink, legend
+
+
+def tail_bound(
+    *,
+    mean: ArrayLike,
+    cov: ArrayLike | None = None,
+    second_moment: ArrayLike | None = None,
+    risk: float = 0.05,
+    draws: ArrayLike | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The tight bound on Pr(‖v‖₂ ≥ radius) against the radius.
+
+    Parameters
+    ----------
+    mean, cov, second_moment
+        The moments of v, as for `robustreg.sizing.tail_bound`.
+    risk
+        The probability whose radius is marked.
+    draws
+        Samples of v, one in each row. Their share beyond each radius is drawn under the bound.
+    """
+    moments: dict[str, Any] = {"mean": mean, "cov": cov, "second_moment": second_moment}
+    marked = sizing.moment_radius(probability(risk, "tail_bound: risk"), **moments)
+    samples = None if draws is None else numbers(draws, "tail_bound: draws", ndim=2)
+    if samples is not None and np.ndim(mean) == 1 and samples.shape[1] != np.size(mean):
+        raise SpecificationError(
+            f"tail_bound: draws has shape {samples.shape}, but mean has length {np.size(mean)}. "
+            "Give one draw of v in each row."
+        )
+    radii = (marked or 1.0) * np.linspace(0.01, 1.5, 150)
+    ax = canvas(ax)
+    lines = ax.plot(radii, [sizing.tail_bound(radius, **moments) for radius in radii])
+    labels = ["worst distribution with these moments"]
+    if samples is not None:
+        sizes = np.sort(np.linalg.norm(samples, axis=1))
+        lines += ax.plot(radii, 1 - np.searchsorted(sizes, radii) / len(sizes))
+        labels.append("the draws")
+    ax.plot([0, marked, marked], [risk, risk, 0], color=ink(), linewidth=0.8, linestyle=":")
+    lines += ax.plot(marked, risk, "o", color=ink())
+    legend(ax, lines, [*labels, f"risk {risk:g} at radius {marked:.3g}"])
+    ax.set(xlabel="radius", ylabel="Pr(‖v‖₂ ≥ radius)", xlim=(0, radii[-1]), ylim=(-0.02, 1.05))
+    return ax

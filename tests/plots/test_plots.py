@@ -1,0 +1,200 @@
+import cvxpy as cp
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+
+import robustreg as rr
+from robustreg import plots
+
+# The second name is not valid mathtext, and a legend would drop the third.
+NAMES = ["<b>cost_$", r"$\nonsense$", "_hidden"]
+rng = np.random.default_rng(3)
+X = pd.DataFrame(rng.normal(size=(30, 3)), columns=NAMES)
+y = X.to_numpy() @ [2, -1, 1] + rng.normal(size=30)
+PROBLEM = rr.Problem(X, y, uncertainty=rr.FeatureWise(1.5))
+SOLUTION = PROBLEM.solve()
+FAN = {tau: rr.Problem(X, y, loss=rr.Quantile(tau)).solve() for tau in (0.9, 0.1)}
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
+
+
+def axes():
+    return Figure().subplots()
+
+
+def area(ax):
+    x, y = ax.patches[0].get_xy().T
+    return abs(x[:-1] @ y[1:] - x[1:] @ y[:-1]) / 2
+
+
+def fitted(**arguments):
+    return rr.estimators.StructuredQuantileRegressor(**arguments).fit(X, y)
+
+
+CALLS = {
+    "column_sizes": lambda **k: plots.column_sizes(rr.FeatureWise(1), features=NAMES[:2], **k),
+    "unit_ball": lambda **k: plots.unit_ball(rr.L1({NAMES[0]: 2, ...: 1}), features=NAMES[:2], **k),
+    "set_and_ball": lambda **k: plots.set_and_ball(rr.FeatureWise(1), features=NAMES[:2], **k),
+    "coefficients": lambda **k: plots.coefficients({NAMES[1]: SOLUTION}, **k),
+    "path": lambda **k: plots.path(PROBLEM.path([0, 1, 2]), **k),
+    "cross_validation": lambda **k: plots.cross_validation(fitted(cv=2), **k),
+    "disturbance": lambda **k: plots.disturbance(SOLUTION, **k),
+    "price_of_robustness": lambda **k: plots.price_of_robustness(PROBLEM, [0, 1], **k),
+    "attack": lambda **k: plots.attack(PROBLEM, dict.fromkeys(NAMES, SOLUTION), **k),
+    "quantile_fan": lambda **k: plots.quantile_fan(FAN, X, y, feature=NAMES[1], **k),
+    "tail_bound": lambda **k: plots.tail_bound(mean=[0, 1], cov=1, **k),
+}
+UNNAMED = {"cross_validation", "price_of_robustness", "tail_bound"}
+
+
+@pytest.mark.filterwarnings("ignore:.*edge")
+@pytest.mark.parametrize("name", plots.__all__)
+def test_a_plot_draws_on_the_axes_given_and_keeps_names_as_text(name):
+    ax = axes()
+    assert CALLS[name](ax=ax) is ax and not plt.get_fignums()
+    ax.figure.draw_without_rendering()
+    assert name in UNNAMED or NAMES[1] in "".join(text.get_text() for text in ax.findobj(Text))
+
+
+def test_without_axes_a_plot_opens_a_figure():
+    assert plots.coefficients(SOLUTION).figure is plt.gcf()
+
+
+@pytest.mark.parametrize(
+    ("noise", "sizes", "ball"),
+    [
+        (rr.FeatureWise([1, 2]), 2, 1),
+        (rr.FeatureWise([1e-4, 1e4], per_sample=True), 1, 2),
+        (rr.Cardinality(1, 1), 0.5, 4),
+        (rr.NormCoupled(rr.L2(), 2), np.pi, np.pi / 4),
+        (rr.Polytope([[1, 1], [1, 0], [0, 1]], [3, 2, 2]), 3.5, 2 / 3),
+        (rr.ConvexCoupled(lambda z: [cp.norm2(z) <= 1]), np.pi / 4, np.pi),
+        (rr.FeatureWise(1) + rr.FeatureWise([0, 1]), 2, 1),
+    ],
+)
+def test_the_shapes_have_their_known_areas(noise, sizes, ball):
+    panels = plots.set_and_ball(noise, ax=axes()).child_axes
+    assert list(map(area, panels)) == pytest.approx([sizes, ball], rel=1e-3)
+
+
+@given(st.floats(1, 8))
+def test_the_outline_of_a_ball_lies_on_its_boundary(p):
+    outline = plots.unit_ball(rr.Lp(p), ax=axes()).patches[0].get_xy()
+    midpoints = (outline[1:] + outline[:-1]) / 2
+    assert np.linalg.norm(midpoints, p, axis=1) == pytest.approx(1, abs=1e-3)
+
+
+def test_an_exact_feature_gives_a_strip_and_an_unlimited_one_a_segment():
+    sizes, ball = plots.set_and_ball(rr.FeatureWise([0, 1]), ax=axes()).child_axes
+    assert area(sizes) == 0 and ball.patches[0].get_xy()[:, 0].max() > 5 * ball.get_xlim()[1]
+    sizes, ball = plots.set_and_ball(rr.Polytope([[1, 0]], [1]), ax=axes()).child_axes
+    assert area(ball) == 0 and sizes.patches[0].get_xy()[:, 1].max() > 5 * sizes.get_ylim()[1]
+
+
+def test_bars_match_features_by_name():
+    reordered = rr.Problem(X[NAMES[::-1]], y, uncertainty=rr.FeatureWise(1.5)).solve()
+    ax = plots.coefficients({"a": SOLUTION, "b": reordered}, ax=axes())
+    for bars in ax.containers:
+        assert bars.datavalues == pytest.approx(SOLUTION.coef, abs=1e-3)
+
+
+def test_many_coefficients_are_drawn_as_stems():
+    solution = rr.Problem(rng.normal(size=(30, 50)), y, penalty=rr.L2()).solve()
+    assert plots.coefficients(solution, ax=axes()).lines[-1].get_ydata() == pytest.approx(
+        solution.coef
+    )
+
+
+def test_each_line_of_a_path_carries_its_own_name():
+    path = PROBLEM.path([1, 3, 2])
+    ax = plots.path(path, ax=axes())
+    for line, label in zip(ax.lines[1:], ax.get_legend().get_texts(), strict=True):
+        assert line.get_ydata() == pytest.approx(
+            path.coefs[[0, 2, 1], NAMES.index(label.get_text())]
+        )
+
+
+@pytest.mark.filterwarnings("ignore:.*edge")
+def test_cross_validation_marks_the_lowest_point_of_each_curve():
+    lines = plots.cross_validation(fitted(quantile=[0.3, 0.7], cv=2), ax=axes()).lines
+    for curve, best in [lines[:2], lines[3:5]]:
+        assert best.get_ydata()[0] == curve.get_ydata().min()
+
+
+def test_the_heat_map_is_the_worst_case():
+    worst = (
+        PROBLEM.replace(uncertainty=rr.FeatureWise(1) + rr.ResponseNoise(1)).solve().worst_case()
+    )
+    image = plots.disturbance(worst, ax=axes()).images[0].get_array()
+    assert image.data == pytest.approx(np.c_[worst.toarray(), worst.response].T)
+
+
+def test_a_wide_heat_map_keeps_the_most_disturbed_columns():
+    problem = rr.Problem(np.eye(30), y, uncertainty=rr.FeatureWise(np.arange(30)))
+    ax = plots.disturbance(problem.worst_case(np.ones(30)), ax=axes())
+    assert [label.get_text() for label in ax.get_yticklabels()] == [f"x{j}" for j in range(10, 30)]
+
+
+def test_the_plain_fit_is_best_on_the_data_and_the_robust_fit_in_the_worst_case():
+    nominal, worst = plots.price_of_robustness(PROBLEM, ax=axes()).lines[0].get_data()
+    assert (nominal.argmin(), worst.argmin()) == (0, 10)
+    assert [nominal[10], worst[10]] == pytest.approx(
+        [rr.L2()(SOLUTION.residuals), SOLUTION.objective]
+    )
+
+
+def test_under_attack_the_loss_grows_with_the_l1_norm():
+    sizes, losses = plots.attack(PROBLEM, SOLUTION, ax=axes()).lines[0].get_data()
+    expected = np.linalg.norm(SOLUTION.residuals) + 1.5 * sizes * np.abs(SOLUTION.coef).sum()
+    assert losses == pytest.approx(expected)
+
+
+def test_a_bound_is_labelled():
+    bound = PROBLEM.replace(loss=rr.Lp(3), allow_bound=True)
+    assert "upper bound" in plots.attack(bound, SOLUTION, ax=axes()).get_ylabel()
+
+
+def test_the_fan_holds_other_features_at_their_means_for_solutions_and_estimators_alike():
+    ends = pd.DataFrame([X.mean()] * 2).assign(_hidden=[X._hidden.min(), X._hidden.max()])
+    for fits in (FAN, fitted(quantile=[0.1, 0.9], alpha=0)):
+        low, high = plots.quantile_fan(fits, X[NAMES[::-1]], feature="_hidden", ax=axes()).lines
+        assert low.get_ydata() == pytest.approx(FAN[0.1].predict(ends), abs=1e-5)
+        assert high.get_ydata() == pytest.approx(FAN[0.9].predict(ends), abs=1e-5)
+
+
+def test_the_tail_bound_is_markovs_for_centred_noise_and_lies_above_the_draws():
+    ax = plots.tail_bound(mean=np.zeros(4), cov=1, draws=rng.normal(size=(500, 4)), ax=axes())
+    radii, bound = ax.lines[0].get_data()
+    assert bound == pytest.approx(np.minimum(1, 4 / radii**2))
+    assert (ax.lines[1].get_ydata() <= bound).all()
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: plots.coefficients(PROBLEM), "Give a Solution"),
+        (lambda: plots.coefficients(SOLUTION, ax=plt), "ax is"),
+        (lambda: plots.column_sizes(rr.RowWise(1)), "column set"),
+        (lambda: plots.unit_ball(rr.L1([1, 2, 3])), "3 entries"),
+        (lambda: plots.unit_ball(rr.L1({"a": 1, "b": 2})), "`features`"),
+        (lambda: plots.unit_ball(rr.FeatureWise(1) + rr.FeatureWise(1, per_sample=True)), "mixes"),
+        (lambda: plots.attack(rr.Problem(X, y), SOLUTION), "no uncertainty"),
+        (lambda: plots.attack(PROBLEM, SOLUTION, [-1]), "scales"),
+        (lambda: plots.cross_validation(fitted(alpha=0.1)), "no cross-validation"),
+        (lambda: plots.quantile_fan(FAN, X), "Name one"),
+        (lambda: plots.quantile_fan({"low": SOLUTION}, X), "a key of fits"),
+        (lambda: plots.tail_bound(mean=[0, 0], cov=1, draws=np.ones((2, 9))), "draws has shape"),
+    ],
+)
+def test_what_cannot_be_drawn_is_refused_with_a_remedy(call, message):
+    with pytest.raises(rr.SpecificationError, match=message):
+        call()
