@@ -1,9 +1,8 @@
 """Running independent tasks: in a plain loop, on local cores, or on a cluster, through joblib."""
 
 import sys
-import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from functools import lru_cache, partial
 from numbers import Integral
 from typing import Any, TypeVar
@@ -39,7 +38,8 @@ def run_all(
     [1, 2, 3]
     """
     tasks, hidden = list(tasks), not flag(progress, "progress")
-    outcomes = _outcomes(function, tasks, job_count(n_jobs))
+    is_serial = _is_serial(job_count(n_jobs))
+    outcomes = map(function, tasks) if is_serial else _in_parallel(function, tasks, n_jobs)
     return list(outcomes if hidden else tqdm(outcomes, desc=label, total=len(tasks)))
 
 
@@ -54,58 +54,40 @@ def job_count(n_jobs: Any) -> int | None:
     )
 
 
-def _outcomes(
-    function: Callable[[Task], Outcome], tasks: list[Task], n_jobs: int | None
-) -> Iterable[Outcome]:
+def _is_serial(n_jobs: int | None) -> bool:
     if n_jobs is None and "joblib" not in sys.modules:  # Then nobody can have configured it.
-        return map(function, tasks)
+        return True
     with needs("sklearn", "Running in parallel"):
-        import joblib
+        from joblib import effective_n_jobs
+    return bool(effective_n_jobs(n_jobs) == 1)
 
-        if joblib.effective_n_jobs(n_jobs) == 1:
-            return map(function, tasks)
+
+def _in_parallel(
+    function: Callable[[Task], Outcome], tasks: list[Task], n_jobs: int | None
+) -> Iterator[Outcome]:
+    from joblib import Parallel, delayed
+
     # The data stays inside the callable. joblib would scatter it to one Dask worker if it were an
     # argument, and scattered data cannot be recomputed when that worker is lost.
-    calls = (partial(_on_worker, function, task, limits._enforced.get()) for task in tasks)
-    return joblib.Parallel(n_jobs, return_as="generator")(joblib.delayed(call)() for call in calls)
+    is_limited = limits._enforced.get()
+    calls = (delayed(partial(_on_worker, function, task, is_limited))() for task in tasks)
+    # Workers that are threads share the caller's BLAS, which only one thread at a time may set.
+    with _one_thread():
+        yield from Parallel(n_jobs, return_as="generator")(calls)
 
 
 def _on_worker(function: Callable[[Task], Outcome], task: Task, is_limited: bool) -> Outcome:
-    with _single_thread.held(), nullcontext() if is_limited else limits.ignore_limits():
+    with _one_thread(), nullcontext() if is_limited else limits.ignore_limits():
         return function(task)
+
+
+def _one_thread() -> Any:
+    return _thread_pools(len(sys.modules)).limit(limits=1)
 
 
 @lru_cache(maxsize=1)
 def _thread_pools(n_modules: int) -> Any:
     """The process's BLAS libraries. Finding them is slow, and only an import can add one."""
-    from threadpoolctl import ThreadpoolController
-
+    with needs("sklearn", "Running in parallel"):
+        from threadpoolctl import ThreadpoolController
     return ThreadpoolController()
-
-
-class _SingleThread:
-    """Keeps BLAS to one thread while any task runs.
-
-    The setting belongs to the process, and a worker may run tasks in several threads. So the first
-    to arrive sets it, and the last to leave restores it.
-    """
-
-    def __init__(self) -> None:
-        self._lock, self._running = threading.Lock(), 0
-
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        with self._lock:
-            if self._running == 0:
-                self._limit = _thread_pools(len(sys.modules)).limit(limits=1)
-            self._running += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._running -= 1
-                if self._running == 0:
-                    self._limit.restore_original_limits()
-
-
-_single_thread = _SingleThread()
