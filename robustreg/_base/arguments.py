@@ -33,6 +33,10 @@ class FrozenMapping(Mapping[Hashable, Any]):
     def __hash__(self) -> int:
         return hash(frozenset(self._items.items()))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It pickles as a dict. The declaration that holds it freezes that again."""
+        return dict, (self._items,)
+
     def __repr__(self) -> str:
         return repr(self._items)
 

@@ -113,6 +113,15 @@ class Body:
         member = self._cones.contain(self._offset - self._matrix @ inside)
         return max(conic.minimum(gap, [near, *member], f"the distance to {self._what}"), 0.0)
 
+    def nearest(self, point: Array) -> Array | None:
+        """The member that is nearest to `point` in the body's units, or None if it is empty."""
+        inside = cp.Variable(self.size)
+        distance = cp.norm2(inside - point / self.units)
+        member = self.member_form(cp.multiply(self.units, inside))
+        if conic.minimum(distance, member, f"a point that meets {self._what}") == np.inf:
+            return None
+        return self.units * conic.value_of(inside)
+
     def member_form(self, point: cp.Expression) -> list[cp.Constraint]:
         """Well-scaled constraints that hold when `point` is in the body."""
         own, auxiliary = self._matrix[:, : self.size], self._matrix[:, self.size :]

@@ -37,8 +37,13 @@ def problem_data(problem: cp.Problem, solver: str, **options: Any) -> tuple[Any,
         return problem.get_problem_data(solver, solver_opts=options)
 
 
-def run(problem: cp.Problem, solver: str, *, verbose: bool = False, **options: Any) -> str:
-    """Solve `problem`, and return the status where CVXPY would warn or raise."""
+def run(
+    problem: cp.Problem, solver: str, *, verbose: bool = False, enough: float = 0.0, **options: Any
+) -> str:
+    """Solve `problem`, and return the status where CVXPY would warn or raise.
+
+    If Clarabel stalls short of its tolerances but within `enough`, that counts as optimal.
+    """
     data, chain, inverse = problem_data(problem, solver, **options)
     if solver == cp.CLARABEL:
         parts = data.get("P"), data["c"], data["A"], data["b"], Cones(data["dims"]).for_clarabel()
@@ -54,6 +59,9 @@ def run(problem: cp.Problem, solver: str, *, verbose: bool = False, **options: A
     if solution.status != cp.SOLVER_ERROR:
         with np.errstate(all="ignore"):  # Unpacking evaluates the objective, at any point.
             problem.unpack(solution)
+    if solver == cp.CLARABEL and solution.status == cp.OPTIMAL_INACCURATE:
+        gap = abs(raw.obj_val - raw.obj_val_dual) / max(1, abs(raw.obj_val))
+        return cp.OPTIMAL if max(gap, raw.r_prim, raw.r_dual) < enough else cp.OPTIMAL_INACCURATE
     return str(solution.status)
 
 

@@ -3,7 +3,8 @@
 import inspect
 from collections.abc import Hashable, Mapping
 from functools import cached_property
-from typing import Any, Self
+from importlib import import_module
+from typing import Any, Self, SupportsIndex
 
 import numpy as np
 
@@ -70,6 +71,16 @@ class Declaration:
             if not isinstance(getattr(type(self), name, None), cached_property)
         }
 
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        """A pickle names only what is public, so that it outlives changes to the private layout.
+
+        The combinators therefore pickle as the operation that made them.
+        """
+        name = type(self).__name__
+        if vars(import_module("robustreg")).get(name) is type(self):
+            return unpickle, (name, self.__getstate__())
+        return super().__reduce_ex__(protocol)
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         for value in state.values():
             if isinstance(value, np.ndarray):
@@ -91,6 +102,11 @@ class Declaration:
     def _with(self, **changes: Any) -> Self:
         """A copy with other arguments."""
         return type(self)(**{**self.__getstate__(), **changes})
+
+
+def unpickle(name: str, arguments: dict[str, Any]) -> Declaration:
+    """Users' pickles call this, so it must keep its name and its place."""
+    return getattr(import_module("robustreg"), name)(**arguments)
 
 
 def _by_value(value: Any) -> Hashable:

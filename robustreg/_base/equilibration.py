@@ -20,7 +20,7 @@ def equilibrate(
 
     The scales bring the entries of [A b] near 1, by least squares on the logarithms. Unlike
     balancing the largest entries, that gives the same result for every choice of units. `units`
-    fixes the scales of the first columns.
+    fixes the scales of the first columns, except where it is NaN.
 
     Not every entry can be near 1: z₁ + z₂ ≤ 1 and z₂ ≤ 1e-20 disagree about z₂. It does no harm
     if a term that uses up slack vanishes, so the fit is repeated with less weight on small
@@ -33,9 +33,11 @@ def equilibrate(
     by_row, owners, is_head = cones.scalings(is_rotated)
 
     fixed = np.zeros(slack.shape[1])  # b always keeps its scale.
-    n_fixed = 0 if units is None else len(units)
-    fixed[:n_fixed] = 0 if units is None else np.log2(units)
-    by_column = sp.eye_array(slack.shape[1], format="csr")[:, n_fixed:-1]
+    fixed[:-1] = np.nan
+    if units is not None:
+        fixed[: len(units)] = np.log2(units)
+    by_column = sp.eye_array(len(fixed), format="csr")[:, np.isnan(fixed)]
+    fixed = np.nan_to_num(fixed)
     incidence = sp.hstack([by_row[entries.row], by_column[entries.col]], format="csr")
     sizes = np.log2(np.abs(entries.data)) + fixed[entries.col]
     supplies = is_head[entries.row] & (entries.data > 0)

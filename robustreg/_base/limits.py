@@ -10,6 +10,10 @@ from robustreg.errors import SpecificationError
 _enforced = ContextVar("limits_enforced", default=True)
 
 
+class TooLargeError(SpecificationError):
+    """A refusal that is about size alone. Verification skips a check that meets one."""
+
+
 @dataclass(frozen=True)
 class Limit:
     """The most of some quantity that is practical. docs/limits.md gives the measurements."""
@@ -23,7 +27,7 @@ class Limit:
 
     def check(self, size: float, who: str) -> None:
         if not self.allows(size):
-            raise SpecificationError(
+            raise TooLargeError(
                 f"{who} needs {size:,.0f} {self.quantity}, past the limit of {self.most:,.0f}. "
                 f"{self.alternative}, or go ahead inside `with robustreg.ignore_limits():`."
             )

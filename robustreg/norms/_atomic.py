@@ -1,12 +1,11 @@
 """R(x) = the least Σ|cᵢ| with x = Σ cᵢ·atomᵢ."""
 
 from functools import cached_property
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg import orth
+from scipy.linalg import null_space, orth
 from scipy.optimize import linprog
 
 from robustreg._base.arguments import labelled_matrix
@@ -18,6 +17,9 @@ from robustreg.norms._norm import KnownNorm, Norm
 
 _OFF_SPAN = 1e-9
 """A vector that is this close to the atoms' span, relative to its length, is in it."""
+
+_TIGHT = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
+"""The finest that HiGHS accepts."""
 
 
 class Atomic(KnownNorm):
@@ -66,11 +68,8 @@ class Atomic(KnownNorm):
         gain, faces = (x / self._lengths) @ self._span, (self.atoms / self._lengths) @ self._span
         if not gain.any():
             return np.zeros(len(x))
-        tight: dict[str, Any] = {
-            f"{side}_feasibility_tolerance": 1e-10 for side in ("primal", "dual")
-        }
         cost, limits = -gain / np.abs(gain).max(), np.ones(2 * len(faces))
-        result = linprog(cost, np.r_[faces, -faces], limits, bounds=(None, None), options=tight)
+        result = linprog(cost, np.r_[faces, -faces], limits, bounds=(None, None), options=_TIGHT)
         if not result.success:
             raise SolverError(f"Atomic: the norm could not be evaluated. {result.message}")
         return self._span @ result.x / self._lengths
@@ -81,10 +80,9 @@ class Atomic(KnownNorm):
         return np.sign(gains[best]) * self.atoms[best]
 
     def _prox(self, v: Array, step: float) -> Array:
-        return self._nearest_finite(super()._prox(v, step))
-
-    def _nearest_finite(self, x: Array) -> Array:
-        return self._lengths * (self._span @ ((x / self._lengths) @ self._span))
+        """The solver's answer, put back in the span, where the norm is finite."""
+        scaled = super()._prox(v, step) / self._lengths
+        return self._lengths * (self._span @ (scaled @ self._span))
 
     def _free(self, size: int) -> Array:
         return np.zeros(size, bool)
@@ -94,6 +92,9 @@ class Atomic(KnownNorm):
 
     def _pinned(self, size: int) -> Array:
         return ~self.atoms.any(axis=0)
+
+    def _barred(self, size: int) -> Array:
+        return null_space(self._span.T) / self._lengths[:, None]
 
     def _formula(self, x: Formula) -> Formula:
         latex = r"\lVert <x>\rVert_{<A>}"

@@ -52,7 +52,7 @@ def prox(norm: "Norm", v: Array, step: float) -> Array:
     length, x = np.abs(v).max(), cp.Variable(len(v))
     expression, constraints = norm._form(step / length * x)
     conic.minimum(expression + cp.sum_squares(x - v / length) / 2, constraints, "a prox")
-    return length * conic.value_of(x)
+    return np.where(norm._pinned(len(v)), 0, length * conic.value_of(x))
 
 
 def null_space(norm: "Norm", size: int) -> tuple[Array, Array]:

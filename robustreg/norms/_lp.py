@@ -32,9 +32,6 @@ class Lp(AbsoluteNorm):
     def __init__(self, p: float) -> None:
         self.p = float(p)
 
-    def __getnewargs__(self) -> tuple[float]:
-        return (self.p,)
-
     def dual(self) -> Norm:
         return Lp(conjugate(self.p))
 

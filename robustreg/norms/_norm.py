@@ -142,6 +142,10 @@ class Norm(Declaration):
         """A mask of the features that must be zero for the norm to be finite."""
         return np.zeros(size, bool)
 
+    def _barred(self, size: int) -> Array:
+        """Further directions, one in each column, to which x must be orthogonal to be finite."""
+        return np.zeros((size, 0))
+
     def _euclidean_radius(self, size: int) -> float:
         """An upper bound on ‖v‖₂ over the unit ball."""
         widths = [self._dual_value(np.eye(1, size, at)[0]) for at in range(size)]

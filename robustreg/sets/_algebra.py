@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Hashable
 from functools import cached_property, reduce
-from typing import Self
+from operator import and_, mul
+from typing import Any, Self
 
 import cvxpy as cp
 import numpy as np
@@ -32,6 +33,9 @@ class SetSum(KnownSet):
 
     def _operand(self) -> str:
         return f"({self!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return sum, (self.terms,)
 
     def _key(self) -> Hashable:
         return SetSum, frozenset(Counter(self.terms).items())
@@ -76,6 +80,9 @@ class _Multiple(UncertaintySet):
 
     def _operand(self) -> str:
         return f"({self!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return mul, (self.factor, self.region)
 
     @property
     def _source(self) -> str:
@@ -171,6 +178,9 @@ class Intersection(ColumnSet):
 
     def _operand(self) -> str:
         return f"({self!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return reduce, (and_, self.terms)
 
     def _key(self) -> Hashable:
         return Intersection, frozenset(self.terms)

@@ -1,6 +1,7 @@
 """Sets that limit only the sizes of the columns of Δ, and the reach of any such set."""
 
 from functools import cached_property
+from operator import methodcaller
 from typing import Any, Self
 
 import cvxpy as cp
@@ -112,10 +113,8 @@ class ColumnSet(MeasuredSet):
         return constraints
 
     def _excess(self, delta: Array, response: Array, layout: Layout) -> float:
-        ruler = self._ruler(layout)
-        return (
-            np.inf if response.any() else self._gauge(np.array([*map(ruler._value, delta.T)])) - 1
-        )
+        sizes = np.array([*map(self._ruler(layout)._value, delta.T)])
+        return np.inf if response.any() else self._gauge(sizes) - 1
 
     def _statement(self) -> Formula:
         return self._condition(self._size_formula(formula("δⱼ", r"\delta_j")))
@@ -133,6 +132,9 @@ class SizeSupport(AbsoluteNorm):
 
     def __repr__(self) -> str:
         return f"{self.columns._operand()}.reach()"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return methodcaller("reach"), (self.columns,)
 
     def _bind(self, axis: Axis) -> Norm:
         resolved = self.columns._resolve(axis)

@@ -8,6 +8,7 @@ therefore magnifies what error is left.
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
+from scipy.linalg import orth
 
 from robustreg._base import conic
 from robustreg._base.body import Body
@@ -15,6 +16,7 @@ from robustreg._base.span import Span
 from robustreg._base.types import Array, Matrix
 from robustreg.compiler._model import Model, Point
 from robustreg.solvers._certificate import Multipliers, gap_scale
+from robustreg.solvers._rounding import made_finite
 
 
 class Program:
@@ -22,20 +24,27 @@ class Program:
 
     Attributes
     ----------
+    unit
+        The unit of the objective: its value at the origin, but no less than `floor`.
     size
         The unit of the residuals.
     resolution
         The unit of each coefficient. Solvers' errors are small multiples of it.
     """
 
-    def __init__(self, model: Model, origin: Point) -> None:
+    def __init__(self, model: Model, origin: Point, floor: float = 0.0) -> None:
         self._model, self._origin = model, origin
         layout, design, degree = model.layout, model.design, model.loss._degree
         unit_loss = model.loss._value(np.resize([1.0, -1.0], layout.n_rows), layout.weights)
-        self.size = (gap_scale(model, model.objective(origin)) / unit_loss) ** (1 / degree) or 1.0
+        self.unit = max(gap_scale(model, model.objective(origin)), floor) or unit_loss
+        self.size = (self.unit / unit_loss) ** (1 / degree)
         self._dual_unit = unit_loss * self.size ** (degree - 1) / layout.n_rows
-        self._units = _units(model, layout.n_rows * self._dual_unit)
-        self.resolution = self.size / self._units
+        resolution = self.size / _units(model, layout.n_rows * self._dual_unit)
+        allowed = _allowed_changes(model, origin, resolution)
+        self.resolution = (
+            np.nan_to_num(resolution, nan=self.size) if allowed is None else allowed.units
+        )
+        self._units = self.size / self.resolution
         self._basis = _basis(model, self._units)
         self._step, self._level = cp.Variable(self._basis.shape[1]), cp.Variable()
         self.scale = cp.Parameter(nonneg=True, value=1.0)
@@ -56,12 +65,15 @@ class Program:
         ]
         constraints = [self._balance, *self._worst.constraints, *definitions]
         constraints += [constraint for constraint, _, _ in self._bounds]
-        if model.region.constraints is not None:
-            allowed = Body(model.region.stated_constraints, model.n_features, "the constraints")
-            constraints += allowed.member_form(self.size * coef)
-            self.resolution = np.minimum(self.resolution, allowed.units)
+        constraints += _finite(model, cp.multiply(self._units, coef), 1 / self._units)
+        if allowed is not None:
+            constraints += allowed.member_form(self.size * change)
         objective = layout.n_rows / unit_loss * (self._worst.expression + penalty)
         self.problem = cp.Problem(cp.Minimize(objective), constraints)
+
+    def claimed(self) -> float:
+        """The objective according to the solver."""
+        return float(self.problem.value) * self.unit / self._model.layout.n_rows
 
     def _bound(
         self, change: cp.Expression, ends: Array, side: int
@@ -94,13 +106,62 @@ class Program:
         return self._dual_unit * np.broadcast_to(value, constraint.shape)
 
 
+def nearest_feasible(model: Model, coef: Array) -> Array | None:
+    """Coefficients near `coef` that are allowed and have a finite objective, if any are."""
+    region, ones = model.region, np.ones(model.n_features)
+
+    def constraints(x: cp.Expression) -> list[cp.Constraint]:
+        return [*region.form(x), *_finite(model, x, ones)]
+
+    if all(
+        not c.variables() and np.max(c.violation()) == 0 for c in constraints(cp.Constant(coef))
+    ):
+        return coef
+    found = Body(constraints, model.n_features, "the constraints").nearest(coef)
+    if found is None:
+        return None
+    finite = np.where(model.structure._pinned(len(coef)), 0, found)
+    return made_finite(model, finite.clip(region.lower, region.upper), 1 / model.design.units)
+
+
+def _allowed_changes(model: Model, origin: Point, resolution: Array) -> Body | None:
+    """The steps from the origin that the user's constraints allow, if there are constraints."""
+    if model.region.constraints is None:
+        return None
+
+    def constraints(change: cp.Variable) -> list[cp.Constraint]:
+        return model.region.stated_constraints(origin.coef + change)
+
+    return Body(constraints, model.n_features, "the constraints", resolution)
+
+
+def _finite(model: Model, x: cp.Expression, units: Array) -> list[cp.Constraint]:
+    """Constraints that keep the norms finite at units·x.
+
+    The norms' own forms imply them, but too faintly to be heard if their weight is tiny.
+    """
+    pinned = np.flatnonzero(model.structure._pinned(x.size))
+    barred = model.structure._barred(x.size) * units[:, None]
+    return [
+        *([x[pinned] == 0] if pinned.size else []),
+        *([x @ orth(barred / np.linalg.norm(barred, axis=0)) == 0] if barred.size else []),
+    ]
+
+
 def _units(model: Model, unit_cost: float) -> Array:
-    """What a unit coefficient does: through its column, or through its penalty if that is more."""
-    units, structure = model.design.units, model.structure
-    if not structure.is_absolute:
-        return units
-    prices = structure._subgradient(np.where(structure._pinned(len(units)), 0, 1 / units))
-    return np.maximum(units, prices / unit_cost)
+    """What a unit coefficient does: through its column, or through its penalty if that is more.
+
+    It is NaN for a coefficient that does nothing at all.
+    """
+    spread, structure, size = model.design.spread, model.structure, model.n_features
+    prices, is_constant = np.zeros(size), spread == 0
+    if structure.is_absolute:
+        is_left_out = is_constant | structure._pinned(size)
+        prices = structure._subgradient(np.where(is_left_out, 0, 1 / model.design.units))
+    for at in np.flatnonzero(is_constant & ~model.free):
+        prices[at] = structure._value(np.eye(1, size, int(at))[0])
+    units = np.maximum(spread, prices / unit_cost)
+    return np.where((units > 0) & (units < np.inf), units, np.nan)
 
 
 def _basis(model: Model, units: Array) -> Matrix:

@@ -22,6 +22,7 @@ def test_a_norm_is_a_value(name):
     written = eval(repr(norm), vars(rr) | vars(slow))
     for twin in (written, pickle.loads(pickle.dumps(norm)), copy.deepcopy(norm)):
         assert twin == norm and hash(twin) == hash(norm) and twin(X) == approx(value)
+    assert b"robustreg.norms" not in pickle.dumps(norm)  # Those modules are private, and may move.
     assert sum(norm == other for other, _ in slow.NORMS.values()) == 1
     assert norm._repr_latex_().startswith("$")
 

@@ -1,6 +1,7 @@
 """Sets as values: their algebra, names, equality and text."""
 
 import pickle
+import re
 
 import cvxpy as cp
 import numpy as np
@@ -31,6 +32,7 @@ SETS = [
 def test_a_set_is_a_value(region):
     for twin in (eval(repr(region), vars(rr) | vars(slow)), pickle.loads(pickle.dumps(region))):
         assert twin == region and hash(twin) == hash(region)
+    assert not re.search(rb"robustreg\.(norms|sets|_base.arguments)", pickle.dumps(region))
     assert SETS.count(region) == 1
     assert region._repr_latex_().startswith("$")
     with pytest.raises(AttributeError, match="immutable"):

@@ -1,5 +1,8 @@
 """R*(g) = max gᵀa over R(a) ≤ 1."""
 
+from operator import methodcaller
+from typing import Any
+
 import cvxpy as cp
 import numpy as np
 from scipy.optimize import brentq
@@ -18,6 +21,9 @@ class Dual(KnownNorm):
 
     def __repr__(self) -> str:
         return f"{self.norm._operand()}.dual()"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return methodcaller("dual"), (self.norm,)
 
     @property
     def is_absolute(self) -> bool:
@@ -50,6 +56,9 @@ class Dual(KnownNorm):
     def _pinned(self, size: int) -> Array:
         return self.norm._free(size)
 
+    def _barred(self, size: int) -> Array:
+        return self.norm._flat(size)
+
     def _prox(self, v: Array, step: float) -> Array:
         """By Moreau's identity, v minus its projection onto {R ≤ step}, which is a prox of R."""
         norm = self.norm
@@ -62,9 +71,9 @@ class Dual(KnownNorm):
         def excess(strength: float) -> float:
             return norm._value(norm._prox(v, strength) if strength else v) - step
 
+        least = EPSILON * enough
         return v - norm._prox(
-            v,
-            brentq(excess, 0, enough, xtol=EPSILON * enough, rtol=4 * EPSILON) or EPSILON * enough,
+            v, max(brentq(excess, 0, enough, xtol=least, rtol=4 * EPSILON), least)
         )
 
     def _formula(self, x: Formula) -> Formula:

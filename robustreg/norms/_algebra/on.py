@@ -2,6 +2,8 @@
 
 from collections.abc import Hashable, Iterable
 from functools import cached_property
+from operator import methodcaller
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -24,6 +26,9 @@ class On(KnownNorm):
 
     def __repr__(self) -> str:
         return f"{self.norm._operand()}.on({show(self.features)})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return methodcaller("on", self.features), (self.norm,)
 
     @property
     def is_absolute(self) -> bool:
@@ -58,9 +63,8 @@ class On(KnownNorm):
         return self._placed(self.norm._atom(g[self._at]), len(g))
 
     def _prox(self, v: Array, step: float) -> Array:
-        return (
-            self._placed(self.norm._prox(v[self._at], step), len(v), v) if v[self._at].any() else v
-        )
+        inner = v[self._at]
+        return self._placed(self.norm._prox(inner, step), len(v), v) if inner.any() else v
 
     def _free(self, size: int) -> Array:
         return self._placed(self.norm._free(len(self._at)), size, True)
@@ -70,6 +74,9 @@ class On(KnownNorm):
 
     def _pinned(self, size: int) -> Array:
         return self._placed(self.norm._pinned(len(self._at)), size, False)
+
+    def _barred(self, size: int) -> Array:
+        return self._placed(self.norm._barred(len(self._at)), size)
 
     def _formula(self, x: Formula) -> Formula:
         part = formula("<x>[<S>]", r"{<x>}_{<S>}", x=x.grouped(), S=symbol("S", self.features))

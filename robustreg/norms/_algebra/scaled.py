@@ -1,6 +1,8 @@
 """c·R(x)."""
 
 from collections.abc import Hashable
+from operator import mul
+from typing import Any
 
 import cvxpy as cp
 
@@ -24,6 +26,9 @@ class Scaled(KnownNorm):
 
     def __repr__(self) -> str:
         return f"{self.factor!r} * {self.norm._operand()}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return mul, (self.factor, self.norm)
 
     def _operand(self) -> str:
         return f"({self!r})"
@@ -73,6 +78,9 @@ class Scaled(KnownNorm):
 
     def _pinned(self, size: int) -> Array:
         return self.norm._pinned(size)
+
+    def _barred(self, size: int) -> Array:
+        return self.norm._barred(size)
 
     def _formula(self, x: Formula) -> Formula:
         return self.norm._formula(x).times(self.factor)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from functools import cached_property
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -33,6 +34,9 @@ class Sum(KnownNorm):
 
     def __repr__(self) -> str:
         return " + ".join(map(repr, self.terms))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return sum, (self.terms,)
 
     def _operand(self) -> str:
         return f"({self!r})"
@@ -84,6 +88,9 @@ class Sum(KnownNorm):
 
     def _pinned(self, size: int) -> Array:
         return np.any([term._pinned(size) for term in self.terms], axis=0)
+
+    def _barred(self, size: int) -> Array:
+        return np.hstack([term._barred(size) for term in self.terms])
 
     def _formula(self, x: Formula) -> Formula:
         return total(term._formula(x) for term in self.terms)

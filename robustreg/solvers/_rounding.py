@@ -1,0 +1,46 @@
+"""Turning an interior point, which is never quite zero or on a bound, into one that is."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from robustreg._base.types import Array
+from robustreg.compiler._model import Model, Point
+from robustreg.solvers._certificate import gap_scale
+
+_ROUNDINGS = (1e-5, 1e-7, 1e-9)
+"""In units of a coefficient's resolution. The coarsest one that costs nothing is applied."""
+
+_FREE_OF_COST = 0.05
+"""Rounding may raise the objective by this share of `tol`."""
+
+
+def rounded(model: Model, point: Point, resolution: Array, tol: float) -> Point:
+    """Put coefficients that are all but zero, or all but on a bound, exactly there."""
+    region, finest = model.region, _ROUNDINGS[-1]
+    is_pinned = model.structure._pinned(model.n_features)
+    coef = np.where(is_pinned, 0, point.coef).clip(region.lower, region.upper)
+    unrounded = replace(point, coef=made_finite(model, coef, resolution))
+    objective = model.objective(unrounded)
+    allowed = objective + _FREE_OF_COST * tol * gap_scale(model, objective)
+    # Nothing draws a free coefficient to zero, so a small one is more likely real.
+    is_loose = model.free & ~region.is_bounded
+    # The objective does not tell whether rounding breaks a constraint, so only the finest is safe.
+    for rounding in _ROUNDINGS if region.constraints is None else [finest]:
+        reach, moved = np.where(is_loose, finest, rounding) * resolution, coef
+        for target in (region.lower, region.upper, np.clip(0, region.lower, region.upper)):
+            moved = np.where(np.abs(coef - target) <= reach, target, moved)
+        candidate = replace(point, coef=made_finite(model, moved, resolution) + 0.0)
+        if model.objective(candidate) <= allowed:
+            return candidate
+    return unrounded
+
+
+def made_finite(model: Model, coef: Array, resolution: Array) -> Array:
+    """Remove any part along a direction where the norms are infinite, keeping zeros and bounds."""
+    barred, region = model.structure._barred(model.n_features), model.region
+    if not barred.size:
+        return coef
+    room = np.where((coef != 0) & (region.lower < coef) & (coef < region.upper), resolution, 0)
+    change = room * np.linalg.lstsq(barred.T * room, coef @ barred)[0]
+    return (coef - change).clip(region.lower, region.upper)
