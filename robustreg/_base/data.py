@@ -59,7 +59,8 @@ class Layout:
                 "Use an ℓp norm, or repeat the rows."
             )
         bound, size = norm._bind(self.rows), self.rows.size
-        if bound._free(size).any() or bound._flat(size).size or bound._pinned(size).any():
+        is_zero = bound._free(size).any() or bound._flat(size).size
+        if is_zero or bound._pinned(size).any() or bound._barred(size).size:
             raise SpecificationError(
                 f"{label} is {norm!r}, which is zero or infinite for some nonzero residuals. "
                 "Give a proper norm. To leave rows out, use sample_weight."

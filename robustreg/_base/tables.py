@@ -10,12 +10,13 @@ import scipy.sparse as sp
 from narwhals.dependencies import is_pandas_like_dataframe, is_pandas_like_series
 
 from robustreg._base.axis import Axis
+from robustreg._base.design import dense
 from robustreg._base.text import brief, count, listing
 from robustreg._base.types import Array, Matrix
 from robustreg.errors import SpecificationError
 
 _LARGEST = 1e150
-"""Beyond this, squares overflow."""
+"""Beyond this, squares overflow. Below its reciprocal they vanish."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +44,8 @@ def read_table(source: Any, name: str = "X", *, like: Axis | None = None) -> Tab
         names = list(like.names)
     values = _numbers(source, name) if names is None else _frame_values(source, names, name)
     if values.ndim != 2:
-        hint = f" For a single feature, use {name}.reshape(-1, 1)." if values.ndim == 1 else ""
+        method = "reshape(-1, 1)" if _series(source) is None else "to_frame()"
+        hint = f" For a single feature, use {name}.{method}." if values.ndim == 1 else ""
         raise SpecificationError(
             f"{name} has shape {values.shape}. Give a table with a row for each sample.{hint}"
         )
@@ -59,6 +61,7 @@ def read_table(source: Any, name: str = "X", *, like: Axis | None = None) -> Tab
         )
     columns = Axis(values.shape[1], None if names is None else tuple(names), name)
     _check_finite(values, name, columns)
+    _check_not_vanishing(values, name, columns)
     return Table(values, columns, Axis(values.shape[0], _index(source), name, "row"))
 
 
@@ -86,6 +89,7 @@ def read_column(source: Any, name: str, rows: Axis) -> Array:
             f"or {name}.to_numpy() for positions."
         )
     _check_finite(values[:, None], name, None)
+    _check_not_vanishing(values[:, None], name, None)
     return values
 
 
@@ -178,10 +182,26 @@ def _check_finite(values: Matrix, name: str, columns: Axis | None) -> None:
     else:
         row, column = np.argwhere(~(np.abs(values) < _LARGEST))[0]
     value = values[row, column]
-    label = name if columns is None else f"{name}: column {brief(columns.name(column))}"
+    label = _label(name, columns, column)
     if np.isnan(value):
         raise SpecificationError(
             f"{label} has a missing value (NaN) in row {row}. Drop or fill the missing values."
         )
     kind = "an infinite value" if np.isinf(value) else "a value too large to square"
     raise SpecificationError(f"{label} has {kind}, {value}, in row {row}. Drop or rescale it.")
+
+
+def _check_not_vanishing(values: Matrix, name: str, columns: Axis | None) -> None:
+    """Refuse a column that would be mistaken for zeros."""
+    if (np.abs(values.data if sp.issparse(values) else values[0]) > 1 / _LARGEST).all():
+        return
+    largest = np.maximum(dense(values.max(axis=0)), -dense(values.min(axis=0))).ravel()
+    if (tiny := np.flatnonzero((largest > 0) & (largest < 1 / _LARGEST))).size:
+        raise SpecificationError(
+            f"{_label(name, columns, tiny[0])} has values too small to square: the largest is "
+            f"{largest[tiny[0]]:g}. Rescale it."
+        )
+
+
+def _label(name: str, columns: Axis | None, at: int) -> str:
+    return name if columns is None else f"{name}: column {brief(columns.name(at))}"

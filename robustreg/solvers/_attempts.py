@@ -17,7 +17,7 @@ _TIME_OPTION = {
 }
 
 _MARGINS = (1e-3, 1e-4, 1e-2, 1e-1)
-"""The accuracy asked for in each attempt, as a share of `tol`. A solver's measure is not the gap."""
+"""What each attempt asks for, as a share of `tol`. A solver's own measure is not the gap."""
 
 _CLARABEL_TACTICS: tuple[dict[str, Any], ...] = (
     {},
