@@ -72,8 +72,10 @@ class Moments:
             variances, basis = _decomposed(matrix, subtracted, label)
             moments = cls(variances, center @ basis)
         with np.errstate(over="ignore"):
-            if not np.isfinite(moments.mean_square):
-                raise SpecificationError(f"{who}: mean is too large to square. Rescale it.")
+            if moments.mean_square == np.inf or (center.any() and not moments.mean_square):
+                raise SpecificationError(
+                    f"{who}: mean is {brief(mean)}, whose square is out of range. Rescale it."
+                )
         return moments
 
     @property

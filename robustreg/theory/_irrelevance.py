@@ -32,8 +32,8 @@ class Irrelevance(Displayed):
     features
         Their positions.
     distances
-        How far each column must move for the feature to be irrelevant. It then gets no weight
-        even with no penalty and no uncertainty of its own.
+        How far each column must move for the feature to be irrelevant. The fit then stays optimal
+        even if that feature has no penalty and no uncertainty of its own.
     margins
         How far any one of these columns can move, in any direction, with the fit still optimal.
     norm
@@ -74,7 +74,7 @@ class Irrelevance(Displayed):
             {"zeros": len(rows), "measured by": repr(self.norm)},
             ("feature", "distance to irrelevance", "margin"),
             rows,
-            verdicts[self.in_set],
+            verdicts[self.in_set] if rows else [],
         )
 
 

@@ -16,6 +16,9 @@ from robustreg.theory._forms import DENSE_COPY, lasso_radii
 _STRICT = 1e-9
 """The theorem needs a strict inequality. One that holds by less than this may be rounding."""
 
+_BLOCK = 64
+"""Basis vectors are taken this many at a time, so that a wide X needs little memory."""
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Screening(Displayed):
@@ -93,5 +96,8 @@ def _projections(model: Model, kept: Array) -> Array:
     spanning = roots * np.c_[design.columns(kept).toarray(), model.y]
     lengths = np.linalg.norm(spanning, axis=0)
     basis = roots * orth(spanning / np.where(lengths > 0, lengths, 1))
-    squares = sum((design.transposed_dot(vector) ** 2 for vector in basis.T), 0 * design.spread)
+    squares = np.zeros(model.n_features)
+    for block in np.split(basis.T, range(_BLOCK, basis.shape[1], _BLOCK)):
+        products = block @ design.stored - np.outer(block.sum(axis=1), design.pending)
+        squares += (products**2).sum(axis=0)
     return np.sqrt(squares)

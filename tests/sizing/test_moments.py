@@ -98,6 +98,7 @@ def test_a_million_rows_take_under_a_second():
         ({"mean": [0, 0], "cov": [[1, 0], [0.5, 1]]}, "not symmetric"),
         ({"mean": [0, 0], "cov": [1, 1, 1]}, "3 entries"),
         ({"mean": [0, np.nan], "cov": 1}, "finite"),
+        ({"mean": 1e-200, "cov": 0}, "Rescale"),
         ({"mean": 0}, "exactly one"),
         ({"mean": 0, "cov": 1, "second_moment": 1}, "exactly one"),
         ({"mean": 0, "cov": 1, "method": "exact"}, "method"),
