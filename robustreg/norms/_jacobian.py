@@ -1,23 +1,23 @@
 """The Jacobian of a prox, in the factored form that Newton's method wants."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
 
+from robustreg._base.design import dense
 from robustreg._base.types import Array, Matrix
 
-_LARGEST_DENSE = 10_000
-"""Up to this many entries a dense product beats the overhead of a sparse one."""
+_LARGEST_DENSE = 4000
+"""Up to this many entries, a product with a dense S beats the overhead of a sparse one."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Factor:
-    """A matrix B = S·(I − qqᵀ) whose BBᵀ is the Jacobian of a prox.
+    """A matrix B = S·(I − qqᵀ), with `width` columns, whose BBᵀ is the Jacobian of a prox.
 
-    S has `values` in rows `features` and columns `slots`. Only the k-support norm needs
-    q = `deflation`. The methods work on the rows `active`, since all others are zero.
+    S has `values` in rows `features` and columns `slots`, which never decrease. Only the k-support
+    norm needs q = `deflation`.
     """
 
     features: Array
@@ -33,13 +33,13 @@ class Factor:
 
     @classmethod
     def columns(cls, features: Array, labels: Array, values: Array) -> "Factor":
-        """A column for each distinct label."""
-        distinct, slots = np.unique(labels, return_inverse=True)
-        return cls(features, slots, values, len(distinct))
+        """A column for each distinct label, which is a whole number."""
+        order, numbers = labels.argsort(kind="stable"), (np.bincount(labels, minlength=1) > 0).cumsum()
+        return cls(features[order], numbers[labels[order]] - 1, values[order], int(numbers[-1]))
 
     @classmethod
     def column(cls, vector: Array) -> "Factor":
-        features = np.flatnonzero(vector)
+        features = vector.nonzero()[0]
         return cls(features, np.zeros(len(features), int), vector[features], int(features.size > 0))
 
     def beside(self, other: "Factor") -> "Factor":
@@ -49,11 +49,11 @@ class Factor:
             np.concatenate([self.slots, other.slots + self.width]),
             np.concatenate([self.values, other.values]),
             self.width + other.width,
-            None if self.deflation is None else np.pad(self.deflation, (0, other.width)),
+            None if self.deflation is None else np.append(self.deflation, np.zeros(other.width)),
         )
 
     def times(self, factor: float) -> "Factor":
-        return replace(self, values=factor * self.values)
+        return Factor(self.features, self.slots, factor * self.values, self.width, self.deflation)
 
     def within(self, mask: Array) -> "Factor":
         """The factor with the rows outside `mask` set to zero."""
@@ -65,35 +65,26 @@ class Factor:
 
     def moved_to(self, positions: Array) -> "Factor":
         """The factor for a longer vector, in which feature j is at `positions[j]`."""
-        return replace(self, features=positions[self.features])
+        return Factor(positions[self.features], self.slots, self.values, self.width, self.deflation)
 
-    @cached_property
-    def active(self) -> Array:
-        return self.features if self._is_diagonal else np.unique(self.features)
+    def mix(self, A: Matrix) -> Matrix:
+        """A @ B, for a vector or a matrix with a column for each feature. Sparse stays sparse."""
+        if A.ndim == 1:
+            mixed = np.bincount(self.slots, self.values * A[self.features], self.width)
+        elif sp.issparse(A):
+            mixed = A @ self._transposed(A.shape[1]).T
+        elif len(self.slots) == self.width and self.deflation is None:
+            mixed = A[:, self.features] * self.values
+        elif len(self.slots) * self.width > _LARGEST_DENSE:
+            mixed = (self._transposed(A.shape[1]) @ A.T).T
+        else:
+            small = np.zeros((len(self.slots), self.width))
+            small[np.arange(len(self.slots)), self.slots] = self.values
+            mixed = A[:, self.features] @ small
+        if self.deflation is None:
+            return mixed
+        return dense(mixed) - np.multiply.outer(mixed @ self.deflation, self.deflation)
 
-    def dot(self, vector: Array) -> Array:
-        """B @ vector, on the active rows."""
-        if self.deflation is not None:
-            vector = vector - self.deflation * (self.deflation @ vector)
-        return self.values * vector if self._is_diagonal else self._matrix @ vector
-
-    def transposed_dot(self, rows: Array) -> Array:
-        """Bᵀ @ rows, for a vector or matrix with a row for each active feature."""
-        result = (rows.T * self.values).T if self._is_diagonal else self._matrix.T @ rows
-        if self.deflation is not None:
-            result = result - np.multiply.outer(self.deflation, self.deflation @ result)
-        return result
-
-    @cached_property
-    def _is_diagonal(self) -> bool:
-        one_each = len(self.slots) == self.width and (np.diff(self.slots) == 1).all()
-        return bool(one_each and np.bincount(self.features, minlength=1).max() <= 1)
-
-    @cached_property
-    def _matrix(self) -> Matrix:
-        rows, shape = np.searchsorted(self.active, self.features), (len(self.active), self.width)
-        if shape[0] * shape[1] > _LARGEST_DENSE:
-            return sp.csr_array((self.values, (rows, self.slots)), shape=shape)
-        matrix = np.zeros(shape)
-        matrix[rows, self.slots] = self.values
-        return matrix
+    def _transposed(self, n_features: int) -> sp.csr_array:
+        starts = np.searchsorted(self.slots, np.arange(self.width + 1))
+        return sp.csr_array((self.values, self.features, starts), (self.width, n_features))

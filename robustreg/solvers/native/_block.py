@@ -1,0 +1,95 @@
+"""The small, well-scaled problem that the numerical kernels solve."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from robustreg._base.types import Array, Matrix
+from robustreg.norms import Norm
+from robustreg.norms._jacobian import Factor
+
+
+@dataclass(frozen=True, eq=False)
+class Pinball:
+    """Σ max(lowᵢ·rᵢ, highᵢ·rᵢ). Its dual vectors fill the box [low, high]."""
+
+    low: Array
+    high: Array
+
+    def __call__(self, r: Array) -> float:
+        return float(self.high @ np.maximum(r, 0) + self.low @ np.minimum(r, 0))
+
+    def slack(self, r: Array, u: Array) -> float:
+        """How far u is from being a subgradient at r: the Fenchel-Young gap."""
+        return float(np.maximum((self.high - u) * r, (self.low - u) * r).sum())
+
+
+@dataclass(frozen=True, eq=False)
+class Euclidean:
+    """radius·‖r‖₂, or ‖r‖₂²/2 if there is no radius."""
+
+    radius: float | None
+
+    def __call__(self, r: Array) -> float:
+        return float(r @ r / 2 if self.radius is None else self.radius * np.sqrt(r @ r))
+
+    def slack(self, r: Array, u: Array) -> float:
+        if self.radius is None:
+            return self(r - u)
+        overshoot = max(np.sqrt(u @ u) / self.radius - 1, 0)
+        return abs(self(r) - float(u @ r)) + overshoot * self(r)
+
+
+@dataclass(frozen=True, eq=False)
+class Penalty:
+    """`norm` of the `size` unknowns that follow the first `n_free`. They keep within `bounds`.
+
+    Bounds other than signs are for weighted ℓ1 norms only.
+    """
+
+    norm: Norm
+    n_free: int
+    size: int
+    bounds: tuple[Array, Array] | None = None
+
+    @cached_property
+    def l1_weights(self) -> Array | None:
+        return self.norm._l1_weights(self.size) if self.size else np.zeros(0)
+
+    def __call__(self, x: Array) -> float:
+        return self.norm._value(x[self.n_free :]) if self.size else 0.0
+
+    def allowed(self, v: Array) -> Array:
+        """v, without the entries whose sign the bounds forbid."""
+        if self.bounds is None:
+            return v
+        return np.where(np.where(v > 0, self.bounds[1] == 0, self.bounds[0] == 0), 0, v)
+
+    def prox(self, v: Array, step: float) -> tuple[Array, Factor]:
+        """The prox, and a factor of its Jacobian in the penalized unknowns."""
+        if not self.size:
+            return v, Factor.diagonal(np.zeros(0, int))
+        given = v[self.n_free :]
+        allowed = self.allowed(given)
+        x, factor = self.norm._prox_factor(allowed, step)
+        if self.bounds is not None:
+            inside = x.clip(*self.bounds)
+            x, factor = inside, factor.within((inside == x) & (allowed == given))
+        return np.concatenate([v[: self.n_free], x]), factor
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """min  loss(y − Ax) + penalty(x),  where the entries of A and y are of order one."""
+
+    A: Matrix
+    y: Array
+    loss: Pinball | Euclidean
+    penalty: Penalty
+    floor: float
+
+    def scale(self, x: Array, r: Array | None = None) -> float:
+        """What errors are relative to: the objective at x, or `floor` if that is larger."""
+        r = self.y - self.A @ x if r is None else r
+        return max(self.loss(r) + self.penalty(x), self.floor) or 1.0

@@ -1,0 +1,59 @@
+"""Tall data with the ℓ2 or squared loss: a rotation leaves one row for each unknown, and one more."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg.blas import dtrsv
+
+from robustreg._base.design import dense
+from robustreg._base.types import Array
+from robustreg.solvers.native._block import Block
+from robustreg.solvers.native._method import Budget, Fit
+from robustreg.solvers.native._proximal import Proximal
+
+_TRUSTED_PIVOT = 1e-3
+"""Below this ratio of Cholesky pivots, the Gram matrix has lost too many digits, and QR is used."""
+
+
+class Compressed:
+    """With A = QR, the residual's length is that of (Qᵀy − Rx, ‖e‖), where e is what Q misses of y."""
+
+    def __init__(self, block: Block, start: Fit, budget: Budget) -> None:
+        self.block = block
+        self._Q: Array | None = None
+        if (R := _cholesky(block.A.gram())) is None:
+            self._Q, R = np.linalg.qr(dense(block.A.take()))
+        self._R = R
+        inside, rest = np.zeros(len(R)), block.y
+        for _ in range(2):  # The second pass removes the first one's rounding.
+            more = self._down(rest)
+            inside, rest = inside + more, rest - self._up(more)
+        length = np.linalg.norm(rest)
+        self._outwards = rest / (length or 1.0)
+        small = replace(block, A=np.asfortranarray(np.vstack([R, np.zeros(len(R))])), y=np.append(inside, length))
+        u = np.append(self._down(start.u), self._outwards @ start.u)
+        self._inner = Proximal(small, Fit(start.x, u), budget, len(block.y))
+
+    @property
+    def has_stalled(self) -> bool:
+        return self._inner.has_stalled
+
+    def advance(self, target: float) -> Fit:
+        fit = self._inner.advance(target)
+        return replace(fit, u=self._up(fit.u[:-1]) + fit.u[-1] * self._outwards)
+
+    def _down(self, vector: Array) -> Array:
+        """Qᵀ·vector."""
+        return dtrsv(self._R, vector @ self.block.A, trans=1) if self._Q is None else vector @ self._Q
+
+    def _up(self, vector: Array) -> Array:
+        """Q·vector."""
+        return self.block.A @ dtrsv(self._R, vector) if self._Q is None else self._Q @ vector
+
+
+def _cholesky(gram: Array) -> Array | None:
+    try:
+        R = np.linalg.cholesky(gram).T
+    except np.linalg.LinAlgError:
+        return None
+    return R if (R.diagonal() > _TRUSTED_PIVOT * np.sqrt(gram.diagonal())).all() else None

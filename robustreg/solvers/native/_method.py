@@ -1,0 +1,76 @@
+"""What the kernels have in common: they can be run to some accuracy, and then on to a better one."""
+
+import time
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from robustreg._base.types import Array
+from robustreg.solvers.native._block import Block
+
+_PROGRESS = 0.95
+"""A step makes progress if it leaves at most this share of the least error so far."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A primal and a dual point of a block, and an estimate of their relative duality gap.
+
+    The estimate only steers the iteration. The certificate has the last word.
+    """
+
+    x: Array
+    u: Array
+    error: float = np.inf
+
+
+@dataclass
+class Budget:
+    """The Newton steps and the time that a whole solve may use."""
+
+    steps: int
+    deadline: float
+    used: int = 0
+
+    @property
+    def is_spent(self) -> bool:
+        return self.used >= self.steps or time.monotonic() > self.deadline
+
+
+class Method(Protocol):
+    @property
+    def has_stalled(self) -> bool: ...
+
+    def advance(self, target: float) -> Fit:
+        """Iterate until the error is at most `target`, or no more can be done."""
+
+
+class Kernel:
+    """A method that works on a block whose matrix has been formed, one step at a time."""
+
+    _PATIENCE = 20
+    """After this many steps without progress, rounding has the upper hand."""
+
+    def __init__(self, block: Block, start: Fit, budget: Budget) -> None:
+        self.block, self.budget = block, budget
+        self._best, self._idle = Fit(start.x, start.u), 0
+
+    @property
+    def has_stalled(self) -> bool:
+        return self._idle >= self._PATIENCE or self.budget.is_spent
+
+    def advance(self, target: float) -> Fit:
+        while self._best.error > target and not self.has_stalled:
+            try:
+                with np.errstate(over="raise", invalid="raise", divide="raise"):
+                    fit = self._step(target)
+            except (FloatingPointError, np.linalg.LinAlgError):
+                self._idle = self._PATIENCE  # The certificate will judge the best point so far.
+                break
+            self._idle = 0 if fit.error < _PROGRESS * self._best.error else self._idle + 1
+            self._best = fit if fit.error < self._best.error else self._best
+        return self._best
+
+    def _step(self, target: float) -> Fit:
+        raise NotImplementedError

@@ -1,0 +1,89 @@
+"""From an interior point of the linear program to a vertex: exact zeros, exactly fitted rows."""
+
+import numpy as np
+
+from robustreg._base.design import dense
+from robustreg._base.types import Array
+from robustreg.solvers.native._block import Block, Pinball
+from robustreg.solvers.native._method import Fit
+
+_FEASIBLE = 1e-10
+"""A vertex's dual vector may leave its box by this share, through rounding."""
+
+_SINGULAR = 1e-9
+"""Directions that the fitted rows pin down less than this, relatively, count as loose."""
+
+
+def simple(block: Block, tightness: Array) -> Fit | None:
+    """The vertex at which the tightest residuals vanish, if it proves to be optimal.
+
+    `tightness` has an entry for each row, and then one for each penalized unknown.
+    """
+    A, loss, weights = block.A, block.loss, block.penalty.l1_weights
+    assert isinstance(loss, Pinball) and weights is not None
+    (n, k), n_free = A.shape, block.penalty.n_free
+    if k > len(tightness):
+        return None
+    is_tight = np.zeros(len(tightness), bool)
+    is_tight[np.argsort(-tightness)[:k]] = True
+    rows, used = _rows_and_unknowns(is_tight, n, n_free)
+    x, prices = np.zeros(k), np.concatenate([np.zeros(n_free), weights])
+    square = dense(A[rows][:, used])
+    try:
+        x[used] = np.linalg.solve(square, block.y[rows])
+        r = block.y - A @ x
+        u = np.where(is_tight[:n], 0, np.where(r > 0, loss.high, loss.low))
+        u[rows] = np.linalg.solve(square.T, (prices * np.sign(x) - A.T @ u)[used])
+    except (np.linalg.LinAlgError, FloatingPointError):
+        return None
+    unused = np.flatnonzero(is_tight[n:])
+    outside = max((u / loss.high).max(), (u / loss.low).max(), (np.abs(A.T @ u)[n_free + unused] / weights[unused]).max(initial=0))
+    error = max(outside - 1, 0) + abs(loss.slack(r, u)) / block.scale(x, r)
+    return Fit(x, u, error) if error < _FEASIBLE else None
+
+
+def degenerate(block: Block, x: Array, is_tight: Array) -> Array:
+    """A vertex of the face on which the tight residuals vanish, when ties leave several or none.
+
+    The objective is constant on the optimal face, so any direction within it will do.
+    """
+    n, n_free = len(block.y), block.penalty.n_free
+    rows, used = _rows_and_unknowns(is_tight, n, n_free)
+    A, z = block.A[:, used], x[used]
+    fitted = dense(A[rows])
+    if fitted.size:
+        left, lengths, right = np.linalg.svd(fitted, full_matrices=len(rows) < len(used))
+        rank = np.count_nonzero(lengths > _SINGULAR * lengths[0])
+        z = z + (block.y[rows] - fitted @ z) @ left[:, :rank] / lengths[:rank] @ right[:rank]
+        loose = right[rank:].T
+    else:
+        loose = np.eye(len(used))
+    penalized = np.flatnonzero(used >= n_free)
+    while loose.shape[1]:
+        r = np.concatenate([block.y - A @ z, -z[penalized]])
+        rates = np.concatenate([A @ loose[:, 0], loose[penalized, 0]])
+        moving = np.flatnonzero(np.abs(rates) > np.sqrt(_SINGULAR))
+        if moving.size == 0:
+            loose = loose[:, 1:]
+            continue
+        first = moving[np.argmin(np.abs(r[moving] / rates[moving]))]
+        z = z + r[first] / rates[first] * loose[:, 0]
+        normal = dense(A[[first]])[0] @ loose if first < n else loose[penalized[first - n]]
+        loose = _orthogonal_to(normal, loose)
+        if first >= n:
+            z[penalized[first - n]], loose[penalized[first - n]] = 0, 0
+    result = np.zeros(len(x))
+    result[used] = z
+    return result
+
+
+def _rows_and_unknowns(is_tight: Array, n: int, n_free: int) -> tuple[Array, Array]:
+    """The rows that are fitted exactly, and the unknowns that are not held at zero."""
+    return np.flatnonzero(is_tight[:n]), np.r_[:n_free, n_free + np.flatnonzero(~is_tight[n:])]
+
+
+def _orthogonal_to(normal: Array, basis: Array) -> Array:
+    """The combinations of the columns of `basis` that `normal` annuls, by one reflection."""
+    mirror = normal.copy()
+    mirror[0] += np.copysign(np.linalg.norm(normal), normal[0])
+    return (basis - np.outer(basis @ mirror, 2 * mirror / (mirror @ mirror)))[:, 1:]

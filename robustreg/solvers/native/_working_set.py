@@ -1,0 +1,124 @@
+"""The outer loop: solve on the features in use and the likeliest others, and check the rest."""
+
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+
+from robustreg._base.types import Array
+from robustreg.compiler._model import Model, Point
+from robustreg.solvers._certificate import Multipliers, Result, certify, gap_scale
+from robustreg.solvers._settings import Settings
+from robustreg.solvers.native import _selection
+from robustreg.solvers.native._block import Block, Pinball
+from robustreg.solvers.native._compressed import Compressed
+from robustreg.solvers.native._folded import Folded, is_tall
+from robustreg.solvers.native._kernels import kernel
+from robustreg.solvers.native._method import Budget, Fit, Method
+from robustreg.solvers.native._standard import Standard
+
+_STAGES = (2e-2, 1e-4)
+"""A round looks for violators at these errors, since accuracy on the wrong features is wasted."""
+
+_FINEST = 1e-15
+
+_ROUNDS_WITH_DROPPING = 20
+"""After this many rounds the working set only grows, so that the loop must end."""
+
+_COLD, _WARM = 0.5, 0.2
+"""How far inside the box an interior point starts, as a share of the objective for each row."""
+
+_NO_BETTER = 1e-5
+"""An improvement of this share of `tol` on the starting point is rounding."""
+
+
+class WorkingSet:
+    """One solve. `_x` has the free unknowns and then every entry; `_g` is Aᵀ·`_u` for those."""
+
+    def __init__(self, model: Model, settings: Settings, budget: Budget) -> None:
+        self._model, self._settings, self._budget = model, settings, budget
+        self._form = Standard(model)
+
+    def solve(self, previous: Result | None) -> Result:
+        form, chosen = self._form, np.zeros(0, int)
+        self._x, self._u = self._start(previous)
+        self._g = form.correlations(self._u) if form.penalty.size else np.zeros(0)
+        origin = form.point(self._x)
+        is_null = form.n_free <= self._model.fit_intercept and not origin.coef.any()
+        if is_null and not self._has_violators(chosen):
+            if (result := self._certified()).is_within(self._model, self._settings.tol):
+                return result
+        in_use = np.zeros(form.penalty.size, bool)
+        for rounds in count(1):
+            before, in_use = in_use, (self._x[form.n_free :] != 0) | form.required
+            # Dropping the unused is safe only while the features in use keep changing.
+            may_drop = rounds <= _ROUNDS_WITH_DROPPING and (in_use & ~before).any()
+            chosen = _selection.working_set(form.penalty, self._g, in_use, chosen, may_drop)
+            if (found := self._round(chosen, previous is None and rounds == 1)) is not None:
+                break
+        return self._or_origin(found, origin)
+
+    def _round(self, chosen: Array, is_cold: bool) -> Result | None:
+        """Solve on the `chosen` entries. Give up, with None, once others turn out to be needed."""
+        form, tol, best = self._form, self._settings.tol, None
+        places = np.r_[: form.n_free, form.n_free + chosen]
+        method = self._method(form.block(chosen), Fit(self._x[places], self._u), is_cold)
+        is_whole = len(chosen) == form.penalty.size
+        stages = iter(() if is_whole else _STAGES)
+        target = max(next(stages, 0), tol / 10)
+        while True:
+            fit = method.advance(target)
+            self._x, self._u = np.zeros(len(self._x)), fit.u
+            self._x[places] = fit.x
+            self._settings.report(
+                f"native: {len(chosen)} features in the working set, {self._budget.used} Newton "
+                f"steps so far, estimated gap {fit.error:.1e}"
+            )
+            if not is_whole and not self._budget.is_spent:
+                self._g = form.correlations(fit.u)
+                if self._has_violators(chosen):
+                    return None
+            if target <= tol / 10 or method.has_stalled:
+                best = self._certified() if best is None else best.merged(self._certified())
+                if best.is_within(self._model, tol) or method.has_stalled or fit.error < _FINEST:
+                    return best
+            target = max(next(stages, 0), tol / 10) if target > tol / 10 else fit.error / 30
+
+    def _start(self, previous: Result | None) -> tuple[Array, Array]:
+        form, model = self._form, self._model
+        x = form.unknowns(Point(np.zeros(model.n_features)) if previous is None else previous.point)
+        if previous is not None and previous.dual is not None:
+            return x, form.standard_dual(previous.dual)
+        r = model.residuals(form.point(x)) if x.any() else model.y
+        u = form.standard_dual(model.loss._subgradient(r, model.layout.weights))
+        if isinstance(form.loss, Pinball) and (is_fitted := r == 0).any():
+            # Rows that are fitted exactly may take any slope. These make the slopes sum to zero.
+            low, high = form.loss.low[is_fitted], form.loss.high[is_fitted]
+            share = -u[~is_fitted].sum() / high.sum() if model.fit_intercept else 0
+            u[is_fitted] = (share * high).clip(low, high)
+        return x, u
+
+    def _method(self, block: Block, start: Fit, is_cold: bool) -> Method:
+        n, k = block.A.shape
+        if isinstance(block.loss, Pinball):
+            if is_tall(block):
+                return Folded(block, start, self._budget)
+        elif n > 2 * k:
+            return Compressed(block, start, self._budget)
+        block = replace(block, A=block.A.take())
+        return kernel(block, start, self._budget, block.scale(start.x) / n * (_COLD if is_cold else _WARM))
+
+    def _has_violators(self, chosen: Array) -> bool:
+        penalty, strength = self._form.penalty, 1 + self._settings.tol / 10
+        return bool(penalty.size and np.delete(_selection.violators(penalty, self._g, strength), chosen).any())
+
+    def _certified(self) -> Result:
+        point, guess = self._form.point(self._x), Multipliers(self._form.dual(self._u))
+        return certify(self._model, point, guess, "native", self._settings.tol)
+
+    def _or_origin(self, best: Result, origin: Point) -> Result:
+        """The starting point, if nothing better was found. At the critical scale that is zero."""
+        objective = self._model.objective(origin)
+        rounding = _NO_BETTER * self._settings.tol * gap_scale(self._model, objective)
+        is_as_good = objective <= best.objective + rounding
+        return replace(best, point=origin, objective=objective) if is_as_good else best
