@@ -15,11 +15,13 @@ from robustreg._base.limits import Limit
 from robustreg._base.text import brief, count, listing
 from robustreg._base.types import Array
 from robustreg.errors import ConvergenceWarning, NoExactCounterpartError, SpecificationError
+from robustreg.norms import Norm
 from robustreg.problem import Problem
 from robustreg.solution import Solution
 from robustreg.verification._subject import TOLERANCE, Fit, Subject
 
 MINIMIZED_ENTRIES = Limit(100_000, "entries of X in a conic solve", "Give the claim as a Problem")
+EVALUATED_ENTRIES = Limit(1_000_000, "entries of X in a conic model", "Give the claim as a Problem")
 
 _NOISE = 1e-8
 """A coefficient with this little effect on y is a conic solver's way of writing zero."""
@@ -101,16 +103,24 @@ class FunctionClaim(Claim):
         intercept = cp.Variable(name="intercept") if subject.fit_intercept else cp.Constant(0.0)
         coef = cp.Variable(subject.n_features, name="coef")
         expression, constraints = conic.users_form(function, "claim", coef, intercept)
-        inner = {v.id for v in expression.variables()} - {coef.id, getattr(intercept, "id", None)}
-        self._is_explicit = not (constraints or inner)
+        used = {v.id for part in (expression, *constraints) for v in part.variables()}
+        self._has_variables = bool(used - {v.id for v in (coef, *intercept.variables())})
+        self._origin = subject.centered(np.zeros(subject.n_features)).intercept
 
     def value(self, fit: Fit) -> float:
-        return self._least(cp.Constant(fit.coef), cp.Constant(fit.intercept))
+        given = cp.Constant(fit.coef), cp.Constant(fit.intercept)
+        expression, constraints = conic.users_form(self._function, "claim", *given)
+        size = np.abs(fit.coef).max() + self._subject.units.min()
+        for constraint in (c for c in constraints if not c.variables()):
+            sides = max(np.abs(side.value).max() for side in constraint.args)
+            if np.max(constraint.violation()) > TOLERANCE * (size + sides):
+                return np.inf
+        return self._least(fit, 0.0) if self._has_variables else float(expression.value)
 
     def least_over_intercepts(self, fit: Fit, width: float) -> float:
-        if self._is_explicit:
-            return super().least_over_intercepts(fit, width)
-        return self._least(cp.Constant(fit.coef), fit.intercept + width * cp.Variable())
+        if self._has_variables and self.value(fit) < np.inf:
+            return self._least(fit, width)
+        return super().least_over_intercepts(fit, width)
 
     @cached_property
     def solution(self) -> Solution | None:
@@ -124,40 +134,41 @@ class FunctionClaim(Claim):
         subject, known = self._subject, super().minimizers()
         if not MINIMIZED_ENTRIES.allows(subject.X.size):
             return known
-        origin = subject.centered(np.zeros(subject.n_features))
-
-        def fit_of(point: Any) -> tuple[Any, Any]:
-            """The intercept follows the coefficients, as if the data had been centred."""
-            level = origin.intercept + point[-2] - subject.design.means @ point[:-2]
-            return point[:-2], level if subject.fit_intercept else 0 * point[-2]
-
-        def epigraph(point: cp.Variable) -> list[cp.Constraint]:
-            coef, intercept = fit_of(point)
-            expression, constraints = conic.users_form(self._function, "claim", coef, intercept)
-            return [expression <= point[-1], *constraints, *subject.region.form(coef)]
-
-        if (point := _lowest(epigraph, subject.n_features + 2)) is None:
+        body = self._epigraph(subject.region.form)
+        if (
+            body.is_empty()
+            or (lowest := body.farthest(-np.eye(1, body.size, body.size - 1)[0])).is_ray
+        ):
             return known
-        coef, intercept = fit_of(point)
+        coef, intercept = self._fit_of(lowest.point)
         coef = np.where(subject.pinned & (np.abs(coef) < _NOISE * subject.units), 0, coef)
         return [*known, Fit(coef.clip(subject.region.lower, subject.region.upper), intercept)]
 
-    def _least(self, coef: cp.Constant, intercept: cp.Expression) -> float:
-        """The claim at `coef`, minimized over whatever variables it has."""
-        expression, constraints = conic.users_form(self._function, "claim", coef, intercept)
-        size = np.abs(coef.value).max() + self._subject.units.min()
-        for constraint in (c for c in constraints if not c.variables()):
-            sides = max(np.abs(side.value).max() for side in constraint.args)
-            if np.max(constraint.violation()) > TOLERANCE * (size + sides):
-                return np.inf
-        constraints = [constraint for constraint in constraints if constraint.variables()]
-        if not constraints and not expression.variables():
-            return float(expression.value)
-        body = Body(lambda value: [expression <= value, *constraints], 1, "the claim")
-        if body.is_empty():
-            return np.inf
-        lowest = body.farthest(-np.ones(1))
-        return -np.inf if lowest.is_ray else float(lowest.point[0])
+    def _fit_of(self, point: Any) -> tuple[Any, Any]:
+        """A point holds the coefficients, the intercept of the centred data, and a value."""
+        intercept = self._origin + point[-2] - self._subject.design.means @ point[:-2]
+        return point[:-2], intercept if self._subject.fit_intercept else 0 * point[-2]
+
+    def _epigraph(self, more: Callable[[cp.Expression], list[cp.Constraint]]) -> Body:
+        def constraints(point: cp.Variable) -> list[cp.Constraint]:
+            coef, intercept = self._fit_of(point)
+            expression, definitions = conic.users_form(self._function, "claim", coef, intercept)
+            return [expression <= point[-1], *definitions, *more(coef)]
+
+        return Body(constraints, self._subject.n_features + 2, "the claim")
+
+    @cached_property
+    def _whole_epigraph(self) -> Body:
+        """It is scaled once for all fits. Scaling for one would be misled by its tiny numbers."""
+        EVALUATED_ENTRIES.check(self._subject.X.size, "A claim with variables of its own")
+        return self._epigraph(lambda coef: [])
+
+    def _least(self, fit: Fit, width: float) -> float:
+        """The least value over the claim's own variables, and over intercepts if `width` > 0."""
+        body, move, value = self._whole_epigraph, cp.Variable(1), cp.Variable(1)
+        level = fit.intercept - self._origin + self._subject.design.means @ fit.coef
+        point = cp.hstack([fit.coef, level + width * move, body.units[-1] * value])
+        return body.units[-1] * conic.minimum(cp.sum(value), body.member_form(point), "the claim")
 
 
 def read_claim(claim: Any, problem: Problem, subject: Subject) -> Claim:
@@ -165,10 +176,11 @@ def read_claim(claim: Any, problem: Problem, subject: Subject) -> Claim:
         return Claim(problem)
     if isinstance(claim, Problem):
         return ProblemClaim(claim, problem)
-    if callable(claim):
+    if callable(claim) and not isinstance(claim, Norm):
         return FunctionClaim(claim, problem, subject)
     raise SpecificationError(
-        f"claim is {brief(claim)}. Give a Problem, or a function of CVXPY (coef, intercept)."
+        f"claim is {brief(claim)}. Give a Problem(X, y, penalty=...), or a function of CVXPY "
+        "(coef, intercept)."
     )
 
 
@@ -189,15 +201,6 @@ def best_intercept(objective: Callable[[float], float], guess: float, width: flo
         ).x
         guess, width = guess + float(step), 1e-4 * width
     return guess
-
-
-def _lowest(epigraph: Callable[[cp.Variable], list[cp.Constraint]], size: int) -> Array | None:
-    """The point whose last coordinate is least, if there is one."""
-    body = Body(epigraph, size, "the claim")
-    if body.is_empty():
-        return None
-    lowest = body.farthest(-np.eye(1, size, size - 1)[0])
-    return None if lowest.is_ray else lowest.point
 
 
 def _matching(claim: Problem, problem: Problem) -> Array:

@@ -3,7 +3,8 @@
 The loss on one disturbed data set is convex in the fit, and is nowhere above the worst loss. So
 each scenario that the adversary finds gives a tangent plane that lies below the min-max objective.
 The least value of the highest plane is a lower bound, and the best fit so far gives an upper one.
-The next fit is the nearest at which the planes allow a lower value (the level method).
+The next fit lies part of the way from the best one to the planes' minimizer. Going the whole way
+would take many more rounds.
 """
 
 from dataclasses import dataclass
@@ -15,12 +16,13 @@ from robustreg._base import conic
 from robustreg._base.design import dense
 from robustreg._base.limits import Limit
 from robustreg._base.types import Array
+from robustreg.errors import SolverError
 from robustreg.verification._subject import TOLERANCE, Fit, Subject
 
-DIRECT_FEATURES = Limit(20, "features", "Verify a smaller problem too")
-DIRECT_ROWS = Limit(2_000, "rows", "Verify a smaller problem too")
+DIRECT_FEATURES = Limit(50, "features", "Verify a smaller problem too")
+DIRECT_ROWS = Limit(5_000, "rows", "Verify a smaller problem too")
 DIRECT_SEARCHED_ENTRIES = Limit(
-    100, "variables (rows × columns) in each of hundreds of conic solves", "Verify on fewer rows"
+    200, "variables (rows × columns) in each of many conic solves", "Verify on fewer rows"
 )
 
 _GAP = TOLERANCE / 2
@@ -30,7 +32,7 @@ _REACH = 10.0
 """The lower bound is taken over steps that change the objective by up to about this many times
 its value. A convex function that cannot fall within them can hardly fall beyond them."""
 
-_ROUNDS_PER_UNKNOWN = 40
+_MOST_ROUNDS = 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,24 +55,18 @@ def solve_directly(subject: Subject, start: Fit) -> Outcome:
     planes = _Planes(subject, start)
     best = np.r_[np.where(subject.pinned, 0, start.coef), 0.0]
     planes.add(best)
-    ambition, is_certain = 0.0, False
-    for _ in range(_ROUNDS_PER_UNKNOWN * len(best)):
+    ambition, is_certain = 0.0, False  # The ambition is the fall that the next step aims for.
+    for _ in range(_MOST_ROUNDS if np.isfinite(planes.objective(best)) else 0):
         value = planes.objective(best)
-        if not np.isfinite(value):
-            break
         scale = subject.scale(planes.fit(best), value)
-        ambition = max(ambition, _GAP * scale / 2)
-        following = planes.nearest_below(best, value - ambition, scale)
-        if following is None:
-            following, lower = planes.lowest(best, scale)
-            if is_certain := bool(max(lower, 0) >= value - _GAP * scale):
-                break
-            ambition = min(ambition, value - lower) / 2
-        if following is None:
+        lowest, lower = planes.lowest(best, scale)
+        if is_certain := bool(max(lower, 0) >= value - _GAP * scale):
             break
+        ambition = min(max(ambition, _GAP * scale / 4), (value - lower) / 2)
+        following = best + ambition / (value - lower) * (lowest - best)
         planes.add(following)
         gain = planes.objective(best) - planes.objective(following)
-        ambition *= 4 if gain > ambition / 2 else 0.8
+        ambition *= 4 if gain > ambition / 2 else 1 if gain > 0 else 0.7
         best = following if gain > 0 else best
     return Outcome(planes.fit(best), planes.objective(best), is_certain, len(planes.heights))
 
@@ -85,7 +81,6 @@ class _Planes:
         self._subject, self._start, self._residuals = subject, start, subject.residuals(start)
         self._X = dense(subject.X) - subject.design.means
         self._is_free = np.r_[~subject.pinned, subject.fit_intercept]
-        self._last_step = 1.0
         self.points, self.slopes = np.zeros((2, 0, subject.n_features + 1))
         self.heights = np.zeros(0)
 
@@ -108,56 +103,32 @@ class _Planes:
         """The highest plane, which at a point that has been added is the worst loss known."""
         return float(self._heights_at(point).max() + self._subject.penalty._value(point[:-1]))
 
-    def lowest(self, center: Array, scale: float) -> tuple[Array | None, float]:
-        """The minimizer of the planes plus the penalty, and their least value."""
-        step, units, value, constraints = self._model(center, scale, 1.0)
-        problem = cp.Problem(cp.Minimize(value), constraints)
-        if not _is_solved(problem):
-            return None, -np.inf
-        return self._moved(center, units * step.value), scale * float(problem.value)
-
-    def nearest_below(self, center: Array, level: float, scale: float) -> Array | None:
-        """The nearest point at which the planes plus the penalty are at most `level`."""
-        step, units, value, constraints = self._model(center, scale, self._last_step)
-        problem = cp.Problem(cp.Minimize(cp.norm2(step)), [*constraints, value <= level / scale])
-        if not _is_solved(problem):
-            return None
-        point = self._moved(center, units * step.value)
-        self._last_step = float(np.clip(self._last_step * problem.value, TOLERANCE**0.5, 1))
-        # Near an empty level set, a solver may accept a point that is not below the level.
-        return point if not self.objective(point) > level + _GAP * scale / 4 else None
+    def lowest(self, center: Array, scale: float) -> tuple[Array, float]:
+        """The minimizer of the planes plus the penalty around `center`, and their least value."""
+        subject, units = self._subject, self._units(scale)
+        step, worst, used = cp.Variable(len(center)), cp.Variable(), units * self._is_free
+        coef = center[:-1] + cp.multiply(used[:-1], step[:-1])
+        penalty, definitions = subject.penalty._form(coef / scale)
+        constraints = [
+            self._heights_at(center) / scale + (self.slopes * used / scale) @ step <= worst,
+            cp.norm2(step) <= _REACH,
+            *definitions,
+            *subject.bounds(coef, units[:-1]),
+            *subject.constraints(coef),
+        ]
+        lower = conic.minimum(worst + penalty, constraints, "the least loss over the scenarios")
+        if lower == np.inf:
+            raise SolverError("Clarabel found no feasible fit near the claim's minimizer.")
+        return center + used * step.value, scale * lower
 
     def _heights_at(self, point: Array) -> Array:
         return self.heights + ((point - self.points) * self.slopes).sum(axis=1)
 
-    def _moved(self, center: Array, change: Array) -> Array:
-        point, region = center + change, self._subject.region
-        return np.r_[point[:-1].clip(region.lower, region.upper), point[-1]]
-
-    def _model(
-        self, center: Array, scale: float, length: float
-    ) -> tuple[cp.Variable, Array, cp.Expression, list[cp.Constraint]]:
-        """A step from `center` and its units, and the objective over `scale` under constraints."""
+    def _units(self, scale: float) -> Array:
+        """For each unknown, a change that alters the objective by about `scale`."""
         subject = self._subject
         units = subject.residual_size(scale) / np.r_[subject.column_units, 1]
         prices = np.abs(self.slopes).max(axis=0)
         if subject.penalty.is_absolute:
             prices[:-1] += subject.penalty._subgradient((units * self._is_free)[:-1])
-        units = length * units / np.maximum(1, prices * units / scale)
-        step, worst, used = cp.Variable(len(center)), cp.Variable(), units * self._is_free
-        coef = center[:-1] + cp.multiply(used[:-1], step[:-1])
-        penalty, definitions = subject.penalty._form(coef / scale)
-        constraints = [
-            (self._heights_at(center) + (self.slopes * used) @ step) / scale <= worst,
-            length * step <= _REACH,
-            length * step >= -_REACH,
-            *definitions,
-            *subject.bounds(coef, units[:-1]),
-            *subject.constraints(coef),
-        ]
-        return step, used, worst + penalty, constraints
-
-
-def _is_solved(problem: cp.Problem) -> bool:
-    tolerances = conic.clarabel_tolerances(TOLERANCE / 1e4, TOLERANCE / 20)
-    return conic.run(problem, cp.CLARABEL, **tolerances) in conic.SOLVED
+        return units / np.maximum(1, prices * units / scale)

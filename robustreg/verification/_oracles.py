@@ -29,6 +29,9 @@ from robustreg.sets._set import exceeding
 SEARCHED_ENTRIES = Limit(
     2_000, "variables (rows × columns) in each of many conic solves", "Verify on fewer rows"
 )
+SEMIDEFINITE_ORDER = Limit(
+    64, "rows in a semidefinite constraint of each of many conic solves", "Verify on fewer rows"
+)
 
 _BLOCK_ENTRIES = 1_000_000
 """How much of a disturbance is made dense at a time."""
@@ -88,8 +91,10 @@ class Oracle:
 
     @cached_property
     def _body(self) -> Body:
-        SEARCHED_ENTRIES.check(self.layout.n_rows * self.n_features, f"Searching {self.region!r}")
+        who = f"Searching {self.region!r}"
+        SEARCHED_ENTRIES.check(self.layout.n_rows * self.n_features, who)
         body = definitions.body(self.region, self.layout)
+        SEMIDEFINITE_ORDER.check(max(body._cones.dims.psd, default=0), who)
         if body.is_empty():
             raise SpecificationError(
                 f"uncertainty: {self.region!r} is empty. Loosen its definition."

@@ -42,6 +42,7 @@ class Subject:
         self.fit_intercept, self.n_features = statement.fit_intercept, self.layout.features.size
         terms = () if statement.uncertainty is None else statement.uncertainty._summands()
         self.oracles = [oracle_for(term, self.layout, self.X) for term in terms]
+        self._names = problem.feature_names
         self.design = self._data.design(self.fit_intercept)
 
     def residuals(self, fit: Fit) -> Array:
@@ -158,7 +159,7 @@ class Subject:
         rows, weights = layout.keep(np.arange(len(self.y))), layout.counts
         if self.layout.kept is not None:
             rows, weights, parts = _with_weightless_rows(rows, weights, parts, len(self.y))
-        return Perturbation(rows, weights, attack.loss, parts, self.n_features)
+        return Perturbation(rows, weights, attack.loss, parts, self.n_features, self._names)
 
     def objective_under(self, fit: Fit, disturbance: Perturbation | None) -> float:
         """The plain loss on the disturbed data, plus the penalty. None stands for no limit."""

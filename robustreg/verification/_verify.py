@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from robustreg._base.arguments import instance, whole_number
-from robustreg.errors import SpecificationError as TooLargeError
+from robustreg._base.limits import TooLargeError
 from robustreg._base.text import count
 from robustreg.errors import SolverError
 from robustreg.problem import Problem
@@ -156,16 +156,18 @@ class _Verification:
         if not self._minimizers:
             return _Finding(None, "The claim has no minimizer, or is too large to minimize.")
         start = min(self._trials[: len(self._minimizers)], key=lambda trial: trial.claimed)
-        if not self._subject.admits(start.fit.coef):
-            return _Finding(None, "The claim's minimizer is not feasible.")
+        if not (self._subject.admits(start.fit.coef) and np.isfinite(start.claimed)):
+            return _Finding(None, "The claim's minimizer is not feasible for the problem.")
         try:
             outcome = solve_directly(self._subject, start.fit)
         except Unlimited:
             return _Finding(None, "The set is unbounded, so a worst scenario need not exist.")
         surplus = self._subject.difference(outcome.fit, outcome.value, start.claimed)
         scenarios = count(outcome.n_scenarios, "scenario")
-        note = f"With {scenarios}, the min-max value is {outcome.value:.9g}."
-        note += f" The claim's is {start.claimed:.9g}."
+        value = f"{'' if outcome.is_certain else 'at most '}{outcome.value:.9g}"
+        note = (
+            f"With {scenarios}, the min-max value is {value}. The claim's is {start.claimed:.9g}."
+        )
         is_decided = surplus < -TOLERANCE if self._claim.exact else surplus <= TOLERANCE
         if not (outcome.is_certain or is_decided):
             return _Finding(None, f"The solve had not converged after {scenarios}.")

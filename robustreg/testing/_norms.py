@@ -1,0 +1,106 @@
+"""The contract of a norm, with plain conic solves over its CVXPY form as the reference."""
+
+import cvxpy as cp
+import numpy as np
+
+from robustreg._base import conic
+from robustreg._base.arguments import instance, whole_number
+from robustreg._base.axis import Axis
+from robustreg._base.types import Array
+from robustreg.norms import Norm
+from robustreg.testing._expect import Expect, patterns
+
+
+def check_norm(norm: Norm, n_features: int, *, seed: int = 0) -> None:
+    """Raise `AssertionError` unless `norm` is a norm whose methods agree with its CVXPY form.
+
+    At random points this tests the axioms, `is_absolute`, the value, the dual and its CVXPY form,
+    `atom` and `prox`. The norm may be zero or infinite along some directions.
+
+    Parameters
+    ----------
+    norm
+        The norm to test.
+    n_features
+        The length of the vectors. Each test is a conic solve, so keep it small.
+    seed
+        Chooses the points.
+
+    Examples
+    --------
+    >>> import robustreg as rr
+    >>> rr.testing.check_norm(rr.KSupport(2) + 0.5 * rr.L1(), 4)
+    """
+    instance(norm, Norm, "check_norm: norm", "a norm such as L1()")
+    size = whole_number(n_features, "check_norm: n_features")
+    rng = np.random.default_rng(whole_number(seed, "check_norm: seed", at_least=0))
+    bound = norm._bind(Axis(size, None, "the test's vector", "component"))
+    units, dual = bound._ball(size).units, bound.dual()._bind(Axis(size))
+    anywhere = rng.standard_normal(size)
+    _check_form(norm, units * anywhere, "R")
+    _check_form(norm.dual(), anywhere / units, "R*")
+    for first, second in zip(patterns(size, rng), patterns(size, rng), strict=True):
+        x, other = _off_null_space(dual, units * first), _off_null_space(dual, units * second)
+        _check_axioms(norm, x, other)
+        _check_form(norm, x, "R")
+        _check_dual(norm, _off_null_space(bound, second / units), units)
+        _check_prox(norm, units * first, rng.uniform(0.1, 0.6))
+
+
+def _off_null_space(norm: Norm, vector: Array) -> Array:
+    """The part of `vector` on which the dual of `norm` is finite."""
+    flat, vector = norm._flat(len(vector)), np.where(norm._free(len(vector)), 0, vector)
+    return vector - flat @ np.linalg.lstsq(flat, vector)[0]
+
+
+def _check_axioms(norm: Norm, x: Array, other: Array) -> None:
+    value, expect = norm(x), Expect(norm, {"x": x, "y": other}, 1.0)
+    expect.equal(norm(0 * x), 0, "R(0) = 0")
+    expect.at_most(0, value, "0 ≤ R(x)")
+    expect.equal(norm(-x), value, "R(−x) = R(x)")
+    for factor in (1e-3, 1e3):
+        expect.equal(norm(factor * x) / factor, value, f"R(cx)/c = R(x) for c = {factor:g}")
+    for y in (other, -other):
+        expect.at_most(norm(x + y), value + norm(y), "R(x ± y) ≤ R(x) + R(y)")
+    if norm.is_absolute:
+        for signs in (np.sign(x), np.where(other < 0, -1, 1)):
+            expect.equal(norm(signs * x), value, "is_absolute, as a change of signs changes R(x)")
+
+
+def _check_form(norm: Norm, x: Array, name: str) -> None:
+    factor = cp.Variable()  # On a constant, CVXPY would evaluate the form and not solve it.
+    expression, constraints = norm.to_cvxpy(factor * x)
+    expect = Expect(norm, {"x": x}, 1.0)
+    is_convex = expression.is_convex() and all(c.is_dcp() for c in constraints)
+    expect.that(is_convex, f"the rule that the CVXPY form of {name} is convex")
+    claim = f"{name}(x) = the least value of its CVXPY form"
+    if (value := norm(x)) < np.inf:
+        expect.equal(value, conic.minimum(expression, [*constraints, factor == 1], claim), claim)
+    else:  # A solver proves more readily that no multiple of x fits in the unit ball.
+        expect.equal(0, -conic.minimum(-factor, [*constraints, expression <= 1], claim), claim)
+
+
+def _check_dual(norm: Norm, g: Array, units: Array) -> None:
+    dual, expect = norm.dual(), Expect(norm, {"g": g}, 1.0)
+    a = cp.multiply(units, cp.Variable(len(g)))
+    expression, constraints = norm.to_cvxpy(a)
+    reference = -conic.minimum(-g @ a, [expression <= 1, *constraints], f"the dual of {norm!r}")
+    expect.equal(dual(g), reference, "R*(g) = max gᵀa over R(a) ≤ 1")
+    _check_form(dual, g, "R*")
+    atom = norm.atom(g)
+    expect.at_most(norm(atom), 1, "R(atom(g)) ≤ 1")
+    expect.equal(g @ atom, reference, "gᵀatom(g) = R*(g)")
+    expect.equal(dual.dual()(atom), norm(atom), "R** = R")
+
+
+def _check_prox(norm: Norm, v: Array, strength: float) -> None:
+    """The objective is strongly convex, so a point that attains its least value is the prox."""
+    length = float(np.linalg.norm(v))
+    step, z = strength * length**2 / len(v), cp.Variable(len(v))
+    expression, constraints = norm.to_cvxpy(length * z)
+    objective = step / length**2 * expression + cp.sum_squares(z - v / length) / 2
+    reference = conic.minimum(objective, constraints, f"the prox of {norm!r}")
+    found = norm.prox(v, step)
+    value = (step * norm(found) + (found - v) @ (found - v) / 2) / length**2
+    claim = "the rule that prox(v, step) minimizes step·R(x) + ‖x − v‖²/2"
+    Expect(norm, {"v": v, "step": step}, 0.1).equal(value, reference, claim)

@@ -1,0 +1,37 @@
+import re
+import subprocess
+import sys
+
+from robustreg import __main__ as demo
+
+# Importing a module that is None in sys.modules fails, as if it were not installed.
+WITHOUT_EXTRAS = """
+import runpy, sys
+sys.modules.update(dict.fromkeys(["pandas", "sklearn", "matplotlib", "ipywidgets", "dask"]))
+runpy.run_module("robustreg", run_name="__main__")
+"""
+
+
+def test_the_demo_runs_the_main_job_without_any_extra():
+    command = [sys.executable, "-X", "utf8", "-W", "error", "-c", WITHOUT_EXTRAS]
+    shown = subprocess.run(command, capture_output=True, encoding="utf-8", check=True).stdout
+    assert "median = 81.482247 + 0.5601806·income" in shown
+    assert shown.count("Exact counterpart") == 4 and "native" in shown
+    robust, plain = (
+        [float(line.split()[-1]) for line in re.findall(f"^{fit}  .*", shown, re.MULTILINE)]
+        for fit in ("robust", "least squares")
+    )
+    assert len(robust) == 4 and all(a < b for a, b in zip(robust, plain, strict=True))
+    assert shown.endswith("6 of 6 problems verified.\n")
+
+
+def test_the_demo_fails_if_a_verification_does(monkeypatch, capsys):
+    verify = demo.verify
+    monkeypatch.setattr(demo, "_four_sets", list)
+    monkeypatch.setattr(
+        demo,
+        "verify",
+        lambda problem, claim: verify(problem, claim=problem.replace(y=2 * problem.y)),
+    )
+    assert demo.main() == 1
+    assert "0 of 2 problems verified" in capsys.readouterr().out

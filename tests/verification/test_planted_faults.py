@@ -1,0 +1,108 @@
+"""Verification can fail: each test plants one fault in the library, and sees it caught."""
+
+import dataclasses
+import pickle
+
+import numpy as np
+import pytest
+from pytest import approx
+
+import robustreg as rr
+from robustreg.compiler._norm_rule import NormRule
+from robustreg.compiler._quantile_gain import Gain
+
+rng = np.random.default_rng(0)
+X = rng.standard_normal((12, 3))
+y = X @ [1, -2, 0.5] + rng.standard_normal(12)
+
+
+def verified(**spec):
+    return rr.verify(rr.Problem(X, y, **{"uncertainty": rr.FeatureWise(0.5), **spec}))
+
+
+def failed(report):
+    assert not report and "FAILED" in repr(report)
+    return {check.name for check in report.checks if check.passed is False}
+
+
+@pytest.mark.parametrize("factor", [0.999, 1.001])
+def test_a_wrong_rule_is_caught(monkeypatch, factor):
+    stretch = NormRule._stretch
+    monkeypatch.setattr(NormRule, "_stretch", lambda *given: factor * stretch(*given))
+    caught = failed(verified(loss=rr.L1()))
+    assert caught == {"attainment", "direct solve"} | ({"adversary"} if factor < 1 else set())
+
+
+def test_a_wrong_quantile_rule_is_caught(monkeypatch):
+    gain = Gain.__call__
+    monkeypatch.setattr(Gain, "__call__", lambda self, k: 0.99 * gain(self, k))
+    assert {"attainment", "adversary"} <= failed(verified(loss=rr.Quantile(0.8)))
+
+
+def test_a_reach_that_is_too_short_is_caught_only_from_the_definition(monkeypatch):
+    monkeypatch.setattr(rr.FeatureWise, "_reach", property(lambda self: rr.L2() * self.radii))
+    report = verified()
+    assert failed(report) == {"adversary", "direct solve"}
+    found = pickle.loads(pickle.dumps(report)).counterexample
+    delta = found.perturbation.toarray()
+    assert np.linalg.norm(delta, axis=0).max() <= 0.5 * (1 + 1e-7)
+    loss = np.linalg.norm(y - (X + delta) @ found.coef - found.intercept)
+    assert loss == approx(found.attained) and loss > 1.01 * found.claimed
+
+
+def test_a_reach_that_is_too_long_leaves_the_set(monkeypatch):
+    monkeypatch.setattr(rr.FeatureWise, "_reach", property(lambda self: rr.L1(1.001 * self.radii)))
+    report = verified()
+    assert failed(report) == {"membership", "direct solve"}
+    assert np.linalg.norm(report.counterexample.perturbation.toarray(), axis=0).max() > 0.5004
+
+
+@pytest.mark.parametrize(
+    "region", [rr.RowWise(0.1), rr.EntryWise(0.1, 0.1), rr.ResponseNoise(1.0)], ids=repr
+)
+def test_an_overstated_ball_of_any_set_leaves_the_set(monkeypatch, region):
+    effects = type(region)._effects
+    monkeypatch.setattr(
+        type(region), "_effects", lambda *given: [e.times(1.001) for e in effects(*given)]
+    )
+    assert "membership" in failed(verified(uncertainty=region))
+
+
+def test_a_bound_that_is_no_bound_is_caught(monkeypatch):
+    spec = {"loss": rr.Lp(3), "allow_bound": True}
+    honest = verified(**spec)
+    assert honest.ok and not honest.exact and "upper bound" in repr(honest)
+    monkeypatch.setattr(NormRule, "_stretch", lambda *given: 0.5)
+    assert "adversary" in failed(verified(**spec))
+
+
+@pytest.mark.parametrize("admitted", ["gap", "objective", "nothing"])
+def test_a_suboptimal_solution_is_caught_whatever_it_says_of_itself(monkeypatch, admitted):
+    solve = rr.Problem.solve
+
+    def careless(problem):
+        best = solve(problem)
+        coef = best.coef + 0.02
+        objective = problem.objective(coef, best.intercept)
+        told = {
+            "gap": {"objective": objective, "gap": 1 - best.objective / objective},
+            "objective": {"objective": objective},
+            "nothing": {},
+        }
+        return dataclasses.replace(best, coef=coef, **told[admitted])
+
+    optimum = rr.Problem(X, y, uncertainty=rr.FeatureWise(0.5)).solve().objective
+    monkeypatch.setattr(rr.Problem, "solve", careless)
+    report = verified()
+    assert failed(report) == {"direct solve"} | (
+        {"duality gap"} if admitted != "objective" else set()
+    )
+    assert report.counterexample.attained == approx(optimum, rel=1e-6)
+    assert report.counterexample.claimed > 1.0001 * optimum
+
+
+def test_a_solution_outside_its_bounds_is_caught(monkeypatch):
+    solve = rr.Problem.solve
+    monkeypatch.setattr(rr.Problem, "solve", lambda problem: solve(problem.replace(bounds=None)))
+    report = verified(bounds=(0, None))
+    assert "attainment" in failed(report) and report.counterexample.coef[1] < 0
