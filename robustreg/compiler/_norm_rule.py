@@ -86,13 +86,14 @@ class NormRule(Rule):
         if case is _OWN:
             return 1.0
         if effect.differs_by_row:
-            gain = layout.counts if p == 1 else self.loss.norm._euclidean_gain(layout.n_rows)
-            return np.full(layout.n_rows, gain)
+            return layout.counts if p == 1 else np.full(layout.n_rows, self._euclidean_gain)
         if p is None or q is None:
-            return self.loss.norm._euclidean_gain(layout.n_rows) * effect.norm._euclidean_radius(
-                layout.n_rows
-            )
+            return self._euclidean_gain * effect.norm._euclidean_radius(layout.n_rows)
         return (layout.n_samples if p < q else min(1.0, layout.counts.min())) ** (1 / p - 1 / q)
+
+    @cached_property
+    def _euclidean_gain(self) -> float:
+        return self.loss.norm._euclidean_gain(self.layout.n_rows)
 
     def _widths(self, coef: Array) -> Array | float:
         return sum(box.size(coef) for box in self._with_case(_BOX))

@@ -13,7 +13,7 @@ from robustreg.norms import Norm
 from robustreg.norms._lp import conjugate
 
 COUNTS = Limit(
-    2_000_000,
+    1_000_000,
     "constraints (one for each sample, counting weights)",
     "Fit an intercept, which needs none of them, or use smaller weights",
 )
@@ -44,10 +44,10 @@ class Gain:
         return self.p == 1 or self.tau == 0.5 or (self.p == np.inf and not self.is_counted)
 
     def __call__(self, k: float) -> float:
-        below = min(np.floor(k), self.n - 1) if self.is_counted else k
-        return float(
-            self.smooth(below) + (k - below) * self.slope(below) if k != below else self.smooth(k)
-        )
+        if not self.is_counted:
+            return float(self.smooth(k))
+        below = min(np.floor(k), self.n - 1)
+        return float(self.smooth(below) + (k - below) * self.slope(below))
 
     def slope(self, k: float) -> float:
         """The slope to the right of k."""
@@ -66,10 +66,8 @@ class Gain:
             up, down = (k > 0, k < self.n) if self.is_counted else (np.ones_like(k), 1)
             return self.factor * np.maximum(tau * up, (1 - tau) * down)
         with np.errstate(divide="ignore"):  # In logarithms, since τᵖ underflows for q near 1.
-            up, down = (
-                np.log(k) + self.p * np.log(tau),
-                np.log(self.n - k) + self.p * np.log1p(-tau),
-            )
+            up = np.log(k) + self.p * np.log(tau)
+            down = np.log(self.n - k) + self.p * np.log1p(-tau)
         return self.factor * np.exp(np.logaddexp(up, down) / self.p)
 
     def _powers(self) -> Array:

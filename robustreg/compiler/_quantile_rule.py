@@ -78,10 +78,8 @@ class QuantileRule(Rule):
         raised = self._raised(r, sizes)
         pinball = (tau * raised - (1 - tau) * (counts - raised)) @ r
         added = sizes @ [gain(raised.sum()) for gain in self._gains]
-        return (
-            float(pinball + added + 2 * tau * (1 - tau) * np.sum(counts * widths))
-            / self.layout.n_samples
-        )
+        from_boxes = 2 * tau * (1 - tau) * np.sum(counts * widths)
+        return float(pinball + added + from_boxes) / self.layout.n_samples
 
     def lower(self, r: cp.Expression, coef: cp.Expression, one: cp.Expression | float) -> Lowered:
         tau, layout, added, constraints = self.loss.tau, self.layout, [], []

@@ -37,10 +37,9 @@ class Region:
             raise SpecificationError(f"bounds is {brief(bounds)}. Give a pair, (lower, upper).")
         lower = _side(bounds[0], "bounds: lower", -np.inf, features)
         upper = _side(bounds[1], "bounds: upper", np.inf, features)
-        if (
-            crossed := np.flatnonzero((lower > upper) | (lower == np.inf) | (upper == -np.inf))
-        ).size:
-            at = crossed[0]
+        is_crossed = (lower > upper) | (lower == np.inf) | (upper == -np.inf)
+        if is_crossed.any():
+            at = is_crossed.argmax()
             raise SpecificationError(
                 f"bounds: for column {brief(features.name(at))}, lower is {lower[at]:g} and upper "
                 f"is {upper[at]:g}. Give bounds that some number meets."

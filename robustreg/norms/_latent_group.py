@@ -52,9 +52,8 @@ class LatentGroupL2(AbsoluteNorm):
         return Membership.of_lists(self.groups, self._resolved_weights())
 
     def _bind(self, axis: Axis) -> Norm:
-        bound = LatentGroupL2(
-            _groups.resolve_lists(self.groups, axis, "LatentGroupL2"), self.weights
-        )
+        groups = _groups.resolve_lists(self.groups, axis, "LatentGroupL2")
+        bound = LatentGroupL2(groups, self.weights)
         if (left_out := np.setdiff1d(np.arange(axis.size), bound._members.features)).size:
             raise SpecificationError(
                 f"LatentGroupL2: groups leaves out {listing(map(axis.name, left_out))}. "
@@ -95,16 +94,13 @@ class LatentGroupL2(AbsoluteNorm):
         They minimize Σ xⱼ²/(step + coverⱼ) + Σ w_g²λ_g. With step = 0 that is twice the norm.
         """
         members, x = self._members, np.where(self._free(len(x)), 0, x)
-        used, groups = (
-            np.flatnonzero(x),
-            np.flatnonzero(members.lengths(x) > step * members.weights),
-        )
+        used = np.flatnonzero(x)
+        groups = np.flatnonzero(members.lengths(x) > step * members.weights)
         if len(groups) == 0:
             return np.zeros(len(x))
         shape, pairs = (len(x), len(members.weights)), (members.features, members.owners)
-        holds = sp.csr_array((np.ones(len(members.owners)), pairs), shape)[used][
-            :, groups
-        ].toarray()
+        incidence = sp.csr_array((np.ones(len(members.owners)), pairs), shape)
+        holds = incidence[used][:, groups].toarray()
         weights, length = members.weights[groups], np.abs(x).max()
         shares = _multipliers(holds / weights**2, (x[used] / length) ** 2, step / length)
         cover = np.zeros(len(x))

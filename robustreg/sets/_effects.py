@@ -136,9 +136,12 @@ class Reach(Effect):
     def size_form(self, coef: cp.Expression, one: cp.Expression | float) -> Form:
         largest = 1.0 if self.profile is None else self.profile.max()
         expression, constraints = self.reach._form(coef if largest == 1 else largest * coef)
-        return (
-            expression if self.profile is None else self.profile / largest * expression
-        ), constraints
+        if not self.is_box:
+            return expression, constraints
+        # A box's size enters every row. As an expression it would bring all its terms along.
+        size = cp.Variable()
+        shares = 1.0 if self.profile is None else self.profile / largest
+        return shares * size, [expression <= size, *constraints]
 
     def priced(self, price: Array | float) -> tuple[Norm, float]:
         total = np.sum(price if self.profile is None else price * self.profile)

@@ -18,11 +18,10 @@ from robustreg.solvers._program import Program, nearest_feasible
 from robustreg.solvers._rounding import rounded
 from robustreg.solvers._settings import Settings
 
-ENTRIES = Limit(
-    10_000_000,
-    "nonzero entries of X in a conic solver",
-    "Use a problem that the native solver takes, or less data",
-)
+_SMALLER = "Use a problem that the native solver takes, or less data"
+ENTRIES = Limit(5_000_000, "stored entries of X in a conic solver", _SMALLER)
+# Even a sparse X usually fills in, to a dense factor of the order of its shorter side.
+SHORTER_SIDE = Limit(5_000, "rows and as many columns in a conic solver", _SMALLER)
 
 _SAME_SCALE = 100.0
 """A solver is taken at its word only if the objective is within this factor of its unit."""
@@ -39,6 +38,7 @@ class ConicSolver:
 
     def solve(self, scale: float, origin: Point) -> Result:
         ENTRIES.check(self._model.design.stored.size, "This problem")
+        SHORTER_SIDE.check(min(self._model.design.shape), "This problem")
         model, settings = self._model.scaled(scale), self._settings
         if model.region.constraints is not None or model.objective(origin) == np.inf:
             origin = self._feasible(model, origin)

@@ -31,19 +31,10 @@ class Settings:
             known = ["auto", "native", *(installed.lower() for installed in cp.installed_solvers())]
             if name is None or name not in known:
                 raise SpecificationError(f"solver is {brief(solver)}. Use one of {listing(known)}.")
-        seconds = (
-            np.inf
-            if time_limit is None
-            else number(time_limit, "time_limit", above=0, infinite=True)
-        )
+        limit = np.inf if time_limit is None else time_limit
+        deadline = time.monotonic() + number(limit, "time_limit", above=0, infinite=True)
         tolerance = number(tol, "tol", above=0, below=1)
-        return cls(
-            name,
-            tolerance,
-            time.monotonic() + seconds,
-            flag(verbose, "verbose"),
-            tuple(options.items()),
-        )
+        return cls(name, tolerance, deadline, flag(verbose, "verbose"), tuple(options.items()))
 
     @property
     def seconds_left(self) -> float:

@@ -38,9 +38,7 @@ seeds = st.integers(0, 10**6)
 
 
 def jacobian(factor):
-    rows = np.zeros((SIZE, factor.width))
-    for slot, unit in enumerate(np.eye(factor.width)):
-        rows[factor.active, slot] = factor.dot(unit)
+    rows = factor.mix(np.eye(SIZE))
     return rows @ rows.T
 
 
