@@ -71,7 +71,9 @@ def optimum(problem, scale):
     }
     restated = problem.replace(**scaled)
     model = restated.compile().to_cvxpy()
-    return restated, model.problem.solve(cp.CLARABEL)
+    return restated, model.problem.solve(
+        cp.CLARABEL, tol_gap_abs=1e-9, tol_gap_rel=1e-9, tol_feas=1e-9
+    )
 
 
 @pytest.mark.parametrize("case", CASES)

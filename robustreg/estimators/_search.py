@@ -1,7 +1,7 @@
 """Cross-validation: all folds walk down one grid together, until nothing better is in sight."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -20,14 +20,14 @@ from robustreg.errors import ConvergenceWarning, SpecificationError
 from robustreg.estimators._curve import CrossValidation, GridEdgeWarning, _stderr
 from robustreg.estimators._recipe import Fitter, Recipe
 from robustreg.estimators._sample import Sample
-from robustreg.solvers._certificate import Result
 
 Split = tuple[Array, Array]
 
 _FOLDS = 5
 
 _STRIDE = 3
-"""Scales between two looks at the curve. More would waste the dearest solves, past the minimum."""
+"""Scales between two looks at the curve. On wide data it is 1, since the solves past the minimum
+are then by far the dearest."""
 
 _ABOVE_CRITICAL = 1 + 1e-4
 """The grid starts a little above the critical scale, where other fits may tie with the null one."""
@@ -37,6 +37,12 @@ _INTERPOLATING = 1e-3
 
 _MOSTLY_IN = 0.8
 """With this share of the features in use, few are left that could bring the loss down again."""
+
+_CROWDED = 0.4
+"""A sparse fit with this many features for each row is nearing interpolation: any rise will last."""
+
+_BALANCED = 1.5
+"""Columns whose spreads differ by less than this factor are as good as on one scale."""
 
 _LEVEL = 1e-4
 """A curve that falls by less than this share in a step has levelled off."""
@@ -83,9 +89,9 @@ class _Leg:
 
     losses: list[float]
     sizes: list[int]
+    n_rows: int
     misses: int
     interpolates: bool
-    is_promising: bool
     end: Point
 
 
@@ -102,26 +108,28 @@ class Search:
     progress: bool
 
     def run(self, fitter: Fitter, sample: Sample) -> CrossValidation:
-        recipe, scales = fitter.recipe, self._scales(fitter)
+        recipe = fitter.recipe
         recipe.refuse_if_tied_to_rows("cross-validation")
+        scales, label = self._scales(fitter), f"{self.parameter} for {recipe.loss!r}"
+        stride = 1 if sample.features.size > len(sample.y) / 2 else _STRIDE
         starts: list[Point | None] = [None] * len(self.splits)
         losses: list[tuple[float, ...]] = []
         sizes, misses, stopped = [], 0, None
-        label = f"{self.parameter} for {recipe.loss!r}"
         with tqdm(total=len(scales), desc=label, disable=not self.progress) as bar:
-            for done in range(0, len(scales), _STRIDE):
-                walk = partial(_walk, recipe, sample, scales[done : done + _STRIDE])
+            for done in range(0, len(scales), stride):
+                walk = partial(_walk, recipe, sample, scales[done : done + stride])
                 legs = run_all(walk, zip(self.splits, starts, strict=True), n_jobs=self.n_jobs)
                 starts = [leg.end for leg in legs]
                 losses += zip(*(leg.losses for leg in legs), strict=True)
                 sizes += np.mean([leg.sizes for leg in legs], axis=0).tolist()
                 misses += sum(leg.misses for leg in legs)
-                curve = self._curve(recipe, scales, losses, sizes, None)
+                arrays = scales[: len(losses)], np.array(losses), np.array(sizes)
+                curve = CrossValidation(self.parameter, recipe.loss, *arrays, self.select, None)
                 bar.update(len(losses) - done)
                 may_stop = isinstance(self.grid, int) and len(losses) < len(scales)
-                if may_stop and (stopped := _reason_to_stop(curve, legs, sample.features.size)):
+                if may_stop and (stopped := _reason_to_stop(curve, legs, fitter.model)):
                     break
-        curve = self._curve(recipe, scales, losses, sizes, stopped)
+        curve = replace(curve, stopped=stopped)
         if misses:
             warnings.warn(
                 f"{misses} of {curve.losses.size} fits in cross-validation are not certified to "
@@ -145,17 +153,6 @@ class Search:
         if critical == 0:  # Every positive scale gives the null model.
             return np.ones(1)
         return _ABOVE_CRITICAL * critical * np.geomspace(1, self.min_ratio, self.grid)
-
-    def _curve(
-        self,
-        recipe: Recipe,
-        scales: Array,
-        losses: list[Any],
-        sizes: list[Any],
-        stopped: str | None,
-    ) -> CrossValidation:
-        arrays = scales[: len(losses)], np.array(losses), np.array(sizes)
-        return CrossValidation(self.parameter, recipe.loss, *arrays, self.select, stopped)
 
     def _at_edge(self, curve: CrossValidation) -> str | None:
         is_automatic, at = isinstance(self.grid, int), curve._best_at
@@ -190,39 +187,35 @@ def _walk(recipe: Recipe, sample: Sample, scales: Array, task: tuple[Split, Poin
     return _Leg(
         losses=[recipe.plain_loss(fit, held_out) for fit in fits],
         sizes=[int(np.count_nonzero(fit.coef)) for fit in fits],
+        n_rows=model.layout.n_rows,
         misses=sum(not fit.is_accurate for fit in fits),
         interpolates=training_loss <= _INTERPOLATING**model.loss._degree * model.null_loss,
-        is_promising=_is_promising(model, fitter.last),
         end=end,
     )
 
 
-def _is_promising(model: Model, found: Result) -> bool:
-    """Whether a feature that the penalty still holds back plainly has more to give.
+def _imbalance(model: Model) -> float:
+    """How many times harder the penalty presses on one column than on another, for its spread.
 
-    Columns in small units enter late. Their correlation with the dual vector, in standard
-    deviations, then stands out both from chance and from that of the features in use.
+    Columns in small units enter the fit that much further down the grid, and may be the useful ones.
     """
-    u, coef, region = found.dual, found.point.coef, model.region
-    if u is None or not u.any():
-        return False
-    g = model.design.transposed_dot(u)
-    is_blocked = np.where(g > 0, coef >= region.upper, coef <= region.lower)
-    pulls = np.where(is_blocked, 0, np.abs(g)) / model.design.units / np.linalg.norm(u)
-    in_use = np.where(model.free, 0, np.abs(coef) * model.design.spread)
-    usual = np.average(pulls, weights=in_use) if in_use.any() else 0.0
-    by_chance = np.sqrt(2 * np.log(2 * len(coef)))
-    return bool(pulls.max() > max(by_chance, 2 * usual))
+    weights, spread = model.structure._l1_weights(model.n_features), model.design.spread
+    held = ~model.free & (spread > 0)
+    pressures = (1 if weights is None else weights[held]) / spread[held]
+    return float(pressures.max() / pressures.min()) if held.any() else 1.0
 
 
-def _reason_to_stop(curve: CrossValidation, legs: list[_Leg], n_features: int) -> str | None:
+def _reason_to_stop(curve: CrossValidation, legs: list[_Leg], model: Model) -> str | None:
     if all(leg.interpolates for leg in legs):
         return "interpolated"
-    best, mean = curve._best_at, curve.mean
-    if best >= len(mean) - 2 or len(legs) < 2 or np.mean([leg.is_promising for leg in legs]) >= 0.5:
+    if len(legs) < 2 or curve.scales[-1] * _imbalance(model) > _BALANCED * curve.best:
         return None
+    best, mean = curve._best_at, curve.mean
     rise = mean[-2:].min() - mean[best]
+    is_large = rise > curve.stderr[best]
     # Folds differ far more than scales do, so on tall data only the paired difference shows a rise.
     is_consistent = rise > 2 * _stderr(curve.losses[-1] - curve.losses[best])
-    is_mostly_in = curve.n_nonzero[-1] >= _MOSTLY_IN * n_features
-    return "turned" if rise > curve.stderr[best] or (is_consistent and is_mostly_in) else None
+    is_mostly_in = curve.n_nonzero[-1] >= _MOSTLY_IN * model.n_features
+    load = np.mean([leg.sizes[-1] / leg.n_rows for leg in legs])
+    is_crowded = _CROWDED < load < 1 and not is_mostly_in and 0 < best < len(mean) - 1
+    return "turned" if is_large or (is_consistent and is_mostly_in) or is_crowded else None

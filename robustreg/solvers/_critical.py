@@ -26,6 +26,9 @@ from robustreg.solvers._solver import Solver
 _TOL = 1e-10
 """The gap that solves aim for. Near the critical scale a gap of g can hide an error of √g."""
 
+_TOL_ON_TRUST = 1e-8
+"""With constraints there is no gap, and this is as much as a solver will vouch for."""
+
 _ACCEPTED = 1e-7
 """A solve that stalls within this gap still places the scale well. A wider one is warned of."""
 
@@ -53,10 +56,11 @@ class Critical:
     def __init__(self, model: Model) -> None:
         refuse_without_null(model)
         self._model, reduced = model, model.reduction.model
+        self._tol = _TOL if model.region.constraints is None else _TOL_ON_TRUST
         try:
             # A far outlier would hide every improvement behind the objective's rounding.
             for self._plain in (*clipped_models(reduced), reduced):
-                self._null = null_fit(self._plain, _TOL)
+                self._null = null_fit(self._plain, self._tol)
                 if is_exact(reduced, self._plain, self._null.point):
                     break
         except InfeasibleError as error:
@@ -70,7 +74,7 @@ class Critical:
     def vanished(self, found: Result, scale: float) -> Result:
         """A solve at the critical scale, with the null model for its point. Others may tie."""
         model = self._model.scaled(scale)
-        null = null_fit(self._plain.scaled(scale), _TOL) if self._is_noisy else self._null
+        null = null_fit(self._plain.scaled(scale), self._tol) if self._is_noisy else self._null
         point = model.reduction.point(null.point)
         if null.dual is not None:  # Solvers find this scale hard, since the fit is about to change.
             guess = Multipliers(null.dual)
@@ -132,7 +136,7 @@ class Critical:
         return not rows.size or np.linalg.matrix_rank(equations, rtol=_AT_KINK) == len(rows)
 
     def _climb(self, estimate: float) -> float:
-        solver = Solver(self._plain, Settings(tol=_TOL))
+        solver = Solver(self._plain, Settings(tol=self._tol))
         for share in _TRIALS:
             if scale := self._beaten_until(solver, share * estimate):
                 break
@@ -173,10 +177,10 @@ class Critical:
 
     def _bisect(self, estimate: float) -> float:
         """With noise in y the null model itself moves with the scale, so both are solved anew."""
-        solver = Solver(self._plain, Settings(tol=_TOL))
+        solver = Solver(self._plain, Settings(tol=self._tol))
 
         def is_beaten(scale: float) -> bool:
-            null = self._check(null_fit(self._plain.scaled(scale), _TOL))
+            null = self._check(null_fit(self._plain.scaled(scale), self._tol))
             return self._check(solver.solve(scale)).objective < self._floor(null)
 
         low = next((s * estimate for s in _TRIALS if is_beaten(s * estimate)), 0.0)

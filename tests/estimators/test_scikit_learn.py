@@ -110,7 +110,7 @@ def test_a_pickle_holds_public_objects_only(model):
 
     copy = Recorder(io.BytesIO(stored)).load()
     ours = {name for module, name in classes if module.startswith("robustreg")}
-    assert ours <= {*rr.__all__, *rr.estimators.__all__}
+    assert ours <= {*rr.estimators.__all__, "unpickle"}  # That finds declarations by public name.
     assert repr(copy.cv_curve_) == repr(model.cv_curve_)
 
 
