@@ -16,7 +16,7 @@ from robustreg.norms import Norm
 from robustreg.norms._algebra import add_up
 from robustreg.norms._conic_defaults import FLAT
 
-GAP_FLOOR = 1e-5
+GAP_FLOOR = 1e-4
 """The gap is relative to the objective, or to this share of the null model's loss if that is
 larger. Otherwise rounding would keep an exact fit from ever being certified."""
 
@@ -93,11 +93,12 @@ class _Bound:
 
     def __init__(self, model: Model, point: Point, guess: Multipliers, loss: float) -> None:
         self._model, self._coef = model, point.coef
-        u, g, self._held = self._projected(guess.u)
+        borne = None if guess.pressure is None else self._bearable(guess.pressure)
+        u, g, self._held = self._projected(guess.u, borne)
         minorant = model.rule.minorant(u, guess.widths, loss)
         self._u, g = minorant.scale * u, minorant.scale * g
         self._norm = add_up([minorant.norm, model.penalty], model.n_features)
-        pressure = self._pressure(g, guess.pressure, self._norm)
+        pressure = self._pressure(g, None if borne is None else minorant.scale * borne, self._norm)
         self._correlations = g
         self._rest = np.where(model.free, 0, _beyond_rounding(g - pressure, self._u, model))
         self._excess = self._norm._dual_value(self._rest) - 1 if self._rest.any() else -1.0
@@ -114,14 +115,16 @@ class _Bound:
         region = self._model.region
         return ((self._coef >= region.upper) & (g >= 0)) | ((self._coef <= region.lower) & (g <= 0))
 
-    def _projected(self, u: Array) -> tuple[Array, Array, Array]:
+    def _projected(self, u: Array, borne: Array | None) -> tuple[Array, Array, Array]:
         """u made orthogonal to all that is free, Xᵀu, and the free features that a bound holds."""
         model, design, region = self._model, self._model.design, self._model.region
         if model.fit_intercept:
             u = u - model.layout.counts * (u.sum() / model.layout.n_samples)
         held = model.free & ((self._coef >= region.upper) | (self._coef <= region.lower))
         while True:
-            projected = _off_free_directions(model, u, model.free & ~held & (design.spread > 0))
+            projected = _off_free_directions(
+                model, u, model.free & ~held & (design.spread > 0), borne
+            )
             if model.free.all() and not held.any():
                 return projected, np.zeros(model.n_features), held
             g = design.transposed_dot(projected)
@@ -138,11 +141,13 @@ class _Bound:
             given = g - norm._subgradient(coef)
             given = np.where(self._pushes_on_bound(given), given, 0)
         at_no_cost = (coef == 0) & self._pushes_on_bound(g) & norm.is_absolute
-        pressure = np.where(self._held | at_no_cost, g, np.where(self._model.free, 0, given))
-        return pressure.clip(
-            np.where(np.isfinite(region.lower), -np.inf, 0),
-            np.where(np.isfinite(region.upper), np.inf, 0),
-        )
+        return np.where(self._held | at_no_cost, g, self._bearable(given))
+
+    def _bearable(self, pressure: Array) -> Array:
+        """`pressure` on penalized features, where there is a bound on its side to bear it."""
+        model = self._model
+        has_bound = np.isfinite(np.where(pressure > 0, model.region.upper, model.region.lower))
+        return np.where(has_bound & ~model.free, pressure, 0)
 
     def repaired(self) -> Array | None:
         """u, moved so as to violate no constraint.
@@ -162,7 +167,8 @@ class _Bound:
         return span.corrected(self._u, (self._correlations - surplus)[chosen])
 
 
-def _off_free_directions(model: Model, u: Array, free: Array) -> Array:
+def _off_free_directions(model: Model, u: Array, free: Array, pressure: Array | None) -> Array:
+    """Make Xᵀu, less the bounds' `pressure`, vanish along all that the norms leave free."""
     design, weights = model.design, model.layout.weights
     flat = model.structure._flat(model.n_features)
     if flat.size:
@@ -171,7 +177,10 @@ def _off_free_directions(model: Model, u: Array, free: Array) -> Array:
         sizes = np.r_[design.spread[free], design.spread @ np.abs(flat)]
         design = Design.of(images, weights, centered=False)
         chosen = np.flatnonzero(design.spread > FLAT * sizes)
-        return Span(design, chosen, weights).corrected(u) if chosen.size else u
+        target = np.r_[
+            np.zeros(free.sum()), np.zeros(flat.shape[1]) if pressure is None else pressure @ flat
+        ]
+        return Span(design, chosen, weights).corrected(u, target[chosen]) if chosen.size else u
     return Span.of(design, np.flatnonzero(free), weights).corrected(u) if free.any() else u
 
 

@@ -1,14 +1,17 @@
 """Solving a model: simplify it, choose a route, and bring the answer back."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
+from robustreg._base.types import Array
 from robustreg.compiler._model import Model, Point
 from robustreg.errors import InfeasibleError, SolverError, SpecificationError
-from robustreg.solvers import _conic, _outliers, native
-from robustreg.solvers._certificate import Multipliers, Result, certify
+from robustreg.solvers import _outliers, native
+from robustreg.solvers._certificate import Multipliers, Result, certify, gap_scale
+from robustreg.solvers._conic import ConicSolver
 from robustreg.solvers._settings import Settings
 
 _MARGIN = 0.4
@@ -22,31 +25,13 @@ class Solver:
         self.model, self.settings = model, settings
         reduced = model.reduction.model
         inner = settings if reduced is model else replace(settings, tol=_MARGIN * settings.tol)
-        self._routes = [
-            _Route(version, inner) for version in (*_outliers.clipped_models(reduced), reduced)
-        ]
-        self._last: Result | None = None
+        self._clipped = [_Route(version, inner) for version in _outliers.clipped_models(reduced)]
+        self._whole = _Route(reduced, inner)
 
     def solve(self, scale: float = 1.0, start: Point | None = None) -> Result:
         """Solve from `start`, or else from where the previous solve ended."""
-        model = self.model.scaled(scale)
-        reduction = model.reduction
-        if start is not None:
-            self._last = Result(start, np.inf, "")
-        *clipped, whole = self._routes
-        for route in clipped:
-            found = route.solve(scale, self._last)
-            if _outliers.is_exact(whole.model, route.model, found.point):
-                found = self._unclipped(found, route.model.scaled(scale), whole.model.scaled(scale))
-                if (
-                    found.is_within(whole.model, whole.settings.tol)
-                    or self.settings.seconds_left <= 0
-                ):
-                    break
-        else:
-            found = whole.solve(scale, self._last)
-        self._last = found
-        if reduction.model is model:
+        found, model = self._solve_reduced(scale, start), self.model.scaled(scale)
+        if (reduction := model.reduction).model is model:
             return found
         point = reduction.point(found.point)
         found = replace(found, point=point, objective=model.objective(point))
@@ -55,14 +40,31 @@ class Solver:
         bound, dual = reduction.bound(found.bound, found.dual)
         return replace(found, bound=bound, dual=dual)
 
-    def _unclipped(self, found: Result, clipped: Model, whole: Model) -> Result:
-        """The dual constraints do not involve y, so the same dual vector gives a bound."""
-        objective = whole.objective(found.point)
-        if found.bound is None or found.dual is None:
-            return replace(found, objective=objective)
-        tight = found.is_within(clipped, self._routes[0].settings.tol)
-        bound = found.bound + (found.dual @ (whole.y - clipped.y) if tight else 0.0)
-        return replace(found, objective=objective, bound=float(bound))
+    def _solve_reduced(self, scale: float, start: Point | None) -> Result:
+        whole, tol = self._whole.model, self._whole.settings.tol
+        for route in self._clipped:
+            found = route.solve(scale, start)
+            unclipped = _unclipped(found, route.model.scaled(scale), whole.scaled(scale))
+            if not found.is_within(route.model, tol):
+                return unclipped  # With the outliers back, any point would look optimal.
+            if _outliers.is_exact(whole, route.model, found.point) and unclipped.is_within(
+                whole, tol
+            ):
+                return unclipped
+        return self._whole.solve(scale, start)
+
+
+def _unclipped(found: Result, clipped: Model, whole: Model) -> Result:
+    """The result with y restored. The dual constraints do not involve y, so the dual still holds.
+
+    The gap is kept at least as wide as it was, since the outliers would only dilute it.
+    """
+    objective, gap = whole.objective(found.point), found.gap(clipped)
+    if found.bound is None or gap is None:
+        return replace(found, objective=objective)
+    bound = 0.0 if found.dual is None else found.bound + float(found.dual @ (whole.y - clipped.y))
+    bound = min(bound, objective - gap * gap_scale(whole, objective))
+    return replace(found, objective=objective, bound=bound)
 
 
 class _Route:
@@ -77,41 +79,51 @@ class _Route:
                     f"solver='native' cannot take {missing}. Use solver='auto'."
                 )
             self._is_native = False
+        self._last: tuple[Point | None, Array | None] = None, None
 
     @cached_property
-    def _conic(self) -> _conic.ConicSolver:
-        return _conic.ConicSolver(self.model, self.settings)
+    def _conic(self) -> ConicSolver:
+        return ConicSolver(self.model, self.settings)
 
-    def solve(self, scale: float, previous: Result | None) -> Result:
-        model, settings, region = self.model.scaled(scale), self.settings, self.model.region
-        origin = Point(np.clip(np.zeros(model.n_features), region.lower, region.upper))
-        if origin.coef[model.structure._pinned(model.n_features)].any():
-            raise InfeasibleError(
-                "The problem is infeasible: the bounds keep a coefficient from zero, but any other "
-                "value makes its penalty or its worst loss infinite. Loosen the bounds."
-            )
-        if region.constraints is None and model.null_loss == 0 and not origin.coef.any():
-            name = "native" if self._is_native else settings.solver.replace("auto", "clarabel")
-            found = certify(model, origin, Multipliers(np.zeros(len(model.y))), name, settings.tol)
-            if found.is_within(model, settings.tol):
-                return found
+    def solve(self, scale: float, start: Point | None) -> Result:
+        model, settings = self.model.scaled(scale), self.settings
+        origin = _origin(model)
         if not self._is_native:
-            if (
-                previous is not None and previous.dual is None
-            ):  # Only a user gives a start without one.
-                start = replace(
-                    previous.point, coef=previous.point.coef.clip(region.lower, region.upper)
+            if start is not None:
+                inside = replace(
+                    start, coef=start.coef.clip(model.region.lower, model.region.upper)
                 )
-                origin = min(origin, start, key=model.objective)
-            return self._conic.solve(scale, origin)
-        found = native.solve(model, settings, previous)
-        is_stopped = settings.seconds_left <= 0 or settings.options
-        if found.is_within(model, settings.tol) or settings.solver == "native" or is_stopped:
-            return found
-        if not _conic.ENTRIES.allows(model.design.stored.size):
-            return found
-        settings.report("The native solver did not close the gap. Going on with Clarabel.")
-        try:
-            return found.merged(self._conic.solve(scale, origin))
-        except (SolverError, SpecificationError):  # What was found is still worth returning.
-            return found
+                origin = min(origin, inside, key=model.objective)
+            return self._fitted_already(model, origin) or self._conic.solve(scale, origin)
+        found = native.solve(model, settings, *(self._last if start is None else (start, None)))
+        was_stopped = settings.seconds_left <= 0 or bool(settings.options)
+        if (
+            settings.solver == "auto"
+            and not was_stopped
+            and not found.is_within(model, settings.tol)
+        ):
+            settings.report("The native solver did not close the gap. Going on with Clarabel.")
+            # If the conic route fails or refuses the size, what was found is still worth returning.
+            with suppress(SolverError, SpecificationError):
+                found = found.merged(self._conic.solve(scale, origin))
+        self._last = found.point, found.dual
+        return found
+
+    def _fitted_already(self, model: Model, origin: Point) -> Result | None:
+        """For a constant y there is nothing to solve, and no scale to solve it on."""
+        if model.null_loss > 0 or model.region.constraints is not None:
+            return None
+        name, tol = self.settings.solver.replace("auto", "clarabel"), self.settings.tol
+        found = certify(model, origin, Multipliers(np.zeros(len(model.y))), name, tol)
+        return found if found.is_within(model, tol) else None
+
+
+def _origin(model: Model) -> Point:
+    """The coefficients nearest to zero that the bounds allow."""
+    coef = np.clip(np.zeros(model.n_features), model.region.lower, model.region.upper)
+    if coef[model.structure._pinned(model.n_features)].any():
+        raise InfeasibleError(
+            "The problem is infeasible: the bounds keep a coefficient from zero, but any other "
+            "value makes its penalty or its worst loss infinite. Loosen the bounds."
+        )
+    return Point(coef)

@@ -4,7 +4,8 @@ import numpy as np
 
 from robustreg._base.arguments import whole_number
 from robustreg._base.text import listing
-from robustreg.compiler._model import Model
+from robustreg._base.types import Array
+from robustreg.compiler._model import Model, Point
 from robustreg.losses import _NormLoss
 from robustreg.solvers._certificate import Result
 from robustreg.solvers._settings import Settings
@@ -24,7 +25,11 @@ def missing(model: Model, settings: Settings) -> str | None:
         return "constraints: it has only bounds"
     if model.rule.effects:
         return f"this set under the loss {loss!r}: the counterpart is not loss plus penalty"
-    if isinstance(loss, _NormLoss) and loss.norm._exponent != 2 and loss._slopes(model.layout) is None:
+    if (
+        isinstance(loss, _NormLoss)
+        and loss.norm._exponent != 2
+        and loss._slopes(model.layout) is None
+    ):
         return f"the loss {loss!r}: it has L1, L2, Quantile and SquaredError"
     lifted = penalty._lift(model.n_features)
     if not (penalty if lifted is None else lifted[1])._has_jacobian:
@@ -35,7 +40,7 @@ def missing(model: Model, settings: Settings) -> str | None:
     return None
 
 
-def solve(model: Model, settings: Settings, previous: Result | None) -> Result:
-    """Solve a model that has nothing `missing`, starting from `previous` if there is one."""
+def solve(model: Model, settings: Settings, start: Point | None, dual: Array | None) -> Result:
+    """Solve a model that has nothing `missing`, from a point and a dual vector if there are any."""
     steps = whole_number(dict(settings.options).get("max_iter", _MOST_STEPS), "max_iter")
-    return WorkingSet(model, settings, Budget(steps, settings.deadline)).solve(previous)
+    return WorkingSet(model, settings, Budget(steps, settings.deadline)).solve(start, dual)

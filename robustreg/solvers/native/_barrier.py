@@ -67,5 +67,8 @@ class Barrier:
         change = target / (self.parts * self.room) - 1 - relative
         primal = _TO_BOUNDARY / max(_TO_BOUNDARY, -change.min())
         dual = _TO_BOUNDARY / max(_TO_BOUNDARY, -relative.min())
-        self.parts, self.room = self.parts * (1 + primal * change), self.room * (1 + dual * relative)
+        self.parts, self.room = (
+            self.parts * (1 + primal * change),
+            self.room * (1 + dual * relative),
+        )
         return primal

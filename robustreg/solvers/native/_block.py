@@ -89,7 +89,16 @@ class Block:
     penalty: Penalty
     floor: float
 
-    def scale(self, x: Array, r: Array | None = None) -> float:
-        """What errors are relative to: the objective at x, or `floor` if that is larger."""
-        r = self.y - self.A @ x if r is None else r
-        return max(self.loss(r) + self.penalty(x), self.floor) or 1.0
+    def objective(self, x: Array, r: Array | None = None) -> float:
+        return self.loss(self.y - self.A @ x if r is None else r) + self.penalty(x)
+
+    def scale(self, objective: float) -> float:
+        """What errors are relative to."""
+        return max(objective, self.floor) or 1.0
+
+    def error(self, objective: float, slack: float, violation: float) -> float:
+        """The relative gap, from the loss's slack and the share by which u is infeasible.
+
+        Zero is a lower bound too, and the only useful one for an exact fit.
+        """
+        return min(slack + violation * objective, objective) / self.scale(objective)

@@ -30,7 +30,11 @@ class Compressed:
             inside, rest = inside + more, rest - self._up(more)
         length = np.linalg.norm(rest)
         self._outwards = rest / (length or 1.0)
-        small = replace(block, A=np.asfortranarray(np.vstack([R, np.zeros(len(R))])), y=np.append(inside, length))
+        small = replace(
+            block,
+            A=np.asfortranarray(np.vstack([R, np.zeros(len(R))])),
+            y=np.append(inside, length),
+        )
         u = np.append(self._down(start.u), self._outwards @ start.u)
         self._inner = Proximal(small, Fit(start.x, u), budget, len(block.y))
 
@@ -44,7 +48,9 @@ class Compressed:
 
     def _down(self, vector: Array) -> Array:
         """Qᵀ·vector."""
-        return dtrsv(self._R, vector @ self.block.A, trans=1) if self._Q is None else vector @ self._Q
+        return (
+            dtrsv(self._R, vector @ self.block.A, trans=1) if self._Q is None else vector @ self._Q
+        )
 
     def _up(self, vector: Array) -> Array:
         """Q·vector."""

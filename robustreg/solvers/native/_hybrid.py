@@ -54,10 +54,15 @@ class Hybrid(Kernel):
         length = barrier.step(newton.u - u, aim)
         self._x, self._guess = self._x + length * (newton.x - self._x), newton.u
 
-        r, inside, dual = newton.residuals, newton.u.clip(barrier.low, barrier.high), newton.dual_error()
-        scale = block.scale(newton.x, r)
-        self._least = scale * max(_LEAD * dual, target / 10)
-        if dual * scale > barrier.complementarity:
+        r, inside, dual = (
+            newton.residuals,
+            newton.u.clip(barrier.low, barrier.high),
+            newton.dual_error(),
+        )
+        objective = block.objective(newton.x, r)
+        self._least = max(_LEAD * min(dual, 1) * objective, target / 10 * block.scale(objective))
+        if dual * objective > barrier.complementarity:
             self._sigma *= 5 if steps <= _EASY else 1.4
-        outside = np.abs(inside - newton.u).sum() / np.abs(inside).sum()
-        return Fit(newton.x, inside, block.loss.slack(r, inside) / scale + dual + outside)
+        outside = np.abs(inside - newton.u).sum() / (np.abs(inside).sum() or 1.0)
+        error = block.error(objective, block.loss.slack(r, inside), dual + outside)
+        return Fit(newton.x, inside, error)

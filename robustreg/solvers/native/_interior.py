@@ -25,7 +25,7 @@ class InteriorPoint(Kernel):
         assert isinstance(loss, Pinball) and weights is not None
         self._x, self._weights = start.x, weights
         low, high = np.concatenate([loss.low, -weights]), np.concatenate([loss.high, weights])
-        self._r = self._residuals(start.x)
+        self._extended, self._r = Pinball(low, high), self._residuals(start.x)
         self._barrier = Barrier(low, high, self._r, spread)
 
     def _residuals(self, x: Array) -> Array:
@@ -53,23 +53,26 @@ class InteriorPoint(Kernel):
 
     def _assess(self, target: float) -> Fit:
         block, barrier, n = self.block, self._barrier, len(self.block.y)
-        n_free, u = block.penalty.n_free, barrier.u
-        scale = block.scale(self._x, self._r[:n])
-        error = barrier.complementarity / scale
-        if error > 10 * max(target, _NEAR_VERTEX):
-            return Fit(self._x, u[:n], error)
-        g = block.A.T @ u[:n]
-        error += (np.abs(g[n_free:]) / self._weights - 1).max(initial=0)
-        error += np.abs(g[:n_free]).max(initial=0) / np.abs(u[:n]).max() / n
-        # Where the residual is small and the dual vector has room, the residual is to be zero.
-        width = barrier.high - barrier.low
-        tightness = barrier.room.min(axis=0) / width / barrier.parts.sum(axis=0)
-        is_tight = tightness * np.abs(self._r).mean() > 1
+        n_free, u = block.penalty.n_free, barrier.u[:n]
+        objective = block.objective(self._x, self._r[:n])
+        error = block.error(objective, barrier.complementarity, 0.0)
+        if error > max(target, _NEAR_VERTEX):
+            return Fit(self._x, u, error)
+        g = np.abs(block.A.T @ u)
+        violation = (g[n_free:] / self._weights - 1).max(initial=0)
+        violation += g[:n_free].max(initial=0) / (np.abs(u).sum() or 1.0)
+        slack = max(barrier.complementarity, self._extended.slack(self._r, barrier.u))
+        error = block.error(objective, slack, violation)
+        # A residual is heading for zero if it is small beside the room that its dual has left.
+        room = barrier.room.min(axis=0) / (barrier.high - barrier.low)
+        tightness = room / barrier.parts.sum(axis=0) * block.scale(objective) / n
         if error < _NEAR_VERTEX and (vertex := _vertex.simple(block, tightness)) is not None:
             return vertex
-        if target > _NEAR_VERTEX:
-            return Fit(np.where(np.r_[np.zeros(n_free, bool), is_tight[n:]], 0, self._x), u[:n], error)
+        if target > _NEAR_VERTEX:  # Good enough to choose features by.
+            is_zero = np.concatenate([np.zeros(n_free, bool), tightness[n:] > 1])
+            return Fit(np.where(is_zero, 0, self._x), u, error)
         if error > target:
-            return Fit(self._x, u[:n], error)
-        x = _vertex.degenerate(block, self._x, is_tight)
-        return Fit(x, u[:n], error + max(block.scale(x) / scale - 1, 0))
+            return Fit(self._x, u, error)
+        x = _vertex.degenerate(block, self._x, tightness > 1)
+        worse = (block.objective(x) - objective) / block.scale(objective)
+        return Fit(x, u, error + max(worse, 0))

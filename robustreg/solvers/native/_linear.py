@@ -25,7 +25,7 @@ class Cholesky:
             try:
                 # NumPy's and SciPy's BLAS keep separate threads, which fight if both are woken.
                 # So NumPy factors, and SciPy only does the substitutions, which use one thread.
-                self.upper = np.linalg.cholesky(matrix).T
+                self.upper = np.linalg.cholesky(matrix.T).T
                 return
             except np.linalg.LinAlgError:
                 if jitter == _JITTERS[-1]:
@@ -55,11 +55,14 @@ class Saddle:
 
     def solve(self, b: Array, c: Array | float = 0.0) -> tuple[Array, Array]:
         Z = self._Z
-        if self._by_rows:
-            u = self._factor.solve(b + Z @ (c / self._E))
-            return u, (Z.T @ u - c) / self._E
-        w = self._factor.solve(Z.T @ (b / self._theta) - c)
-        return (b - Z @ w) / self._theta, w
+        if not self._by_rows:
+            w = self._factor.solve(Z.T @ (b / self._theta) - c)
+            return (b - Z @ w) / self._theta, w
+        u = self._factor.solve(b + Z @ (c / self._E))
+        w = (Z.T @ u - c) / self._E
+        # Dividing by a tiny E magnifies the rounding in u. One refinement takes that out of w.
+        rest = self._factor.solve(b - Z @ w - self._theta * u)
+        return u + rest, w + (Z.T @ rest) / self._E
 
 
 def is_wide(shape: tuple[int, ...]) -> bool:

@@ -9,8 +9,8 @@ import numpy as np
 from robustreg._base.types import Array
 from robustreg.solvers.native._block import Block
 
-_PROGRESS = 0.95
-"""A step makes progress if it leaves at most this share of the least error so far."""
+_PROGRESS = 0.05
+"""A step makes progress if it takes this share of the error off the error, or off the objective."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,7 @@ class Kernel:
 
     def __init__(self, block: Block, start: Fit, budget: Budget) -> None:
         self.block, self.budget = block, budget
-        self._best, self._idle = Fit(start.x, start.u), 0
+        self._best, self._lowest, self._idle = Fit(start.x, start.u), np.inf, 0
 
     @property
     def has_stalled(self) -> bool:
@@ -68,9 +68,15 @@ class Kernel:
             except (FloatingPointError, np.linalg.LinAlgError):
                 self._idle = self._PATIENCE  # The certificate will judge the best point so far.
                 break
-            self._idle = 0 if fit.error < _PROGRESS * self._best.error else self._idle + 1
-            self._best = fit if fit.error < self._best.error else self._best
+            self._record(fit)
         return self._best
+
+    def _record(self, fit: Fit) -> None:
+        objective, error = self.block.objective(fit.x), min(self._best.error, 1.0)
+        is_lower = objective < self._lowest * (1 - _PROGRESS * error)
+        self._idle = 0 if is_lower or fit.error < (1 - _PROGRESS) * error else self._idle + 1
+        self._lowest = objective if is_lower else self._lowest
+        self._best = fit if fit.error <= self._best.error else self._best
 
     def _step(self, target: float) -> Fit:
         raise NotImplementedError

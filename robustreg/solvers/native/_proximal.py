@@ -45,7 +45,7 @@ class Proximal(Kernel):
         """`curvature` is the typical squared length of a column."""
         super().__init__(block, start, budget)
         self._x, self._u, self._r = start.x, start.u, block.y - block.A @ start.x
-        self._curvature, self._rho = curvature, _FIRST_RHO
+        self._curvature, self._rho, self._damping = curvature, _FIRST_RHO, 0.0
 
     def _step(self, target: float) -> Fit:
         block, loss, rho = self.block, self.block.loss, self._rho
@@ -55,16 +55,18 @@ class Proximal(Kernel):
         else:
             rows = Shrinking(self._r, rho, loss.radius, self._u)
         newton = Newton(block, self._x, rho / self._curvature, rows, self._u, self.budget)
-        steps, is_solved = 0, False
+        newton.damping, steps, is_solved = self._damping, 0, False
         while steps == 0 or not (is_solved or steps == _MOST_STEPS or self.budget.is_spent):
             newton.step()
             r, mismatch, dx = newton.residuals, newton.mismatch, newton.x - self._x
-            error = loss.slack(r, newton.u) / block.scale(newton.x, r) + newton.dual_error()
+            error = block.error(
+                block.objective(newton.x, r), loss.slack(r, newton.u), newton.dual_error()
+            )
             moved = self._curvature * (dx @ dx) + (r - self._r) @ (r - self._r)
             is_solved = error <= target or rho * (mismatch @ mismatch) <= _INEXACTNESS**2 * moved
             steps += 1
         if is_solved:
             self._x, self._r = newton.x, rows.shrunk(newton.u) if isinstance(rows, Shrinking) else r
-        self._u = newton.u
+        self._u, self._damping = newton.u, newton.peak_damping / 4
         self._rho *= 1 / 4 if not is_solved else 8 if steps <= _EASY else 2 if steps < _HARD else 1
         return Fit(newton.x, newton.u, error)

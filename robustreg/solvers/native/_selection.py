@@ -14,7 +14,7 @@ _GROWTH = 1.5
 _MOST_SPARE = 250
 """At most this many are added beyond the violators, since a step's cost is cubic in the total."""
 
-_NEARLY_IN_USE = 0.85
+_NEARLY_IN_USE = 0.7
 """A rough solution misses small coefficients, whose entries stick out of this much of the ball."""
 
 _NEARLY_ALL = 0.75

@@ -62,7 +62,9 @@ class Columns:
             squares = stored.power(2) @ shares
         else:
             squares = np.einsum("ij,ij,j->i", stored, stored, shares)
-            squares += self.design.pending**2 @ shares - 2 * (stored @ (shares * self.design.pending))
+            squares += self.design.pending**2 @ shares - 2 * (
+                stored @ (shares * self.design.pending)
+            )
         return np.sqrt((squares.clip(0) + 1) / (squares.mean() + 1))
 
     def gram(self) -> Array:
@@ -70,7 +72,9 @@ class Columns:
         own = self.design.gram(None if self.rows is None else self.rows**2)
         gram[self.n_ones :, self.n_ones :] = own / self.units / self.units[:, None]
         if self.n_ones:
-            gram[0] = gram[:, 0] = (np.ones(self.shape[0]) if self.rows is None else self.rows) @ self
+            gram[0] = gram[:, 0] = (
+                np.ones(self.shape[0]) if self.rows is None else self.rows
+            ) @ self
         return gram
 
 
@@ -100,13 +104,18 @@ class Standard:
         width = len(self._free) if self._whitening is None else self._whitening.shape[1]
         self.n_free = model.fit_intercept + width
 
-        sources, norm = model.penalty._lift(model.n_features) or (np.arange(model.n_features), model.penalty)
+        sources, norm = model.penalty._lift(model.n_features) or (
+            np.arange(model.n_features),
+            model.penalty,
+        )
         kept = np.flatnonzero((~is_loose & (design.spread > 0))[sources])
         self._sources = sources[kept]
         norm = _restricted(norm, kept, len(sources))
         self._units = norm._units(design.spread[self._sources]) if len(kept) else np.zeros(0)
         norm = norm._rescale(self._units * self._dual_unit) if len(kept) else norm
-        ends = [end[self._sources] * self._units / self._size for end in (region.lower, region.upper)]
+        ends = [
+            end[self._sources] * self._units / self._size for end in (region.lower, region.upper)
+        ]
         bounds = (ends[0], ends[1]) if region.is_bounded.any() else None
         self.penalty = Penalty(norm, 0, len(kept), bounds)
         self.required = (model.free | (self._resting != 0))[self._sources]
@@ -119,13 +128,19 @@ class Standard:
         units = np.concatenate([design.spread[: len(self._free)], self._units[chosen]])
         if self._whitening is not None:
             columns = design.toarray()
-            whitened = np.c_[columns[:, : len(self._free)] @ self._whitening, columns[:, len(self._free) :]]
+            whitened = np.c_[
+                columns[:, : len(self._free)] @ self._whitening, columns[:, len(self._free) :]
+            ]
             units = np.concatenate([np.ones(self._whitening.shape[1]), self._units[chosen]])
             design = Design(whitened, *np.zeros((2, len(units))), units)
         elif design.is_sparse:
             design = Design(design.stored, 0 * design.pending, design.means, design.spread)
-        bounds = None if whole.bounds is None else (whole.bounds[0][chosen], whole.bounds[1][chosen])
-        penalty = Penalty(_restricted(whole.norm, chosen, whole.size), self.n_free, len(chosen), bounds)
+        bounds = (
+            None if whole.bounds is None else (whole.bounds[0][chosen], whole.bounds[1][chosen])
+        )
+        penalty = Penalty(
+            _restricted(whole.norm, chosen, whole.size), self.n_free, len(chosen), bounds
+        )
         columns = Columns(design, units, int(model.fit_intercept), self._rows)
         return Block(columns, self.y, self.loss, penalty, GAP_FLOOR * self.loss(self.y))
 
@@ -145,14 +160,22 @@ class Standard:
         model, x = self._model, self._size * x
         coef = np.where(model.design.spread > 0, 0, self._resting)
         free = x[int(model.fit_intercept) : self.n_free]
-        coef[self._free] = free / model.design.spread[self._free] if self._whitening is None else self._whitening @ free
+        coef[self._free] = (
+            free / model.design.spread[self._free]
+            if self._whitening is None
+            else self._whitening @ free
+        )
         coef += np.bincount(self._sources, x[self.n_free :] / self._units, len(coef))
         if self.penalty.bounds is not None:  # Scaling back must not move a value off its bound.
-            for end, scaled in zip((model.region.lower, model.region.upper), self.penalty.bounds, strict=True):
+            for end, scaled in zip(
+                (model.region.lower, model.region.upper), self.penalty.bounds, strict=True
+            ):
                 held = self._sources[(x[self.n_free :] == self._size * scaled) & (scaled != 0)]
                 coef[held] = end[held]
             coef = coef.clip(model.region.lower, model.region.upper)
-        return Point(coef + 0.0, float(x[0] + self._uncentred(coef)) if model.fit_intercept else 0.0)
+        return Point(
+            coef + 0.0, float(x[0] + self._uncentred(coef)) if model.fit_intercept else 0.0
+        )
 
     def unknowns(self, point: Point) -> Array:
         """The reverse of `point`. Copies of a feature share its coefficient equally."""
@@ -161,7 +184,11 @@ class Standard:
         free = coef[self._free] * model.design.spread[self._free]
         if self._whitening is not None:
             free = np.linalg.lstsq(self._whitening * model.design.spread[self._free, None], free)[0]
-        entries = coef[self._sources] * self._units / np.bincount(self._sources, minlength=1)[self._sources]
+        entries = (
+            coef[self._sources]
+            * self._units
+            / np.bincount(self._sources, minlength=1)[self._sources]
+        )
         level = [point.level - self._uncentred(coef)] * model.fit_intercept
         return np.concatenate([level, free, entries]) / self._size
 

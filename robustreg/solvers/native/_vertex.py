@@ -37,8 +37,12 @@ def simple(block: Block, tightness: Array) -> Fit | None:
     except (np.linalg.LinAlgError, FloatingPointError):
         return None
     unused = np.flatnonzero(is_tight[n:])
-    outside = max((u / loss.high).max(), (u / loss.low).max(), (np.abs(A.T @ u)[n_free + unused] / weights[unused]).max(initial=0))
-    error = max(outside - 1, 0) + abs(loss.slack(r, u)) / block.scale(x, r)
+    outside = max(
+        (u / loss.high).max(),
+        (u / loss.low).max(),
+        (np.abs(A.T @ u)[n_free + unused] / weights[unused]).max(initial=0),
+    )
+    error = block.error(block.objective(x, r), abs(loss.slack(r, u)), max(outside - 1, 0))
     return Fit(x, u, error) if error < _FEASIBLE else None
 
 

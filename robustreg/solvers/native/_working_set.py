@@ -39,24 +39,25 @@ class WorkingSet:
         self._model, self._settings, self._budget = model, settings, budget
         self._form = Standard(model)
 
-    def solve(self, previous: Result | None) -> Result:
+    def solve(self, start: Point | None, dual: Array | None) -> Result:
         form, chosen = self._form, np.zeros(0, int)
-        self._x, self._u = self._start(previous)
+        self._x, self._u = self._start(start, dual)
         self._g = form.correlations(self._u) if form.penalty.size else np.zeros(0)
         origin = form.point(self._x)
-        is_null = form.n_free <= self._model.fit_intercept and not origin.coef.any()
-        if is_null and not self._has_violators(chosen):
-            if (result := self._certified()).is_within(self._model, self._settings.tol):
-                return result
+        could_be_optimal = form.n_free <= self._model.fit_intercept or not self._model.null_loss
+        if could_be_optimal and not origin.coef.any() and not self._has_violators(chosen):
+            found = self._certified()
+            if found.is_within(self._model, self._settings.tol):
+                return found
         in_use = np.zeros(form.penalty.size, bool)
         for rounds in count(1):
             before, in_use = in_use, (self._x[form.n_free :] != 0) | form.required
             # Dropping the unused is safe only while the features in use keep changing.
             may_drop = rounds <= _ROUNDS_WITH_DROPPING and (in_use & ~before).any()
             chosen = _selection.working_set(form.penalty, self._g, in_use, chosen, may_drop)
-            if (found := self._round(chosen, previous is None and rounds == 1)) is not None:
+            if (best := self._round(chosen, start is None and rounds == 1)) is not None:
                 break
-        return self._or_origin(found, origin)
+        return self._or_origin(best, origin)
 
     def _round(self, chosen: Array, is_cold: bool) -> Result | None:
         """Solve on the `chosen` entries. Give up, with None, once others turn out to be needed."""
@@ -84,11 +85,11 @@ class WorkingSet:
                     return best
             target = max(next(stages, 0), tol / 10) if target > tol / 10 else fit.error / 30
 
-    def _start(self, previous: Result | None) -> tuple[Array, Array]:
+    def _start(self, start: Point | None, dual: Array | None) -> tuple[Array, Array]:
         form, model = self._form, self._model
-        x = form.unknowns(Point(np.zeros(model.n_features)) if previous is None else previous.point)
-        if previous is not None and previous.dual is not None:
-            return x, form.standard_dual(previous.dual)
+        x = form.unknowns(start or Point(np.zeros(model.n_features)))
+        if dual is not None:
+            return x, form.standard_dual(dual)
         r = model.residuals(form.point(x)) if x.any() else model.y
         u = form.standard_dual(model.loss._subgradient(r, model.layout.weights))
         if isinstance(form.loss, Pinball) and (is_fitted := r == 0).any():
@@ -106,11 +107,19 @@ class WorkingSet:
         elif n > 2 * k:
             return Compressed(block, start, self._budget)
         block = replace(block, A=block.A.take())
-        return kernel(block, start, self._budget, block.scale(start.x) / n * (_COLD if is_cold else _WARM))
+        return kernel(
+            block,
+            start,
+            self._budget,
+            block.scale(block.objective(start.x)) / n * (_COLD if is_cold else _WARM),
+        )
 
     def _has_violators(self, chosen: Array) -> bool:
         penalty, strength = self._form.penalty, 1 + self._settings.tol / 10
-        return bool(penalty.size and np.delete(_selection.violators(penalty, self._g, strength), chosen).any())
+        return bool(
+            penalty.size
+            and np.delete(_selection.violators(penalty, self._g, strength), chosen).any()
+        )
 
     def _certified(self) -> Result:
         point, guess = self._form.point(self._x), Multipliers(self._form.dual(self._u))

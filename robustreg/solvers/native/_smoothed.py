@@ -1,0 +1,96 @@
+"""A first guess for tall quantile regression, by Newton's method on a smoothed pinball loss.
+
+The loss is made quadratic on the band |rᵢ| ≤ width·reachᵢ. Only rows in the band have curvature, so
+a step costs two products with A and little more. The band narrows whenever the fit has settled.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from robustreg._base.design import weighted_gram
+from robustreg._base.types import Array
+from robustreg.solvers.native._block import Block, Euclidean, Pinball
+from robustreg.solvers.native._linear import Cholesky
+from robustreg.solvers.native._method import Budget, Fit
+from robustreg.solvers.native._proximal import Proximal
+
+_NARROWING = 3
+_MOST_STEPS = 40
+
+_SAMPLED_BANDS = 4
+"""A wide band is thinned to this many final bands' worth of rows to estimate the curvature."""
+
+_SETTLED = 0.3
+"""The fit is final when a step moves the residuals by less than this share of the band."""
+
+_THINNEST = 1e-9
+"""With ties, any number of residuals can be exactly zero. The band keeps this width even so."""
+
+_RIDGE = 1e-4
+"""A share of the typical curvature that is added for columns which the band misses."""
+
+
+class Smoothed:
+    """Fit `block` until about `n_rows` rows are left in the band.
+
+    Attributes
+    ----------
+    x, r
+        The fit and its residuals.
+    reach
+        How fast each row's residual moves with x. Rows of high leverage get a wider band.
+    """
+
+    def __init__(self, block: Block, x: Array, n_rows: int, budget: Budget) -> None:
+        assert isinstance(block.loss, Pinball)
+        self._block, self._n_rows, self._budget = block, n_rows, budget
+        self._low, self._weights = block.loss.low, block.loss.high - block.loss.low
+        self.x, self.r, self.reach = x, block.y - block.A @ x, block.A.row_lengths()
+        self.width = self._width_for(len(block.y) // 2)
+        for _ in range(_MOST_STEPS):
+            if budget.is_spent:
+                break
+            change, length = self._step()
+            final = self._width_for(n_rows)
+            if self.width <= 1.5 * final and change < _SETTLED * final:
+                break
+            self.width = max(min(self.width, max(self.width / _NARROWING, length * change)), final)
+
+    def slopes(self, r: Array) -> Array:
+        """The derivative of the smoothed loss."""
+        return self._low + self._weights * (r / (2 * self.width * self.reach) + 0.5).clip(0, 1)
+
+    def _width_for(self, n_rows: int) -> float:
+        """The width of a band of about `n_rows` rows, from an evenly spaced sample of them."""
+        thinning = 1 + n_rows // 200
+        distances, at = np.abs(self.r[::thinning]) / self.reach[::thinning], n_rows // thinning
+        return max(float(np.partition(distances, at)[at]), _THINNEST)
+
+    def _step(self) -> tuple[float, float]:
+        """Take a damped step. Return how far the full one would move the residuals, and its share."""
+        slopes, penalty = self.slopes(self.r), self._block.penalty
+        dx = self._direction(slopes @ self._block.A)
+        moved, rise, length = self._block.A @ dx, penalty(self.x + dx) - penalty(self.x), 1.0
+        steep = 0.5 * (slopes @ moved - rise)
+        while length > 1e-6 and rise - self.slopes(self.r - length * moved) @ moved > steep:
+            length /= 2
+        self.x, self.r = self.x + length * dx, self.r - length * moved
+        return float(np.sqrt(np.mean((moved / self.reach) ** 2))), length
+
+    def _direction(self, descent: Array) -> Array:
+        block, band = self._block, np.flatnonzero(np.abs(self.r) <= self.width * self.reach)
+        thinning = 1 + len(band) // (_SAMPLED_BANDS * self._n_rows)
+        rows = band[::thinning]
+        curvatures = thinning * self._weights[rows] / (2 * self.width * self.reach[rows])
+        hessian, typical = weighted_gram(block.A.take(rows), curvatures), max(curvatures.sum(), 1.0)
+        hessian.flat[:: len(hessian) + 1] += _RIDGE * typical
+        factor = Cholesky(hessian)
+        step = factor.solve(descent)
+        if not block.penalty.size:
+            return step
+        # The quadratic model is a squared loss on the rows of the Cholesky factor.
+        R = factor.upper
+        model = replace(block, A=R, y=R @ (self.x + step), loss=Euclidean(None), floor=0.0)
+        method = Proximal(model, Fit(self.x, R @ step), self._budget, typical)
+        return method.advance(1e-2 * min(self.width, 1.0)).x - self.x

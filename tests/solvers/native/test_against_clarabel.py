@@ -1,0 +1,39 @@
+"""The native solver and Clarabel share no iteration, so where they agree both are right."""
+
+import warnings
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import robustreg as rr
+from benchmarks.random_problems import LOSSES, PENALTIES, random_problem
+
+SMALL = [(8, 3), (20, 50), (30, 30), (60, 12), (15, 160)]
+
+
+@pytest.mark.parametrize("structure", PENALTIES)
+@pytest.mark.parametrize("loss", LOSSES)
+@settings(max_examples=5)
+@given(seed=st.integers(0, 10**6))
+def test_no_optimal_answer_is_beaten_and_auto_always_finds_one(loss, structure, seed):
+    problem, _ = random_problem(seed, loss, structure, SMALL)
+    with warnings.catch_warnings(action="ignore", category=rr.ConvergenceWarning):
+        native, conic = problem.solve("native"), problem.solve("clarabel")
+    null = problem.objective(
+        np.zeros(problem.X.shape[1]), np.median(problem.y) * problem.fit_intercept
+    )
+    assert native.status == "optimal" or conic.status == "optimal"
+    for one, other in [(native, conic), (conic, native)]:
+        if one.status == "optimal":
+            assert one.objective <= other.objective + 2e-8 * max(other.objective, 1e-4 * null)
+
+
+@pytest.mark.parametrize("structure", PENALTIES)
+@pytest.mark.parametrize("loss", LOSSES)
+def test_the_native_solver_certifies_every_pair_by_itself(loss, structure):
+    problem, _ = random_problem(1, loss, structure, [(40, 130)])
+    solution = problem.solve("native")
+    assert (solution.solver, solution.status) == ("native", "optimal")
+    assert solution.gap <= 1e-8

@@ -1,0 +1,130 @@
+"""Problems on which peers go wrong, each against an independent answer."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from pytest import approx
+from scipy.optimize import linprog
+
+import robustreg as rr
+
+
+def data(n, m, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n, m))
+    return X, X[:, :3] @ [2, -1, 0.5] + 1 + rng.standard_t(3, n)
+
+
+def dual_program(X, y, tau, strength=0.0):
+    """The optimal value of ℓ1-penalized quantile regression, by HiGHS on the dual."""
+    n, m = X.shape
+    limits = sp.vstack([sp.csr_array(X.T), sp.csr_array(-X.T)])
+    result = linprog(-y, limits, np.full(2 * m, n * strength), np.ones((1, n)), [0], (tau - 1, tau))
+    return -result.fun / n
+
+
+def quantile_fit(X, y, tau, penalty=None, **options):
+    return rr.Problem(X, y, loss=rr.Quantile(tau), penalty=penalty, **options).solve("native")
+
+
+@pytest.mark.parametrize("radius", [1.5, 0.3, 1e-3])
+def test_residuals_may_vanish(radius):
+    X, y = data(25, 200)
+    coef, intercept = cp.Variable(200), cp.Variable()
+    objective = cp.norm2(y - X @ coef - intercept) / radius + cp.norm1(coef)
+    best = radius * cp.Problem(cp.Minimize(objective)).solve(solver="CLARABEL")
+    solution = rr.Problem(X, y, uncertainty=rr.FeatureWise(radius)).solve("native")
+    assert solution.objective == approx(best, rel=1e-6)
+
+
+@pytest.mark.parametrize("strength", [0.1, 0.02, 1e-4])
+def test_a_linear_program_ends_on_a_vertex_even_with_a_support_near_n(strength):
+    X, y = data(40, 400)
+    solution = quantile_fit(X, y, 0.7, strength * rr.L1())
+    assert solution.objective == approx(dual_program(X, y, 0.7, strength), rel=1e-8)
+    assert solution.n_interpolated == len(solution.support) + 1
+
+
+def test_duplicate_columns_do_not_share_a_coefficient_at_a_vertex():
+    X, y = data(50, 6)
+    doubled, single = (
+        quantile_fit(np.c_[X, X], y, 0.3, 0.01 * rr.L1()),
+        quantile_fit(X, y, 0.3, 0.01 * rr.L1()),
+    )
+    assert doubled.objective == approx(single.objective, rel=1e-8)
+    assert len(doubled.support) == len(single.support)
+
+
+@pytest.mark.parametrize("n", [200, 4000])
+@pytest.mark.parametrize("strength", [0, 0.003])
+def test_heavy_ties(n, strength):
+    X, y = data(n, 5)
+    X, y = (X > 0) * 1.0, np.round(y / 2)
+    solution = quantile_fit(X, y, 0.5, strength * rr.L1())
+    assert solution.objective == approx(dual_program(X, y, 0.5, strength), rel=1e-8)
+
+
+@pytest.mark.parametrize("tau", [1e-4, 0.01, 0.5, 0.999])
+@pytest.mark.parametrize("n", [100, 4000])
+def test_extreme_quantiles(n, tau):
+    X, y = data(n, 4)
+    assert quantile_fit(X, y, tau).objective == approx(dual_program(X, y, tau), rel=1e-7)
+
+
+def test_rare_categories_in_tall_data_are_not_folded_away():
+    X, y = data(5000, 3)
+    X = np.c_[X, np.repeat(np.eye(2500, 5), 2, axis=0)]
+    y[:10] += 50
+    assert quantile_fit(X, y, 0.3).objective == approx(dual_program(X, y, 0.3), rel=1e-8)
+
+
+@pytest.mark.parametrize(
+    "penalty",
+    [rr.GroupL2([0, 0, 1, 1, 2, 2]), rr.OWL([6, 5, 4, 3, 2, 1]), rr.KSupport(2), rr.TopK(2.5)],
+    ids=repr,
+)
+def test_tall_data_with_any_penalty(penalty):
+    X, y = data(2500, 6)
+    weights = np.random.default_rng(1).integers(1, 4, 2500)
+    problem = rr.Problem(X, y, loss=rr.Quantile(0.8), penalty=0.01 * penalty, sample_weight=weights)
+    assert problem.solve("native").objective == approx(
+        problem.solve("clarabel").objective, rel=2e-8
+    )
+
+
+def test_polynomial_features_fit_as_an_orthogonal_basis_does():
+    t = np.linspace(0, 1, 200)
+    y = np.sin(6 * t) + 0.1 * np.random.default_rng(0).standard_normal(200)
+    powers, legendre = (
+        np.vander(t, 9)[:, :-1],
+        np.polynomial.legendre.legvander(2 * t - 1, 8)[:, 1:],
+    )
+    assert quantile_fit(powers, y, 0.5).objective == approx(
+        dual_program(legendre, y, 0.5), rel=1e-7
+    )
+    least_squares = np.linalg.lstsq(np.c_[legendre, np.ones(200)], y)[1][0] ** 0.5
+    assert rr.Problem(powers, y).solve("native").objective == approx(least_squares, rel=1e-8)
+
+
+def test_longley_has_the_certified_coefficients():
+    """The values are those of NIST's Statistical Reference Datasets."""
+    table = rr.datasets.longley()
+    solution = rr.Problem(table.X, table.y).solve("native")
+    certified = [15.0618722713733, -0.0358191792925910, -2.02022980381683, -1.03322686717359]
+    assert solution.coef[:4] == approx(certified, rel=1e-7)
+    assert solution.intercept == approx(-3482258.63459582, rel=1e-7)
+
+
+@pytest.mark.parametrize("loss", [rr.L2(), rr.Quantile(0.4), rr.SquaredError()], ids=repr)
+def test_general_bounds_with_a_weighted_l1_norm(loss):
+    X, y = data(50, 150)
+    lower, upper = (
+        np.r_[None, -0.3, 0.7, np.full(147, -0.02)].tolist(),
+        {0: 1.0, 5: -0.01, ...: None},
+    )
+    penalty = 0.1 * loss(y) * rr.L1({1: 0, ...: 0.3})
+    problem = rr.Problem(X, y, loss=loss, penalty=penalty, bounds=(lower, upper))
+    solution = problem.solve("native")
+    assert solution.objective == approx(problem.solve("clarabel").objective, rel=2e-8)
+    assert solution.coef[[0, 1, 2]].tolist() == [1.0, -0.3, 0.7]

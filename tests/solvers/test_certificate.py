@@ -1,0 +1,48 @@
+"""Whatever vector it is given, the certificate's bound is below the true optimum."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import robustreg as rr
+from robustreg.compiler._model import Point
+from robustreg.solvers._certificate import Multipliers, certify
+
+rng = np.random.default_rng(0)
+X = rng.standard_normal((20, 5)) + 1
+y = X @ [2, -1, 0, 0, 1] + rng.standard_normal(20)
+VARIATION = rr.CustomNorm(lambda x: cp.norm1(cp.diff(x)))
+CASES = {
+    "free features": dict(penalty=rr.L1([0, 1, 1, 0, 2])),
+    "box": dict(uncertainty=rr.RowWise(0.1) + rr.FeatureWise(0.5)),
+    "squared": dict(loss=rr.SquaredError(), uncertainty=rr.FeatureWise(0.5), penalty=0.1 * rr.L2()),
+    "quantile": dict(
+        loss=rr.Quantile(0.8), uncertainty=rr.EntryWise(0.1, 0.1), fit_intercept=False
+    ),
+    "bounds": dict(penalty=rr.L1([0, 0, 1, 1, 1]), bounds=([None, 0, 0.2, None, 0], 1.5)),
+    "flat directions": dict(penalty=3 * VARIATION),
+    "flat directions and bounds": dict(penalty=VARIATION, bounds=(0, None)),
+}
+
+
+@pytest.fixture(scope="module", params=CASES)
+def solved(request):
+    problem = rr.Problem(X, y, **CASES[request.param])
+    return problem, problem.solve(), problem.compile().to_cvxpy().problem.solve(solver="CLARABEL")
+
+
+def test_the_gap_closes_at_the_optimum(solved):
+    _, solution, best = solved
+    assert solution.gap <= 1e-8 and solution.objective == pytest.approx(best, rel=1e-6)
+
+
+@given(seed=st.integers(0, 10**6), noise=st.sampled_from([1e-4, 1e-2, 1, 100]))
+def test_no_dual_vector_proves_too_much(solved, seed, noise):
+    problem, solution, best = solved
+    draw = np.random.default_rng(seed).standard_normal
+    u = solution.dual * (1 + noise * draw(20)) * (1 + noise * draw())
+    guess = Multipliers(u, np.abs(u) * (1 + noise * draw(20)), noise * draw(5))
+    coef = solution.coef if seed % 2 else np.clip(draw(5), 0.2, 1.5)
+    assert certify(problem._model, Point(coef), guess, "", 1e-8).bound <= best * (1 + 1e-7)
