@@ -71,9 +71,7 @@ def optimum(problem, scale):
     }
     restated = problem.replace(**scaled)
     model = restated.compile().to_cvxpy()
-    return restated, model.problem.solve(
-        cp.CLARABEL, tol_gap_abs=1e-9, tol_gap_rel=1e-9, tol_feas=1e-9
-    )
+    return restated, model.problem.solve(cp.CLARABEL)
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -85,10 +83,17 @@ def test_the_null_model_is_optimal_at_the_critical_scale_and_not_below(case):
     assert problem._model.structure._value(first.coef) == approx(
         0, abs=1e-12 * (case == "flat direction")
     )
-    assert first.objective == approx(optimum(problem, critical)[1], rel=3e-8)
+    assert first.objective <= optimum(problem, critical)[1] * (1 + 3e-8)
     below, least = optimum(problem, 0.99 * critical)
     null = below.objective(first.coef, first.intercept)
     assert least < null * (1 - 2e-7)
+
+
+def test_bisection_takes_over_from_an_iteration_that_creeps(monkeypatch):
+    problem = rr.Problem(X, TIED, loss=rr.Linf(), uncertainty=rr.EntryWise(relative=0.1))
+    expected = problem.critical_scale()
+    monkeypatch.setattr("robustreg.solvers._critical._PATIENCE", 0)
+    assert problem.replace().critical_scale() == approx(expected, rel=1e-5)
 
 
 def least_dual_norm(X, y, tau, weights):

@@ -47,7 +47,10 @@ _SHORTENINGS = 10.0 ** -np.arange(8)
 _RESOLUTION = 1e-7
 """A search ends when the scale moves by less than this share."""
 
-_MOST_STEPS = 40
+_PATIENCE = 8
+"""Under a box the iteration can creep. After this many steps, it goes on by bisection."""
+
+_MOST_STEPS = 60
 
 
 class Critical:
@@ -142,11 +145,17 @@ class Critical:
                 break
         else:
             return 0.0
-        for _ in range(_MOST_STEPS):
-            higher = self._beaten_until(solver, scale)
-            if higher <= scale * (1 + _RESOLUTION):
-                return max(scale, higher)
-            scale = higher
+        high = np.inf
+        for step in range(_MOST_STEPS):
+            trial = scale if step < _PATIENCE else min(2 * scale, (scale + high) / 2)
+            if reached := self._beaten_until(solver, trial):
+                if reached <= scale * (1 + _RESOLUTION):
+                    return reached
+                scale = reached
+            else:
+                high = trial
+            if high <= scale * (1 + _RESOLUTION):
+                return max(scale, high)
         raise SolverError(
             f"The search for the critical scale was still rising at {scale:g}. Give the path its "
             "scales."
