@@ -1,7 +1,7 @@
 """A tour on real data: `python -m robustreg`."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from robustreg import datasets
 from robustreg._base.cards import Card
 from robustreg.verification import Report, verify
 
-_TOLERANCES = {"air_flow": 0.5, "water_temp": 0.3, "acid": 1.0}
+_TOLERANCES: dict[Hashable, float] = {"air_flow": 0.5, "water_temp": 0.3, "acid": 1.0}
 """Root-mean-square errors of the plant's readings. They are assumed for the tour."""
 
 

@@ -89,7 +89,7 @@ def _check_dual(norm: Norm, g: Array, units: Array) -> None:
     _check_form(dual, g, "R*")
     atom = norm.atom(g)
     expect.at_most(norm(atom), 1, "R(atom(g)) ≤ 1")
-    expect.equal(g @ atom, reference, "gᵀatom(g) = R*(g)")
+    expect.equal(float(g @ atom), reference, "gᵀatom(g) = R*(g)")
     expect.equal(dual.dual()(atom), norm(atom), "R** = R")
 
 

@@ -14,7 +14,12 @@ from robustreg._base.body import Body
 from robustreg._base.limits import Limit
 from robustreg._base.text import brief, count, listing
 from robustreg._base.types import Array
-from robustreg.errors import ConvergenceWarning, NoExactCounterpartError, SpecificationError
+from robustreg.errors import (
+    ConvergenceWarning,
+    NoExactCounterpartError,
+    SolverError,
+    SpecificationError,
+)
 from robustreg.norms import Norm
 from robustreg.problem import Problem
 from robustreg.solution import Solution
@@ -26,6 +31,9 @@ EVALUATED_ENTRIES = Limit(1_000_000, "entries of X in a conic model", "Give the 
 _NOISE = 1e-8
 """A coefficient with this little effect on y is a conic solver's way of writing zero."""
 
+_SOLVED_FLOOR = 1e-2
+"""A conic solve gives a value to about 1e-8 of the null model's loss, however small it is."""
+
 _WIDENINGS = 60
 
 
@@ -36,9 +44,13 @@ class Claim:
     ----------
     exact
         False if the claim is only that the function is an upper bound.
+    is_users
+        Whether it is the user's own, and so comes with no worst case.
+    floor
+        Errors in a value below this are measured against this.
     """
 
-    is_users = False
+    is_users, floor = False, 0.0
 
     def __init__(self, problem: Problem) -> None:
         self._problem, self.exact = problem, problem.compile().exact
@@ -105,6 +117,7 @@ class FunctionClaim(Claim):
         expression, constraints = conic.users_form(function, "claim", coef, intercept)
         used = {v.id for part in (expression, *constraints) for v in part.variables()}
         self._has_variables = bool(used - {v.id for v in (coef, *intercept.variables())})
+        self.floor = self._has_variables * _SOLVED_FLOOR * subject.null_loss
         self._origin = subject.centered(np.zeros(subject.n_features)).intercept
 
     def value(self, fit: Fit) -> float:
@@ -115,7 +128,7 @@ class FunctionClaim(Claim):
             sides = max(np.abs(side.value).max() for side in constraint.args)
             if np.max(constraint.violation()) > TOLERANCE * (size + sides):
                 return np.inf
-        return self._least(fit, 0.0) if self._has_variables else float(expression.value)
+        return self._least(fit, 0.0) if self._has_variables else float(conic.value_of(expression))
 
     def least_over_intercepts(self, fit: Fit, width: float) -> float:
         if self._has_variables and self.value(fit) < np.inf:
@@ -135,10 +148,11 @@ class FunctionClaim(Claim):
         if not MINIMIZED_ENTRIES.allows(subject.X.size):
             return known
         body = self._epigraph(subject.region.form)
-        if (
-            body.is_empty()
-            or (lowest := body.farthest(-np.eye(1, body.size, body.size - 1)[0])).is_ray
-        ):
+        try:
+            lowest = body.farthest(-np.eye(1, body.size, body.size - 1)[0])
+        except SolverError:  # The other fits can still refute the claim.
+            return known
+        if lowest.is_ray:
             return known
         coef, intercept = self._fit_of(lowest.point)
         coef = np.where(subject.pinned & (np.abs(coef) < _NOISE * subject.units), 0, coef)

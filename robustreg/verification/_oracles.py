@@ -32,9 +32,7 @@ SEARCHED_ENTRIES = Limit(
 SEMIDEFINITE_ORDER = Limit(
     64, "rows in a semidefinite constraint of each of many conic solves", "Verify on fewer rows"
 )
-
-_BLOCK_ENTRIES = 1_000_000
-"""How much of a disturbance is made dense at a time."""
+TESTED_ENTRIES = Limit(20_000_000, "entries in a dense array", "Verify on fewer rows")
 
 
 class Unlimited(Exception):
@@ -79,6 +77,7 @@ class Oracle:
 
     def excess(self, pieces: list[Piece], rows: Layout) -> float:
         """By what fraction the sum of `pieces` exceeds the definition."""
+        TESTED_ENTRIES.check(rows.n_rows * self.n_features, f"Membership of {self.region!r}")
         delta = sum((p.toarray() for p in pieces), np.zeros((rows.n_rows, self.n_features)))
         return self.region._excess(delta, _response(pieces, rows), self._with_readings(rows))
 
@@ -195,18 +194,18 @@ class EntryOracle(Oracle):
         return push
 
     def excess(self, pieces: list[Piece], rows: Layout) -> float:
-        """The definition is applied to the columns that are disturbed, a few at a time."""
-        used = np.flatnonzero(sum(np.abs(piece.right).sum(axis=0) for piece in pieces))
-        worst = np.inf if _response(pieces, rows).any() else -1.0
-        width = max(_BLOCK_ENTRIES // rows.n_rows, 1)
-        for block in (used[start : start + width] for start in range(0, len(used), width)):
-            limits = [self.region.absolute, self.region.relative]
-            part = EntryWise(*(np.broadcast_to(limit, self.n_features)[block] for limit in limits))
-            features = rows.features.subset(block, "X")
-            layout = replace(rows, features=features, X=rows.keep(self.readings[:, block]))
-            delta: Any = sum(_columns(piece, block).toarray() for piece in pieces)
-            worst = max(worst, part._excess(delta, np.zeros(rows.n_rows), layout))
-        return worst
+        """A bound on each column's entries settles most members without forming Δ."""
+        used = np.zeros((2, self.n_features))
+        for piece in pieces:
+            is_relative = piece.relative_to is not None
+            has_other_scale = (
+                is_relative and (piece.relative_to != rows.keep(self._magnitudes)).sum()
+            )
+            if has_other_scale or piece.response.any():
+                return super().excess(pieces, rows)
+            used[int(is_relative)] += np.abs(piece.left).max(axis=0) @ np.abs(piece.right)
+        bound = max(map(exceeding, used, (self.region.absolute, self.region.relative)))
+        return bound if bound <= definitions.MEMBERSHIP else super().excess(pieces, rows)
 
     @cached_property
     def _magnitudes(self) -> Any:
@@ -288,11 +287,6 @@ def _rank_one(pieces: list[Piece]) -> tuple[Array, Array] | None:
 
 def _response(pieces: list[Piece], rows: Layout) -> Array:
     return sum((piece.response for piece in pieces), np.zeros(rows.n_rows))
-
-
-def _columns(piece: Piece, chosen: Array) -> Piece:
-    readings = None if piece.relative_to is None else piece.relative_to[:, chosen]
-    return replace(piece, right=piece.right[:, chosen], relative_to=readings)
 
 
 def _times(factor: float, pieces: list[Piece]) -> list[Piece]:

@@ -100,11 +100,11 @@ class Subject:
         )
         return max(value, GAP_FLOOR * self.null_loss, rounding / TOLERANCE)
 
-    def difference(self, fit: Fit, first: float, second: float) -> float:
+    def difference(self, fit: Fit, first: float, second: float, floor: float) -> float:
         """How far the objective `first` is above `second`, in relative terms."""
         if first == second or np.isinf(first) or np.isinf(second):
             return 0.0 if first == second else first - second
-        return (first - second) / self.scale(fit, max(abs(first), abs(second)))
+        return (first - second) / self.scale(fit, max(abs(first), abs(second), floor))
 
     @cached_property
     def _unit_loss(self) -> float:
@@ -169,8 +169,10 @@ class Subject:
         moved = self.residuals(fit)[disturbance.rows] + disturbance.shift(fit.coef)
         return self.loss._value(moved[counted], rows.weights) + self.penalty._value(fit.coef)
 
-    def excess(self, disturbance: Perturbation) -> float:
-        """By what fraction a disturbance exceeds the set's definition."""
+    def excess(self, disturbance: Perturbation | None) -> float:
+        """By what fraction a disturbance, if there is one, exceeds the set's definition."""
+        if disturbance is None:
+            return 0.0
         rows, counted = self._rows_of(disturbance)
         totals = np.bincount(disturbance.rows, disturbance.weights, len(self.y))
         has_copies = rows.has_whole_weights or rows.n_rows == self.layout.n_rows

@@ -59,7 +59,7 @@ class Trial:
             return None
         return self._subject.perturbation(attack)
 
-    @cached_property
+    @property  # Not kept, since for relative errors each one can hold a copy of X.
     def witness(self) -> Perturbation | None:
         """The disturbance that should attain the claim. A user's claim comes without one."""
         if self._claim.is_users or self.claimed == np.inf:
@@ -69,7 +69,11 @@ class Trial:
     def surplus(self, disturbance: Perturbation | None) -> float:
         """How far the objective under `disturbance` is above the claim, in relative terms."""
         attained = self._subject.objective_under(self.fit, disturbance)
-        return self._subject.difference(self.fit, attained, self.claimed)
+        return self.difference(attained, self.claimed)
+
+    def difference(self, first: float, second: float) -> float:
+        """How far one objective at this fit is above another, in relative terms."""
+        return self._subject.difference(self.fit, first, second, self._claim.floor)
 
     def counterexample(self, disturbance: Perturbation | None, reason: str) -> Counterexample:
         fit, attained = self.fit, self._subject.objective_under(self.fit, disturbance)
@@ -105,6 +109,7 @@ def _random_coefficients(
 
     yield np.zeros(size)
     if best is not None:
+        yield 1.5 * best.coef  # The objective is finite here, even if it is so only on a subspace.
         yield best.coef * (1 + rng.standard_normal(size) / 10)
     yield from (drawn(size) / 10, drawn(size), 30 * drawn(size))
     yield from (drawn(1), 3 * drawn(2), drawn((size + 1) // 2))

@@ -106,9 +106,7 @@ class _Verification:
     def _membership(self) -> _Finding:
         if not self._subject.oracles:
             return _Finding(None, "There is no set.")
-        trial, error = self._worst(
-            lambda trial: 0.0 if trial.witness is None else self._subject.excess(trial.witness)
-        )
+        trial, error = self._worst(lambda trial: self._subject.excess(trial.witness))
         note = f"The worst case was held against the set's definition at {self._where}."
         return _Finding(error, note, lambda: trial.counterexample(trial.witness, _OUTSIDE))
 
@@ -140,10 +138,10 @@ class _Verification:
         if solution.gap is None:
             return _Finding(None, "There is no dual for a problem with constraints.")
         # The gap vouches for an objective. The fit must have it, and no other fit may beat it.
-        first, difference = self._trials[0], self._subject.difference
-        mismatch = abs(difference(first.fit, first.claimed, solution.objective))
+        first = self._trials[0]
+        mismatch = abs(first.difference(first.claimed, solution.objective))
         rival = min(self._trials, key=lambda trial: trial.claimed)
-        beaten = difference(rival.fit, solution.objective, rival.claimed)
+        beaten = rival.difference(solution.objective, rival.claimed)
         note = f"The {solution.solver} solver's dual vector bounds the objective from below."
 
         def evidence() -> Counterexample:
@@ -154,7 +152,9 @@ class _Verification:
 
     def _direct_solve(self) -> _Finding:
         if not self._minimizers:
-            return _Finding(None, "The claim has no minimizer, or is too large to minimize.")
+            return _Finding(
+                None, "No minimizer of the claim was found, or it is too large to seek."
+            )
         start = min(self._trials[: len(self._minimizers)], key=lambda trial: trial.claimed)
         if not (self._subject.admits(start.fit.coef) and np.isfinite(start.claimed)):
             return _Finding(None, "The claim's minimizer is not feasible for the problem.")
@@ -162,7 +162,7 @@ class _Verification:
             outcome = solve_directly(self._subject, start.fit)
         except Unlimited:
             return _Finding(None, "The set is unbounded, so a worst scenario need not exist.")
-        surplus = self._subject.difference(outcome.fit, outcome.value, start.claimed)
+        surplus = start.difference(outcome.value, start.claimed)
         scenarios = count(outcome.n_scenarios, "scenario")
         value = f"{'' if outcome.is_certain else 'at most '}{outcome.value:.9g}"
         note = (

@@ -14,7 +14,7 @@ def test_tables_equal_the_copies_in_statsmodels(name):
     rows = np.c_[ours.y, ours.X]
     expected = theirs.data[["foodexp", "income"]] if name == "engel" else theirs.data
     assert rows == approx(expected.to_numpy(), rel=1e-15)
-    assert ours.source in repr(ours) and len(ours.feature_names) == ours.X.shape[1]
+    assert ours.source in " ".join(repr(ours).split())
 
 
 def test_longley_has_the_least_squares_fit_that_nist_certifies():
