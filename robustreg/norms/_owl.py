@@ -17,7 +17,7 @@ from robustreg.norms._jacobian import Factor
 from robustreg.norms._norm import AbsoluteNorm, Norm
 
 CONIC_ROWS = Limit(
-    300_000,
+    100_000,
     "constraints (features × distinct weights)",
     "Use the native solver, which only sorts, or fewer distinct weights",
 )

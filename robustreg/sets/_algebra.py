@@ -15,6 +15,7 @@ from robustreg._base.formula import Formula, formula
 from robustreg._base.types import Array
 from robustreg.errors import SpecificationError
 from robustreg.norms import Norm
+from robustreg.sets import _conic_defaults as defaults
 from robustreg.sets._columns import ColumnSet
 from robustreg.sets._effects import Effect, Piece
 from robustreg.sets._set import KnownSet, UncertaintySet
@@ -63,6 +64,9 @@ class SetSum(KnownSet):
         for term, part in zip(self.terms, parts, strict=True):
             constraints += term._define(*part, layout)
         return constraints
+
+    def _excess(self, delta: Array, response: Array, layout: Layout) -> float:
+        return defaults.distance(self, delta, response, layout)  # The split must be searched for.
 
     def _statement(self) -> Formula:
         return _joined("+", "+", self.terms)

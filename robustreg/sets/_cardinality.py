@@ -61,6 +61,6 @@ class Cardinality(ColumnSet):
         return TopK(self.k, self.radii) if self.k else L1(0)
 
     def _condition(self, size: Formula) -> Formula:
-        latex = r"<size>\le <c>,\ \sum_j <size>/<c>\le <k>"
+        latex = r"<size>\le <c>,\ \sum_j \frac{<size>}{<c>}\le <k>"
         parts = {"size": size.grouped(), "c": entry("c", self.radii)}
-        return formula("<size> ≤ <c>, Σ <size>/<c> ≤ <k>", latex, k=self.k, **parts)
+        return formula("<size> ≤ <c>, Σ (<size>)/<c> ≤ <k>", latex, k=self.k, **parts)

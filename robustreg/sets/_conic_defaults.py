@@ -40,6 +40,10 @@ def excess(region: "UncertaintySet", delta: Array, response: Array, layout: Layo
         constraints = region._define(cp.Constant(shrunk * delta), cp.Constant(response), layout)
         if all(not c.variables() and np.max(c.violation()) == 0 for c in constraints):
             return 0.0
+    return distance(region, delta, response, layout)
+
+
+def distance(region: "UncertaintySet", delta: Array, response: Array, layout: Layout) -> float:
     return body(region, layout).distance(np.r_[delta.ravel(), response])
 
 

@@ -18,6 +18,9 @@ from robustreg.compiler._model import Model, Point
 from robustreg.solvers._certificate import Multipliers, gap_scale
 from robustreg.solvers._rounding import made_finite
 
+_MOST_PRICES = 100
+"""Each price costs an evaluation of the norms, which may be a sort or a conic solve."""
+
 
 class Program:
     """The model, with its set and penalty multiplied by the CVXPY Parameter `scale`.
@@ -158,8 +161,11 @@ def _units(model: Model, unit_cost: float) -> Array:
     if structure.is_absolute:
         is_left_out = is_constant | structure._pinned(size)
         prices = structure._subgradient(np.where(is_left_out, 0, 1 / model.design.units))
-    for at in np.flatnonzero(is_constant & ~model.free):
-        prices[at] = structure._value(np.eye(1, size, int(at))[0])
+    # A constant column acts through its penalty alone. If there are many, they share prices.
+    priced = np.flatnonzero(is_constant & ~model.free)
+    for share in np.array_split(priced, _MOST_PRICES):
+        if share.size:
+            prices[share] = structure._value(np.eye(1, size, int(share[0]))[0])
     units = np.maximum(spread, prices / unit_cost)
     return np.where((units > 0) & (units < np.inf), units, np.nan)
 
