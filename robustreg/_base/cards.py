@@ -11,7 +11,7 @@ from itertools import starmap
 from numbers import Integral, Real
 from typing import Any, Self
 
-from robustreg._base.formula import Formula
+from robustreg._base.formula import Formula, rounded
 
 _HEAD, _TAIL = 20, 5
 """A table too long to read shows this many rows from its start and from its end."""
@@ -204,7 +204,7 @@ def legend_of(formulas: Iterable[Formula]) -> dict[Formula, str]:
 
 def declaration_card(source: str, statement: Formula) -> Card:
     """A norm, loss or set: the call that makes it, above its mathematics."""
-    return Card("", passages=[Passage(source, statement)], legend=statement.letters)
+    return Card("", passages=[Passage(rounded(source), statement)], legend=statement.letters)
 
 
 def _is_number(value: Any) -> bool:

@@ -5,15 +5,18 @@ letter, and the legend says what the letter stands for.
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from robustreg._base.text import listing, show
+from robustreg._base.text import show
 
 _SLOT = re.compile(r"<(\w+)>")
+_NAME_OR_DECIMAL = re.compile(
+    r"""('(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[\d.]+:)|\b\d+\.\d+(?:e[-+]\d+)?"""
+)
 
 
 @dataclass(frozen=True)
@@ -111,7 +114,7 @@ def symbol(letter: str, value: Any) -> Formula:
         return _number(value)
     # The legend rounds and abbreviates, so only the whole value can tell two symbols apart.
     whole = value.tobytes() if isinstance(value, np.ndarray) else value
-    entry = _Symbol(letter, _rounded(value), hash((show(value), whole)))
+    entry = _Symbol(letter, rounded(show(value)), hash((show(value), whole)))
     return Formula(entry.token, entry.token, (entry,))
 
 
@@ -131,14 +134,9 @@ def total(terms: Iterable[Formula]) -> Formula:
     return first
 
 
-def _rounded(value: Any) -> str:
-    """`show`, with numbers to as many digits as in a formula."""
-    if isinstance(value, Mapping):
-        pairs = listing(value.items(), lambda item: f"{show(item[0])}: {_rounded(item[1])}")
-        return f"{{{pairs}}}"
-    if isinstance(value, np.ndarray | list | tuple):
-        return f"[{listing(value, _rounded)}]"
-    return _number(value).text if isinstance(value, float) else show(value)
+def rounded(source: str) -> str:
+    """Python source with its numbers to as many digits as in a formula. Names stay as they are."""
+    return _NAME_OR_DECIMAL.sub(lambda found: found[1] or _number(float(found[0])).text, source)
 
 
 def _number(value: float) -> Formula:

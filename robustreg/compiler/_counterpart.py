@@ -21,9 +21,12 @@ from robustreg.sets import UncertaintySet
 _NOTATION = {
     "ρ_": formula("ρ_τ(r) = max(τr, (τ − 1)r)", r"\rho_\tau(r)=\max(\tau r,\ (\tau-1)r)"),
     "φ_": formula(
-        "φ_q(k) = ‖(k entries τ, n − k entries 1 − τ)‖_q*,  k₀ = (1 − τ)n",
-        r"\varphi_q(k)=\lVert(k\text{ entries }\tau,\ n-k\text{ entries }1-\tau)\rVert_q^*,"
-        r"\quad k_0=(1-\tau)n",
+        "φ_q(k) = ‖(k entries τ, n − k entries 1 − τ)‖_q*",
+        r"\varphi_q(k)=\lVert(k\text{ entries }\tau,\ n-k\text{ entries }1-\tau)\rVert_q^*",
+    ),
+    "k₀": formula(
+        "k₀ = (1 − τ)n, with φ interpolated between whole k",
+        r"k_0=(1-\tau)n,\text{ with }\varphi\text{ interpolated between whole }k",
     ),
 }
 

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from robustreg._base.arguments import instance
 from robustreg._base.cards import Card, Displayed, feature_label
+from robustreg._base.formula import rounded
 from robustreg._base.text import brief, count
 from robustreg._base.types import Array
 from robustreg.errors import SpecificationError
@@ -127,7 +128,9 @@ def _difference(one: Problem, other: Problem) -> str | None:
 
 def _described(problem: Problem) -> str:
     parts = {"loss": problem.loss, "uncertainty": problem.uncertainty, "penalty": problem.penalty}
-    return ", ".join(f"{name}={brief(part)}" for name, part in parts.items() if part is not None)
+    return ", ".join(
+        f"{name}={rounded(repr(part))}" for name, part in parts.items() if part is not None
+    )
 
 
 def _scored(score: float, excess: float) -> str:

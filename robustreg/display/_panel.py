@@ -22,7 +22,7 @@ _REFUSALS = SpecificationError, InfeasibleError, SolverError
 _MENUS = "set", "norm", "loss", "penalty"
 _SLIDERS = "scale", "k", "tau"
 
-_DECADES_BELOW, _DECADES_ABOVE = 3.0, 0.2
+_DECADES_BELOW, _DECADES_ABOVE = 2.0, 0.2
 """How far the scale slider runs on each side of the critical scale."""
 
 _STEP = 0.02
@@ -36,7 +36,7 @@ _LIVE_SECONDS = 0.2
 
 
 class Panel(widgets.VBox):
-    """Controls, above the formula, the fit and the Python for their current setting."""
+    """Controls, above the fit, the formula and the Python for their current setting."""
 
     def __init__(self, problem: Problem, time_limit: float) -> None:
         self._original, self._time_limit = problem, time_limit
@@ -44,14 +44,17 @@ class Panel(widgets.VBox):
         self.solution: Solution | None = None
         self.code = ""
         self.controls = _controls(problem)
-        self._formula, self._fit, self._source = widgets.HTMLMath(), widgets.HTML(), widgets.HTML()
+        self._fit = widgets.HTML(layout={"flex": "0 1 44em"})
+        self._formula, self._source = widgets.HTMLMath(layout={"flex": "1 1 24em"}), widgets.HTML()
         self._critical: float | None = None
         self._longest_bar, self._is_adjusting = 0.0, False
         rows = [
-            widgets.HBox([self.controls[name] for name in names], layout={"flex_flow": "row wrap"})
-            for names in (_MENUS, (*_SLIDERS, "allow_bound"))
+            [self.controls[name] for name in (*_MENUS, "allow_bound")],
+            [self.controls[name] for name in _SLIDERS],
+            [self._fit, self._formula],
         ]
-        super().__init__([*rows, self._formula, self._fit, self._source])
+        wrapping = {"flex_flow": "row wrap", "grid_gap": "0 1em", "margin": "0 0 .4em 0"}
+        super().__init__([*(widgets.HBox(row, layout=wrapping) for row in rows), self._source])
         self._fit_slider(keep_scale=True)
         self._update()
         for control in self.controls.values():
@@ -164,6 +167,6 @@ def _controls(problem: Problem) -> dict[str, Any]:
             **sliding,
         ),
         "allow_bound": widgets.Checkbox(
-            problem.allow_bound, description="allow_bound", style=style, layout={"width": "15em"}
+            problem.allow_bound, description="allow_bound", indent=False, layout={"width": "9em"}
         ),
     }

@@ -22,8 +22,8 @@ _MOST_NAMED_LINES = 10
 def coefficients(fits: Any, *, ax: Axes | None = None) -> Axes:
     """A bar for each coefficient.
 
-    Of more than 25 features, only those in use get a bar. If those are too many as well, the
-    coefficients are drawn as stems over their positions.
+    Of more than 25 features, only those in use get a bar. If those are too many as well, or have
+    no names, the coefficients are drawn as stems over their positions.
 
     Parameters
     ----------
@@ -34,7 +34,9 @@ def coefficients(fits: Any, *, ax: Axes | None = None) -> Axes:
     features = next(iter(named.values())).features
     coefs = np.array([fit.coef_for(features, "coefficients: a fit") for fit in named.values()])
     used = np.flatnonzero(coefs.any(axis=0))
-    shown = np.arange(features.size) if features.size <= _MOST_BARS else used
+    shown = (
+        np.arange(features.size) if features.size <= _MOST_BARS or features.names is None else used
+    )
     if 0 < len(shown) <= _MOST_BARS:
         ax = canvas(ax, (6.0, 1.2 + len(shown) * (0.14 + 0.08 * len(coefs))))
         handles = _bars(

@@ -110,7 +110,7 @@ def set_and_ball(
     """
     ax = canvas(ax, (6.4, 3.2))
     ax.set_axis_off()
-    left, right = (ax.inset_axes((start, 0.0, 0.42, 1.0)) for start in (0.0, 0.58))
+    left, right = (ax.inset_axes((start, 0.0, 0.42, 0.94)) for start in (0.0, 0.58))
     column_sizes(uncertainty, features=features, ax=left)
     unit_ball(uncertainty, features=features, ax=right)
     return ax

@@ -17,8 +17,8 @@ def test_different_functions_get_different_letters():
 
 
 def test_the_legend_rounds_numbers_but_not_names():
-    legend = rr.L1({"x0.123456789": 1 / 3})._statement().legend
-    assert legend == {"c": "{'x0.123456789': 0.3333}"}
+    legend = rr.L1({"0.123456789": 1 / 3, 1100.25: 2.0})._statement().legend
+    assert legend == {"c": "{'0.123456789': 0.3333, 1100.25: 2}"}
 
 
 def test_factors_read_as_they_would_on_paper():

@@ -58,7 +58,7 @@ def test_dragging_the_slider_changes_the_coefficients_and_the_formula(page):
     expect(panel.locator("mjx-container")).to_have_count(5)
 
     panel.get_by_label("loss").select_option("Quantile")
-    expect(panel.locator("mjx-container")).to_have_count(7)
+    expect(panel.locator("mjx-container")).to_have_count(8)
     panel.get_by_label("loss").select_option("L2")
     panel.get_by_label("set", exact=True).select_option("FeatureWise")
     panel.get_by_label("set's norm").select_option("L1")

@@ -19,7 +19,7 @@ PROBLEM = rr.Problem(X, y, uncertainty=rr.FeatureWise(0.5))
 
 
 def html(panel):
-    return "".join(child.value for child in panel.children if hasattr(child, "value"))
+    return "".join(child.value for child in panel.children[2].children)
 
 
 def choose(panel, **values):
