@@ -95,7 +95,7 @@ class Perturbation(Displayed):
             return name, total, total / np.sqrt(self.weights.sum()), np.abs(change).max()
 
         def row(at: int) -> tuple[str, float, float, float]:
-            change = sum(piece.column(at) for piece in self._pieces)
+            change = np.sum([piece.column(at) for piece in self._pieces], axis=0)
             return sizes(feature_label(self.feature_names, at), change)
 
         rows = abridged(disturbed.tolist(), row)

@@ -210,7 +210,9 @@ class Relative(Effect):
         return L1(self.fractions * (price @ self.readings)), 0.0
 
     def piece(self, coef: Array, direction: Array, rows: Array) -> Piece:
-        return Piece.of_features(-direction, self.fractions * np.sign(coef), self.readings[rows])
+        # `rows` holds every row, in order, so it only needs applying if it holds some twice.
+        readings = self.readings if len(rows) == self.readings.shape[0] else self.readings[rows]
+        return Piece.of_features(-direction, self.fractions * np.sign(coef), readings)
 
     def times(self, factor: float) -> Self:
         return replace(self, fractions=times(factor, self.fractions))

@@ -10,6 +10,7 @@ import numpy as np
 
 from robustreg._base import conic
 from robustreg._base.limits import Limit
+from robustreg._base.span import Span
 from robustreg.compiler._model import Model, Point
 from robustreg.errors import InfeasibleError, SolverError
 from robustreg.solvers import _attempts
@@ -25,6 +26,9 @@ SHORTER_SIDE = Limit(5_000, "rows and as many columns in a conic solver", _SMALL
 
 _SAME_SCALE = 100.0
 """A solver is taken at its word only if the objective is within this factor of its unit."""
+
+_FAINTEST = 1e-8
+"""Columns of unit size that cancel to less than this look collinear to a solver."""
 
 
 class ConicSolver:
@@ -103,5 +107,15 @@ class ConicSolver:
             status == cp.OPTIMAL
             and program.unit <= _SAME_SCALE * scale
             and abs(program.claimed() - objective) <= self._settings.tol * scale
+            and not _hides_a_direction(model)
         )
         return Result(point, objective, self._name, None, vouched=vouched)
+
+
+def _hides_a_direction(model: Model) -> bool:
+    """Whether free columns are so nearly collinear that a solver may miss what sets them apart."""
+    design = model.design
+    if not (free := np.flatnonzero(model.free & (design.spread > 0))).size:
+        return False
+    whitening = Span.of(design, free, model.layout.weights).whitening
+    return bool(np.abs(whitening * design.spread[free, None]).max() > 1 / _FAINTEST)

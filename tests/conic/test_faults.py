@@ -59,6 +59,14 @@ def test_a_solver_that_calls_a_wrong_point_optimal_is_not_believed(problem, monk
         assert problem.solve("clarabel").status == "inaccurate"
 
 
+def test_nearly_collinear_columns_under_constraints_are_not_taken_on_trust():
+    # Clarabel calls a fit optimal that ignores the difference of the first two columns.
+    A = np.c_[X[:, 1], X[:, 1] + 1e-11 * X[:, 0], X[:, 2]]
+    with pytest.warns(rr.ConvergenceWarning):
+        solution = rr.Problem(A, y, constraints=lambda coef: [coef[2] >= 0]).solve()
+    assert solution.status == "inaccurate"
+
+
 @each_solver
 @pytest.mark.parametrize(
     "arguments",
