@@ -39,7 +39,7 @@ _MOSTLY_IN = 0.8
 """With this share of the features in use, few are left that could bring the loss down again."""
 
 _CROWDED = 0.4
-"""A sparse fit with this many features for each row is nearing interpolation: any rise will last."""
+"""A sparse fit with this many features for each row is near interpolation: a rise will last."""
 
 _BALANCED = 1.5
 """Columns whose spreads differ by less than this factor are as good as on one scale."""
@@ -197,7 +197,7 @@ def _walk(recipe: Recipe, sample: Sample, scales: Array, task: tuple[Split, Poin
 def _imbalance(model: Model) -> float:
     """How many times harder the penalty presses on one column than on another, for its spread.
 
-    Columns in small units enter the fit that much further down the grid, and may be the useful ones.
+    Columns in small units enter the fit that much further down the grid, and may be what matters.
     """
     weights, spread = model.structure._l1_weights(model.n_features), model.design.spread
     held = ~model.free & (spread > 0)

@@ -96,6 +96,16 @@ def test_weights_and_sparse_columns_change_nothing_about_that(seed, alpha, is_sp
     assert objective(model, X, y, weights) == approx(joint_optimum(model, X, y, weights), rel=1e-6)
 
 
+@pytest.mark.parametrize("container", [np.array, sp.csr_array])
+def test_leaving_out_the_far_rows_of_tall_data_changes_nothing(container):
+    X, y = data(700, 6, seed=3)
+    X, weights = X.clip(0), np.random.default_rng(0).uniform(0.5, 2, 700)
+    model = StructuredQuantileRegressor([0.49, 0.5, 0.51], alpha=[0, 0.02, 0.005], noncrossing=True)
+    model.fit(container(X), y, weights)
+    assert crossing(model, X) < 1e-8 and np.isnan(model.gap_).all()
+    assert objective(model, X, y, weights) == approx(joint_optimum(model, X, y, weights), rel=1e-7)
+
+
 def test_units_offsets_and_a_far_outlier_do_not_disturb_the_joint_fit():
     X, y = data(23, 5)
     y[0] = 50
