@@ -59,7 +59,7 @@ class ConicSolver:
             if status in (*conic.SOLVED, cp.USER_LIMIT) and (point := program.point()) is not None:
                 point = rounded(model, point, program.resolution, settings.tol)
                 if model.region.constraints is None:
-                    found = certify(model, point, program.multipliers(), self._name, settings.tol)
+                    found = self._certified(model, program, point)
                 else:
                     found = self._on_trust(model, program, point, status, floor)
                 best = found if best is None else best.merged(found)
@@ -96,6 +96,12 @@ class ConicSolver:
                 "keeping the objective finite. Loosen them."
             )
         return replace(origin, coef=coef)
+
+    def _certified(self, model: Model, program: Program, point: Point) -> Result:
+        try:
+            return certify(model, point, program.multipliers(), self._name, self._settings.tol)
+        except SolverError:  # A dual norm could not be evaluated. Zero is still a bound.
+            return Result(point, model.objective(point), self._name, 0.0, np.zeros(len(model.y)))
 
     def _on_trust(
         self, model: Model, program: Program, point: Point, status: str, floor: float

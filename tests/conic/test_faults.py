@@ -7,6 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import cvxpy as cp
+import numpy as np
 import pytest
 from pytest import approx
 
