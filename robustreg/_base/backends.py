@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import clarabel
 import scipy.sparse as sp
-import scs  # type: ignore[import-untyped]
+import scs
 
 from robustreg._base.types import Array, Matrix
 
