@@ -15,15 +15,21 @@ X = rng.standard_normal((20, 5)) + 1
 y = X @ [2, -1, 0, 0, 1] + rng.standard_normal(20)
 VARIATION = rr.CustomNorm(lambda x: cp.norm1(cp.diff(x)))
 CASES = {
-    "free features": dict(penalty=rr.L1([0, 1, 1, 0, 2])),
-    "box": dict(uncertainty=rr.RowWise(0.1) + rr.FeatureWise(0.5)),
-    "squared": dict(loss=rr.SquaredError(), uncertainty=rr.FeatureWise(0.5), penalty=0.1 * rr.L2()),
-    "quantile": dict(
-        loss=rr.Quantile(0.8), uncertainty=rr.EntryWise(0.1, 0.1), fit_intercept=False
-    ),
-    "bounds": dict(penalty=rr.L1([0, 0, 1, 1, 1]), bounds=([None, 0, 0.2, None, 0], 1.5)),
-    "flat directions": dict(penalty=3 * VARIATION),
-    "flat directions and bounds": dict(penalty=VARIATION, bounds=(0, None)),
+    "free features": {"penalty": rr.L1([0, 1, 1, 0, 2])},
+    "box": {"uncertainty": rr.RowWise(0.1) + rr.FeatureWise(0.5)},
+    "squared": {
+        "loss": rr.SquaredError(),
+        "uncertainty": rr.FeatureWise(0.5),
+        "penalty": 0.1 * rr.L2(),
+    },
+    "quantile": {
+        "loss": rr.Quantile(0.8),
+        "uncertainty": rr.EntryWise(0.1, 0.1),
+        "fit_intercept": False,
+    },
+    "bounds": {"penalty": rr.L1([0, 0, 1, 1, 1]), "bounds": ([None, 0, 0.2, None, 0], 1.5)},
+    "flat directions": {"penalty": 3 * VARIATION},
+    "flat directions and bounds": {"penalty": VARIATION, "bounds": (0, None)},
 }
 
 

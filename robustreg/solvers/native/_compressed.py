@@ -1,4 +1,4 @@
-"""Tall data with the ℓ2 or squared loss: a rotation leaves one row for each unknown, and one more."""
+"""Tall data with the ℓ2 or squared loss: a rotation leaves one more row than unknowns."""
 
 from dataclasses import replace
 
@@ -9,14 +9,14 @@ from robustreg._base.design import dense
 from robustreg._base.types import Array
 from robustreg.solvers.native._block import Block
 from robustreg.solvers.native._method import Budget, Fit
-from robustreg.solvers.native._proximal import Proximal
+from robustreg.solvers.native._gradient import Smooth
 
 _TRUSTED_PIVOT = 1e-3
 """Below this ratio of Cholesky pivots, the Gram matrix has lost too many digits, and QR is used."""
 
 
 class Compressed:
-    """With A = QR, the residual's length is that of (Qᵀy − Rx, ‖e‖), where e is what Q misses of y."""
+    """With A = QR, the residual is as long as (Qᵀy − Rx, ‖e‖), where e is what Q misses of y."""
 
     def __init__(self, block: Block, start: Fit, budget: Budget) -> None:
         self.block = block
@@ -36,7 +36,7 @@ class Compressed:
             y=np.append(inside, length),
         )
         u = np.append(self._down(start.u), self._outwards @ start.u)
-        self._inner = Proximal(small, Fit(start.x, u), budget, len(block.y))
+        self._inner = Smooth(small, Fit(start.x, u), budget, len(block.y))
 
     @property
     def has_stalled(self) -> bool:

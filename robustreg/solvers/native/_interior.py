@@ -10,10 +10,10 @@ from robustreg._base.types import Array
 from robustreg.solvers.native import _vertex
 from robustreg.solvers.native._barrier import Barrier
 from robustreg.solvers.native._block import Block, Pinball
-from robustreg.solvers.native._method import Budget, Fit, Kernel
 from robustreg.solvers.native._linear import Saddle
+from robustreg.solvers.native._method import Budget, Fit, Kernel
 
-_NEAR_VERTEX = 1e-5
+_NEAR_VERTEX = 5e-5
 """From this error on, the iterate usually shows which rows and features the solution uses."""
 
 

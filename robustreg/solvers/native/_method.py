@@ -1,4 +1,4 @@
-"""What the kernels have in common: they can be run to some accuracy, and then on to a better one."""
+"""What the kernels share: they can be run to some accuracy, and then on to a better one."""
 
 import time
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from robustreg._base.types import Array
 from robustreg.solvers.native._block import Block
 
 _PROGRESS = 0.05
-"""A step makes progress if it takes this share of the error off the error, or off the objective."""
+"""Progress takes this share of the error off the error, or off the objective."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,15 +68,15 @@ class Kernel:
             except (FloatingPointError, np.linalg.LinAlgError):
                 self._idle = self._PATIENCE  # The certificate will judge the best point so far.
                 break
-            self._record(fit)
+            self._idle = 0 if self._is_progress(fit) else self._idle + 1
+            self._best = fit if fit.error <= self._best.error else self._best
         return self._best
 
-    def _record(self, fit: Fit) -> None:
+    def _is_progress(self, fit: Fit) -> bool:
         objective, error = self.block.objective(fit.x), min(self._best.error, 1.0)
         is_lower = objective < self._lowest * (1 - _PROGRESS * error)
-        self._idle = 0 if is_lower or fit.error < (1 - _PROGRESS) * error else self._idle + 1
         self._lowest = objective if is_lower else self._lowest
-        self._best = fit if fit.error <= self._best.error else self._best
+        return is_lower or fit.error < (1 - _PROGRESS) * error
 
     def _step(self, target: float) -> Fit:
         raise NotImplementedError

@@ -90,12 +90,7 @@ class Newton:
         self.peak_damping = max(self.peak_damping, self.damping)
 
     def dual_error(self) -> float:
-        """By what share u violates the dual constraint.
-
-        The prox makes (v − x)/σ an exact subgradient at x, and Aᵀu is (x − center)/σ more.
-        """
-        price = np.abs(self._v - self.x).max() or self._sigma * np.sqrt(self.u @ self.u)
-        return float(np.abs(self.x - self._center).max() / (price or 1.0))
+        return relative_violation(self.x, self._center, self._v, self._sigma, self.u)
 
     def _factorize(self) -> Callable[[Array], Array]:
         self._budget.used += 1
@@ -142,3 +137,12 @@ class Newton:
         free, mixed = h[:n_free], self._factor.mix(h[n_free:])
         of_rows = du @ (theta * du) + (0 if vector is None else (vector @ du) ** 2)
         return float(of_rows + self._sigma * (free @ free + mixed @ mixed))
+
+
+def relative_violation(x: Array, center: Array, v: Array, sigma: float, u: Array) -> float:
+    """By what share u violates the dual constraint, if x is the prox at v = center + σAᵀu.
+
+    The prox makes (v − x)/σ an exact subgradient at x, and Aᵀu is (x − center)/σ more.
+    """
+    price = np.abs(v - x).max() or sigma * np.sqrt(u @ u)
+    return float(np.abs(x - center).max() / (price or 1.0))

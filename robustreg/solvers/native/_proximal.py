@@ -10,7 +10,7 @@ from robustreg.solvers.native._newton import Affine, Newton
 _FIRST_RHO = 10.0
 
 _ANCHOR = 1e-2
-"""Over ρ, the pull of the previous u. It keeps Newton's system definite if the residual vanishes."""
+"""Over ρ, the pull of the previous u. It keeps Newton's system definite at a zero residual."""
 
 _INEXACTNESS = 0.1
 """A subproblem's mismatch may be this share of its step, over √ρ."""
@@ -27,7 +27,7 @@ class Shrinking(Affine):
 
     def shrunk(self, u: Array) -> Array:
         v = self.offset + self._rho * u
-        return v * (1 - self._reach / max(np.sqrt(v @ v), self._reach))
+        return v * (1 - self._reach / max(float(v @ v) ** 0.5, self._reach))
 
     def residual(self, u: Array) -> Array:
         return self.shrunk(u) + self.theta * (u - self.origin)

@@ -5,16 +5,16 @@ import numpy as np
 from robustreg._base.types import Array
 from robustreg.solvers.native._block import Penalty
 
-_LEAST_ADDED = 100
-"""A step on this many columns costs little more than its overhead, and a round saved is ten steps."""
+_LEAST_ADDED = 90
+"""A step on this many columns is mostly overhead, and a round saved is ten steps."""
 
-_GROWTH = 1.5
+_GROWTH = 1.2
 """A round may add this many entries for each one in use."""
 
-_MOST_SPARE = 250
-"""At most this many are added beyond the violators, since a step's cost is cubic in the total."""
+_SPARE, _PER_VIOLATOR = 30, 2
+"""When few entries violate, few are added, since a step's cost is cubic in the total."""
 
-_NEARLY_IN_USE = 0.7
+_NEARLY_IN_USE = 0.8
 """A rough solution misses small coefficients, whose entries stick out of this much of the ball."""
 
 _NEARLY_ALL = 0.75
@@ -37,9 +37,8 @@ def working_set(penalty: Penalty, g: Array, in_use: Array, last: Array, may_drop
         return np.arange(penalty.size)
     kept = in_use.copy()
     kept[last] |= violators(penalty, g, _NEARLY_IN_USE)[last] if may_drop and len(last) else True
-    wanted = max(_LEAST_ADDED, int(_GROWTH * (in_use if may_drop else kept).sum()))
-    if wanted > _MOST_SPARE:
-        wanted = min(wanted, _MOST_SPARE + np.count_nonzero(violators(penalty, g) & ~kept))
+    used, pressing = int(in_use.sum()), int((violators(penalty, g) & ~kept).sum())
+    wanted = int(min(max(_LEAST_ADDED, _GROWTH * used), _SPARE + _PER_VIOLATOR * pressing))
     if kept.sum() + wanted >= _NEARLY_ALL * penalty.size:
         return np.arange(penalty.size)
     if penalty.l1_weights is None:

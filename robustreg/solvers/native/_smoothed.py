@@ -13,7 +13,7 @@ from robustreg._base.types import Array
 from robustreg.solvers.native._block import Block, Euclidean, Pinball
 from robustreg.solvers.native._linear import Cholesky
 from robustreg.solvers.native._method import Budget, Fit
-from robustreg.solvers.native._proximal import Proximal
+from robustreg.solvers.native._gradient import Smooth
 
 _NARROWING = 3
 _MOST_STEPS = 40
@@ -68,7 +68,7 @@ class Smoothed:
         return max(float(np.partition(distances, at)[at]), _THINNEST)
 
     def _step(self) -> tuple[float, float]:
-        """Take a damped step. Return how far the full one would move the residuals, and its share."""
+        """Step. Return how far a full step would move the residuals, and the share taken."""
         slopes, penalty = self.slopes(self.r), self._block.penalty
         dx = self._direction(slopes @ self._block.A)
         moved, rise, length = self._block.A @ dx, penalty(self.x + dx) - penalty(self.x), 1.0
@@ -92,5 +92,5 @@ class Smoothed:
         # The quadratic model is a squared loss on the rows of the Cholesky factor.
         R = factor.upper
         model = replace(block, A=R, y=R @ (self.x + step), loss=Euclidean(None), floor=0.0)
-        method = Proximal(model, Fit(self.x, R @ step), self._budget, typical)
+        method = Smooth(model, Fit(self.x, R @ step), self._budget, typical)
         return method.advance(1e-2 * min(self.width, 1.0)).x - self.x

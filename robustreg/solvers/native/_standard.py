@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from robustreg._base.design import Design, dense
+from robustreg._base.design import Design
 from robustreg._base.span import Span
 from robustreg._base.types import Array, Matrix
 from robustreg.compiler._model import Model, Point
@@ -127,12 +127,10 @@ class Standard:
         design = model.design.columns(features)
         units = np.concatenate([design.spread[: len(self._free)], self._units[chosen]])
         if self._whitening is not None:
-            columns = design.toarray()
-            whitened = np.c_[
-                columns[:, : len(self._free)] @ self._whitening, columns[:, len(self._free) :]
-            ]
+            raw = design.toarray()
+            whitened = np.c_[raw[:, : len(self._free)] @ self._whitening, raw[:, len(self._free) :]]
             units = np.concatenate([np.ones(self._whitening.shape[1]), self._units[chosen]])
-            design = Design(whitened, *np.zeros((2, len(units))), units)
+            design = Design(whitened, 0 * units, 0 * units, units)
         elif design.is_sparse:
             design = Design(design.stored, 0 * design.pending, design.means, design.spread)
         bounds = (

@@ -1,7 +1,6 @@
 """The outer loop: solve on the features in use and the likeliest others, and check the rest."""
 
 from dataclasses import replace
-from itertools import count
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from robustreg.solvers.native._kernels import kernel
 from robustreg.solvers.native._method import Budget, Fit, Method
 from robustreg.solvers.native._standard import Standard
 
-_STAGES = (2e-2, 1e-4)
+_STAGES = (5e-2, 1e-3)
 """A round looks for violators at these errors, since accuracy on the wrong features is wasted."""
 
 _FINEST = 1e-15
@@ -50,14 +49,15 @@ class WorkingSet:
             if found.is_within(self._model, self._settings.tol):
                 return found
         in_use = np.zeros(form.penalty.size, bool)
-        for rounds in count(1):
+        rounds = 0
+        while True:
+            rounds += 1
             before, in_use = in_use, (self._x[form.n_free :] != 0) | form.required
             # Dropping the unused is safe only while the features in use keep changing.
             may_drop = rounds <= _ROUNDS_WITH_DROPPING and (in_use & ~before).any()
             chosen = _selection.working_set(form.penalty, self._g, in_use, chosen, may_drop)
             if (best := self._round(chosen, start is None and rounds == 1)) is not None:
-                break
-        return self._or_origin(best, origin)
+                return self._or_origin(best, origin)
 
     def _round(self, chosen: Array, is_cold: bool) -> Result | None:
         """Solve on the `chosen` entries. Give up, with None, once others turn out to be needed."""

@@ -2,13 +2,13 @@
 
 import warnings
 
-import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import robustreg as rr
 from benchmarks.random_problems import LOSSES, PENALTIES, random_problem
+from benchmarks.stress import is_beaten
 
 SMALL = [(8, 3), (20, 50), (30, 30), (60, 12), (15, 160)]
 
@@ -21,13 +21,10 @@ def test_no_optimal_answer_is_beaten_and_auto_always_finds_one(loss, structure, 
     problem, _ = random_problem(seed, loss, structure, SMALL)
     with warnings.catch_warnings(action="ignore", category=rr.ConvergenceWarning):
         native, conic = problem.solve("native"), problem.solve("clarabel")
-    null = problem.objective(
-        np.zeros(problem.X.shape[1]), np.median(problem.y) * problem.fit_intercept
-    )
     assert native.status == "optimal" or conic.status == "optimal"
     for one, other in [(native, conic), (conic, native)]:
         if one.status == "optimal":
-            assert one.objective <= other.objective + 2e-8 * max(other.objective, 1e-4 * null)
+            assert not is_beaten(problem, one, other)
 
 
 @pytest.mark.parametrize("structure", PENALTIES)

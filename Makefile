@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: test test-all lint demo lab bench figures
+
+test: .venv/.dev  ## The tests that need nothing but Python.
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto -m "not slow"
+
+test-all: test  ## And those that need a notebook kernel, a Dask cluster, pip or Chromium.
+	$(BIN)/pytest -q -m slow
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+demo: .venv/.core
+	$(BIN)/python -m robustreg
+
+lab: .venv/.notebook
+	$(BIN)/jupyter lab notebooks
+
+bench: .venv/.bench
+	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.growth
+
+figures: .venv/.notebook
+	$(BIN)/python -m robustreg.theory --out docs/figures
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+# Each marker file records that one set of extras is installed.
+.venv/.core: EXTRAS :=
+.venv/.dev: EXTRAS := [dev]
+.venv/.bench: EXTRAS := [bench]
+.venv/.notebook: EXTRAS := [notebook,sklearn]
+.venv/.core .venv/.dev .venv/.bench .venv/.notebook: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable ".$(EXTRAS)"
+	touch $@

@@ -1,0 +1,155 @@
+"""How each solver solves a workload. Each returns `(coef, intercept)`, and R its own time too."""
+
+import shutil
+import subprocess
+import tempfile
+from functools import cache, partial
+from pathlib import Path
+
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+
+import robustreg as rr
+from benchmarks.workloads import GROUP, TAU, K
+
+PEER_TOLERANCE = 1e-6
+"""Iterative peers are asked only for the accuracy that qualifies them. robustreg certifies 1e-8."""
+
+
+def problem(work):
+    X, y = work.data
+    if work.loss == "l2":
+        is_budgeted = work.penalty == "cardinality"
+        noise = rr.Cardinality(K, work.strength) if is_budgeted else rr.FeatureWise(work.strength)
+        return rr.Problem(X, y, uncertainty=noise)
+    match work.penalty:
+        case "group":
+            norm = rr.GroupL2(np.arange(work.columns) // GROUP)
+        case "owl":
+            norm = rr.OWL(work.ranks)
+        case "ksupport":
+            norm = rr.KSupport(K)
+        case _:
+            norm = rr.L1()
+    loss = rr.Quantile(TAU) if work.loss == "quantile" else rr.SquaredError()
+    return rr.Problem(X, y, loss=loss, penalty=work.strength * norm if work.strength else None)
+
+
+def robustreg(work):
+    solution = problem(work).solve("native")
+    assert solution.status == "optimal"
+    return solution.coef, solution.intercept
+
+
+def quantile_regressor(work, solver):
+    from sklearn.linear_model import QuantileRegressor
+
+    fit = QuantileRegressor(quantile=TAU, alpha=work.strength, solver=solver).fit(*work.data)
+    return fit.coef_, fit.intercept_
+
+
+def lasso(work):
+    from sklearn.linear_model import Lasso
+
+    fit = Lasso(work.strength, tol=PEER_TOLERANCE, max_iter=10**5).fit(*work.data)
+    return fit.coef_, fit.intercept_
+
+
+def sqrt_lasso(work):
+    from skglm.experimental import SqrtLasso
+
+    X, y = work.data
+    means, estimator = (
+        X.mean(axis=0),
+        SqrtLasso(work.strength, tol=PEER_TOLERANCE, fit_intercept=False),
+    )
+    coef = estimator.fit(X - means, y - y.mean()).coef_
+    return coef, y.mean() - means @ coef
+
+
+def slope(work):
+    from sortedl1 import Slope
+
+    fit = Slope(lam=work.ranks, alpha=work.strength, tol=PEER_TOLERANCE).fit(*work.data)
+    return np.ravel(fit.coef_), float(np.ravel(fit.intercept_)[0])
+
+
+def conic(work, solver):
+    """The problem as someone who knows CVXPY well would write it."""
+    X, y = work.data
+    coef, intercept, r = cp.Variable(work.columns), cp.Variable(), cp.Variable(work.rows)
+    constraints = [r == y - X @ coef - intercept]
+    loss = {
+        "quantile": (cp.norm1(r) / 2 + (TAU - 0.5) * cp.sum(r)) / work.rows,
+        "l2": cp.norm2(r),
+        "squared": cp.sum_squares(r) / (2 * work.rows),
+    }[work.loss]
+    match work.penalty:
+        case "l1":
+            norm = cp.norm1(coef)
+        case "group":
+            norm = cp.sum(cp.norm(cp.reshape(coef, (-1, GROUP), order="C"), axis=1))
+        case "owl":
+            norm = cp.dotsort(cp.abs(coef), work.ranks)
+        case "cardinality":
+            norm = cp.sum_largest(cp.abs(coef), K)
+        case "ksupport":
+            norm, a, b = cp.Variable(), cp.Variable(work.columns), cp.Variable(work.columns)
+            constraints += [cp.SOC(a + b, cp.vstack([2 * coef, a - b]), axis=0), a <= norm]
+            constraints += [cp.sum(a) <= K * norm, cp.sum(b) <= norm]
+    options = {"max_threads": 1} if solver == "CLARABEL" else {}
+    cp.Problem(cp.Minimize(loss + work.strength * norm), constraints).solve(solver, **options)
+    return coef.value, float(intercept.value)
+
+
+_R_PROGRAM = """
+suppressMessages(library(quantreg))
+table <- matrix(readBin("in", "double", {rows} * ({columns} + 1)), {rows})
+y <- table[, 1]; X <- cbind(1, table[, -1])
+invisible(rq.fit.lasso(X[1:50, 1:2], y[1:50], lambda = c(0, 1)))
+seconds <- system.time(fit <- {call})[["elapsed"]]
+writeBin(c(seconds, as.numeric(fit$coefficients)), "out")
+"""
+
+
+def quantreg(work):
+    """rq.fit.lasso minimizes Σρ + (λ/2)‖coef‖₁. Starting R and passing the data are not timed."""
+    X, y = work.data
+    strengths = f"c(0, rep({2 * work.rows * float(work.strength)!r}, {work.columns}))"
+    call = (
+        f"rq.fit.lasso(X, y, {TAU}, {strengths})" if work.strength else f"rq.fit.pfn(X, y, {TAU})"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        np.c_[y, X.toarray() if sp.issparse(X) else X].T.tofile(Path(folder, "in"))
+        program = _R_PROGRAM.format(rows=work.rows, columns=work.columns, call=call)
+        subprocess.run(["Rscript", "-e", program], cwd=folder, check=True, capture_output=True)
+        seconds, intercept, *coef = np.fromfile(Path(folder, "out"))
+    return np.array(coef), intercept, seconds
+
+
+@cache
+def _has_quantreg():
+    command = ["Rscript", "-e", "library(quantreg)"]
+    return shutil.which("Rscript") and subprocess.run(command, capture_output=True).returncode == 0
+
+
+def peers(work):
+    """Every peer that can solve the workload, with the likeliest winners first."""
+    found = {}
+    if (work.loss, work.penalty) == ("quantile", "l1"):
+        found["scikit-learn (highs-ipm)"] = partial(quantile_regressor, solver="highs-ipm")
+        found["scikit-learn (highs)"] = partial(quantile_regressor, solver="highs")
+        if work.density is None and _has_quantreg():  # Its lasso takes dense matrices only.
+            found["R quantreg"] = quantreg
+        if work.rows > work.columns:
+            found = dict(reversed(found.items()))
+    specialists = {
+        ("l2", "l1"): {"skglm": sqrt_lasso},
+        ("squared", "l1"): {"scikit-learn": lasso},
+        ("squared", "owl"): {"sortedl1": slope},
+    }
+    found |= specialists.get((work.loss, work.penalty), {})
+    if work.loss == "squared":
+        return found
+    return found | {name: partial(conic, solver=name.upper()) for name in ("Clarabel", "SCS")}

@@ -1,0 +1,117 @@
+"""The benchmark's problems, in plain NumPy, so that every solver gets the same work.
+
+Each minimizes loss(y − X·coef − intercept) + strength·penalty(coef). Nothing here uses robustreg,
+so `objective` is an independent judge of every solver's answer.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.special import ndtri
+
+TAU, GROUP, K = 0.7, 5, 10
+
+
+@dataclass(frozen=True)
+class Workload:
+    """`share` is the strength over that which zeroes every coefficient. `target` is a speed-up."""
+
+    rows: int
+    columns: int
+    loss: str
+    penalty: str
+    share: float
+    target: float = 1.0
+    density: float | None = None
+    seed: int = 0
+
+    def but(self, **changes):
+        return replace(self, **changes)
+
+    @cached_property
+    def data(self):
+        """Neighbouring features correlate by 0.5, the first 20 matter, and the noise is t(3)."""
+        rng, shape = np.random.default_rng(self.seed), (self.rows, self.columns)
+        if self.density is None:
+            X = rng.standard_normal(shape[::-1]).T
+            for j in range(1, self.columns):
+                X[:, j] *= np.sqrt(0.75)
+                X[:, j] += X[:, j - 1] / 2
+        else:
+            X = sp.random(
+                *shape, self.density, "csc", random_state=rng, data_rvs=rng.standard_normal
+            )
+        signs = rng.choice([-1, 1], 20) * (1 if self.density is None else 10)
+        return X, 1 + X[:, :20] @ signs + rng.standard_t(3, self.rows)
+
+    @cached_property
+    def ranks(self):
+        """OWL's weights: those of SLOPE at a false discovery rate of 0.1."""
+        return -ndtri(np.arange(1, self.columns + 1) / (20 * self.columns))
+
+    @cached_property
+    def strength(self):
+        X, y = self.data
+        centred = y - y.mean()
+        slopes = {
+            "quantile": (TAU - (y < np.quantile(y, TAU))) / self.rows,
+            "l2": centred / np.linalg.norm(centred),
+            "squared": centred / self.rows,
+        }
+        return self.share * self._dual_norm(X.T @ slopes[self.loss])
+
+    def _dual_norm(self, g):
+        sizes = -np.sort(-np.abs(g))
+        match self.penalty:
+            case "l1":
+                return sizes[0]
+            case "group":
+                return np.hypot.reduce(g.reshape(-1, GROUP), axis=1).max()
+            case "owl":
+                return np.max(np.cumsum(sizes) / np.cumsum(self.ranks))
+            case "ksupport":
+                return np.hypot.reduce(sizes[:K])
+        return max(sizes[0], sizes.sum() / K)
+
+    def _norm(self, coef):
+        sizes = -np.sort(-np.abs(coef))
+        match self.penalty:
+            case "l1":
+                return sizes.sum()
+            case "group":
+                return np.hypot.reduce(np.abs(coef).reshape(-1, GROUP), axis=1).sum()
+            case "owl":
+                return self.ranks @ sizes
+            case "ksupport":  # The tail is spread evenly over the places that the head leaves.
+                head = next(h for h in range(K) if sizes[h] * (K - h) <= sizes[h:].sum())
+                return np.sqrt(sizes[:head] @ sizes[:head] + sizes[head:].sum() ** 2 / (K - head))
+        return sizes[:K].sum()
+
+    def objective(self, coef, intercept):
+        X, y = self.data
+        r = y - X @ coef - intercept
+        losses = {
+            "quantile": np.mean(r * (TAU - (r < 0))),
+            "l2": np.linalg.norm(r),
+            "squared": np.mean(r**2) / 2,
+        }
+        return losses[self.loss] + self.strength * self._norm(coef)
+
+
+WORKLOADS = {
+    "quantile-l1-small": Workload(200, 500, "quantile", "l1", 0.3, target=10),
+    "quantile-l1-wide": Workload(500, 5000, "quantile", "l1", 0.3, target=100),
+    "quantile-l1-saturated": Workload(500, 5000, "quantile", "l1", 0.1, target=15),
+    "quantile-l1-tall": Workload(20_000, 100, "quantile", "l1", 0.02, target=7),
+    "quantile-l1-sparse": Workload(5000, 20_000, "quantile", "l1", 0.3, target=2, density=0.005),
+    "quantile-plain-huge": Workload(200_000, 50, "quantile", "l1", 0, target=3),
+    "quantile-group-wide": Workload(500, 5000, "quantile", "group", 0.3, target=150),
+    "quantile-owl-small": Workload(200, 500, "quantile", "owl", 0.3, target=150),
+    "quantile-ksupport-wide": Workload(500, 5000, "quantile", "ksupport", 0.3, target=50),
+    "featurewise-wide": Workload(500, 5000, "l2", "l1", 0.3, target=2),
+    "cardinality-tall": Workload(5000, 500, "l2", "cardinality", 0.3, target=50),
+    "lasso-wide": Workload(500, 5000, "squared", "l1", 0.1, target=1 / 1.5),
+    "slope-wide": Workload(500, 5000, "squared", "owl", 0.1, target=1 / 1.5),
+}
