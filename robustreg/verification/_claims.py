@@ -28,12 +28,6 @@ from robustreg.verification._subject import TOLERANCE, Fit, Subject
 MINIMIZED_ENTRIES = Limit(100_000, "entries of X in a conic solve", "Give the claim as a Problem")
 EVALUATED_ENTRIES = Limit(1_000_000, "entries of X in a conic model", "Give the claim as a Problem")
 
-_NOISE = 1e-8
-"""A coefficient with this little effect on y is a conic solver's way of writing zero."""
-
-_SOLVED_FLOOR = 1e-2
-"""A conic solve gives a value to about 1e-8 of the null model's loss, however small it is."""
-
 _WIDENINGS = 60
 
 
@@ -46,11 +40,11 @@ class Claim:
         False if the claim is only that the function is an upper bound.
     is_users
         Whether it is the user's own, and so comes with no worst case.
-    floor
-        Errors in a value below this are measured against this.
+    is_solved_for
+        Whether its value takes a conic solve.
     """
 
-    is_users, floor = False, 0.0
+    is_users = is_solved_for = False
 
     def __init__(self, problem: Problem) -> None:
         self._problem, self.exact = problem, problem.compile().exact
@@ -116,8 +110,7 @@ class FunctionClaim(Claim):
         coef = cp.Variable(subject.n_features, name="coef")
         expression, constraints = conic.users_form(function, "claim", coef, intercept)
         used = {v.id for part in (expression, *constraints) for v in part.variables()}
-        self._has_variables = bool(used - {v.id for v in (coef, *intercept.variables())})
-        self.floor = self._has_variables * _SOLVED_FLOOR * subject.null_loss
+        self.is_solved_for = bool(used - {v.id for v in (coef, *intercept.variables())})
         self._origin = subject.centered(np.zeros(subject.n_features)).intercept
 
     def value(self, fit: Fit) -> float:
@@ -128,10 +121,10 @@ class FunctionClaim(Claim):
             sides = max(np.abs(side.value).max() for side in constraint.args)
             if np.max(constraint.violation()) > TOLERANCE * (size + sides):
                 return np.inf
-        return self._least(fit, 0.0) if self._has_variables else float(conic.value_of(expression))
+        return self._least(fit, 0.0) if self.is_solved_for else float(conic.value_of(expression))
 
     def least_over_intercepts(self, fit: Fit, width: float) -> float:
-        if self._has_variables and self.value(fit) < np.inf:
+        if self.is_solved_for and self.value(fit) < np.inf:
             return self._least(fit, width)
         return super().least_over_intercepts(fit, width)
 
@@ -155,8 +148,7 @@ class FunctionClaim(Claim):
         if lowest.is_ray:
             return known
         coef, intercept = self._fit_of(lowest.point)
-        coef = np.where(subject.pinned & (np.abs(coef) < _NOISE * subject.units), 0, coef)
-        return [*known, Fit(coef.clip(subject.region.lower, subject.region.upper), intercept)]
+        return [*known, Fit(subject.tidied(coef), float(intercept))]
 
     def _fit_of(self, point: Any) -> tuple[Any, Any]:
         """A point holds the coefficients, the intercept of the centred data, and a value."""

@@ -85,6 +85,11 @@ class Oracle:
         """A mask of the features whose error is known to have no limit."""
         return np.zeros(self.n_features, bool)
 
+    def _refuse_unlimited(self, coef: Array) -> None:
+        """A solver would overlook a tiny coefficient, but any is enough for unlimited harm."""
+        if coef[self.unlimited()].any():
+            raise Unlimited
+
     def _with_readings(self, rows: Layout) -> Layout:
         return replace(rows, X=rows.keep(self.readings))
 
@@ -108,6 +113,7 @@ class ColumnOracle(Oracle):
     is_structured = True
 
     def against(self, coef: Array) -> Pusher:
+        self._refuse_unlimited(coef)
         right = np.sign(coef) * self._best_sizes(np.abs(coef))
 
         def push(u: Array, rows: Layout) -> Push:
@@ -123,16 +129,17 @@ class ColumnOracle(Oracle):
         return self.region._gauge(self.region._ruler(rows)._value(left) * np.abs(right)) - 1
 
     def unlimited(self) -> Array:
-        return SizeSupport(self.region)._pinned(self.n_features)
+        return self._extents._pinned(self.n_features)
 
     def _best_sizes(self, gains: Array) -> Array:
-        gains = np.where(self._is_exact, 0, gains)
+        # A solver's noise in a size that must be zero would not be in the set.
+        gains = np.where(self._extents._free(self.n_features), 0, gains)
         return _farthest(self._body, gains).clip(0) * (gains > 0) if gains.any() else gains
 
     @cached_property
-    def _is_exact(self) -> Array:
-        """The features whose size must be zero. A solver's noise there is not in the set."""
-        return SizeSupport(self.region)._free(self.n_features)
+    def _extents(self) -> SizeSupport:
+        """It finds, from the definition, which sizes must be zero and which have no limit."""
+        return SizeSupport(self.region)
 
     @cached_property
     def _body(self) -> Body:
@@ -152,6 +159,7 @@ class RowOracle(Oracle):
         return self.region.order == np.inf
 
     def against(self, coef: Array) -> Pusher:
+        self._refuse_unlimited(coef)
         region, right = self.region, _farthest(self.region.norm._ball(len(coef)), coef)
         right = np.where(region.norm._pinned(len(coef)), 0, right)
 

@@ -7,7 +7,7 @@ import cvxpy as cp
 import numpy as np
 
 from robustreg._base import conic
-from robustreg._base.body import Body
+from robustreg._base.body import NEGLIGIBLE, Body
 from robustreg._base.data import Layout
 from robustreg._base.types import EPSILON, Array
 from robustreg.compiler._perturbation import Perturbation, _with_weightless_rows
@@ -133,7 +133,12 @@ class Subject:
         within = [*self.bounds(moved, units), *self.constraints(moved)]
         if conic.minimum(cp.norm1(step), within, "a feasible point") == np.inf:
             raise InfeasibleError("No coefficients meet the bounds and constraints. Loosen them.")
-        return moved.value.clip(lower, upper)
+        return self.tidied(moved.value)
+
+    def tidied(self, coef: Array) -> Array:
+        """A solver's coefficients, without the noise that would make the objective infinite."""
+        is_noise = self.pinned & (np.abs(coef) < NEGLIGIBLE * self.units)
+        return np.where(is_noise, 0, coef).clip(self.region.lower, self.region.upper)
 
     def bounds(self, coef: cp.Expression, units: Array) -> list[cp.Constraint]:
         """The bounds, with each row scaled for steps of about `units`."""

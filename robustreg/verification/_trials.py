@@ -15,6 +15,10 @@ from robustreg.verification._oracles import Unlimited
 from robustreg.verification._report import Counterexample
 from robustreg.verification._subject import Fit, Subject
 
+_SEARCHED_FLOOR = 0.1
+"""A value that is itself a numerical minimum is sure only to 1e-7 of the null model's loss, however
+small it is. So its error is relative to at least this share of that loss."""
+
 
 class Trial:
     """One fit, with the claim's value there and the disturbances that bear on it."""
@@ -35,10 +39,15 @@ class Trial:
         if not self._at_best_intercept:
             return self._given
         coef, residuals = self._given.coef, self._subject.residuals(self._given)
+
+        def worst(move: float) -> float:
+            # With fractional weights the worst case is a knapsack problem, and needs every start.
+            is_easy = self._subject.layout.has_whole_weights
+            rng = None if is_easy else np.random.default_rng(self._seed)
+            return self._adversary.attack(residuals - move, rng).loss
+
         try:
-            move = best_intercept(
-                lambda move: self._adversary.attack(residuals - move).loss, 0.0, self._width
-            )
+            move = best_intercept(worst, 0.0, self._width)
         except Unlimited:
             return self._given
         return Fit(coef, self._given.intercept + move)
@@ -73,7 +82,9 @@ class Trial:
 
     def difference(self, first: float, second: float) -> float:
         """How far one objective at this fit is above another, in relative terms."""
-        return self._subject.difference(self.fit, first, second, self._claim.floor)
+        is_searched = self._at_best_intercept or self._claim.is_solved_for
+        floor = is_searched * _SEARCHED_FLOOR * self._subject.null_loss
+        return self._subject.difference(self.fit, first, second, floor)
 
     def counterexample(self, disturbance: Perturbation | None, reason: str) -> Counterexample:
         fit, attained = self.fit, self._subject.objective_under(self.fit, disturbance)

@@ -138,3 +138,18 @@ def test_skipped_checks_say_why():
     assert report.ok and [check.passed for check in report.checks] == [None, True, None, None, True]
     assert "no set" in report.checks[0].note and "constraints" in repr(report.checks[3])
     assert "skipped" in repr(report) and "no set" in report._repr_html_()
+
+
+def test_constraints_beside_an_unbounded_feature_raise_no_alarm():
+    X, y = data(6)
+    region = rr.Polytope([[0, 1, 2]], [0.5])
+    problem = rr.Problem(X, y, uncertainty=region, constraints=lambda x: [cp.sum(x) == 1])
+    assert rr.verify(problem).ok
+
+
+def test_an_exact_fit_raises_no_alarm_when_intercepts_are_searched_for():
+    X, y = data(7, n=3, m=6)
+    problem = rr.Problem(
+        X, y, loss=rr.Quantile(0.8), uncertainty=rr.FeatureWise([0, 0, 1, 1, 1, 1])
+    )
+    assert rr.verify(problem, claim=problem).ok
