@@ -5,11 +5,13 @@ certified solution, and the disturbance that does the most harm.
 """
 
 from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from robustreg._base.limits import ignore_limits
 from robustreg.compiler._counterpart import Counterpart, CvxpyModel, compile
 from robustreg.compiler._perturbation import Perturbation
 from robustreg.compiler._rule import Step
+from robustreg.display import Comparison, compare, explore
 from robustreg.errors import (
     ConvergenceWarning,
     InfeasibleError,
@@ -33,6 +35,7 @@ from robustreg.norms import (
     Norm,
     TopK,
 )
+from robustreg.path import Path
 from robustreg.problem import Problem
 from robustreg.sets import (
     Ball,
@@ -47,6 +50,10 @@ from robustreg.sets import (
     UncertaintySet,
 )
 from robustreg.solution import Solution
+from robustreg.verification import Check, Counterexample, Report, verify
+
+if _TYPE_CHECKING:
+    from robustreg import datasets, estimators, plots, sizing, testing, theory  # noqa: F401
 
 __all__ = [
     "L1",
@@ -55,8 +62,11 @@ __all__ = [
     "Atomic",
     "Ball",
     "Cardinality",
+    "Check",
+    "Comparison",
     "ConvergenceWarning",
     "ConvexCoupled",
+    "Counterexample",
     "Counterpart",
     "CustomNorm",
     "CvxpyModel",
@@ -72,10 +82,12 @@ __all__ = [
     "NoExactCounterpartError",
     "Norm",
     "NormCoupled",
+    "Path",
     "Perturbation",
     "Polytope",
     "Problem",
     "Quantile",
+    "Report",
     "ResponseNoise",
     "RowWise",
     "Solution",
@@ -85,25 +97,22 @@ __all__ = [
     "Step",
     "TopK",
     "UncertaintySet",
+    "compare",
     "compile",
+    "explore",
     "ignore_limits",
+    "verify",
 ]
 
-_ON_FIRST_USE = {
-    "verify": "verification",
-    "Report": "verification",
-    "Check": "verification",
-    "Counterexample": "verification",
-    "Path": "path",
-    "compare": "display",
-    "Comparison": "display",
-    "explore": "display",
-}
+_SUBPACKAGES = ("datasets", "estimators", "plots", "sizing", "testing", "theory")
 
 
 def __getattr__(name: str) -> object:
-    if name in ("datasets", "estimators", "plots", "sizing", "testing", "theory"):
+    """Import a subpackage when it is first used, since some of them need an extra."""
+    if name in _SUBPACKAGES:
         return _import_module(f"robustreg.{name}")
-    if name in _ON_FIRST_USE:
-        return getattr(_import_module(f"robustreg.{_ON_FIRST_USE[name]}"), name)
     raise AttributeError(f"module 'robustreg' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_SUBPACKAGES]

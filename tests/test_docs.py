@@ -1,0 +1,44 @@
+"""The manual's code runs, its links lead somewhere, and it covers the public API."""
+
+import re
+from pathlib import Path
+
+import matplotlib
+import pytest
+
+from tests.test_public_api import public_objects
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+CODE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+
+
+def text(page):
+    return page.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if CODE.search(text(p))], ids=lambda p: p.name)
+def test_every_code_block_runs(page, tmp_path, monkeypatch):
+    matplotlib.use("agg")
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "__main__"}
+    for block in CODE.finditer(text(page)):
+        lines_before = "\n" * text(page).count("\n", 0, block.start(1))
+        exec(compile(lines_before + block[1], str(page), "exec"), namespace)
+    assert "rr" in namespace or any("robustreg" in repr(value) for value in namespace.values())
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    targets = re.findall(r"\]\((?!http|#)([^)#]+)", CODE.sub("", text(page)))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_readme_lists_every_page():
+    assert [p.name for p in PAGES[1:] if f"(docs/{p.name})" not in text(PAGES[0])] == []
+
+
+def test_every_public_name_is_in_the_reference():
+    reference = text(ROOT / "docs" / "reference.md")
+    names = [name.rsplit(".", 1)[1] for name in public_objects()]
+    assert [name for name in names if f"`{name}`" not in reference] == []
