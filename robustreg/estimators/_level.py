@@ -1,6 +1,7 @@
 """One quantile's part in a joint fit."""
 
 from dataclasses import dataclass, replace
+from typing import cast
 
 import cvxpy as cp
 import numpy as np
@@ -9,6 +10,7 @@ import scipy.sparse as sp
 from robustreg._base.types import Array
 from robustreg.compiler._model import Model, Point
 from robustreg.compiler._statement import Region
+from robustreg.losses import Quantile
 from robustreg.solvers._outliers import typical
 
 _VANISHED = 1e-7
@@ -97,7 +99,7 @@ class Step:
         fitted = stored @ sp.diags_array(1 / design.units) @ self._step + self._shift
         self._balance = self.moved == fitted
 
-        low, high = model.loss._slopes(model.layout) or ()
+        low, high = cast(Quantile, model.loss)._slopes(model.layout)
         self._slopes = np.where(rows, 0, np.where(level.separate < 0, low, high))
         pull = design.transposed_dot(self._slopes) + self._slopes.sum() * self._means
         outer_gain = (pull / design.units) @ self._step + self._slopes.sum() * self._shift

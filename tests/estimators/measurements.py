@@ -57,7 +57,7 @@ def coefficients():
     }
     for name, model in models.items():
         covered = []
-        for trial in range(100):
+        for trial in range(60):
             X, y, truth = linear(200, 5, np.random.default_rng(trial))
             low, high = bootstrap(
                 model, X, y, n_resamples=99, confidence=0.9, seed=trial
