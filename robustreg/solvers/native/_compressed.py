@@ -8,8 +8,8 @@ from scipy.linalg.blas import dtrsv
 from robustreg._base.design import dense
 from robustreg._base.types import Array
 from robustreg.solvers.native._block import Block
-from robustreg.solvers.native._method import Budget, Fit
 from robustreg.solvers.native._gradient import Smooth
+from robustreg.solvers.native._method import Budget, Fit
 
 _TRUSTED_PIVOT = 1e-3
 """Below this ratio of Cholesky pivots, the Gram matrix has lost too many digits, and QR is used."""

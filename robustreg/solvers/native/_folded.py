@@ -17,6 +17,9 @@ from robustreg.solvers.native._smoothed import Smoothed
 
 _WIDENING = 3
 
+_FIRST_LOOK = 1e-4
+"""The signs are first checked at this error, so that a band that is too narrow costs little."""
+
 
 def _band_size(block: Block) -> int:
     n_rows, n_unknowns = block.A.shape
@@ -38,7 +41,7 @@ class Folded:
         self._guess = Smoothed(block, start.x, self._size, budget)
         self._is_above = self._guess.r > 0
         self._distances = np.abs(self._guess.r) / self._guess.reach
-        self._is_kept = _least(self._distances, self._size)
+        self._is_kept = _least(self._distances, self._size) | (self._distances <= self._guess.width)
         self._inner = self._fold()
 
     @property
@@ -46,24 +49,32 @@ class Folded:
         return self._inner.has_stalled
 
     def advance(self, target: float) -> Fit:
+        stage = max(target, _FIRST_LOOK)
         while True:
             # The folded rows add a constant that dwarfs the band's loss, and would hide its error.
-            fit = self._inner.advance(target * self._is_kept.mean())
+            fit = self._inner.advance(stage * self._is_kept.mean())
             r = self._block.y - self._block.A @ fit.x
             crossed = ~self._is_kept & np.where(self._is_above, r < 0, r > 0)
-            if not crossed.any():
-                break
             if self._budget.is_spent:
                 fit = replace(fit, x=min(fit.x, self._guess.x, key=self._block.objective))
                 break
-            if crossed.sum() > self._size / 2:  # The band was too narrow to hold the fit in place.
-                crossed &= _least(np.where(crossed, self._distances, np.inf), self._size // 2)
-                self._size *= _WIDENING
-            self._is_kept |= crossed | _least(self._distances, self._size)
-            self._inner = self._fold()
+            if crossed.any():
+                self._unfold(crossed)
+                stage = max(target, _FIRST_LOOK)
+            elif stage == target:
+                break
+            else:
+                stage = target
         u = self._weights * np.where(self._is_above, *(fit.u[-2:] / self._totals))
         u[self._is_kept] = fit.u[:-2]
         return replace(fit, u=u)
+
+    def _unfold(self, crossed: Array) -> None:
+        if crossed.sum() > self._size / 2:  # The band was too narrow to hold the fit in place.
+            crossed &= _least(np.where(crossed, self._distances, np.inf), self._size // 2)
+            self._size *= _WIDENING
+        self._is_kept |= crossed | _least(self._distances, self._size)
+        self._inner = self._fold()
 
     def _fold(self) -> Method:
         block, loss, guess, kept = (

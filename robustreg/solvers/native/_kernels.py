@@ -1,10 +1,10 @@
 """Which kernel solves a block whose matrix has been formed."""
 
 from robustreg.solvers.native._block import Block, Pinball
+from robustreg.solvers.native._gradient import Smooth
 from robustreg.solvers.native._hybrid import Hybrid
 from robustreg.solvers.native._interior import InteriorPoint
 from robustreg.solvers.native._method import Budget, Fit, Method
-from robustreg.solvers.native._gradient import Smooth
 
 
 def kernel(block: Block, start: Fit, budget: Budget, spread: float) -> Method:

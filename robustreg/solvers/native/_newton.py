@@ -9,10 +9,13 @@ of a convex function, and its Jacobian is σ·A·BBᵀ·Aᵀ + r′(u). A norm s
 """
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
-from robustreg._base.types import Array
+from robustreg._base.design import weighted_gram
+from robustreg._base.types import Array, Matrix
+from robustreg.norms._jacobian import Factor
 from robustreg.solvers.native._block import Block
 from robustreg.solvers.native._linear import Saddle, beside
 from robustreg.solvers.native._method import Budget
@@ -25,8 +28,8 @@ _MOST_TRIALS = 30
 _SHORT, _LONG = 0.3, 0.7
 """After a step shorter than the first the damping rises, and after one past the second it falls."""
 
-_FIRST_DAMPING = 0.005
-"""Damping of 1 is about the curvature that the prox would give if it were the identity."""
+_FIRST_DAMPING, _NO_DAMPING = 5e-3, 1e-5
+"""Damping is a multiple of the identity that is added to the prox's Jacobian."""
 
 
 class Affine:
@@ -92,13 +95,27 @@ class Newton:
     def dual_error(self) -> float:
         return relative_violation(self.x, self._center, self._v, self._sigma, self.u)
 
+    @cached_property
+    def _gram(self) -> Array:
+        """AᵀΘ⁻¹A, which on tall data is most of a step's work, and is the same for every step."""
+        return weighted_gram(self._block.A, 1 / self._rows.theta)
+
     def _factorize(self) -> Callable[[Array], Array]:
         self._budget.used += 1
-        A, penalty = self._block.A, self._block.penalty
-        Z = beside(A[:, : penalty.n_free], self._factor.mix(A[:, penalty.n_free :]))
-        theta, vector = self._rows.jacobian(self.u)
-        theta = theta + self.damping * self._sigma * penalty.size
-        system = Saddle(Z, theta, np.full(Z.shape[1], 1 / self._sigma))
+        A, penalty, factor = self._block.A, self._block.penalty, self._factor
+        (theta, vector), is_tall = self._rows.jacobian(self.u), A.shape[0] >= 2 * A.shape[1]
+        if not is_tall:  # Then AAᵀ is not far from a multiple of the identity.
+            theta = theta + self.damping * self._sigma * penalty.size
+        elif self.damping > _NO_DAMPING:
+            factor = factor.beside(Factor.diagonal(np.arange(penalty.size), self.damping**0.5))
+
+        def mixed(matrix: Matrix) -> Matrix:
+            return beside(matrix[:, : penalty.n_free], factor.mix(matrix[:, penalty.n_free :]))
+
+        gram = mixed(mixed(self._gram).T) if is_tall and theta is self._rows.theta else None
+        system = Saddle(
+            mixed(A), theta, np.full(penalty.n_free + factor.width, 1 / self._sigma), gram
+        )
         if vector is None:
             return lambda b: system.solve(b)[0]
         along = system.solve(vector)[0]

@@ -9,11 +9,11 @@ from dataclasses import replace
 import numpy as np
 
 from robustreg._base.design import weighted_gram
-from robustreg._base.types import Array
+from robustreg._base.types import EPSILON, Array
 from robustreg.solvers.native._block import Block, Euclidean, Pinball
+from robustreg.solvers.native._gradient import Smooth
 from robustreg.solvers.native._linear import Cholesky
 from robustreg.solvers.native._method import Budget, Fit
-from robustreg.solvers.native._gradient import Smooth
 
 _NARROWING = 3
 _MOST_STEPS = 40
@@ -24,8 +24,12 @@ _SAMPLED_BANDS = 4
 _SETTLED = 0.3
 """The fit is final when a step moves the residuals by less than this share of the band."""
 
-_THINNEST = 1e-9
-"""With ties, any number of residuals can be exactly zero. The band keeps this width even so."""
+_THINNEST = 0.1
+"""With ties, any number of residuals can be exactly zero. The band then keeps this share of the
+width that evenly spread residuals would give it, and so holds them all."""
+
+_STEPS_FOR_MODEL = 20
+"""A rough minimum of the quadratic model is as good a direction as an exact one."""
 
 _RIDGE = 1e-4
 """A share of the typical curvature that is added for columns which the band misses."""
@@ -65,10 +69,12 @@ class Smoothed:
         """The width of a band of about `n_rows` rows, from an evenly spaced sample of them."""
         thinning = 1 + n_rows // 200
         distances, at = np.abs(self.r[::thinning]) / self.reach[::thinning], n_rows // thinning
-        return max(float(np.partition(distances, at)[at]), _THINNEST)
+        even = max(distances.mean(), EPSILON) * n_rows / len(self.r)
+        return float(max(np.partition(distances, at)[at], _THINNEST * even))
 
     def _step(self) -> tuple[float, float]:
         """Step. Return how far a full step would move the residuals, and the share taken."""
+        self._budget.used += 1
         slopes, penalty = self.slopes(self.r), self._block.penalty
         dx = self._direction(slopes @ self._block.A)
         moved, rise, length = self._block.A @ dx, penalty(self.x + dx) - penalty(self.x), 1.0
@@ -92,5 +98,6 @@ class Smoothed:
         # The quadratic model is a squared loss on the rows of the Cholesky factor.
         R = factor.upper
         model = replace(block, A=R, y=R @ (self.x + step), loss=Euclidean(None), floor=0.0)
-        method = Smooth(model, Fit(self.x, R @ step), self._budget, typical)
+        budget = Budget(_STEPS_FOR_MODEL, self._budget.deadline)
+        method = Smooth(model, Fit(self.x, R @ step), budget, typical)
         return method.advance(1e-2 * min(self.width, 1.0)).x - self.x

@@ -1,81 +1,16 @@
 """A model in the kernels' units, from which blocks on any working set can be cut."""
 
-from dataclasses import dataclass
-
 import numpy as np
-import scipy.sparse as sp
 
 from robustreg._base.design import Design
 from robustreg._base.span import Span
-from robustreg._base.types import Array, Matrix
+from robustreg._base.types import Array
 from robustreg.compiler._model import Model, Point
 from robustreg.losses import _NormLoss
 from robustreg.norms import L1, Norm
 from robustreg.solvers._certificate import GAP_FLOOR
 from robustreg.solvers.native._block import Block, Euclidean, Penalty, Pinball
-from robustreg.solvers.native._linear import beside
-
-
-@dataclass(frozen=True, eq=False)
-class Columns:
-    """The matrix rows·[1, design/units], which is never formed if it is tall.
-
-    A sparse design is not centred here, since the column of ones can stand in for its means.
-    """
-
-    design: Design
-    units: Array
-    n_ones: int
-    rows: Array | None
-
-    __array_ufunc__ = None  # Makes NumPy hand `vector @ columns` over to `__rmatmul__`.
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.design.shape[0], self.n_ones + len(self.units)
-
-    def __matmul__(self, x: Array) -> Array:
-        fitted = self.design.dot(x[self.n_ones :] / self.units) + x[: self.n_ones].sum()
-        return fitted if self.rows is None else self.rows * fitted
-
-    def __rmatmul__(self, u: Array) -> Array:
-        u = u if self.rows is None else self.rows * u
-        return np.concatenate([[u.sum()] * self.n_ones, self.design.transposed_dot(u) / self.units])
-
-    def take(self, rows: Array | slice = slice(None)) -> Matrix:
-        """The chosen rows, as a matrix."""
-        stored = self.design.stored if isinstance(rows, slice) else self.design.stored[rows]
-        ones = np.ones((stored.shape[0], self.n_ones))
-        scales = 1.0 if self.rows is None else self.rows[rows, None]
-        if sp.issparse(stored):
-            matrix = beside(ones, stored @ sp.diags_array(1 / self.units))
-            return matrix if self.rows is None else sp.csc_array(matrix * scales)
-        matrix = beside(ones, stored)
-        matrix -= np.concatenate([np.zeros(self.n_ones), self.design.pending])
-        matrix *= np.concatenate([np.ones(self.n_ones), 1 / self.units]) * scales
-        return matrix
-
-    def row_lengths(self) -> Array:
-        """Roughly the root mean square of each row: how fast its residual moves with x."""
-        stored, shares = self.design.stored, 1 / self.units**2
-        if sp.issparse(stored):
-            squares = stored.power(2) @ shares
-        else:
-            squares = np.einsum("ij,ij,j->i", stored, stored, shares)
-            squares += self.design.pending**2 @ shares - 2 * (
-                stored @ (shares * self.design.pending)
-            )
-        return np.sqrt((squares.clip(0) + 1) / (squares.mean() + 1))
-
-    def gram(self) -> Array:
-        gram = np.zeros((self.shape[1],) * 2)
-        own = self.design.gram(None if self.rows is None else self.rows**2)
-        gram[self.n_ones :, self.n_ones :] = own / self.units / self.units[:, None]
-        if self.n_ones:
-            gram[0] = gram[:, 0] = (
-                np.ones(self.shape[0]) if self.rows is None else self.rows
-            ) @ self
-        return gram
+from robustreg.solvers.native._columns import Columns
 
 
 class Standard:
@@ -85,6 +20,8 @@ class Standard:
 
     Attributes
     ----------
+    size
+        The unit of y.
     penalty
         The penalty on all the entries.
     required
@@ -94,9 +31,9 @@ class Standard:
     def __init__(self, model: Model) -> None:
         self._model, design, region = model, model.design, model.region
         self._resting = np.clip(np.zeros(model.n_features), region.lower, region.upper)
-        self._size = float(np.abs(model.y).mean()) or 1.0
-        self.loss, self._rows, self._dual_unit = _standard_loss(model, self._size)
-        self.y = model.y / self._size if self._rows is None else self._rows * model.y / self._size
+        self.size = float(np.abs(model.y).mean()) or 1.0
+        self.loss, self._rows, self._dual_unit = _standard_loss(model, self.size)
+        self.y = model.y / self.size if self._rows is None else self._rows * model.y / self.size
 
         is_loose = model.free & ~region.is_bounded
         self._free = np.flatnonzero(is_loose & (design.spread > 0))
@@ -114,7 +51,7 @@ class Standard:
         self._units = norm._units(design.spread[self._sources]) if len(kept) else np.zeros(0)
         norm = norm._rescale(self._units * self._dual_unit) if len(kept) else norm
         ends = [
-            end[self._sources] * self._units / self._size for end in (region.lower, region.upper)
+            end[self._sources] * self._units / self.size for end in (region.lower, region.upper)
         ]
         bounds = (ends[0], ends[1]) if region.is_bounded.any() else None
         self.penalty = Penalty(norm, 0, len(kept), bounds)
@@ -155,7 +92,7 @@ class Standard:
 
     def point(self, x: Array) -> Point:
         """The model's point for the free unknowns and all the entries."""
-        model, x = self._model, self._size * x
+        model, x = self._model, self.size * x
         coef = np.where(model.design.spread > 0, 0, self._resting)
         free = x[int(model.fit_intercept) : self.n_free]
         coef[self._free] = (
@@ -168,7 +105,7 @@ class Standard:
             for end, scaled in zip(
                 (model.region.lower, model.region.upper), self.penalty.bounds, strict=True
             ):
-                held = self._sources[(x[self.n_free :] == self._size * scaled) & (scaled != 0)]
+                held = self._sources[(x[self.n_free :] == self.size * scaled) & (scaled != 0)]
                 coef[held] = end[held]
             coef = coef.clip(model.region.lower, model.region.upper)
         return Point(
@@ -188,7 +125,7 @@ class Standard:
             / np.bincount(self._sources, minlength=1)[self._sources]
         )
         level = [point.level - self._uncentred(coef)] * model.fit_intercept
-        return np.concatenate([level, free, entries]) / self._size
+        return np.concatenate([level, free, entries]) / self.size
 
     def _uncentred(self, coef: Array) -> float:
         design = self._model.design

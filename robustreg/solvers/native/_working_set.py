@@ -7,6 +7,7 @@ import numpy as np
 from robustreg._base.types import Array
 from robustreg.compiler._model import Model, Point
 from robustreg.solvers._certificate import Multipliers, Result, certify, gap_scale
+from robustreg.solvers._rounding import rounded
 from robustreg.solvers._settings import Settings
 from robustreg.solvers.native import _selection
 from robustreg.solvers.native._block import Block, Pinball
@@ -26,6 +27,9 @@ _ROUNDS_WITH_DROPPING = 20
 
 _COLD, _WARM = 0.5, 0.2
 """How far inside the box an interior point starts, as a share of the objective for each row."""
+
+_DUST = 1e-7
+"""With ties, a coefficient that is zero at the optimum can be left this small."""
 
 _NO_BETTER = 1e-5
 """An improvement of this share of `tol` on the starting point is rounding."""
@@ -122,8 +126,11 @@ class WorkingSet:
         )
 
     def _certified(self) -> Result:
-        point, guess = self._form.point(self._x), Multipliers(self._form.dual(self._u))
-        return certify(self._model, point, guess, "native", self._settings.tol)
+        model, form, tol = self._model, self._form, self._settings.tol
+        point, sizes = form.point(self._x), np.abs(self._x[form.n_free :])
+        if (sizes[sizes > 0] < _DUST).any():
+            point = rounded(model, point, form.size / model.design.units, tol)
+        return certify(model, point, Multipliers(form.dual(self._u)), "native", tol)
 
     def _or_origin(self, best: Result, origin: Point) -> Result:
         """The starting point, if nothing better was found. At the critical scale that is zero."""
