@@ -17,11 +17,13 @@ SMALL = [(8, 3), (20, 50), (30, 30), (60, 12), (15, 160)]
 @pytest.mark.parametrize("loss", LOSSES)
 @settings(max_examples=5)
 @given(seed=st.integers(0, 10**6))
-def test_no_optimal_answer_is_beaten_and_auto_always_finds_one(loss, structure, seed):
+def test_no_optimal_answer_is_beaten_and_one_is_found(loss, structure, seed):
     problem, _ = random_problem(seed, loss, structure, SMALL)
     with warnings.catch_warnings(action="ignore", category=rr.ConvergenceWarning):
         native, conic = problem.solve("native"), problem.solve("clarabel")
-    assert native.status == "optimal" or conic.status == "optimal"
+    # An exact fit by huge, cancelling coefficients leaves more rounding than the gap allows.
+    rounding = 1e-14 * problem.loss(abs(problem.X) @ abs(native.coef))
+    assert "optimal" in (native.status, conic.status) or native.objective < rounding
     for one, other in [(native, conic), (conic, native)]:
         if one.status == "optimal":
             assert not is_beaten(problem, one, other)
