@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Hashable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -94,21 +94,24 @@ class Solution(Displayed):
         """
         return CardText(self._card())
 
-    def _card(self) -> Card:
-        support, size = self.support, len(self.coef)
+    def _heading(self) -> Card:
         facts = {
             "objective" if self.exact else "objective (an upper bound)": f"{self.objective:.8g}",
             "gap": "not available" if self.gap is None else f"{self.gap:.1e}",
             "solver": self.solver,
-            "nonzero coefficients": f"{len(support)} of {size}",
+            "nonzero coefficients": f"{len(self.support)} of {len(self.coef)}",
         }
+        return Card(f"Solution: {self.status}", facts)
+
+    def _card(self) -> Card:
+        support, size = self.support, len(self.coef)
         # A short table has room for the zeros, and they are half of what a sparse fit says.
         listed = range(size) if size <= _LISTED_IN_FULL else support.tolist()
         rows = [
             ("intercept", self.intercept),
             *((feature_label(self.feature_names, at), self.coef[at]) for at in listed),
         ]
-        return Card(f"Solution: {self.status}", facts, ("feature", "coef"), rows, self._notes)
+        return replace(self._heading(), columns=("feature", "coef"), rows=rows, notes=self._notes)
 
     @cached_property
     def _worst_case(self) -> Perturbation:
@@ -117,8 +120,18 @@ class Solution(Displayed):
     @cached_property
     def _notes(self) -> tuple[str, ...]:
         """Sentences for the summary. Some take a solve, so they wait until they are asked for."""
-        notes = _accuracy_note, _bound_note, _forced_note, _vanishing_note, _interpolation_note
-        return tuple(text for note in notes if (text := note(self)))
+        return self._remarks(may_search=True)
+
+    def _remarks(self, *, may_search: bool) -> tuple[str, ...]:
+        """The notes. `may_search` allows the search for the critical scale, which can be long."""
+        notes = (
+            _accuracy_note(self),
+            _bound_note(self),
+            _forced_note(self),
+            _vanishing_note(self, may_search),
+            _interpolation_note(self),
+        )
+        return tuple(filter(None, notes))
 
     def __getstate__(self) -> dict[str, Any]:
         """Plain values only. The problem stays behind, since it may hold functions and all of X."""
@@ -189,12 +202,14 @@ def _forced_note(solution: Solution) -> str | None:
     return f"The set is unbounded in {names}, so the coefficient there is forced to zero."
 
 
-def _vanishing_note(solution: Solution) -> str | None:
+def _vanishing_note(solution: Solution, may_search: bool) -> str | None:
     problem = solution._problem
     penalized = ~problem._model.free & ~problem._model.structure._pinned(len(solution.coef))
     if not penalized.any() or solution.coef[penalized].any() or solution.status != "optimal":
         return None
     fact = "Every penalized coefficient is zero."
+    if not may_search:
+        return f"{fact} The scale meets or exceeds the critical scale."
     try:
         critical = problem.critical_scale()
     except (SpecificationError, SolverError):  # A summary must not fail for want of one figure.

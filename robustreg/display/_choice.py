@@ -36,9 +36,6 @@ PENALTIES = {
     "OWL": "{scale} * rr.OWL.slope(problem.X.shape[1], 0.1)",
 }
 
-_DENSE_SPREAD = "spread = problem.X.std(axis=0)"
-_SPARSE_SPREAD = "spread = abs((problem.X**2).mean(axis=0) - problem.X.mean(axis=0) ** 2) ** 0.5"
-
 
 @dataclass(frozen=True)
 class Choice:
@@ -70,7 +67,7 @@ class Choice:
             arguments["allow_bound"] = str(self.allow_bound)
         lines = ["chosen = problem.replace(", *(f"    {k}={v}," for k, v in arguments.items()), ")"]
         if "spread" in SETS[self.set]:
-            lines.insert(0, _SPARSE_SPREAD if sp.issparse(problem.X) else _DENSE_SPREAD)
+            lines.insert(0, _spread(problem))
         return "\n".join(lines)
 
     def apply(self, problem: Problem) -> Problem:
@@ -86,3 +83,15 @@ class Choice:
             "uncertainty": SETS[self.set],
             "penalty": PENALTIES[self.penalty],
         }
+
+
+def _spread(problem: Problem) -> str:
+    """Python for each column's standard deviation, in which a row counts as its weight says."""
+    is_sparse, is_weighted = sp.issparse(problem.X), problem.sample_weight is not None
+    if not is_weighted and not is_sparse:
+        return "spread = problem.X.std(axis=0)"
+    if not is_weighted:
+        return "spread = abs((problem.X**2).mean(axis=0) - problem.X.mean(axis=0) ** 2) ** 0.5"
+    squares = "abs(w @ X**2 - (w @ X) ** 2)" if is_sparse else "(w @ (X - w @ X) ** 2)"
+    shares = "w = problem.sample_weight / problem.sample_weight.sum()"
+    return f"{shares}\nspread = {squares.replace('X', 'problem.X')} ** 0.5"

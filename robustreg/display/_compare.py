@@ -12,7 +12,7 @@ from robustreg._base.cards import Card, Displayed, feature_label
 from robustreg._base.formula import rounded
 from robustreg._base.text import brief, count
 from robustreg._base.types import Array
-from robustreg.errors import SpecificationError
+from robustreg.errors import InfeasibleError, SolverError, SpecificationError
 from robustreg.problem import Problem
 from robustreg.solution import Solution
 
@@ -29,7 +29,7 @@ class Comparison(Displayed):
         `scores[i, j]` is the worst loss of fit i under the loss and the set of formulation j, with
         no penalty. It is an upper bound where solution j is not `exact`.
     descriptions
-        The loss, set and penalty of each formulation, as text.
+        The loss, set, penalty and restrictions of each formulation, as text.
     """
 
     solutions: dict[Hashable, Solution]
@@ -105,7 +105,13 @@ def compare(problems: Mapping[Any, Problem], **options: Any) -> Comparison:
                 f"compare: {brief(name)} and {brief(first)} differ in {part}, so their scores "
                 "would not be comparable. Make each from one problem, with replace()."
             )
-    solutions = {name: problem.solve(**options) for name, problem in problems.items()}
+    solutions = {}
+    for name, problem in problems.items():
+        try:
+            solutions[name] = problem.solve(**options)
+        except (SpecificationError, InfeasibleError, SolverError) as error:
+            error.add_note(f"compare was solving problems[{brief(name)}].")
+            raise
     judges = [problem.replace(penalty=None) for problem in problems.values()]
     scores = [[j.objective(fit.coef, fit.intercept) for j in judges] for fit in solutions.values()]
     descriptions = {name: _described(problem) for name, problem in problems.items()}
@@ -128,9 +134,14 @@ def _difference(one: Problem, other: Problem) -> str | None:
 
 def _described(problem: Problem) -> str:
     parts = {"loss": problem.loss, "uncertainty": problem.uncertainty, "penalty": problem.penalty}
-    return ", ".join(
-        f"{name}={rounded(repr(part))}" for name, part in parts.items() if part is not None
-    )
+    words = [f"{name}={rounded(repr(part))}" for name, part in parts.items() if part is not None]
+    if not problem.fit_intercept:
+        words.append("fit_intercept=False")
+    if problem.bounds is not None:
+        words.append(f"bounds={rounded(brief(problem.bounds))}")
+    if problem.constraints is not None:
+        words.append("with constraints")
+    return ", ".join(words)
 
 
 def _scored(score: float, excess: float) -> str:

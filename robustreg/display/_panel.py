@@ -13,6 +13,7 @@ from robustreg._base.cards import Card
 from robustreg.compiler._display import equivalence
 from robustreg.display._bars import coefficient_bars
 from robustreg.display._choice import GIVEN, LOSSES, NONE, NORMS, PENALTIES, SETS, Choice
+from robustreg.display._range import rough_critical_scale
 from robustreg.errors import ConvergenceWarning, InfeasibleError, SolverError, SpecificationError
 from robustreg.losses import Quantile
 from robustreg.problem import Problem
@@ -83,7 +84,7 @@ class Panel(widgets.VBox):
         """
         slider = self.controls["scale"]
         try:
-            critical = replace(self._choice, scale=1).apply(self._original).critical_scale()
+            critical = rough_critical_scale(replace(self._choice, scale=1).apply(self._original))
         except _REFUSALS:  # If the choice itself is at fault, the update will say so.
             return
         if not 0 < critical < np.inf:
@@ -127,8 +128,7 @@ class Panel(widgets.VBox):
     def _fit_html(self, solution: Solution) -> str:
         # Bars that were rescaled on every update would never be seen to shrink.
         self._longest_bar = max(self._longest_bar, np.abs(solution.coef).max())
-        card = solution._card()
-        above, below = Card(card.title, card.facts), Card("", notes=card.notes)
+        above, below = solution._heading(), Card("", notes=solution._remarks(may_search=False))
         return above.html() + coefficient_bars(solution, self._longest_bar) + below.html()
 
 

@@ -81,3 +81,14 @@ def test_names_stay_text_and_survive_pickling():
     result = rr.compare({AWKWARD[0]: problem, AWKWARD[1]: guarded})
     assert_stays_text(result._repr_html_(), AWKWARD)
     assert repr(pickle.loads(pickle.dumps(result))) == repr(result)
+
+
+def test_formulations_that_differ_only_in_restrictions_are_described_apart():
+    changes = {"fit_intercept": False, "bounds": (0, None), "constraints": lambda c: [c[0] == 1]}
+    problems = {name: PLAIN.replace(**{name: value}) for name, value in changes.items()}
+    assert all(name in text for name, text in rr.compare(problems).descriptions.items())
+
+
+def test_a_refusal_names_the_formulation():
+    with pytest.raises(rr.NoExactCounterpartError, match=r"problems\['odd'\]"):
+        rr.compare({"a": PLAIN, "odd": PLAIN.replace(uncertainty=rr.FeatureWise(1, norm=rr.L1()))})

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import robustreg as rr
 from robustreg.display._choice import LOSSES, NORMS, PENALTIES, SETS
+from robustreg.solvers._solver import Solver
 from tests.display.reading import AWKWARD, Reading, assert_stays_text
 
 rng = np.random.default_rng(2)
@@ -75,6 +76,33 @@ def test_the_slider_ends_past_the_critical_scale_in_any_units(units):
     slider = panel.controls["scale"]
     slider.value = 10**slider.max
     assert not panel.solution.coef.any() and "critical scale" in html(panel)
+
+
+@pytest.mark.parametrize("noise", [rr.FeatureWise(1), rr.FeatureWise(1) + rr.ResponseNoise(0.1)])
+def test_every_solve_with_the_features_has_the_time_limit(noise, monkeypatch):
+    limits, solve = [], Solver.solve
+
+    def recorded(solver, *arguments, **options):
+        if solver.model.n_features == 3:
+            limits.append(solver.settings.seconds_left)
+        return solve(solver, *arguments, **options)
+
+    monkeypatch.setattr(Solver, "solve", recorded)
+    # With ties in y, critical_scale() takes a search.
+    panel = rr.explore(rr.Problem(X, np.sign(y), loss=rr.L1(), uncertainty=noise), time_limit=5)
+    choose(panel, scale=10 ** panel.controls["scale"].max)
+    assert not panel.solution.coef.any() and "critical scale" in html(panel)
+    assert len(limits) == 2 and max(limits) <= 5
+
+
+@pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
+def test_a_weighted_row_counts_as_its_copies(container):
+    weights = np.arange(20) % 3
+    weighted = rr.explore(rr.Problem(container(X), y, sample_weight=weights))
+    repeated = rr.explore(rr.Problem(X.repeat(weights, axis=0), y.repeat(weights)))
+    for panel in (weighted, repeated):
+        choose(panel, set="FeatureWise")
+    assert weighted.solution.objective == pytest.approx(repeated.solution.objective)
 
 
 def test_a_refusal_shows_in_the_panel_and_allow_bound_lifts_it():
