@@ -21,7 +21,8 @@ rr.plots.column_sizes(of_pair, features=pair, ax=errors)
 errors.set_title("Say how X may be wrong\n" r"$\min_\beta\ \max_\Delta\ \|y-(X+\Delta)\beta\|_2$")
 rr.plots.unit_ball(of_pair, features=pair, ax=ball)
 ball.set_title(
-    "Get the equivalent regularizer\n" r"$\min_\beta\ \|y-X\beta\|_2+\Sigma_j\, c_j|\beta_j|$"
+    "Get the equivalent regularizer\n"
+    r"$\min_\beta\ \|y-X\beta\|_2+\sqrt{n}\,\Sigma_j\, c_j|\beta_j|$"
 )
 rr.plots.attack(robust, {"robust fit": robust.solve(), "least squares": plain.solve()}, ax=attack)
 attack.set(

@@ -18,6 +18,9 @@ from robustreg.plots._fits import read_fits
 _MOST_BARS = 25
 _MOST_NAMED_LINES = 10
 
+_SHORTEST_BAR = 0.01
+"""A bar shorter than this share of the longest has its value written beside it."""
+
 
 def coefficients(fits: Any, *, ax: Axes | None = None) -> Axes:
     """A bar for each coefficient.
@@ -110,6 +113,13 @@ def _bars(ax: Axes, coefs: Array, labels: list[str]) -> list[Any]:
     bars = [
         ax.barh(centers - 0.4 + (at + 0.5) * height, coef, height) for at, coef in enumerate(coefs)
     ]
+    # In mixed units a bar can be too short to see, and must not pass for an exact zero.
+    for coef, drawn in zip(coefs, bars, strict=True):
+        is_hidden = (coef != 0) & (np.abs(coef) < _SHORTEST_BAR * np.abs(coefs).max())
+        values = [
+            f"{value:.3g}" if hidden else "" for value, hidden in zip(coef, is_hidden, strict=True)
+        ]
+        ax.bar_label(drawn, values, padding=3, fontsize="x-small")
     ax.axvline(0, color=ink(), linewidth=0.8)
     ax.set_yticks(centers, labels, **VERBATIM)
     ax.set_ylim(len(labels) - 0.5, -0.5)

@@ -41,6 +41,10 @@ def read_fits(fits: Any, who: str) -> dict[Any, Fit]:
     if np.ndim(getattr(fits, "coef_", 0)) == 2 and hasattr(fits, "quantile"):
         each = zip(fits.quantile, fits.coef_, fits.intercept_, strict=True)
         return {float(tau): Fit(coef, level, _names(fits)) for tau, coef, level in each}
+    if isinstance(fits, list | tuple):
+        raise SpecificationError(
+            f'{who}: fits is a {type(fits).__name__}. Name them in a dict: {{"robust": fit, ...}}.'
+        )
     return {"": _one(fits, f"{who}: fits")}
 
 

@@ -77,16 +77,20 @@ def unit_ball(
 ) -> Axes:
     """The coefficients at which a norm of two features, or a set's reach, is at most 1.
 
-    A corner on an axis is what makes a fit sparse. `features` is as for `column_sizes`.
+    A corner on an axis is what makes a fit sparse. `features` is as for `column_sizes`. The reach
+    of a set that is sized per sample is drawn per sample too.
     """
     axis = _two(features)
     instance(norm, (Norm, UncertaintySet), "norm", "a norm such as L1(), or a set")
-    bound = norm._bind(axis) if isinstance(norm, Norm) else _reach(norm, axis)[0]
-    outline, extent = _outline(bound._value, _PLANE)
+    bound, unit = (norm._bind(axis), "") if isinstance(norm, Norm) else _reach(norm, axis)
+    # A slanted ball can reach far beyond the points where it crosses the axes.
+    is_slanted = not bound.is_absolute and not bound._flat(2).size
+    widths = np.array([bound._dual_value(e) for e in np.eye(2)]) if is_slanted else None
+    outline, extent = _outline(bound._value, _PLANE, widths)
     ax = canvas(ax, (3.6, 3.6))
     _draw(ax, outline, "C0")
     ax.set(xlim=np.array([-1.2, 1.2]) * extent[0], ylim=np.array([-1.2, 1.2]) * extent[1])
-    _label(ax, "coef of {}", axis, "Regularizer ≤ 1")
+    _label(ax, "coef of {}", axis, f"Regularizer ≤ 1{unit}")
     return ax
 
 
@@ -135,14 +139,19 @@ def _reach(uncertainty: UncertaintySet, features: Axis) -> tuple[Norm, str]:
     return bound.reach(n_samples=1)._bind(Axis(2)), ", per sample" if True in kinds else ""
 
 
-def _outline(gauge: Callable[[Array], float], corners: Array) -> tuple[Array, Array]:
+def _outline(
+    gauge: Callable[[Array], float], corners: Array, half_widths: Array | None = None
+) -> tuple[Array, Array]:
     """The boundary of {x : gauge(x) ≤ 1} in the directions between `corners`, and its extent.
 
     Each value may take a conic solve, so only the edges that are not yet flat are split.
+    Without `half_widths`, the shape is taken to be widest on the axes.
     """
     along_axes = np.array([gauge(direction) for direction in np.eye(2)])
     is_proper = (along_axes > 0) & np.isfinite(along_axes)
     units = 1 / np.where(is_proper, along_axes, max(along_axes[is_proper], default=1.0))
+    if half_widths is not None:
+        units = np.where((half_widths > 0) & np.isfinite(half_widths), half_widths, units)
 
     def boundary(direction: Array) -> Array:
         return direction / max(gauge(direction * units), 1 / _FAR)

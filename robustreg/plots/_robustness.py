@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import CenteredNorm
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from robustreg._base.arguments import instance, numbers
 from robustreg._base.cards import feature_label
+from robustreg._base.text import listing
+from robustreg._base.types import Array
 from robustreg.compiler._perturbation import Perturbation
 from robustreg.errors import SpecificationError
 from robustreg.plots._canvas import VERBATIM, canvas, ink, legend
@@ -20,9 +21,15 @@ from robustreg.solution import Solution
 
 _MOST_COLUMNS = 20
 
+_MOST_CELLS = 150
+"""A strip has no more cells than this, so that each is wider than a pixel."""
+
 
 def disturbance(worst: Solution | Perturbation, *, ax: Axes | None = None) -> Axes:
     """The worst-case disturbance as a heat map, with a strip for each column of X.
+
+    Columns have their own units, so each strip is coloured relative to its own largest error, which
+    is written beside it. Of more than 150 rows, a cell shows the largest error among several.
 
     Parameters
     ----------
@@ -48,11 +55,18 @@ def disturbance(worst: Solution | Perturbation, *, ax: Axes | None = None) -> Ax
     strips += [("y", worst.response)] if worst.response.any() else []
     labels, values = zip(*strips, strict=True)
     ax = canvas(ax, (6.0, 1.5 + 0.22 * len(strips)))
-    limit = np.abs(values).max() or 1.0
-    image = ax.imshow(np.array(values), cmap="RdBu_r", norm=CenteredNorm(0, limit), aspect="auto")
-    ax.figure.colorbar(image, ax=ax, label="error added")
+    largest = np.abs(values).max(axis=1)
+    cells, edges = _pooled(np.array(values) / np.where(largest, largest, 1)[:, None])
+    mesh = ax.pcolormesh(
+        edges - 0.5, np.arange(len(strips) + 1) - 0.5, cells, cmap="RdBu_r", vmin=-1, vmax=1
+    )
+    ax.set_ylim(len(strips) - 0.5, -0.5)
+    sizes = ax.secondary_yaxis("right")
+    sizes.set_yticks(range(len(strips)), [f"{size:.4g}" for size in largest])
+    sizes.set_ylabel("largest error")
+    ax.figure.colorbar(mesh, ax=ax, label="error ÷ largest", ticks=[-1, 0, 1])
     ax.set_yticks(range(len(labels)), labels, **VERBATIM)
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     ax.xaxis.set_major_formatter(lambda at, _: str(worst.rows[int(at)]) if 0 <= at < n_rows else "")
     part = "" if len(shown) == n_columns else f", {len(shown)} of {n_columns} columns"
     ax.set_xlabel("row")
@@ -65,7 +79,8 @@ def price_of_robustness(
 ) -> Axes:
     """The loss on the data as it is against the worst loss, for fits that guard more and more.
 
-    Each point is the fit for a multiple of the problem's set, judged under the set itself.
+    Each point is the fit for a multiple of the problem's set, judged under the set itself. A
+    penalty shapes every fit but is in neither loss, so the robust fit need not then be the lowest.
 
     Parameters
     ----------
@@ -80,6 +95,11 @@ def price_of_robustness(
     losses = np.array([[j.objective(fit.coef, fit.intercept) for j in judges] for fit in fits])
     ax = canvas(ax)
     ax.plot(*losses.T, marker=".")
+    if (unlimited := multiples[np.isinf(losses[:, 1])]).size:
+        ax.set_title(
+            f"Not drawn: the worst loss is infinite at {listing(unlimited)} × the set",
+            fontsize="medium",
+        )
     for at in sorted({0, len(fits) - 1, *np.flatnonzero(multiples == 1).tolist()}):
         name = {0: "no guard", 1: "the robust fit"}.get(
             multiples[at], f"{multiples[at]:g} × the set"
@@ -112,16 +132,26 @@ def attack(
     ]
     coefs = [fit.coef_for(problem._data.table.columns, "attack: a fit") for fit in named.values()]
     ax = canvas(ax)
-    lines = [
-        ax.plot(multiples, [judge.objective(coef, fit.intercept) for judge in judges])[0]
-        for coef, fit in zip(coefs, named.values(), strict=True)
-    ]
+    lines, labels = [], []
+    for coef, (name, fit) in zip(coefs, named.items(), strict=True):
+        losses = np.array([judge.objective(coef, fit.intercept) for judge in judges])
+        is_finite = np.isfinite(losses)
+        lines += ax.plot(multiples, losses, marker="o" if is_finite.sum() == 1 else "")
+        labels.append(name if is_finite.all() else f"{name} (infinite under attack)".lstrip())
     if multiples[0] <= 1 <= multiples[-1]:
         ax.axvline(1, color=ink(), linewidth=0.8, linestyle=":")
-    if list(named) != [""]:
-        legend(ax, lines, named)
+    if labels != [""]:
+        legend(ax, lines, labels)
     ax.set(xlabel="size of the attack, as a multiple of the set", ylabel=_worst_label(problem))
     return ax
+
+
+def _pooled(strips: Array) -> tuple[Array, Array]:
+    """The entry of largest size in each run of rows, and the edges of the runs."""
+    n_rows = strips.shape[1]
+    starts = np.arange(0, n_rows, -(-n_rows // _MOST_CELLS))
+    high, low = (extreme.reduceat(strips, starts, axis=1) for extreme in (np.maximum, np.minimum))
+    return np.where(high >= -low, high, low), np.append(starts, n_rows)
 
 
 def _set_of(problem: Problem, who: str) -> UncertaintySet:

@@ -35,9 +35,10 @@ def tail_bound(
     moments: dict[str, Any] = {"mean": mean, "cov": cov, "second_moment": second_moment}
     marked = sizing.moment_radius(probability(risk, "tail_bound: risk"), **moments)
     samples = None if draws is None else numbers(draws, "tail_bound: draws", ndim=2)
-    if samples is not None and np.ndim(mean) == 1 and samples.shape[1] != np.size(mean):
+    length = max((np.shape(moment) or (1,))[0] for moment in moments.values())
+    if samples is not None and samples.shape[1] != length:
         raise SpecificationError(
-            f"tail_bound: draws has shape {samples.shape}, but mean has length {np.size(mean)}. "
+            f"tail_bound: draws has shape {samples.shape}, but the moments give v length {length}. "
             "Give one draw of v in each row."
         )
     radii = (marked or 1.0) * np.linspace(0.01, 1.5, 150)

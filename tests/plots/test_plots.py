@@ -134,8 +134,46 @@ def test_the_heat_map_is_the_worst_case():
     worst = (
         PROBLEM.replace(uncertainty=rr.FeatureWise(1) + rr.ResponseNoise(1)).solve().worst_case()
     )
-    image = plots.disturbance(worst, ax=axes()).images[0].get_array()
-    assert image.data == pytest.approx(np.c_[worst.toarray(), worst.response].T)
+    ax = plots.disturbance(worst, ax=axes())
+    largest = [[float(label.get_text())] for label in ax.child_axes[0].get_yticklabels()]
+    errors = ax.collections[0].get_array().data * largest
+    assert errors == pytest.approx(np.c_[worst.toarray(), worst.response].T, rel=5e-3)
+
+
+def test_the_heat_map_hides_neither_a_column_in_small_units_nor_one_row_of_many():
+    response = np.r_[np.zeros(777), 5, np.zeros(2222)]
+    problem = rr.Problem(np.zeros((3000, 2)), response, uncertainty=rr.FeatureWise([1e4, 1e-3]))
+    cells = plots.disturbance(problem.worst_case([1, -1]), ax=axes()).collections[0].get_array()
+    assert cells.shape == (2, 150) and cells[:, 777 // 20].tolist() == [-1, 1]
+
+
+def test_a_bar_too_short_to_see_has_its_value_written():
+    solution = rr.Problem(X * [1e6, 1, 1], y).solve()
+    written = [text.get_text() for text in plots.coefficients(solution, ax=axes()).texts]
+    assert written == [f"{solution.coef[0]:.3g}", "", ""]
+
+
+@pytest.mark.parametrize(
+    ("norm", "tip"),
+    [
+        (rr.Atomic([[1, np.pi]]), [1, np.pi]),
+        (rr.Atomic([[1, 1], [0.01, -0.01]]), [1, 1]),
+        (rr.Mahalanobis([[1, 0.9999], [0.9999, 1]]), [(1 - 0.9999**2) ** -0.5] * 2),
+    ],
+)
+def test_a_thin_slanted_ball_is_drawn_whole(norm, tip):
+    ax = plots.unit_ball(norm, ax=axes())
+    assert ax.patches[0].get_xy().max(axis=0) == pytest.approx(tip, rel=1e-3)
+    assert ax.get_xlim()[1] > tip[0] and ax.get_ylim()[1] > tip[1]
+
+
+def test_an_infinite_loss_is_named_and_not_just_left_out():
+    problem = PROBLEM.replace(uncertainty=rr.Polytope([[1, 1, 0]], [1]))
+    assert (
+        "infinite"
+        in plots.attack(problem, SOLUTION, [0, 1], ax=axes()).get_legend().get_texts()[0].get_text()
+    )
+    assert "infinite at 0.0" in plots.price_of_robustness(problem, [0, 1], ax=axes()).get_title()
 
 
 def test_a_wide_heat_map_keeps_the_most_disturbed_columns():
@@ -183,6 +221,8 @@ def test_the_tail_bound_is_markovs_for_centred_noise_and_lies_above_the_draws():
     [
         (lambda: plots.coefficients(PROBLEM), "Give a Solution"),
         (lambda: plots.coefficients(SOLUTION, ax=plt), "ax is"),
+        (lambda: plots.coefficients([SOLUTION]), "in a dict"),
+        (lambda: plots.tail_bound(mean=0, cov=np.eye(3), draws=np.ones((9, 2))), "length 3"),
         (lambda: plots.column_sizes(rr.RowWise(1)), "column set"),
         (lambda: plots.unit_ball(rr.L1([1, 2, 3])), "3 entries"),
         (lambda: plots.unit_ball(rr.L1({"a": 1, "b": 2})), "`features`"),
