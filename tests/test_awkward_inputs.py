@@ -205,3 +205,26 @@ def test_an_unusable_column_is_named(frame, column, complaint):
 def test_unusable_data_is_named(X, y, complaint):
     with pytest.raises(rr.SpecificationError, match=complaint):
         rr.Problem(X, y)
+
+
+def test_labelled_rows_are_never_paired_against_their_labels():
+    with pytest.raises(rr.SpecificationError, match="sample_weight and y have different"):
+        rr.Problem(WHOLE, pd.Series(Y), sample_weight=pd.Series(np.abs(Y))[::-1])
+    T = pd.DataFrame(np.eye(2), ["first", "second"], ["dose", "flag"])
+    with pytest.raises(rr.SpecificationError, match="s and T have different"):
+        rr.Polytope(T, pd.Series({"second": 0, "first": 9}))
+    assert rr.Polytope(T, pd.Series({"first": 9, "second": 0})) == rr.Polytope(T, [9, 0])
+
+
+def test_bounds_in_the_style_of_scipy_are_not_misread():
+    pairs = [(0, 0.5), (1, 3)]
+    with pytest.raises(rr.SpecificationError, match="a pair for each feature"):
+        rr.Problem(WHOLE, Y, bounds=pairs)
+    first, second = rr.Problem(WHOLE, Y, bounds=tuple(zip(*pairs, strict=True))).solve().coef
+    assert 0 <= first <= 0.5 and 1 <= second <= 3
+
+
+@pytest.mark.parametrize("row, remedy", [(WHOLE[0], r"\(1, -1\)"), (FRAME.iloc[0], r"\(\)\.T")])
+def test_a_single_row_gets_advice_that_works(row, remedy):
+    with pytest.raises(rr.SpecificationError, match=f"single sample.*{remedy}"):
+        rr.Problem(FRAME, Y).solve().predict(row)

@@ -8,7 +8,7 @@ import numpy as np
 
 from robustreg._base.axis import Axis
 from robustreg._base.design import Design
-from robustreg._base.tables import Table, read_column, read_table
+from robustreg._base.tables import Table, check_aligned, index_of, read_column, read_table
 from robustreg._base.types import Array, Matrix
 from robustreg.errors import SpecificationError
 
@@ -97,6 +97,7 @@ class Data:
         weights = read_weights(sample_weight, table.rows)
         layout = make_layout(table.columns, table.rows, table.values, weights)
         data = cls(table, read_column(y, "y", table.rows), weights, layout)
+        check_aligned(index_of(sample_weight), "sample_weight", index_of(y), "y")
         for values in (table.values, data.y, data.weights):
             if isinstance(values, np.ndarray):
                 values.flags.writeable = False

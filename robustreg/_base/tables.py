@@ -44,8 +44,7 @@ def read_table(source: Any, name: str = "X", *, like: Axis | None = None) -> Tab
         names = list(like.names)
     values = _numbers(source, name) if names is None else _frame_values(source, names, name)
     if values.ndim != 2:
-        method = "reshape(-1, 1)" if _series(source) is None else "to_frame()"
-        hint = f" For a single feature, use {name}.{method}." if values.ndim == 1 else ""
+        hint = _reshaping(source, name, like) if values.ndim == 1 else ""
         raise SpecificationError(
             f"{name} has shape {values.shape}. Give a table with a row for each sample.{hint}"
         )
@@ -62,12 +61,11 @@ def read_table(source: Any, name: str = "X", *, like: Axis | None = None) -> Tab
     columns = Axis(values.shape[1], None if names is None else tuple(names), name)
     _check_finite(values, name, columns)
     _check_not_vanishing(values, name, columns)
-    return Table(values, columns, Axis(values.shape[0], _index(source), name, "row"))
+    return Table(values, columns, Axis(values.shape[0], index_of(source), name, "row"))
 
 
 def read_column(source: Any, name: str, rows: Axis) -> Array:
     """Copy one number for each row of a table, such as y. A column vector will do."""
-    index = _index(source)
     if (names := _column_names(source, name)) is not None:
         values = _frame_values(source, names, name)
     elif (series := _series(source)) is not None:
@@ -81,19 +79,33 @@ def read_column(source: Any, name: str, rows: Axis) -> Array:
             f"{name} has shape {values.shape}. Give one number for each row of {rows.owner}."
         )
     rows.expect(len(values), name)
-    if index is not None and rows.names is not None and not index.equals(rows.names):
-        raise SpecificationError(
-            f"{name} and {rows.owner} have different pandas indexes ({listing(index[:4])}, … "
-            f"against {listing(rows.names[:4])}, …), so it is unclear which rows belong together. "
-            f"Use {name}.loc[{rows.owner}.index] to match labels, "
-            f"or {name}.to_numpy() for positions."
-        )
+    check_aligned(index_of(source), name, rows.names, rows.owner)
     _check_finite(values[:, None], name, None)
     _check_not_vanishing(values[:, None], name, None)
     return values
 
 
-def _index(source: Any) -> Any:
+def check_aligned(index: Any, name: str, other_index: Any, other: str) -> None:
+    """Refuse two arguments whose rows are paired by position, if their labels say otherwise."""
+    if index is not None and other_index is not None and not index.equals(other_index):
+        raise SpecificationError(
+            f"{name} and {other} have different pandas indexes ({listing(index[:4])}, … "
+            f"against {listing(other_index[:4])}, …), so it is unclear which rows belong together. "
+            f"Use {name}.loc[{other}.index] to match labels, or {name}.to_numpy() for positions."
+        )
+
+
+def _reshaping(source: Any, name: str, like: Axis | None) -> str:
+    """How to make a table of a vector. If several columns are expected, it must be a row."""
+    is_series = _series(source) is not None
+    if like is not None and like.size > 1:
+        method = "to_frame().T" if is_pandas_like_series(source) else "reshape(1, -1)"
+        return f" For a single sample, use {name}.{method}."
+    return f" For a single feature, use {name}.{'to_frame()' if is_series else 'reshape(-1, 1)'}."
+
+
+def index_of(source: Any) -> Any:
+    """The row labels of a pandas object, and None for anything else."""
     is_pandas = is_pandas_like_dataframe(source) or is_pandas_like_series(source)
     return source.index if is_pandas else None
 

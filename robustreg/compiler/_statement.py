@@ -1,6 +1,6 @@
 """A problem as the user stated it, checked against the data but not yet compiled."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -33,6 +33,12 @@ class Region:
         if constraints is not None:
             instance(constraints, Callable, "constraints", "a function of the CVXPY vector coef")
         bounds = (None, None) if bounds is None else bounds
+        if isinstance(bounds, list) and bounds and all(map(_is_pair, bounds)):
+            # With two features this would pass for (lower, upper), and mean something else.
+            raise SpecificationError(
+                f"bounds is {brief(bounds)}, which looks like a pair for each feature. Give the "
+                "tuple (lower, upper), such as tuple(zip(*bounds))."
+            )
         if not isinstance(bounds, tuple | list) or len(bounds) != 2:
             raise SpecificationError(f"bounds is {brief(bounds)}. Give a pair, (lower, upper).")
         lower = _side(bounds[0], "bounds: lower", -np.inf, features)
@@ -131,9 +137,13 @@ class Statement:
         return declared.minimum_of(formula("max{<f> : <set>}", r"\max_{<set>}\ <f>", **parts))
 
 
+def _is_pair(value: Any) -> bool:
+    return isinstance(value, tuple | list) and len(value) == 2
+
+
 def _side(bound: Any, label: str, absent: float, features: Axis) -> Array:
     """One side of the bounds, in which None stands for no bound."""
-    if isinstance(bound, dict):
+    if isinstance(bound, Mapping):
         bound = {key: absent if value is None else value for key, value in bound.items()}
     elif isinstance(bound, list | tuple):
         bound = [absent if value is None else value for value in bound]

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from robustreg._base.arguments import labelled_matrix, matrix_values, numbers
 from robustreg._base.axis import Axis
 from robustreg._base.formula import Formula, formula, symbol
+from robustreg._base.tables import check_aligned, index_of
 from robustreg.norms import L2, Norm
 from robustreg.sets._columns import ColumnSet
 
@@ -42,6 +43,7 @@ class Polytope(ColumnSet):
         self.T = labelled_matrix(T, "Polytope: T")
         self.s = numbers([s] if np.isscalar(s) else s, "Polytope: s")
         Axis(len(matrix_values(self.T)), None, "T", "row").expect(len(self.s), "Polytope: s")
+        check_aligned(index_of(s), "s", index_of(T), "T")
         self._measure_by(norm, per_sample)
 
     def _resolve(self, features: Axis) -> Self:

@@ -54,10 +54,12 @@ def run(problem: cp.Problem, name: str, settings: Settings, attempt: int) -> str
     try:
         return conic.run(problem, name.upper(), verbose=settings.verbose, **options | own)
     except cp.SolverError as error:
-        raise SolverError(f"{name} cannot solve this problem: {error}") from error
+        raise SolverError(
+            f"{name} cannot solve this problem. Use solver='auto'. CVXPY says: {error}"
+        ) from error
     except (TypeError, ValueError, OverflowError) as error:
         if not own:
             raise
         raise SpecificationError(
-            f"{name} refused the options {own}: {error} Check them against that solver's manual."
+            f"{name} refused the options {own}. Check them against its manual. It says: {error}"
         ) from error
