@@ -98,7 +98,11 @@ def conic(work, solver):
             norm, a, b = cp.Variable(), cp.Variable(work.columns), cp.Variable(work.columns)
             constraints += [cp.SOC(a + b, cp.vstack([2 * coef, a - b]), axis=0), a <= norm]
             constraints += [cp.sum(a) <= K * norm, cp.sum(b) <= norm]
-    options = {"max_threads": 1} if solver == "CLARABEL" else {}
+    options = (
+        {"max_threads": 1}
+        if solver == "CLARABEL"
+        else dict.fromkeys(["eps_abs", "eps_rel"], PEER_TOLERANCE)
+    )
     cp.Problem(cp.Minimize(loss + work.strength * norm), constraints).solve(solver, **options)
     return coef.value, float(intercept.value)
 

@@ -26,7 +26,7 @@ def row(name, work, cap):
             fastest = peer
     best = min(r.objective for r in (ours, *results.values()) if r.objective)
     assert ours.objective <= best * (1 + 1e-8), f"a peer beat a certified answer on {name}"
-    rival = fastest or "Clarabel"
+    rival = fastest or ("Clarabel" if "Clarabel" in results else next(iter(results)))
     ratio, bound = (
         results[rival].seconds / ours.seconds,
         "" if results[rival].objective else "over ",
@@ -50,8 +50,9 @@ def path_row(work, cap):
     """A 50-point path, down to the workload's own strength, against one scikit-learn fit."""
 
     def path(work):
-        last = entrants.problem(work).path(n_scales=50, min_ratio=work.share)[-1]
-        return last.coef, last.intercept
+        fits = entrants.problem(work).path(n_scales=50, min_ratio=work.share)
+        assert all(fit.status == "optimal" for fit in fits)
+        return fits[-1].coef, fits[-1].intercept
 
     ours = timed(path, work, cap).seconds
     solvers = (partial(entrants.quantile_regressor, solver=name) for name in ("highs", "highs-ipm"))
@@ -65,6 +66,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(WORKLOADS)}, path")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--order", choices="FC", default="F", help="of a dense X in memory")
     parser.add_argument(
         "--cap", type=float, default=60, help="seconds after which a peer is stopped"
     )
@@ -72,7 +74,9 @@ def main():
     print("| Workload | robustreg | Fastest peer | Speed-up | Target | Other peers |")
     print("|---|---|---|---|---|---|", flush=True)
     for name in arguments.names or [*WORKLOADS, "path"]:
-        work = WORKLOADS["quantile-l1-wide" if name == "path" else name].but(seed=arguments.seed)
+        work = WORKLOADS["quantile-l1-wide" if name == "path" else name].but(
+            seed=arguments.seed, order=arguments.order
+        )
         print(
             path_row(work, arguments.cap) if name == "path" else row(name, work, arguments.cap),
             flush=True,

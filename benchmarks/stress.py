@@ -14,7 +14,9 @@ from benchmarks.random_problems import random_problem
 def is_beaten(problem, solution, rival):
     """Whether `rival` shows that `solution`, which claims a gap of 1e-8, is further off."""
     level = np.median(problem.y) if problem.fit_intercept else 0.0
-    floor = 1e-4 * problem.objective(np.zeros(problem.X.shape[1]), level)
+    null = problem.objective(np.zeros(problem.X.shape[1]), level)
+    is_squared = problem.loss == rr.SquaredError()
+    floor = 1e-4 * (np.sqrt(null * solution.objective) if is_squared else null)
     return solution.objective > rival.objective + 2e-8 * max(rival.objective, floor)
 
 

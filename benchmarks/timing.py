@@ -1,5 +1,6 @@
 """Timing one solver in a process of its own, so that it can be stopped at a cap."""
 
+import math
 import multiprocessing
 import os
 import signal
@@ -49,7 +50,7 @@ def timed(solve, work, cap):
         ours.recv()  # The first run is over, so the rest will not take long.
         return ours.recv()
     except EOFError:
-        return Timing(cap, failure="failed")
+        return Timing(math.nan, failure="failed")
     finally:
         if child.is_alive():
             os.killpg(child.pid, signal.SIGKILL)

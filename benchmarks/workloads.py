@@ -26,6 +26,7 @@ class Workload:
     target: float = 1.0
     density: float | None = None
     seed: int = 0
+    order: str = "F"
 
     def but(self, **changes):
         return replace(self, **changes)
@@ -39,6 +40,7 @@ class Workload:
             for j in range(1, self.columns):
                 X[:, j] *= np.sqrt(0.75)
                 X[:, j] += X[:, j - 1] / 2
+            X = np.asarray(X, order=self.order)
         else:
             X = sp.random(
                 *shape, self.density, "csc", random_state=rng, data_rvs=rng.standard_normal

@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from robustreg._base.types import Array, Matrix
+from robustreg._base.types import EPSILON, Array, Matrix
+
+ROUNDING = 4 * EPSILON
+"""The relative error that a few operations leave in an entry of X, or in an inner product."""
 
 _MILD_OFFSET = 10.0
 """A mean of up to this many standard deviations costs one digit if it is subtracted late."""
@@ -58,7 +61,12 @@ class Design:
             X = X - first
         pending = shares @ X
         variances = _mean_squares(X, None if weights is None else shares) - pending**2
-        return cls(X, pending, first + pending, np.sqrt(variances.clip(0)))
+        spread = np.sqrt(variances.clip(0))
+        # Shares that sum to one, say, vary only by rounding. That is no feature to be fitted.
+        varies = spread > ROUNDING * np.abs(first)
+        if (spread[~varies] > 0).any():
+            X = sp.csc_array(X * varies) if sp.issparse(X) else X * varies
+        return cls(X, pending * varies, first + pending, spread * varies)
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from robustreg._base.design import Design
+from robustreg._base.design import ROUNDING, Design
 from robustreg._base.types import Array
 
 _DEPENDENT = 1e-12
@@ -34,7 +34,7 @@ class Span:
         if found is None:
             roots = np.sqrt(self._shares)[:, None]
             left, lengths, right = np.linalg.svd(roots * self._columns.toarray() / units, False)
-            kept = lengths > _DEPENDENT * lengths[0]
+            kept = lengths > self._negligible(right.T, lengths[0])
             self._basis, found = left[:, kept] * roots, (lengths[kept], right[kept].T)
         lengths, directions = found
         self.whitening = directions / lengths / units[:, None]
@@ -69,9 +69,15 @@ class Span:
         )
         kept = squares > _GRAM_RESOLVES * squares[-1]
         for direction in directions[:, ~kept].T:
-            if (
-                self._shares @ self._columns.dot(direction / units) ** 2
-                > _DEPENDENT**2 * squares[-1]
-            ):
+            length = np.sqrt(self._shares @ self._columns.dot(direction / units) ** 2)
+            if length > self._negligible(direction, np.sqrt(squares[-1])):
                 return None
         return np.sqrt(squares[kept]), directions[:, kept]
+
+    def _negligible(self, directions: Array, longest: float) -> Array:
+        """The length below which a combination of unit columns is rounding.
+
+        A column with a large mean was rounded at that size, before it was centred.
+        """
+        noise = ROUNDING * np.abs(self._columns.means) / self._columns.units
+        return np.maximum(_DEPENDENT * longest, noise @ np.abs(directions))

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from robustreg._base.design import Design
+from robustreg._base.design import ROUNDING, Design
 from robustreg._base.span import Span
-from robustreg._base.types import EPSILON, Array
+from robustreg._base.types import Array
 from robustreg.compiler._model import Model, Point
 from robustreg.norms import Norm
 from robustreg.norms._algebra import add_up
@@ -19,9 +19,6 @@ from robustreg.norms._conic_defaults import FLAT
 GAP_FLOOR = 1e-4
 """The gap is relative to the objective, or to this share of the null model's loss if that is
 larger. Otherwise rounding would keep an exact fit from ever being certified."""
-
-_ROUNDING = 4 * EPSILON
-"""An inner product is not known to better than this times the product of the two lengths."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +65,12 @@ class Result:
 
 
 def gap_scale(model: Model, objective: float) -> float:
-    return max(objective, GAP_FLOOR * model.null_loss)
+    return floored(objective, model.null_loss, model.loss._degree)
+
+
+def floored(objective: float, null_loss: float, degree: int) -> float:
+    """What a gap is relative to. For a squared loss the floor applies to the square roots."""
+    return max(objective, GAP_FLOOR * objective ** (1 - 1 / degree) * null_loss ** (1 / degree))
 
 
 def certify(model: Model, point: Point, guess: Multipliers, solver: str, tol: float) -> Result:
@@ -187,5 +189,5 @@ def _off_free_directions(model: Model, u: Array, free: Array, pressure: Array | 
 def _beyond_rounding(g: Array, u: Array, model: Model) -> Array:
     layout = model.layout
     lengths = np.hypot(model.design.spread, model.design.pending)
-    noise = _ROUNDING * lengths * np.sqrt(layout.n_samples * (u @ (u / layout.counts)))
+    noise = ROUNDING * lengths * np.sqrt(layout.n_samples * (u @ (u / layout.counts)))
     return np.copysign(np.maximum(np.abs(g) - noise, 0), g)

@@ -52,3 +52,22 @@ def test_no_dual_vector_proves_too_much(solved, seed, noise):
     guess = Multipliers(u, np.abs(u) * (1 + noise * draw(20)), noise * draw(5))
     coef = solution.coef if seed % 2 else np.clip(draw(5), 0.2, 1.5)
     assert certify(problem._model, Point(coef), guess, "", 1e-8).bound <= best * (1 + 1e-7)
+
+
+@pytest.mark.parametrize("solver", ["auto", "clarabel"])
+def test_a_huge_null_loss_does_not_hide_a_poor_squared_fit(solver):
+    problem = rr.Problem(X, y, loss=rr.SquaredError(), penalty=rr.L1([0, 0.1, 0.1, 0.1, 0.1]))
+    steep = problem.replace(y=y + 1e7 * X[:, 0]).solve(solver)
+    assert steep.coef[1:] == pytest.approx(problem.solve().coef[1:], abs=1e-2)
+    offset = rr.Problem(np.c_[X, np.ones(20)], y + 1e9, loss=rr.SquaredError(), fit_intercept=False)
+    assert offset.solve(solver).coef[:5] == pytest.approx(rr.Problem(X, y).solve().coef, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    "redundant", [np.where(y > 2, 0.1 + 0.2, 0.3), X[:, 0] + 1e6], ids=["constant", "shifted copy"]
+)
+@pytest.mark.parametrize("solver", ["auto", "clarabel"])
+def test_rounding_in_a_redundant_column_is_not_fitted(redundant, solver):
+    padded = np.c_[X, redundant]
+    fitted = rr.Problem(padded, y).solve(solver).predict(padded)
+    assert fitted == pytest.approx(rr.Problem(X, y).solve().predict(X), abs=1e-6)

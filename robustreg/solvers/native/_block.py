@@ -8,6 +8,7 @@ import numpy as np
 from robustreg._base.types import Array, Matrix
 from robustreg.norms import Norm
 from robustreg.norms._jacobian import Factor
+from robustreg.solvers._certificate import floored
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +17,7 @@ class Pinball:
 
     low: Array
     high: Array
+    degree = 1
 
     def __call__(self, r: Array) -> float:
         return float(self.high @ np.maximum(r, 0) + self.low @ np.minimum(r, 0))
@@ -31,6 +33,10 @@ class Euclidean:
 
     radius: float | None
 
+    @property
+    def degree(self) -> int:
+        return 2 if self.radius is None else 1
+
     def __call__(self, r: Array) -> float:
         return float(r @ r / 2 if self.radius is None else self.radius * np.sqrt(r @ r))
 
@@ -45,13 +51,14 @@ class Euclidean:
 class Penalty:
     """`norm` of the `size` unknowns that follow the first `n_free`. They keep within `bounds`.
 
-    Bounds other than signs are for weighted ℓ1 norms only.
+    The rows of `bounds` are the lower and the upper ends. Bounds other than signs are for
+    weighted ℓ1 norms only.
     """
 
     norm: Norm
     n_free: int
     size: int
-    bounds: tuple[Array, Array] | None = None
+    bounds: Array | None = None
 
     @cached_property
     def l1_weights(self) -> Array | None:
@@ -87,14 +94,14 @@ class Block:
     y: Array
     loss: Pinball | Euclidean
     penalty: Penalty
-    floor: float
+    null_loss: float
 
     def objective(self, x: Array, r: Array | None = None) -> float:
         return self.loss(self.y - self.A @ x if r is None else r) + self.penalty(x)
 
     def scale(self, objective: float) -> float:
         """What errors are relative to."""
-        return max(objective, self.floor) or 1.0
+        return floored(objective, self.null_loss, self.loss.degree) or 1.0
 
     def error(self, objective: float, slack: float, violation: float) -> float:
         """The relative gap, from the loss's slack and the share by which u is infeasible.

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg.blas import dtrsv
 
-from robustreg._base.design import dense
 from robustreg._base.types import Array
 from robustreg.solvers.native._block import Block
 from robustreg.solvers.native._gradient import Smooth
@@ -22,7 +21,7 @@ class Compressed:
         self.block = block
         self._Q: Array | None = None
         if (R := _cholesky(block.A.gram())) is None:
-            self._Q, R = np.linalg.qr(dense(block.A.take()))
+            self._Q, R = np.linalg.qr(block.A.take())
         self._R = R
         inside, rest = np.zeros(len(R)), block.y
         for _ in range(2):  # The second pass removes the first one's rounding.

@@ -18,6 +18,9 @@ _BATCH = 10
 _QUICK = 0.6
 """A batch is quick if it leaves at most this share of the error."""
 
+_VANISHING = 1e-5
+"""The steps shrink with the ℓ2 loss. Below this share of y they stand still wherever they are."""
+
 _POWER_STEPS = 6
 
 
@@ -41,6 +44,8 @@ class Gradient(Kernel):
             v = ahead + (r @ block.A) / self._lipschitz
             x = block.penalty.prox(v, scale / self._lipschitz)[0]
             self._accelerate(x, block.A @ x)
+        if loss.radius is not None and loss(r) < _VANISHING * block.null_loss:
+            return Fit(x, self._best.u)
         residuals, u = block.y - self._fitted, r / scale
         violation = relative_violation(x, ahead, v, scale / self._lipschitz, u)
         error = block.error(block.objective(x, residuals), loss.slack(residuals, u), violation)

@@ -43,7 +43,7 @@ class Saddle:
 
     def __init__(self, Z: Matrix, theta: Array, E: Array, gram: Array | None = None) -> None:
         self._Z, self._theta = Z, theta
-        self._by_rows = gram is None and is_wide(Z.shape)
+        self._by_rows = gram is None and Z.shape[1] > _WIDE * Z.shape[0]
         if self._by_rows:
             # A free column has E = 0. A little damping there is corrected by the next step.
             self._E = np.where(E > 0, E, 1e-3 * E[E > 0].min(initial=1e-6))
@@ -63,10 +63,6 @@ class Saddle:
         # Dividing by a tiny E magnifies the rounding in u. One refinement takes that out of w.
         rest = self._factor.solve(b - Z @ w - self._theta * u)
         return u + rest, w + (Z.T @ rest) / self._E
-
-
-def is_wide(shape: tuple[int, ...]) -> bool:
-    return shape[1] > _WIDE * shape[0]
 
 
 def beside(left: Matrix, right: Matrix) -> Matrix:

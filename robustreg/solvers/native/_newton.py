@@ -113,9 +113,8 @@ class Newton:
             return beside(matrix[:, : penalty.n_free], factor.mix(matrix[:, penalty.n_free :]))
 
         gram = mixed(mixed(self._gram).T) if is_tall and theta is self._rows.theta else None
-        system = Saddle(
-            mixed(A), theta, np.full(penalty.n_free + factor.width, 1 / self._sigma), gram
-        )
+        E = np.full(penalty.n_free + factor.width, 1 / self._sigma)
+        system = Saddle(mixed(A), theta, E, gram)
         if vector is None:
             return lambda b: system.solve(b)[0]
         along = system.solve(vector)[0]

@@ -97,7 +97,7 @@ class Smoothed:
             return step
         # The quadratic model is a squared loss on the rows of the Cholesky factor.
         R = factor.upper
-        model = replace(block, A=R, y=R @ (self.x + step), loss=Euclidean(None), floor=0.0)
+        model = replace(block, A=R, y=R @ (self.x + step), loss=Euclidean(None), null_loss=0.0)
         budget = Budget(_STEPS_FOR_MODEL, self._budget.deadline)
         method = Smooth(model, Fit(self.x, R @ step), budget, typical)
         return method.advance(1e-2 * min(self.width, 1.0)).x - self.x

@@ -8,7 +8,6 @@ from robustreg._base.types import Array
 from robustreg.compiler._model import Model, Point
 from robustreg.losses import _NormLoss
 from robustreg.norms import L1, Norm
-from robustreg.solvers._certificate import GAP_FLOOR
 from robustreg.solvers.native._block import Block, Euclidean, Penalty, Pinball
 from robustreg.solvers.native._columns import Columns
 
@@ -41,19 +40,15 @@ class Standard:
         width = len(self._free) if self._whitening is None else self._whitening.shape[1]
         self.n_free = model.fit_intercept + width
 
-        sources, norm = model.penalty._lift(model.n_features) or (
-            np.arange(model.n_features),
-            model.penalty,
-        )
+        lifted = model.penalty._lift(model.n_features)
+        sources, norm = lifted or (np.arange(model.n_features), model.penalty)
         kept = np.flatnonzero((~is_loose & (design.spread > 0))[sources])
         self._sources = sources[kept]
         norm = _restricted(norm, kept, len(sources))
         self._units = norm._units(design.spread[self._sources]) if len(kept) else np.zeros(0)
         norm = norm._rescale(self._units * self._dual_unit) if len(kept) else norm
-        ends = [
-            end[self._sources] * self._units / self.size for end in (region.lower, region.upper)
-        ]
-        bounds = (ends[0], ends[1]) if region.is_bounded.any() else None
+        limits = np.array([region.lower, region.upper]) if region.is_bounded.any() else None
+        bounds = None if limits is None else limits[:, self._sources] * self._units / self.size
         self.penalty = Penalty(norm, 0, len(kept), bounds)
         self.required = (model.free | (self._resting != 0))[self._sources]
 
@@ -70,14 +65,11 @@ class Standard:
             design = Design(whitened, 0 * units, 0 * units, units)
         elif design.is_sparse:
             design = Design(design.stored, 0 * design.pending, design.means, design.spread)
-        bounds = (
-            None if whole.bounds is None else (whole.bounds[0][chosen], whole.bounds[1][chosen])
-        )
-        penalty = Penalty(
-            _restricted(whole.norm, chosen, whole.size), self.n_free, len(chosen), bounds
-        )
+        bounds = None if whole.bounds is None else whole.bounds[:, chosen]
+        norm = _restricted(whole.norm, chosen, whole.size)
+        penalty = Penalty(norm, self.n_free, len(chosen), bounds)
         columns = Columns(design, units, int(model.fit_intercept), self._rows)
-        return Block(columns, self.y, self.loss, penalty, GAP_FLOOR * self.loss(self.y))
+        return Block(columns, self.y, self.loss, penalty, self.loss(self.y))
 
     def correlations(self, u: Array) -> Array:
         """Aᵀu for every entry."""
@@ -92,44 +84,35 @@ class Standard:
 
     def point(self, x: Array) -> Point:
         """The model's point for the free unknowns and all the entries."""
-        model, x = self._model, self.size * x
-        coef = np.where(model.design.spread > 0, 0, self._resting)
-        free = x[int(model.fit_intercept) : self.n_free]
-        coef[self._free] = (
-            free / model.design.spread[self._free]
-            if self._whitening is None
-            else self._whitening @ free
-        )
-        coef += np.bincount(self._sources, x[self.n_free :] / self._units, len(coef))
+        model, region, spread = self._model, self._model.region, self._model.design.spread
+        free, entries = self.size * x[int(model.fit_intercept) : self.n_free], x[self.n_free :]
+        coef = np.where(spread > 0, 0, self._resting)
+        coef += np.bincount(self._sources, self.size * entries / self._units, len(coef))
+        is_plain = self._whitening is None
+        coef[self._free] = free / spread[self._free] if is_plain else self._whitening @ free
         if self.penalty.bounds is not None:  # Scaling back must not move a value off its bound.
-            for end, scaled in zip(
-                (model.region.lower, model.region.upper), self.penalty.bounds, strict=True
-            ):
-                held = self._sources[(x[self.n_free :] == self.size * scaled) & (scaled != 0)]
+            for end, scaled in zip((region.lower, region.upper), self.penalty.bounds, strict=True):
+                held = self._sources[(entries == scaled) & (scaled != 0)]
                 coef[held] = end[held]
-            coef = coef.clip(model.region.lower, model.region.upper)
-        return Point(
-            coef + 0.0, float(x[0] + self._uncentred(coef)) if model.fit_intercept else 0.0
-        )
+            coef = coef.clip(region.lower, region.upper)
+        level = self.size * x[0] + self._uncentred(coef) if model.fit_intercept else 0.0
+        return Point(coef + 0.0, float(level))
 
     def unknowns(self, point: Point) -> Array:
         """The reverse of `point`. Copies of a feature share its coefficient equally."""
-        model = self._model
+        model, spread = self._model, self._model.design.spread[self._free]
         coef = point.coef.clip(model.region.lower, model.region.upper)
-        free = coef[self._free] * model.design.spread[self._free]
+        free = coef[self._free] * spread
         if self._whitening is not None:
-            free = np.linalg.lstsq(self._whitening * model.design.spread[self._free, None], free)[0]
-        entries = (
-            coef[self._sources]
-            * self._units
-            / np.bincount(self._sources, minlength=1)[self._sources]
-        )
-        level = [point.level - self._uncentred(coef)] * model.fit_intercept
-        return np.concatenate([level, free, entries]) / self.size
+            free = np.linalg.lstsq(self._whitening * spread[:, None], free)[0]
+        copies = np.bincount(self._sources, minlength=1)[self._sources]
+        level = [point.level - self._uncentred(coef)] if model.fit_intercept else []
+        return np.concatenate([level, free, coef[self._sources] * self._units / copies]) / self.size
 
     def _uncentred(self, coef: Array) -> float:
+        """What the intercept bears of the means that a sparse block leaves in its columns."""
         design = self._model.design
-        return float(design.pending @ coef) if design.is_sparse and self._whitening is None else 0.0
+        return float(design.pending @ coef) if design.is_sparse else 0.0
 
 
 def _standard_loss(model: Model, size: float) -> tuple[Pinball | Euclidean, Array | None, float]:
@@ -147,7 +130,7 @@ def _standard_loss(model: Model, size: float) -> tuple[Pinball | Euclidean, Arra
 
 def _whitening(model: Model, free: Array) -> Array | None:
     """A change of basis for the free features, if they are too collinear to be used as they are."""
-    if len(free) < 2:
+    if len(free) < 2 or model.design.is_sparse:  # It would fill a sparse matrix.
         return None
     span = Span.of(model.design, free, model.layout.weights)
     return None if span.is_well_conditioned else span.whitening

@@ -108,7 +108,7 @@ class WorkingSet:
         if isinstance(block.loss, Pinball):
             if is_tall(block):
                 return Folded(block, start, self._budget)
-        elif n > 2 * k:
+        elif n > 2 * k and not self._model.design.is_sparse:
             return Compressed(block, start, self._budget)
         block = replace(block, A=block.A.take())
         return kernel(

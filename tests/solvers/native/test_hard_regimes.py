@@ -128,3 +128,22 @@ def test_general_bounds_with_a_weighted_l1_norm(loss):
     solution = problem.solve("native")
     assert solution.objective == approx(problem.solve("clarabel").objective, rel=2e-8)
     assert solution.coef[[0, 1, 2]].tolist() == [1.0, -0.3, 0.7]
+
+
+@pytest.mark.parametrize("loss", [rr.L2(), rr.Quantile(0.3)], ids=repr)
+def test_sparse_dummies_that_sum_to_the_intercept(loss):
+    rng = np.random.default_rng(0)
+    levels = rng.integers(0, 20, (3000, 2))
+    X = sp.hstack([sp.eye_array(20, format="csr")[column] for column in levels.T])
+    y = levels @ [0.1, -0.2] + rng.standard_t(3, 3000)
+    independent = np.delete(X.toarray(), [0, 20], axis=1)
+    best = rr.Problem(independent, y, loss=loss).solve("clarabel").objective
+    assert rr.Problem(X, y, loss=loss).solve("native").objective == approx(best, rel=2e-8)
+
+
+def test_ties_in_tall_data_leave_no_dust_in_a_group():
+    X, _ = data(3000, 10)
+    X = (X > 0) * 1.0
+    y = np.round(X[:, :2].sum(axis=1) + np.random.default_rng(1).standard_normal(3000))
+    solution = quantile_fit(X, y, 0.5, 0.003 * rr.GroupL2(np.arange(10) // 5))
+    assert solution.support.tolist() == [0, 1]
