@@ -14,7 +14,7 @@ from robustreg._base.span import Span
 from robustreg.compiler._model import Model, Point
 from robustreg.errors import InfeasibleError, SolverError
 from robustreg.solvers import _attempts
-from robustreg.solvers._certificate import GAP_FLOOR, Result, certify
+from robustreg.solvers._certificate import GAP_FLOOR, Result, certify, gap_scale
 from robustreg.solvers._program import Program, nearest_feasible
 from robustreg.solvers._rounding import rounded
 from robustreg.solvers._settings import Settings
@@ -26,6 +26,9 @@ SHORTER_SIDE = Limit(5_000, "rows and as many columns in a conic solver", _SMALL
 
 _SAME_SCALE = 100.0
 """A solver is taken at its word only if the objective is within this factor of its unit."""
+
+_LEAST_SQUARE = 1e-16
+"""A squared loss this small, as a share of the null model's, is within `tol` of rounding."""
 
 _FAINTEST = 1e-8
 """Columns of unit size that cancel to less than this look collinear to a solver."""
@@ -49,8 +52,7 @@ class ConicSolver:
             if model.objective(origin) == 0 and model.region.constraints is not None:
                 return Result(origin, 0.0, self._name, None, vouched=True)  # Nothing is less.
         program, best = self._first_program(scale, origin), None
-        # If the null model fits exactly, nothing but the origin says what counts as small.
-        floor = GAP_FLOOR * (model.null_loss or model.objective(origin))
+        floor = _least_unit(model, origin)
         for attempt in range(_attempts.N_ATTEMPTS):
             if attempt:
                 usable = best is not None and best.objective < np.inf
@@ -108,7 +110,7 @@ class ConicSolver:
     ) -> Result:
         """With constraints there is no gap. The solver's word counts if its figures hold up."""
         objective = model.objective(point)
-        scale = max(objective, floor)
+        scale = max(gap_scale(model, objective), floor)
         vouched = (
             status == cp.OPTIMAL
             and program.unit <= _SAME_SCALE * scale
@@ -116,6 +118,13 @@ class ConicSolver:
             and not _hides_a_direction(model)
         )
         return Result(point, objective, self._name, None, vouched=vouched)
+
+
+def _least_unit(model: Model, origin: Point) -> float:
+    """The least that errors are ever relative to. An exact fit has no size of its own."""
+    if not model.null_loss:  # Then nothing but the origin says what counts as small.
+        return GAP_FLOOR * model.objective(origin)
+    return model.null_loss * (_LEAST_SQUARE if model.loss._degree == 2 else GAP_FLOOR)
 
 
 def _hides_a_direction(model: Model) -> bool:

@@ -118,3 +118,15 @@ def test_no_dual_vector_proves_more_than_the_optimum(arguments):
         guess = u * (1 + noise * rng.normal()) + noise * np.abs(u).max() * rng.normal(size=len(u))
         bounds.append(certify(model, point, Multipliers(guess), "", 1e-8).bound)
     assert 0.5 * best < max(bounds) <= best * (1 + 1e-8)
+
+
+@pytest.mark.parametrize("signal", [1e4, 1e7, 1e9])
+def test_a_strong_feature_does_not_hide_the_others_under_constraints(signal):
+    def fit(response):
+        return rr.Problem(
+            X, response, loss=rr.SquaredError(), constraints=lambda coef: [coef[1] + coef[2] == 1]
+        ).solve()
+
+    strong, plain = fit(y + signal * X[:, 0]), fit(y)
+    assert strong.objective == approx(plain.objective, rel=1e-5)
+    assert strong.coef[1:] == approx(plain.coef[1:], abs=1e-4)
