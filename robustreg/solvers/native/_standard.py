@@ -88,8 +88,8 @@ class Standard:
         free, entries = self.size * x[int(model.fit_intercept) : self.n_free], x[self.n_free :]
         coef = np.where(spread > 0, 0, self._resting)
         coef += np.bincount(self._sources, self.size * entries / self._units, len(coef))
-        is_plain = self._whitening is None
-        coef[self._free] = free / spread[self._free] if is_plain else self._whitening @ free
+        basis = self._whitening
+        coef[self._free] = free / spread[self._free] if basis is None else basis @ free
         if self.penalty.bounds is not None:  # Scaling back must not move a value off its bound.
             for end, scaled in zip((region.lower, region.upper), self.penalty.bounds, strict=True):
                 held = self._sources[(entries == scaled) & (scaled != 0)]
