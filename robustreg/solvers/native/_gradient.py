@@ -76,7 +76,8 @@ class Smooth:
 
     @property
     def has_stalled(self) -> bool:
-        return self._method.has_stalled
+        method = self._method
+        return method.budget.is_spent if isinstance(method, Gradient) else method.has_stalled
 
     def advance(self, target: float) -> Fit:
         fit, method = self._method.advance(target), self._method

@@ -36,3 +36,8 @@ def test_the_native_solver_certifies_every_pair_by_itself(loss, structure):
     solution = problem.solve("native")
     assert (solution.solver, solution.status) == ("native", "optimal")
     assert solution.gap <= 1e-8
+
+
+@pytest.mark.parametrize("seed", [100219, 100310, 2062, 2398])
+def test_newton_takes_over_where_gradient_steps_slow_down_or_stand_still(seed):
+    assert random_problem(seed)[0].solve("native").status == "optimal"
