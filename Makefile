@@ -26,7 +26,7 @@ bench: .venv/.bench
 	$(BIN)/python -m benchmarks.growth
 
 figures: .venv/.notebook
-	$(BIN)/python -m robustreg.theory --out docs/figures
+	$(BIN)/python -m robustreg.theory --out docs/figures --jobs -1
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

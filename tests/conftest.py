@@ -1,3 +1,5 @@
+import signal
+
 from hypothesis import HealthCheck, settings
 
 # The same examples on every run and every machine, and no failure for being slow.
@@ -10,3 +12,6 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# A shell starts background jobs with Ctrl-C ignored, which the tests of interruption need back.
+signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -153,9 +153,10 @@ def _series_values(series: Any, label: str) -> Array:
         raise SpecificationError(
             f"{label} has a missing value in row {missing[0]}. Drop or fill the missing values."
         )
-    if series.dtype in (nw.Categorical, nw.Enum) or series.dtype.is_temporal():
+    dtype = series.dtype
+    if dtype in (nw.Categorical, nw.Enum) or dtype.is_temporal() or dtype.is_nested():
         raise SpecificationError(
-            f"{label} holds {series.dtype} values, not numbers. Encode it as numbers, or drop it."
+            f"{label} holds {dtype} values, not numbers. Encode it as numbers, or drop it."
         )
     return _numbers(series.to_numpy(), label)
 

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
 from matplotlib.ticker import MaxNLocator
 
 from robustreg._base.arguments import instance
@@ -180,7 +181,7 @@ def _outline(
 def _draw(ax: Axes, outline: Array, colour: str) -> None:
     for line in (ax.axhline, ax.axvline):
         line(0, color=ink(), linewidth=0.6, alpha=0.4)
-    ax.fill(*outline.T, facecolor=(colour, 0.3), edgecolor=colour, linewidth=2, zorder=3)
+    ax.fill(*outline.T, facecolor=to_rgba(colour, 0.3), edgecolor=colour, linewidth=2, zorder=3)
     ax.spines[["top", "right"]].set_visible(False)
     ax.set_box_aspect(1)
     for axis in (ax.xaxis, ax.yaxis):

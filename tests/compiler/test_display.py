@@ -115,6 +115,6 @@ def test_names_stay_text():
 
 
 def test_a_wide_problem_shows_briefly():
-    wide = sp.random_array((20, 50_000), density=1e-3, rng=0)
+    wide = sp.random_array((20, 50_000), density=1e-3, random_state=0)
     problem = rr.Problem(wide, np.arange(20), uncertainty=rr.FeatureWise(np.arange(50_000)))
     assert len(repr(problem).splitlines()) < 50 and len(problem._repr_html_()) < 8000
