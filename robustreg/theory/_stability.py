@@ -1,6 +1,7 @@
 """How much a fit changes when one sample is left out."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -71,7 +72,7 @@ def leave_one_out(
     Parameters
     ----------
     problem
-        Any problem.
+        Any problem, unless it both refers to particular rows and refuses `sample_weight`.
     X, y
         The test points. By default they are the problem's own rows.
     rows
@@ -122,9 +123,16 @@ def _without(problem: Problem, row: int) -> Problem:
     dropped = np.eye(1, n_rows, row)[0]
     if weights is not None:
         return problem.replace(sample_weight=(weights - dropped).clip(0))
-    others, columns = np.flatnonzero(dropped == 0), problem._data.table.columns
-    table = Table(problem.X[others], columns, Axis(len(others), None, "X", "row"))
-    try:
-        return problem.replace(X=table, y=problem.y[others])
-    except SpecificationError:  # Some declaration has an entry for each row, so the row must stay.
+    others, table = np.flatnonzero(dropped == 0), problem._data.table
+    # The rows keep their numbers, so that a declaration that picks out row 7 still gets that row.
+    numbers = [table.rows.name(at) if table.rows._has_integer_names else int(at) for at in others]
+    fewer = Table(problem.X[others], table.columns, Axis(len(others), numbers, "X", "row"))
+    with suppress(SpecificationError):
+        return problem.replace(X=fewer, y=problem.y[others])
+    try:  # Some declaration refers to the row, so it must stay.
         return problem.replace(sample_weight=1 - dropped)
+    except SpecificationError as error:
+        raise SpecificationError(
+            f"leave_one_out: row {row} cannot be left out, since the loss or the set is written "
+            "for all the rows, and takes no weights. Use ones that suit any number of rows."
+        ) from error

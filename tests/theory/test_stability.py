@@ -66,3 +66,24 @@ def test_the_lasso_stays_at_its_trivial_bound_while_ridge_settles():
 def test_a_fit_of_zeros_has_no_instability_to_show():
     with pytest.raises(rr.SpecificationError, match="every coefficient is zero"):
         instability(rr.Problem(*data(10), uncertainty=rr.FeatureWise(100)))
+
+
+@pytest.mark.parametrize("index", [None, np.arange(20)[::-1], list("abcdefghijklmnopqrst")])
+@pytest.mark.parametrize("row", [0, 1, 18])
+def test_a_radius_stays_with_its_row_when_another_is_left_out(index, row):
+    X, y = data(20)
+    problem = rr.Problem(pd.DataFrame(X, index), y, uncertainty=rr.RowWise({1: 5, ...: 0.01}))
+    expected = problem.replace(sample_weight=np.arange(20) != row).solve().coef
+    assert leave_one_out(problem, rows=[row]).coefs[0] == approx(expected, abs=1e-4)
+
+
+def test_a_weight_in_the_loss_stays_with_its_row():
+    X, y = data(20)
+    found = leave_one_out(rr.Problem(X, y, loss=rr.L1({1: 50, ...: 1})), rows=[0])
+    expected = rr.Problem(X[1:], y[1:], loss=rr.L1({0: 50, ...: 1})).solve().coef
+    assert found.coefs[0] == approx(expected, abs=1e-5)
+
+
+def test_a_loss_that_needs_every_row_is_refused_in_those_words():
+    with pytest.raises(rr.SpecificationError, match="row 0 cannot be left out"):
+        leave_one_out(rr.Problem(*data(6), loss=rr.GroupL2([0, 0, 1, 1, 2, 2])))
