@@ -1,7 +1,7 @@
 """What is said to equal the min-max objective: the counterpart, another problem, or a function."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -69,6 +69,10 @@ class Claim:
         solution = self.solution
         return [] if solution is None else [Fit(solution.coef, solution.intercept)]
 
+    def suspects(self, subject: Subject) -> Iterable[Array]:
+        """Coefficients at which the claim looks wrong, and that random ones could miss."""
+        return ()
+
 
 class ProblemClaim(Claim):
     """A second problem, which is infinite outside its own bounds and constraints."""
@@ -97,6 +101,15 @@ class ProblemClaim(Claim):
     def minimizers(self) -> list[Fit]:
         back = np.argsort(self._order)
         return [Fit(fit.coef[back], fit.intercept) for fit in super().minimizers()]
+
+    def suspects(self, subject: Subject) -> Iterator[Array]:
+        """Points beyond each bound that is tighter in the claim than in the problem."""
+        back, claimed, true = np.argsort(self._order), self._subject.region, subject.region
+        sides = (-1, claimed.lower[back], true.lower), (1, claimed.upper[back], true.upper)
+        for side, ends, true_ends in sides:
+            if (is_tighter := (side * ends < side * true_ends) & ~subject.pinned).any():
+                ends = np.where(is_tighter, ends, 0)
+                yield ends + is_tighter * side * (np.abs(ends) + subject.units)
 
 
 class FunctionClaim(Claim):

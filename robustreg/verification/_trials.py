@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from robustreg.verification._adversary import Adversary
 from robustreg.verification._claims import Claim, best_intercept
 from robustreg.verification._oracles import Unlimited
 from robustreg.verification._report import Counterexample
-from robustreg.verification._subject import Fit, Subject
+from robustreg.verification._subject import TOLERANCE, Fit, Subject
 
 _SEARCHED_FLOOR = 0.1
 """A value that is itself a numerical minimum is sure only to 1e-7 of the null model's loss, however
@@ -28,11 +29,23 @@ class Trial:
     ) -> None:
         self._problem, self._subject, self._claim = problem, subject, claim
         self._given, self._seed = fit, seed
-        # A robust quantile fit is a penalized one with its intercept shifted, so a user's claim
-        # can be expected to hold only when each side has the intercept that is best for it.
-        self._at_best_intercept = (
-            claim.is_users and subject.fit_intercept and isinstance(subject.loss, Quantile)
-        )
+
+    @cached_property
+    def _at_best_intercept(self) -> bool:
+        """Whether each side of the comparison gets the intercept that is best for it.
+
+        A robust quantile fit is a penalized one with its intercept shifted in proportion to the
+        reach. At zero there is no reach, unless y is disturbed, so there the intercepts must agree.
+        """
+        subject, fit = self._subject, self._given
+        if not (
+            self._claim.is_users and subject.fit_intercept and isinstance(subject.loss, Quantile)
+        ):
+            return False
+        if fit.coef.any():
+            return True
+        worst = self._adversary.attack(subject.residuals(fit)).loss
+        return worst > (1 + TOLERANCE / 10) * subject.plain_loss(fit)
 
     @cached_property
     def fit(self) -> Fit:
@@ -101,9 +114,11 @@ class Trial:
         return float(np.median(deviations) or subject.y_unit)
 
 
-def random_fits(subject: Subject, best: Fit | None, rng: np.random.Generator) -> Iterator[Fit]:
+def other_fits(
+    subject: Subject, claim: Claim, best: Fit | None, rng: np.random.Generator
+) -> Iterator[Fit]:
     """Feasible fits of several sizes and supports, since a wrong formula may be right at some."""
-    for coef in _random_coefficients(subject, best, rng):
+    for coef in chain(_random_coefficients(subject, best, rng), claim.suspects(subject)):
         fit = subject.centered(subject.nearest(coef))
         typical = subject.y_unit * subject.fit_intercept
         yield Fit(fit.coef, fit.intercept + typical * rng.standard_normal() / 2)

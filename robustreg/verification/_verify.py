@@ -17,7 +17,7 @@ from robustreg.verification._direct import solve_directly
 from robustreg.verification._oracles import Unlimited
 from robustreg.verification._report import Check, Counterexample, Report
 from robustreg.verification._subject import TOLERANCE, Fit, Subject
-from robustreg.verification._trials import Trial, random_fits
+from robustreg.verification._trials import Trial, other_fits
 
 _TOO_LOW = "A member of the set does more harm to this fit than the claim allows."
 _TOO_HIGH = "No member of the set was found that does as much harm to this fit as is claimed."
@@ -77,8 +77,8 @@ class _Verification:
         self._claim = read_claim(claim, problem, self._subject)
         self._minimizers = self._claim.minimizers()
         best = next(iter(self._minimizers), None)
-        fits = [*self._minimizers, *random_fits(self._subject, best, np.random.default_rng(seed))]
-        self._trials = [self._trial(fit) for fit in fits]
+        others = other_fits(self._subject, self._claim, best, np.random.default_rng(seed))
+        self._trials = [self._trial(fit) for fit in (*self._minimizers, *others)]
 
     def report(self) -> Report:
         runs = {

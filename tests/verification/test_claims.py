@@ -125,3 +125,31 @@ def test_the_columns_of_a_claim_are_matched_by_name():
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(rr.SpecificationError, match=message):
         rr.verify(ROBUST, **arguments)
+
+
+@pytest.mark.parametrize("bounds", [(-1e5, None), (None, [np.inf, 1e5, np.inf])])
+def test_a_bound_that_only_the_claim_has_is_found_however_far_away(bounds):
+    claim = rr.Problem(X, y, penalty=rr.L1(RADII), bounds=bounds)
+    assert rr.verify(ROBUST, claim=claim).counterexample.claimed == np.inf
+    assert rr.verify(ROBUST.replace(bounds=bounds), claim=claim).ok
+
+
+def test_a_quantile_claim_with_a_misplaced_intercept_fails():
+    penalized = rr.Problem(X, y, loss=rr.Quantile(0.3), penalty=0.1 * rr.L1())
+    assert not rr.verify(penalized.as_robust(), claim=penalized.replace(y=y + 5)).ok
+
+    def median(sign):
+        return lambda coef, intercept: cp.norm1(y - X @ coef + sign * intercept) / 20
+
+    problem = rr.Problem(X, y, loss=rr.Quantile(0.5))
+    assert rr.verify(problem, claim=median(-1)).ok
+    assert not rr.verify(problem, claim=median(1)).ok
+
+
+def test_noise_in_y_may_shift_a_quantile_claims_intercept_even_at_zero():
+    def claim(coef, intercept):
+        r = y - X @ coef - intercept
+        return cp.sum(cp.maximum(0.3 * r, -0.7 * r)) / 10 + np.sqrt(0.3 * 0.7 / 10)
+
+    problem = rr.Problem(X, y, loss=rr.Quantile(0.3), uncertainty=rr.ResponseNoise(1))
+    assert rr.verify(problem, claim=claim).ok
