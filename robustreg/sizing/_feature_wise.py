@@ -94,7 +94,7 @@ def feature_wise(
         radii = simulated_radii(features.noises, n_samples, risk, rng)
     else:
         radii = [from_moments(*noise) for noise in features.noises]
-    return FeatureWise(features.arranged(radii))
+    return FeatureWise(features.arranged(radii, copies))
 
 
 @dataclass(frozen=True)
@@ -142,11 +142,17 @@ class _Features:
                 )
         return [rest if key is ... else 1 for key in self.keys]
 
-    def arranged(self, radii: list[float]) -> Any:
-        """The radii, in the form in which the noise was given."""
+    def arranged(self, radii: list[float], copies: list[int | None]) -> Any:
+        """The radii, in the form in which the noise was given.
+
+        A single value is repeated `n_features` times, so that a wider X, for which the risk would
+        be too high, is refused.
+        """
         if self.is_mapping:
             return dict(zip(self.keys, radii, strict=True))
-        return radii[0] if self.keys == [...] else radii
+        if self.keys != [...]:
+            return radii
+        return radii[0] if copies[0] is None else np.repeat(radii, copies[0])
 
 
 def _by_key(value: Any) -> Mapping[Hashable, Any]:

@@ -121,3 +121,9 @@ def test_the_budget_is_the_least_that_covers_the_failures(n_features, rate, risk
     k = cardinality_budget(n_features, rate, risk)
     assert chances[k + 1 :].sum() <= risk * (1 + 1e-9)
     assert chances[k:].sum() > risk * (1 - 1e-9)
+
+
+def test_a_risk_split_among_two_features_is_not_used_for_three():
+    noise = feature_wise(3, std=0.1, n_features=2)
+    with pytest.raises(rr.SpecificationError, match="2 entries but X has 3"):
+        rr.Problem(np.eye(3), [1, 2, 3], uncertainty=noise)
