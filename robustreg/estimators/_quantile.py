@@ -126,7 +126,7 @@ class StructuredQuantileRegressor(Regressor):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """D², the share of a constant's pinball loss that is explained; the mean over quantiles."""
         check_is_fitted(self)
-        return self._pinball_score(X, y, sample_weight, self.quantile_)
+        return self._score(X, y, sample_weight, self.quantile_)
 
     def _plan(self, sample: Sample) -> Plan:
         levels, shared = self._levels(), self._shared(sample)

@@ -19,8 +19,13 @@ from robustreg.norms import Norm
 from robustreg.problem import Problem
 from robustreg.sets import UncertaintySet
 from robustreg.solvers._certificate import Result
+from robustreg.solvers._outliers import typical
 from robustreg.solvers._settings import Settings
 from robustreg.solvers._solver import Solver
+
+_NEGLIGIBLE = 1e-6
+"""A conic solver may leave a coefficient just off zero, which a refit would blow up. One that moves
+the fit by less than this share of a residual does not count as selected."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,7 +153,13 @@ class Fitter:
 
     def kept(self, fit: Fit) -> Array:
         """The features that debiasing keeps: those in use, and those that were never penalized."""
-        return np.flatnonzero((fit.coef != 0) | self.model.free)
+        model, coef = self.model, fit.coef * self.units
+        residuals = model.residuals(model.point(coef, fit.intercept))
+        # A wide fit passes through many rows, so the median residual could be rounding.
+        size = min(np.quantile(np.abs(residuals), 0.9, method="lower"), typical(np.abs(model.y)))
+        is_used = np.abs(coef) * model.design.units > _NEGLIGIBLE * size
+        is_forced = (model.region.lower > 0) | (model.region.upper < 0)
+        return np.flatnonzero(is_used | is_forced | model.free)
 
     def critical_scale(self) -> float:
         """The critical scale, with any bounds stretched to take in zero so that there is one."""

@@ -1,13 +1,14 @@
 """What the estimators share: reading their arguments and data, choosing a strength, predicting."""
 
 import warnings
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.metrics import d2_pinball_score
+from sklearn.metrics import d2_pinball_score, r2_score
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -16,7 +17,7 @@ from robustreg._base.axis import Axis
 from robustreg._base.data import read_weights
 from robustreg._base.parallel import job_count
 from robustreg._base.tables import Table, read_column, read_table
-from robustreg._base.text import brief
+from robustreg._base.text import brief, listing
 from robustreg._base.types import Array
 from robustreg.errors import ConvergenceWarning, SpecificationError
 from robustreg.estimators._curve import CrossValidation
@@ -29,6 +30,11 @@ from robustreg.sizing import pivotal_strength
 from robustreg.solvers._settings import Settings
 
 _SPARSE_FORMATS = ["csc", "csr", "coo"]
+
+_SEARCH_DEFAULTS = {"cv": None, "grid": 40, "min_ratio": 1e-4, "select": "best"}
+
+_LIGHT = 0.9
+"""Weights whose mean is below this have probably been normalized, and are not counts."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,6 +155,8 @@ class Regressor(RegressorMixin, BaseEstimator):
             )
         if self.select not in ("best", "one_se"):
             raise SpecificationError(f"select is {brief(self.select)}. Give 'best' or 'one_se'.")
+        if not is_needed:
+            self._report_unused()
         is_count = np.ndim(self.grid) == 0
         return Search(
             parameter=self._strength_name,
@@ -167,6 +175,21 @@ class Regressor(RegressorMixin, BaseEstimator):
             splits=splits_of(self.cv, sample, groups, seed) if is_needed else [],
         )
 
+    def _report_unused(self) -> None:
+        """Only a warning, since a grid search may try "cv" beside numbers."""
+        given = [
+            name
+            for name, default in _SEARCH_DEFAULTS.items()
+            if not isinstance(value := getattr(self, name), Hashable) or value != default
+        ]
+        if given:
+            name = self._strength_name
+            warnings.warn(
+                f"{name} is {brief(getattr(self, name))}, so there is no cross-validation, and no "
+                f"use for {listing(given, str)}. Set {name}='cv' to cross-validate.",
+                stacklevel=5,
+            )
+
     def _table(self, X: Any) -> Table:
         check_is_fitted(self)
         named, features = _has_names(X), Axis(self.n_features_in_, self._feature_names)
@@ -180,9 +203,12 @@ class Regressor(RegressorMixin, BaseEstimator):
     def _predict(self, table: Table) -> Array:
         return table.values @ self.coef_.T + self.intercept_
 
-    def _pinball_score(self, X: Any, y: Any, sample_weight: Any, levels: Any) -> float:
+    def _score(self, X: Any, y: Any, sample_weight: Any, levels: Any) -> float:
+        """The mean D² over the quantile `levels`, or R² if that is None."""
         table = self._table(X)
         y, weights = read_column(y, "y", table.rows), read_weights(sample_weight, table.rows)
+        if levels is None:
+            return float(r2_score(y, self._predict(table), sample_weight=weights))
         predictions = self._predict(table).reshape(len(y), -1).T
         scores = [
             d2_pinball_score(y, predicted, sample_weight=weights, alpha=level)
@@ -203,6 +229,13 @@ def _pivotal(fitter: Fitter, seed: int) -> float:
         raise SpecificationError(
             f"scale is 'pivotal', but {problem.loss!r} with {problem.uncertainty!r} is not a loss "
             "plus a penalty, which that choice needs. Use scale='cv'."
+        )
+    if (layout := fitter.model.layout).n_samples < _LIGHT * layout.n_rows:
+        warnings.warn(
+            f"sample_weight sums to {layout.n_samples:g} over {layout.n_rows} rows. 'pivotal' "
+            "takes that for the number of samples, and so chooses a stronger penalty. Unless the "
+            "weights are counts, divide them by their mean.",
+            stacklevel=4,
         )
     # The squared error under a set has the same coefficients as the ℓ2 loss.
     is_rooted = reduced.loss._degree != fitter.model.loss._degree

@@ -121,6 +121,11 @@ class Bootstrap(Displayed):
             yield _BIASED
         if unused := int(((self.selection_frequency == 0) & (self.coef == 0)).sum()):
             yield f"Not shown: {count(unused, 'coefficient')} that stayed at zero in every fit."
+        if (reach := (len(self.coefs) - 1) / (len(self.coefs) + 1)) < round(self.confidence, 12):
+            yield (
+                f"With {len(self.coefs)} resamples the intervals span all the values, "
+                f"and their level is only {reach:.1%}. Raise n_resamples."
+            )
         if self.n_clusters is not None and self.n_clusters < _FEW_CLUSTERS:
             yield f"With only {self.n_clusters} clusters, the intervals tend to be too short."
         if (rare := np.flatnonzero(self.constant_frequency)).size:

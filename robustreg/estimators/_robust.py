@@ -3,12 +3,9 @@
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from robustreg._base.arguments import flag, instance
-from robustreg._base.data import read_weights
-from robustreg._base.tables import read_column
 from robustreg.estimators._curve import CrossValidation
 from robustreg.estimators._recipe import Fit, Recipe
 from robustreg.estimators._regressor import Plan, Regressor
@@ -118,11 +115,8 @@ class RobustRegressor(Regressor):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², or under a quantile loss the share of the pinball loss that is explained, D²."""
-        if isinstance(self.loss, Quantile):
-            return self._pinball_score(X, y, sample_weight, self.loss.tau)
-        table = self._table(X)
-        y, weights = read_column(y, "y", table.rows), read_weights(sample_weight, table.rows)
-        return float(r2_score(y, self._predict(table), sample_weight=weights))
+        level = self.loss.tau if isinstance(self.loss, Quantile) else None
+        return self._score(X, y, sample_weight, level)
 
     def _plan(self, sample: Sample) -> Plan:
         loss, uncertainty, scale = (

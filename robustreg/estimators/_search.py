@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from numbers import Integral
 from typing import Any
 
@@ -111,7 +111,11 @@ class Search:
         recipe = fitter.recipe
         recipe.refuse_if_tied_to_rows("cross-validation")
         scales, label = self._scales(fitter), f"{self.parameter} for {recipe.loss!r}"
-        stride = 1 if sample.features.size > len(sample.y) / 2 else _STRIDE
+        is_wide = sample.features.size > len(sample.y) / 2
+        stride = 1 if is_wide else _STRIDE
+        # Nearly equal columns enter together, long after the curve first turns. On tall data it is
+        # cheap to look at the far end of the grid for such a second fall.
+        far_end = cache(lambda: np.inf if is_wide else self._mean_loss(recipe, sample, scales[-1:]))
         starts: list[Point | None] = [None] * len(self.splits)
         losses: list[tuple[float, ...]] = []
         sizes, misses, stopped = [], 0, None
@@ -127,7 +131,9 @@ class Search:
                 curve = CrossValidation(self.parameter, recipe.loss, *arrays, self.select, None)
                 bar.update(len(losses) - done)
                 may_stop = isinstance(self.grid, int) and len(losses) < len(scales)
-                if may_stop and (stopped := _reason_to_stop(curve, legs, fitter.model)):
+                reason = _reason_to_stop(curve, legs, fitter.model) if may_stop else None
+                if reason == "interpolated" or (reason and curve.mean.min() <= far_end()):
+                    stopped = reason
                     break
         curve = replace(curve, stopped=stopped)
         if misses:
@@ -140,6 +146,11 @@ class Search:
         if (message := self._at_edge(curve)) is not None:
             warnings.warn(message, GridEdgeWarning, stacklevel=4)
         return curve
+
+    def _mean_loss(self, recipe: Recipe, sample: Sample, scales: Array) -> float:
+        tasks = [(split, None) for split in self.splits]
+        legs = run_all(partial(_walk, recipe, sample, scales), tasks, n_jobs=self.n_jobs)
+        return float(np.mean([leg.losses for leg in legs]))
 
     def _scales(self, fitter: Fitter) -> Array:
         if not isinstance(self.grid, int):
@@ -159,8 +170,8 @@ class Search:
         opening = f"For {curve.loss!r}, the best {self.parameter}, {curve.best:.4g}, is the"
         if at == 0 and is_automatic:
             return (
-                f"{opening} largest tried, at which no penalized feature is used. None improved "
-                "the held-out loss."
+                f"{opening} largest tried, at which no penalized feature is used. None of the "
+                f"values down to {curve.scales[-1]:.4g} improved the held-out loss."
             )
         if at == 0:
             return f"{opening} largest in grid. Add larger values."

@@ -109,3 +109,9 @@ def test_intervals_of_unpenalized_fits_cover_the_truth(model, expected):
         covered += [*((low <= truth) & (truth <= high))]
     error = np.sqrt(expected * (1 - expected) / len(covered))
     assert np.mean(covered) == approx(expected, abs=3 * error)
+
+
+def test_the_summary_says_when_the_resamples_are_too_few_for_the_level():
+    few, enough = (bootstrap(MEDIAN, X, y, n_resamples=n, confidence=0.8) for n in (4, 9))
+    assert "only 60.0%" in " ".join(few.summary().split())
+    assert "n_resamples" not in enough.summary()

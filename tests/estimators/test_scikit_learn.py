@@ -29,6 +29,7 @@ FIXED = [RobustRegressor(scale=0.05), StructuredQuantileRegressor(0.7, alpha=0.0
 each_estimator = pytest.mark.parametrize("model", FIXED, ids=["robust", "quantile"])
 
 
+@pytest.mark.filterwarnings("ignore:.*no use for cv")  # Some checks set cv on any estimator.
 @parametrize_with_checks(FIXED)
 def test_scikit_learns_checks_pass(estimator, check):
     check(estimator)

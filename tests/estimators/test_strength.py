@@ -212,3 +212,46 @@ def test_a_bar_shows_only_when_asked_for(capsys):
     assert not capsys.readouterr().err
     model.set_params(verbose=1).fit(X, y)
     assert "2/2" in capsys.readouterr().err
+
+
+@anywhere
+@pytest.mark.parametrize("kind", [RobustRegressor, StructuredQuantileRegressor])
+def test_the_search_goes_on_to_a_signal_in_the_difference_of_two_columns(kind):
+    rng = np.random.default_rng(0)
+    close, noise = rng.normal(size=(100, 12)), rng.normal(size=100)
+    close[:, 1] = close[:, 0] + 0.02 * close[:, 1]
+    model = kind().fit(close, 150 * (close[:, 1] - close[:, 0]) + noise)
+    assert model.coef_[:2] == approx([-150, 150], rel=0.15)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [{"cv": 5}, {"cv": KFold(3)}, {"grid": np.ones(2)}, {"min_ratio": 0.1}, {"select": "one_se"}],
+)
+def test_settings_of_a_search_that_is_not_run_are_warned_of(arguments):
+    with pytest.warns(UserWarning, match=f"no use for {next(iter(arguments))}. Set scale='cv'"):
+        RobustRegressor(rr.FeatureWise(0.1), **arguments).fit(X, y)
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_pivotal_choice_warns_of_normalized_weights_only():
+    for model in RobustRegressor(scale="pivotal"), StructuredQuantileRegressor(alpha="pivotal"):
+        model.fit(X, y, np.resize([0, 1], 47))
+        with pytest.warns(UserWarning, match="sums to 1 over 47 rows"):
+            model.fit(X, y, np.full(47, 1 / 47))
+
+
+def test_debiasing_selects_the_same_features_with_any_solver():
+    wide, response = data(60, 70, noise=1.5)
+    for alpha in np.geomspace(0.1, 0.03, 8):
+        native, conic = (
+            StructuredQuantileRegressor(alpha=alpha, debias=True, solver=name).fit(wide, response)
+            for name in ("native", "clarabel")
+        )
+        assert conic.coef_ == approx(native.coef_, abs=1e-4)
+
+
+def test_debiasing_keeps_a_weak_feature_beside_a_strong_one_and_an_outlier():
+    response = y + 1e7 * X[:, 2] + 1e9 * (np.arange(47) == 0)
+    model = StructuredQuantileRegressor(alpha=0.05, debias=True).fit(X, response)
+    assert model.coef_[:2] == approx([1, -2], abs=0.4)
