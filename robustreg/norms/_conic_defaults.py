@@ -49,6 +49,8 @@ def atom(norm: "Norm", g: Array) -> Array:
 
 
 def prox(norm: "Norm", v: Array, step: float) -> Array:
+    if norm._is_bounded_along(v) and norm._dual_value(v) <= step:
+        return np.zeros(len(v))
     length, x = np.abs(v).max(), cp.Variable(len(v))
     expression, constraints = norm._form(step / length * x)
     conic.minimum(expression + cp.sum_squares(x - v / length) / 2, constraints, "a prox")
@@ -105,8 +107,9 @@ def check_axioms(norm: "Norm", size: int) -> None:
     slack = _AXIOM_TOLERANCE * (1 + abs(here) if np.isfinite(here) else 1)
     for axiom, (left, right) in axioms.items():
         if left != right and not abs(left - right) <= slack:
+            is_about_signs = "absolute" in axiom
+            remedy = "Do not declare it so." if is_about_signs else "Give a norm, not its square."
             raise SpecificationError(
                 f"{norm!r} does not satisfy {axiom}: at x = {brief(x.round(3))} the two sides come "
-                f"to {left:.6g} and {right:.6g}. Give a norm, such as cp.norm(A @ x), "
-                "not its square."
+                f"to {left:.6g} and {right:.6g}. {remedy}"
             )

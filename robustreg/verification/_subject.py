@@ -15,7 +15,7 @@ from robustreg.errors import InfeasibleError
 from robustreg.norms import L1
 from robustreg.problem import Problem
 from robustreg.sets._effects import Piece
-from robustreg.solvers._certificate import GAP_FLOOR
+from robustreg.solvers._certificate import floored
 from robustreg.verification._adversary import Adversary, Attack
 from robustreg.verification._oracles import oracle_for
 
@@ -98,7 +98,7 @@ class Subject:
         rounding = (
             self._unit_loss * (self.residual_size(value) + noise) ** self.loss._degree - value
         )
-        return max(value, GAP_FLOOR * self.null_loss, rounding / TOLERANCE)
+        return max(floored(max(value, 0), self.null_loss, self.loss._degree), rounding / TOLERANCE)
 
     def difference(self, fit: Fit, first: float, second: float, floor: float) -> float:
         """How far the objective `first` is above `second`, in relative terms."""

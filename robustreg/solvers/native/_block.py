@@ -67,6 +67,18 @@ class Penalty:
     def __call__(self, x: Array) -> float:
         return self.norm._value(x[self.n_free :]) if self.size else 0.0
 
+    def violation(self, x: Array, center: Array, v: Array, sigma: float, u: Array) -> float:
+        """By what share u violates the dual constraint, if x is the prox at v = center + σAᵀu.
+
+        The prox makes (v − x)/σ an exact subgradient at x, and Aᵀu is (x − center)/σ more.
+        """
+        price = max(np.abs(v - x).max() / sigma, self._mean_price) or np.sqrt(u @ u) or 1.0
+        return float(np.abs(x - center).max() / sigma / price)
+
+    @cached_property
+    def _mean_price(self) -> float:
+        return self(np.ones(self.n_free + self.size)) / max(self.size, 1)
+
     def allowed(self, v: Array) -> Array:
         """v, without the entries whose sign the bounds forbid."""
         if self.bounds is None:

@@ -17,6 +17,9 @@ from robustreg.solvers.native._smoothed import Smoothed
 
 _WIDENING = 3
 
+_LEAST_SPREAD = 1e-3
+"""However good the guess, an interior point needs this share of the objective as room to move."""
+
 _FIRST_LOOK = 1e-4
 """The signs are first checked at this error, so that a band that is too narrow costs little."""
 
@@ -39,6 +42,7 @@ class Folded:
         self._block, self._loss, self._budget = block, block.loss, budget
         self._weights, self._size = block.loss.high - block.loss.low, _band_size(block)
         self._guess = Smoothed(block, start.x, self._size, budget)
+        self._objective = block.scale(block.objective(self._guess.x, self._guess.r))
         self._is_above = self._guess.r > 0
         self._distances = np.abs(self._guess.r) / self._guess.reach
         self._is_kept = _least(self._distances, self._size) | (self._distances <= self._guess.width)
@@ -101,7 +105,9 @@ class Folded:
             np.append(loss.high[kept], loss.high[0] * shares),
         )
         u = np.append(guess.slopes(guess.r)[kept], [folded.high[-2], folded.low[-1]])
-        spread = max(np.abs(guess.r[kept]).mean(), guess.width / 2) / 4
+        spread = max(
+            np.abs(guess.r[kept]).mean() / 4, _LEAST_SPREAD * self._objective / len(block.y)
+        )
         return kernel(replace(block, A=A, y=y, loss=folded), Fit(guess.x, u), self._budget, spread)
 
 

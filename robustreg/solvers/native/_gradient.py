@@ -9,7 +9,6 @@ import numpy as np
 from robustreg._base.types import Array
 from robustreg.solvers.native._block import Block, Euclidean
 from robustreg.solvers.native._method import Budget, Fit, Kernel
-from robustreg.solvers.native._newton import relative_violation
 from robustreg.solvers.native._proximal import Proximal
 
 _BATCH = 10
@@ -47,7 +46,7 @@ class Gradient(Kernel):
         if loss.radius is not None and loss(r) < _VANISHING * block.null_loss:
             return Fit(x, self._best.u)
         residuals, u = block.y - self._fitted, r / scale
-        violation = relative_violation(x, ahead, v, scale / self._lipschitz, u)
+        violation = block.penalty.violation(x, ahead, v, scale / self._lipschitz, u)
         error = block.error(block.objective(x, residuals), loss.slack(residuals, u), violation)
         return Fit(x, u, error)
 

@@ -46,7 +46,7 @@ class Saddle:
         self._by_rows = gram is None and Z.shape[1] > _WIDE * Z.shape[0]
         if self._by_rows:
             # A free column has E = 0. A little damping there is corrected by the next step.
-            self._E = np.where(E > 0, E, 1e-3 * E[E > 0].min(initial=1e-6))
+            self._E = np.where(E > 0, E, 0.1 * E[E > 0].min(initial=1e-6))
             matrix, diagonal = weighted_gram(Z.T, 1 / self._E), theta
         else:
             matrix, diagonal = weighted_gram(Z, 1 / theta) if gram is None else gram, E

@@ -93,7 +93,7 @@ class Newton:
         self.peak_damping = max(self.peak_damping, self.damping)
 
     def dual_error(self) -> float:
-        return relative_violation(self.x, self._center, self._v, self._sigma, self.u)
+        return self._block.penalty.violation(self.x, self._center, self._v, self._sigma, self.u)
 
     @cached_property
     def _gram(self) -> Array:
@@ -153,12 +153,3 @@ class Newton:
         free, mixed = h[:n_free], self._factor.mix(h[n_free:])
         of_rows = du @ (theta * du) + (0 if vector is None else (vector @ du) ** 2)
         return float(of_rows + self._sigma * (free @ free + mixed @ mixed))
-
-
-def relative_violation(x: Array, center: Array, v: Array, sigma: float, u: Array) -> float:
-    """By what share u violates the dual constraint, if x is the prox at v = center + σAᵀu.
-
-    The prox makes (v − x)/σ an exact subgradient at x, and Aᵀu is (x − center)/σ more.
-    """
-    price = np.abs(v - x).max() or sigma * np.sqrt(u @ u)
-    return float(np.abs(x - center).max() / (price or 1.0))

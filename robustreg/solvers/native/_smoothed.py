@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from robustreg._base.design import weighted_gram
-from robustreg._base.types import EPSILON, Array
+from robustreg._base.types import Array
 from robustreg.solvers.native._block import Block, Euclidean, Pinball
 from robustreg.solvers.native._gradient import Smooth
 from robustreg.solvers.native._linear import Cholesky
@@ -27,6 +27,9 @@ _SETTLED = 0.3
 _THINNEST = 0.1
 """With ties, any number of residuals can be exactly zero. The band then keeps this share of the
 width that evenly spread residuals would give it, and so holds them all."""
+
+_EXACT = 1e-7
+"""Where the data is fitted exactly, the band stops at this width, with every row inside it."""
 
 _STEPS_FOR_MODEL = 20
 """A rough minimum of the quadratic model is as good a direction as an exact one."""
@@ -69,8 +72,8 @@ class Smoothed:
         """The width of a band of about `n_rows` rows, from an evenly spaced sample of them."""
         thinning = 1 + n_rows // 200
         distances, at = np.abs(self.r[::thinning]) / self.reach[::thinning], n_rows // thinning
-        even = max(distances.mean(), EPSILON) * n_rows / len(self.r)
-        return float(max(np.partition(distances, at)[at], _THINNEST * even))
+        even = distances.mean() * n_rows / len(self.r)
+        return float(max(np.partition(distances, at)[at], _THINNEST * even, _EXACT))
 
     def _step(self) -> tuple[float, float]:
         """Step. Return how far a full step would move the residuals, and the share taken."""
