@@ -31,8 +31,9 @@ def test_results_do_not_depend_on_the_backend(capsys):
 def test_a_dask_cluster_gives_the_same_results():
     from distributed import Client
 
-    options = {"processes": False, "n_workers": 2, "dashboard_address": "127.0.0.1:0"}
-    with Client(**options), joblib.parallel_config("dask"):
+    # Without a host and TCP, Dask looks for this machine's outward address.
+    loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    with Client(processes=False, n_workers=2, **loopback), joblib.parallel_config("dask"):
         shared = phase_transition(**SMALL, n_jobs=-1)
     assert shared["error"] == approx(phase_transition(**SMALL)["error"])
 
