@@ -13,7 +13,7 @@ from robustreg._base.arguments import number, per_feature
 from robustreg._base.axis import Axis
 from robustreg._base.cards import Card, Displayed
 from robustreg._base.data import Data
-from robustreg._base.tables import Table
+from robustreg._base.tables import Table, index_of
 from robustreg._base.text import brief, listing
 from robustreg._base.types import Array, Matrix, PerFeatureLike
 from robustreg.compiler._counterpart import Counterpart
@@ -231,9 +231,23 @@ class Problem(Displayed):
                 f"replace: {brief(unknown[0])} is not an argument of Problem. "
                 f"Use one of {listing((*_DATA, *_DECLARATIONS))}."
             )
+        if "X" in changes:
+            self._check_same_rows(changes)
         X = self._data.table if changes.keys() & _DATA else self._data
         kept = {name: getattr(self, name) for name in ("y", "sample_weight", *_DECLARATIONS)}
         return Problem(**{"X": X, **kept, **changes})
+
+    def _check_same_rows(self, changes: dict[str, Any]) -> None:
+        """Refuse a new X whose pandas index says that it does not go with the y that is kept."""
+        old, new = self._data.table.rows.names, index_of(changes["X"])
+        kept = [
+            n for n in ("y", "sample_weight") if n not in changes and getattr(self, n) is not None
+        ]
+        if kept and old is not None and new is not None and not new.equals(old):
+            raise SpecificationError(
+                f"replace: the new X has another pandas index than the old one, so {kept[0]} may "
+                f"no longer match its rows. Give {kept[0]} too."
+            )
 
     def _card(self) -> Card:
         return problem_card(self._statement)

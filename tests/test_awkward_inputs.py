@@ -14,17 +14,19 @@ from hypothesis import strategies as st
 from pytest import approx
 
 import robustreg as rr
-from tests import slow
+from tests import reference
 
-N, ONES = 14, np.ones(slow.M)
+N, ONES = 14, np.ones(reference.M)
 SETS = [
     lambda u, at: None,
-    lambda u, at: rr.FeatureWise((slow.GAPPED * u / 4)[at]),
+    lambda u, at: rr.FeatureWise((reference.GAPPED * u / 4)[at]),
     lambda u, at: rr.Cardinality(1.5, (0.1 * u)[at], per_sample=True),
-    lambda u, at: rr.Polytope((slow.T / u)[:, at], slow.S),
+    lambda u, at: rr.Polytope((reference.T / u)[:, at], reference.S),
     lambda u, at: rr.ConvexCoupled(lambda z: [cp.sum_squares(z / u[at]) <= 0.5]),
-    lambda u, at: rr.FeatureWise((slow.C * u)[at]) & rr.NormCoupled(rr.L1(1 / u[at]), 1),
-    lambda u, at: rr.RowWise(0.1, rr.Mahalanobis((slow.MATRIX / np.outer(u, u))[np.ix_(at, at)])),
+    lambda u, at: rr.FeatureWise((reference.C * u)[at]) & rr.NormCoupled(rr.L1(1 / u[at]), 1),
+    lambda u, at: rr.RowWise(
+        0.1, rr.Mahalanobis((reference.MATRIX / np.outer(u, u))[np.ix_(at, at)])
+    ),
     lambda u, at: rr.EntryWise((0.05 * u)[at]),
 ]
 """Each set, for columns in units `u` and in the order `at`."""
@@ -41,7 +43,7 @@ cases = st.tuples(
 def fit(case, X, y, units=ONES, y_unit=1.0, at=slice(None), **arguments):
     """The optimal value, in the original units."""
     loss, make, solver, region, _ = case
-    at, per = np.arange(slow.M)[at], (y_unit / units)[at]
+    at, per = np.arange(reference.M)[at], (y_unit / units)[at]
     if region == "bounded":
         arguments["bounds"] = (-per, None)
     elif region == "constrained":
@@ -51,21 +53,21 @@ def fit(case, X, y, units=ONES, y_unit=1.0, at=slice(None), **arguments):
 
 
 def draw(case):
-    return *slow.data(N, seed=case[-1]), np.random.default_rng(case[-1])
+    return *reference.data(N, seed=case[-1]), np.random.default_rng(case[-1])
 
 
 @settings(max_examples=50)
 @given(cases)
 def test_units_do_not_matter(case):
     X, y, rng = draw(case)
-    units, y_unit = 10 ** rng.uniform(-9, 9, slow.M), 10 ** rng.uniform(-12, 12)
+    units, y_unit = 10 ** rng.uniform(-9, 9, reference.M), 10 ** rng.uniform(-12, 12)
     assert fit(case, X * units, y * y_unit, units, y_unit) == approx(fit(case, X, y), rel=1e-7)
 
 
 @given(cases)
 def test_offsets_do_not_matter(case):
     X, y, rng = draw(case)
-    offsets = 10 ** rng.uniform(0, 10, slow.M + 1)
+    offsets = 10 ** rng.uniform(0, 10, reference.M + 1)
     X, y = X + offsets[1:], y + offsets[0]
     assert fit(case, X, y) == approx(fit(case, X - offsets[1:], y - offsets[0]), rel=1e-7)
 
@@ -73,7 +75,7 @@ def test_offsets_do_not_matter(case):
 @given(cases)
 def test_the_order_of_rows_and_columns_does_not_matter(case):
     X, y, rng = draw(case)
-    rows, at = rng.permutation(N), rng.permutation(slow.M)
+    rows, at = rng.permutation(N), rng.permutation(reference.M)
     assert fit(case, X[rows][:, at], y[rows], at=at) == approx(fit(case, X, y), rel=1e-7)
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import robustreg as rr
 from robustreg.solvers import _conic
-from tests import slow
+from tests import reference
 
 UNDER_A_CAP = """
 import resource, time
@@ -54,7 +54,7 @@ def test_each_refusal_takes_under_a_second_and_half_a_gigabyte(monkeypatch):
 
 def test_limits_are_lifted_only_inside_the_block(monkeypatch):
     monkeypatch.setattr(_conic, "ENTRIES", replace(_conic.ENTRIES, most=10))
-    problem = rr.Problem(*slow.data(9))
+    problem = rr.Problem(*reference.data(9))
     with rr.ignore_limits():
         assert np.isfinite(problem.solve("clarabel").objective)
     with pytest.raises(rr.SpecificationError, match=r"needs 36 .* limit of 10\. Use"):

@@ -16,8 +16,8 @@ LASSO = rr.Problem(X, y, loss=rr.SquaredError(), penalty=rr.L1())
 
 
 def test_it_is_scikit_learns_lasso_path():
-    alphas, coefs, _ = lasso_path(X - X.mean(axis=0), y - y.mean(), eps=1e-2, alphas=9, tol=1e-12)
-    path = LASSO.path(n_scales=9)
+    alphas, coefs, _ = lasso_path(X - X.mean(axis=0), y - y.mean(), eps=1e-2, tol=1e-12)
+    path = LASSO.path(n_scales=len(alphas))
     assert path.scales == approx(alphas)
     assert path.coefs == approx(coefs.T, abs=1e-5)
     assert not path.coefs[0].any()

@@ -6,9 +6,9 @@ import pytest
 from pytest import approx
 
 import robustreg as rr
-from tests import slow
+from tests import reference
 
-X, y = slow.data(20)
+X, y = reference.data(20)
 FRAME = pd.DataFrame(X, columns=["age", "bmi", "bp", "dose"])
 NOISE = rr.FeatureWise({"bmi": 0.2, ...: 1})
 
@@ -20,6 +20,14 @@ def test_the_callers_data_is_neither_changed_nor_shared():
     assert (A == X).all() and (b == y).all() and A.flags.writeable
     A[:], b[:] = 0, 0
     assert problem.solve("clarabel").objective == before
+
+
+def test_replace_does_not_pair_reordered_rows_with_the_old_y():
+    problem = rr.Problem(FRAME, y)
+    with pytest.raises(rr.SpecificationError, match="Give y too"):
+        problem.replace(X=FRAME.iloc[::-1])
+    flipped = problem.replace(X=FRAME.iloc[::-1], y=y[::-1])
+    assert flipped.solve().coef == approx(problem.solve().coef)
 
 
 def test_replace_makes_another_problem():
@@ -59,9 +67,9 @@ def test_bounds_may_be_named_and_may_fix_a_coefficient():
 
 @pytest.mark.parametrize("solver", ["auto", "clarabel"])
 def test_the_dual_vector_proves_the_objective(solver):
-    solution = rr.Problem(X, y, uncertainty=rr.FeatureWise(slow.W)).solve(solver)
+    solution = rr.Problem(X, y, uncertainty=rr.FeatureWise(reference.W)).solve(solver)
     u = solution.dual
-    assert np.linalg.norm(u) <= 1 + 1e-12 and (np.abs(u @ X) <= slow.W + 1e-12).all()
+    assert np.linalg.norm(u) <= 1 + 1e-12 and (np.abs(u @ X) <= reference.W + 1e-12).all()
     assert u.sum() == approx(0, abs=1e-12) and y @ u == approx(solution.objective, rel=1e-8)
 
 

@@ -86,10 +86,9 @@ class Design:
         return vector @ self.stored - vector.sum() * self.pending
 
     def columns(self, chosen: Array) -> "Design":
-        if np.array_equal(chosen, np.arange(self.shape[1])):
-            return self
-        parts = self.pending[chosen], self.means[chosen], self.spread[chosen]
-        return Design(self.stored[:, chosen], *parts)
+        is_all = np.array_equal(chosen, np.arange(self.shape[1]))
+        stored = self.stored if is_all else self.stored[:, chosen]
+        return Design(stored, self.pending[chosen], self.means[chosen], self.spread[chosen])
 
     def toarray(self) -> Array:
         return dense(self.stored) - self.pending

@@ -118,9 +118,13 @@ class Model:
             return None
         return add_up([penalized.norm, self.penalty], self.n_features)
 
-    @cached_property
+    @property
     def reduction(self) -> Reduction:
         """Loss plus penalty, with no set, wherever that is possible."""
+        return self._simpler or Reduction(self)  # Caching a reference to itself would pin X.
+
+    @cached_property
+    def _simpler(self) -> Reduction | None:
         rule = self.rule
         if (
             isinstance(rule, SquaredRule)
@@ -129,7 +133,7 @@ class Model:
         ):
             return _through_square(replace(self, rule=rule.root).reduction, self.layout.n_samples)
         if not rule.effects or (penalized := rule.penalized(self.fit_intercept)) is None:
-            return Reduction(self)
+            return None
 
         def shifted(point: Point) -> Point:
             pairs = zip(penalized.shifts, rule.effects, strict=False)

@@ -6,15 +6,15 @@ import pytest
 from pytest import approx
 
 import robustreg as rr
-from tests import slow
+from tests import reference
 
-X, y = slow.data(11)
+X, y = reference.data(11)
 
 
-@pytest.mark.parametrize("name", slow.COLUMN_SETS)
+@pytest.mark.parametrize("name", reference.COLUMN_SETS)
 @pytest.mark.parametrize("loss", [rr.L2(), rr.L1(), rr.Quantile(0.3), rr.SquaredError()], ids=repr)
 def test_every_set_compiles_without_data(name, loss):
-    counterpart = rr.compile(loss=loss, uncertainty=slow.COLUMN_SETS[name][0](per_sample=True))
+    counterpart = rr.compile(loss=loss, uncertainty=reference.COLUMN_SETS[name][0](per_sample=True))
     assert counterpart.exact and all(step.exact and step.source for step in counterpart.steps)
     assert "Xu, Caramanis and Mannor" in counterpart.steps[0].source
     assert r"\sqrt{n}" in counterpart.latex()
@@ -39,7 +39,7 @@ def test_a_bound_is_labelled_without_data_too():
 @pytest.mark.parametrize(
     "loss, region",
     [
-        (3 * rr.L2(), rr.FeatureWise(slow.C, per_sample=True) + rr.ResponseNoise(1)),
+        (3 * rr.L2(), rr.FeatureWise(reference.C, per_sample=True) + rr.ResponseNoise(1)),
         (rr.L1(), rr.EntryWise(0.1, 0.2)),
         (rr.Quantile(0.3), rr.Cardinality(2, 1.0)),
         (rr.Quantile(0.8), rr.RowWise(0.2)),
@@ -50,8 +50,10 @@ def test_the_regularizer_has_the_same_best_coefficients(loss, region):
     regularizer = problem.compile().regularizer
     penalized = problem.replace(uncertainty=None, penalty=regularizer).solve("clarabel")
     model = problem.compile().to_cvxpy()
-    at_penalized = slow.least(model.objective, [*model.constraints, model.coef == penalized.coef])
-    assert at_penalized == approx(slow.least(model.objective, model.constraints), rel=1e-6)
+    at_penalized = reference.least(
+        model.objective, [*model.constraints, model.coef == penalized.coef]
+    )
+    assert at_penalized == approx(reference.least(model.objective, model.constraints), rel=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -67,15 +69,15 @@ def test_some_counterparts_are_not_loss_plus_penalty(arguments):
 
 
 def test_the_counterpart_fits_into_a_users_model():
-    coef = cp.Variable(slow.M)
+    coef = cp.Variable(reference.M)
     problem = rr.Problem(X, y, uncertainty=rr.Cardinality(1, 2.0), bounds=(-1.5, None))
     model = problem.compile().to_cvxpy(coef)
-    found = slow.least(coef[0], [*model.constraints, model.objective <= 7])
+    found = reference.least(coef[0], [*model.constraints, model.objective <= 7])
     own = cp.norm2(y - X @ coef - cp.Variable()) + 2 * cp.norm_inf(coef)
-    assert found == approx(slow.least(coef[0], [own <= 7, coef >= -1.5]), rel=1e-6)
+    assert found == approx(reference.least(coef[0], [own <= 7, coef >= -1.5]), rel=1e-6)
 
 
-ABSOLUTE = [name for name, (norm, _) in slow.NORMS.items() if norm.is_absolute]
+ABSOLUTE = [name for name, (norm, _) in reference.NORMS.items() if norm.is_absolute]
 SETTINGS = [
     {"loss": rr.L2()},
     {"loss": rr.Quantile(0.3)},
@@ -89,7 +91,7 @@ SETTINGS = [
 
 @pytest.mark.parametrize("at, name", list(enumerate(ABSOLUTE)))
 def test_as_robust_has_the_same_optimum(at, name):
-    penalty = 0.05 * slow.NORMS[name][0]
+    penalty = 0.05 * reference.NORMS[name][0]
     problem = rr.Problem(X, y, penalty=penalty, **SETTINGS[at % len(SETTINGS)])
     robust = problem.as_robust()
     solution = robust.solve("clarabel")
@@ -103,7 +105,7 @@ def test_as_robust_has_the_same_optimum(at, name):
     [
         ({"loss": rr.SquaredError()}, "depends on the solution"),
         ({"loss": rr.Quantile(0.3), "fit_intercept": False}, "fit_intercept=True"),
-        ({"penalty": rr.Mahalanobis(slow.MATRIX)}, "not absolute"),
+        ({"penalty": rr.Mahalanobis(reference.MATRIX)}, "not absolute"),
     ],
 )
 def test_as_robust_says_when_there_is_no_set(arguments, complaint):

@@ -10,20 +10,20 @@ from hypothesis import strategies as st
 from pytest import approx
 
 import robustreg as rr
-from tests import slow
+from tests import reference
 
 N = 5
-X, y = slow.data(N)
+X, y = reference.data(N)
 COEF = np.array([0.8, -1.5, 0.0, 0.3])
-R, H = y - X @ COEF - 3, slow.C @ np.abs(COEF)
-SIGNS = slow.sign_patterns(N)
+R, H = y - X @ COEF - 3, reference.C @ np.abs(COEF)
+SIGNS = reference.sign_patterns(N)
 ORDERS = [1, 1.5, 2, np.inf]
 WIDTHS = 0.1 * np.abs(COEF).sum() + 0.2 * np.abs(X) @ np.abs(COEF)
 BOX = rr.EntryWise(0.1, 0.2)
 
 
 def columns(q, **arguments):
-    return rr.FeatureWise(slow.C, rr.Lp(q), **arguments)
+    return rr.FeatureWise(reference.C, rr.Lp(q), **arguments)
 
 
 def pieces(loss):
@@ -38,7 +38,7 @@ def assert_attained(problem, expected, coef=COEF, intercept=3.0):
     assert problem.objective(coef, intercept) == approx(expected, rel=1e-9)
     model = problem.compile().to_cvxpy()
     fixed = [model.coef == coef, model.intercept == intercept, *model.constraints]
-    assert slow.least(model.objective, fixed) == approx(expected, rel=1e-6)
+    assert reference.least(model.objective, fixed) == approx(expected, rel=1e-6)
     assert attained(problem, coef, intercept) == approx(expected, rel=1e-9)
 
 
@@ -66,7 +66,7 @@ POLYHEDRAL = [rr.L1(), rr.Linf(), rr.Quantile(0.5), rr.Quantile(0.3), rr.Quantil
 @pytest.mark.parametrize("loss", POLYHEDRAL, ids=repr)
 def test_piecewise_linear_losses_over_one_ball(loss, q):
     u = pieces(loss)
-    expected = (u @ R + H * np.linalg.norm(u, slow.conjugate(q), axis=1)).max()
+    expected = (u @ R + H * np.linalg.norm(u, reference.conjugate(q), axis=1)).max()
     assert_attained(rr.Problem(X, y, loss=loss, uncertainty=columns(q)), expected)
 
 
@@ -94,11 +94,11 @@ def test_rows_may_have_radii_of_their_own():
     assert_attained(problem, expected)
 
 
-@pytest.mark.parametrize("name", slow.COLUMN_SETS)
+@pytest.mark.parametrize("name", reference.COLUMN_SETS)
 def test_the_l2_loss_adds_the_reach(name):
-    make, allowed = slow.COLUMN_SETS[name]
+    make, allowed = reference.COLUMN_SETS[name]
     problem = rr.Problem(X, y, uncertainty=make())
-    expected = np.linalg.norm(R) + slow.reach(allowed, COEF)
+    expected = np.linalg.norm(R) + reference.reach(allowed, COEF)
     assert problem.objective(COEF, 3) == approx(expected, rel=1e-7)
     assert_attained(problem, problem.objective(COEF, 3))
 
@@ -107,7 +107,7 @@ def test_a_loss_over_its_own_polyhedral_ball():
     atoms = np.r_[np.eye(N), [[1, 1, 0, -1, 0]]]
     norm = rr.Atomic(atoms)
     expected = 2 * max(norm(R + H / 4 * atom) for atom in np.r_[atoms, -atoms])
-    region = rr.FeatureWise(slow.C, 4 * norm)
+    region = rr.FeatureWise(reference.C, 4 * norm)
     assert_attained(rr.Problem(X, y, loss=2 * norm, uncertainty=region), expected)
 
 
@@ -118,7 +118,7 @@ def test_the_two_readings_of_the_elastic_net_differ():
     assert rows.compile().regularizer is None
     whole = rr.Problem(X, y, uncertainty=rr.NormCoupled(rr.L2(), 0.3) + columns(2))
     assert_attained(whole, np.linalg.norm(R) + length + H)
-    assert whole.compile().regularizer == 0.3 * rr.L2() + rr.L1(slow.C)
+    assert whole.compile().regularizer == 0.3 * rr.L2() + rr.L1(reference.C)
 
 
 @pytest.mark.parametrize("loss", [rr.L2(), rr.L1(), rr.Linf(), rr.Quantile(0.3)], ids=repr)
@@ -181,11 +181,11 @@ def test_the_quantile_rule_is_a_bound_under_fractional_weights(q):
     with pytest.raises(rr.NoExactCounterpartError, match="whole weights"):
         rr.Problem(X, y, **arguments).compile()
     problem, slopes = rr.Problem(X, y, **arguments, allow_bound=True), SIGNS / 2 - 0.2
-    lengths = np.linalg.norm(slopes * FRACTIONS ** (1 - 1 / q), slow.conjugate(q), axis=1)
+    lengths = np.linalg.norm(slopes * FRACTIONS ** (1 - 1 / q), reference.conjugate(q), axis=1)
     truth = (slopes @ (FRACTIONS * R) + H * lengths).max() / FRACTIONS.sum()
     assert attained(problem) <= truth * (1 + 1e-12) <= problem.objective(COEF, 3) * (1 + 2e-12)
     model = problem.compile().to_cvxpy(cp.Constant(COEF))
-    lowered = slow.least(model.objective, [*model.constraints, model.intercept == 3])
+    lowered = reference.least(model.objective, [*model.constraints, model.intercept == 3])
     assert lowered == approx(problem.objective(COEF, 3), rel=1e-6)
 
 
@@ -207,7 +207,7 @@ CROSS = np.r_[np.eye(N), -np.eye(N)]
 )
 def test_a_bound_must_be_allowed_and_is_safe(loss, ball, corners, weights):
     problem = rr.Problem(
-        X, y, loss=loss, uncertainty=rr.FeatureWise(slow.C, ball), sample_weight=weights
+        X, y, loss=loss, uncertainty=rr.FeatureWise(reference.C, ball), sample_weight=weights
     )
     with pytest.raises(rr.NoExactCounterpartError, match="allow_bound=True"):
         problem.compile()
@@ -229,6 +229,6 @@ def test_the_quantile_rule_holds_with_ties(tau, q, radius, residuals):
     problem = rr.Problem(X, residuals, loss=rr.Quantile(tau), uncertainty=region)
     u = pieces(problem.loss)
     largest = np.abs(u).max(axis=1)
-    lengths = largest * np.linalg.norm(u / largest[:, None], slow.conjugate(q), axis=1)
+    lengths = largest * np.linalg.norm(u / largest[:, None], reference.conjugate(q), axis=1)
     expected = (u @ residuals + radius * lengths).max()
     assert problem.objective(0) == approx(expected) == problem.worst_case(0).loss

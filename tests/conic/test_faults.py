@@ -14,9 +14,9 @@ from pytest import approx
 import robustreg as rr
 from robustreg._base import conic
 from robustreg.solvers._program import Program
-from tests import slow
+from tests import reference
 
-X, y = slow.data(40)
+X, y = reference.data(40)
 each_solver = pytest.mark.parametrize("solver", ["clarabel", "scs"])
 
 
@@ -123,8 +123,8 @@ def test_a_solver_that_lacks_the_cones_says_so():
 
 
 def test_threads_may_share_a_problem_and_its_declarations():
-    region, data = rr.ConvexCoupled(slow.entropic), slow.data(600)
-    shared = rr.Problem(*data, uncertainty=region, penalty=rr.CustomNorm(slow.fused))
+    region, data = rr.ConvexCoupled(reference.entropic), reference.data(600)
+    shared = rr.Problem(*data, uncertainty=region, penalty=rr.CustomNorm(reference.fused))
     with ThreadPoolExecutor(4) as pool:
         found = list(
             pool.map(lambda solver: shared.solve(solver).objective, ["clarabel", "scs"] * 2)

@@ -7,10 +7,10 @@ from pytest import approx
 
 import robustreg as rr
 from robustreg.solvers._certificate import Multipliers, certify
-from tests import slow
+from tests import reference
 
 N = 15
-X, y = slow.data(N)
+X, y = reference.data(N)
 LOSSES = [
     (rr.L2(), cp.norm2),
     (rr.Quantile(0.3), lambda r: cp.sum(cp.maximum(0.3 * r, -0.7 * r)) / N),
@@ -21,15 +21,15 @@ LOSSES = [
 
 
 def unknowns():
-    coef = cp.Variable(slow.M)
+    coef = cp.Variable(reference.M)
     return coef, y - X @ coef - cp.Variable()
 
 
-@pytest.mark.parametrize("at, name", list(enumerate(slow.NORMS)))
+@pytest.mark.parametrize("at, name", list(enumerate(reference.NORMS)))
 def test_every_penalty_reaches_the_optimum(at, name):
-    (loss, plain), (norm, ball) = LOSSES[at % len(LOSSES)], slow.NORMS[name]
+    (loss, plain), (norm, ball) = LOSSES[at % len(LOSSES)], reference.NORMS[name]
     (coef, r), size = unknowns(), cp.Variable()
-    best = slow.least(plain(r) + 0.1 * size, ball(coef, size))
+    best = reference.least(plain(r) + 0.1 * size, ball(coef, size))
     solution = rr.Problem(X, y, loss=loss, penalty=0.1 * norm).solve("clarabel")
     assert solution.objective == approx(best, rel=1e-7) and solution.gap <= 1e-8
 
@@ -38,11 +38,11 @@ def test_every_penalty_reaches_the_optimum(at, name):
 def test_solvers_agree_and_give_exact_zeros(solver):
     problem = rr.Problem(X, y, loss=rr.Quantile(0.3), penalty=0.15 * rr.L1(), bounds=(-0.4, None))
     coef, r = unknowns()
-    best = slow.least(LOSSES[1][1](r) + 0.15 * cp.norm1(coef), [coef >= -0.4])
+    best = reference.least(LOSSES[1][1](r) + 0.15 * cp.norm1(coef), [coef >= -0.4])
     solution = problem.solve(solver)
     assert solution.solver == solver and solution.objective == approx(best, rel=1e-7)
     assert list(solution.support) == list(np.flatnonzero(np.abs(coef.value) > 1e-6))
-    assert solution.coef[1] == -0.4 and len(solution.support) < slow.M
+    assert solution.coef[1] == -0.4 and len(solution.support) < reference.M
 
 
 CONSTRAINTS = {
@@ -60,7 +60,7 @@ CONSTRAINTS = {
 def test_constraints_hold_in_any_units(name, unit):
     coef, r = unknowns()
     plain = CONSTRAINTS[name](coef, 1)
-    best = slow.least(cp.norm2(r) + cp.norm1(coef), plain)
+    best = reference.least(cp.norm2(r) + cp.norm1(coef), plain)
     solution = rr.Problem(
         X, unit * y, uncertainty=rr.FeatureWise(1), constraints=lambda c: CONSTRAINTS[name](c, unit)
     ).solve()
@@ -72,7 +72,10 @@ def test_constraints_hold_in_any_units(name, unit):
 def test_constraints_hold_when_only_the_penalty_is_at_stake(unit):
     # With one row the intercept fits exactly, so the cheapest coefficient takes the whole sum.
     problem = rr.Problem(
-        X[:1] / unit, y[:1], penalty=rr.L1(slow.W / unit), constraints=lambda c: [cp.sum(c) == unit]
+        X[:1] / unit,
+        y[:1],
+        penalty=rr.L1(reference.W / unit),
+        constraints=lambda c: [cp.sum(c) == unit],
     )
     assert problem.solve().coef / unit == approx([1, 0, 0, 0], abs=1e-8)
 
@@ -82,7 +85,7 @@ def test_coefficients_stay_where_the_norm_is_finite(strength):
     atoms = np.array([[1.0, 1, 0, 0], [0, 1, -1, 1]])
     amounts = cp.Variable(2)
     r = y - X @ (amounts @ atoms) - cp.Variable()
-    best = slow.least(cp.norm2(r) + strength * cp.norm1(amounts), [amounts[0] >= 0.2])
+    best = reference.least(cp.norm2(r) + strength * cp.norm1(amounts), [amounts[0] >= 0.2])
     bounds = ([0.2, None, None, None], None)
     problem = rr.Problem(X, y, penalty=strength * rr.Atomic(atoms), bounds=bounds)
     assert problem.solve().objective == approx(best, rel=1e-7)
@@ -99,18 +102,18 @@ def test_a_feature_whose_error_is_unlimited_is_dropped(scale):
 @pytest.mark.parametrize(
     "arguments",
     [
-        {"uncertainty": rr.FeatureWise(slow.GAPPED) + rr.ResponseNoise(1)},
+        {"uncertainty": rr.FeatureWise(reference.GAPPED) + rr.ResponseNoise(1)},
         {"uncertainty": rr.RowWise(0.2), "bounds": (0.1, 0.5)},
         {"uncertainty": rr.EntryWise(0.1, 0.1), "loss": rr.Quantile(0.8)},
         {"uncertainty": rr.FeatureWise(1), "loss": rr.Quantile(0.2), "fit_intercept": False},
         {"uncertainty": rr.RowWise(0.2), "loss": rr.SquaredError(), "penalty": 0.1 * rr.L1()},
-        {"penalty": rr.CustomNorm(slow.variation), "sample_weight": np.linspace(0, 2, N)},
+        {"penalty": rr.CustomNorm(reference.variation), "sample_weight": np.linspace(0, 2, N)},
     ],
 )
 def test_no_dual_vector_proves_more_than_the_optimum(arguments):
     problem, rng = rr.Problem(X, y, **arguments), np.random.default_rng(0)
     lowered, solution = problem.compile().to_cvxpy(), problem.solve("clarabel")
-    best, model = slow.least(lowered.objective, lowered.constraints), problem._model
+    best, model = reference.least(lowered.objective, lowered.constraints), problem._model
     point = model.point(solution.coef, solution.intercept)
     u = model.layout.keep(solution.dual) / (N if isinstance(problem.loss, rr.Quantile) else 1)
     bounds = []

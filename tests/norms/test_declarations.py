@@ -9,21 +9,21 @@ import pytest
 from pytest import approx
 
 import robustreg as rr
-from tests import slow
+from tests import reference
 
 X = np.array([1.3, -0.2, 2.5, -0.9])
 NAMED = pd.Series(X, ["age", "bmi", "bp", "dose"])
 
 
-@pytest.mark.parametrize("name", slow.NORMS)
+@pytest.mark.parametrize("name", reference.NORMS)
 def test_a_norm_is_a_value(name):
-    norm = slow.NORMS[name][0]
+    norm = reference.NORMS[name][0]
     value = norm(X)  # Whatever this caches must not count.
-    written = eval(repr(norm), vars(rr) | vars(slow))
+    written = eval(repr(norm), vars(rr) | vars(reference))
     for twin in (written, pickle.loads(pickle.dumps(norm)), copy.deepcopy(norm)):
         assert twin == norm and hash(twin) == hash(norm) and twin(X) == approx(value)
     assert b"robustreg.norms" not in pickle.dumps(norm)  # Those modules are private, and may move.
-    assert sum(norm == other for other, _ in slow.NORMS.values()) == 1
+    assert sum(norm == other for other, _ in reference.NORMS.values()) == 1
     assert norm._repr_latex_().startswith("$")
 
 
@@ -79,14 +79,16 @@ def test_equal_norms_compare_equal(left, right):
         (rr.L1([1, 2]).on(["dose", "age"]), rr.L1([2, 0, 0, 1])),
         (rr.L1({"age": 2, "dose": 1}).on(["dose", "age"]), rr.L1([2, 0, 0, 1])),
         (
-            rr.Atomic(pd.DataFrame(slow.ATOMS, columns=NAMED.index).iloc[:, ::-1]),
-            rr.Atomic(slow.ATOMS),
+            rr.Atomic(pd.DataFrame(reference.ATOMS, columns=NAMED.index).iloc[:, ::-1]),
+            rr.Atomic(reference.ATOMS),
         ),
         (
             rr.Mahalanobis(
-                pd.DataFrame(slow.MATRIX, NAMED.index, NAMED.index).iloc[[2, 0, 1, 3], [2, 0, 1, 3]]
+                pd.DataFrame(reference.MATRIX, NAMED.index, NAMED.index).iloc[
+                    [2, 0, 1, 3], [2, 0, 1, 3]
+                ]
             ),
-            rr.Mahalanobis(slow.MATRIX),
+            rr.Mahalanobis(reference.MATRIX),
         ),
     ],
 )

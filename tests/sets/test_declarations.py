@@ -10,13 +10,13 @@ import pytest
 from pytest import approx
 
 import robustreg as rr
-from tests import slow
+from tests import reference
 
 NAMES = ["age", "bmi", "bp", "dose"]
-X, y = slow.data(8)
+X, y = reference.data(8)
 FRAME, COEF = pd.DataFrame(X, columns=NAMES), np.array([1.3, -0.2, 2.5, -0.9])
 SETS = [
-    *(make() for make, _ in slow.COLUMN_SETS.values()),
+    *(make() for make, _ in reference.COLUMN_SETS.values()),
     rr.FeatureWise({"age": 1, ...: 2}, rr.L1(), per_sample=True),
     rr.RowWise(0.1, rr.L1(), 2),
     rr.RowWise([1, 2]),
@@ -30,7 +30,10 @@ SETS = [
 
 @pytest.mark.parametrize("region", SETS, ids=lambda region: type(region).__name__)
 def test_a_set_is_a_value(region):
-    for twin in (eval(repr(region), vars(rr) | vars(slow)), pickle.loads(pickle.dumps(region))):
+    for twin in (
+        eval(repr(region), vars(rr) | vars(reference)),
+        pickle.loads(pickle.dumps(region)),
+    ):
         assert twin == region and hash(twin) == hash(region)
     assert not re.search(rb"robustreg\.(norms|sets|_base.arguments)", pickle.dumps(region))
     assert SETS.count(region) == 1
@@ -66,8 +69,8 @@ def test_equal_things_compare_equal(left, right):
         (rr.Cardinality(1, pd.Series([4, 3, 2, 1], NAMES[::-1])), rr.Cardinality(1, [1, 2, 3, 4])),
         (rr.NormCoupled(rr.L1({"bp": 2, ...: 1}), 1), rr.NormCoupled(rr.L1([1, 1, 2, 1]), 1)),
         (
-            rr.Polytope(pd.DataFrame(slow.T, columns=NAMES)[NAMES[::-1]], slow.S),
-            rr.Polytope(slow.T, slow.S),
+            rr.Polytope(pd.DataFrame(reference.T, columns=NAMES)[NAMES[::-1]], reference.S),
+            rr.Polytope(reference.T, reference.S),
         ),
         (rr.EntryWise(relative={"age": 0.1, ...: 0}), rr.EntryWise(relative=[0.1, 0, 0, 0])),
         (rr.RowWise({7: 1, ...: 0}), rr.RowWise([0] * 7 + [1])),
@@ -116,8 +119,8 @@ def test_a_users_set_joins_the_algebra():
         (lambda: rr.FeatureWise(1, norm=rr.L2), "Call it"),
         (lambda: rr.FeatureWise(1, rr.TopK(2), per_sample=True), "ℓp"),
         (lambda: rr.FeatureWise(1, per_sample=True).reach(), "n_samples"),
-        (lambda: rr.NormCoupled(rr.Mahalanobis(slow.MATRIX), 1), "absolute"),
-        (lambda: rr.Polytope(slow.T, [1]), "1 entry"),
+        (lambda: rr.NormCoupled(rr.Mahalanobis(reference.MATRIX), 1), "absolute"),
+        (lambda: rr.Polytope(reference.T, [1]), "1 entry"),
         (lambda: rr.RowWise([1, 2], order=2), "order"),
         (lambda: rr.RowWise([1, 2]).reach(), "not one norm"),
         (lambda: rr.ResponseNoise(1).reach(), "not one norm"),

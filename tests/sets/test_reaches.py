@@ -6,24 +6,24 @@ import pytest
 from pytest import approx
 
 import robustreg as rr
-from tests import slow
+from tests import reference
 
 COEF = np.array([1.3, -0.2, 2.5, -0.9])
-each_column_set = pytest.mark.parametrize("name", slow.COLUMN_SETS)
+each_column_set = pytest.mark.parametrize("name", reference.COLUMN_SETS)
 
 
 def farthest_move(region, X, direction):
     """max directionᵀΔ·COEF over the set's own definition."""
     delta = cp.Variable(X.shape)
-    return -slow.least(-direction @ delta @ COEF, region.definition(delta, X))
+    return -reference.least(-direction @ delta @ COEF, region.definition(delta, X))
 
 
 @each_column_set
 def test_the_reach_is_the_largest_weighted_sum_of_sizes(name):
-    make, allowed = slow.COLUMN_SETS[name]
-    reach, expected = make().reach(), slow.reach(allowed, COEF)
+    make, allowed = reference.COLUMN_SETS[name]
+    reach, expected = make().reach(), reference.reach(allowed, COEF)
     assert reach(COEF) == approx(expected, rel=1e-7)
-    assert slow.least(*reach.to_cvxpy(cp.Constant(COEF))) == approx(expected, rel=1e-6)
+    assert reference.least(*reach.to_cvxpy(cp.Constant(COEF))) == approx(expected, rel=1e-6)
     assert make(per_sample=True).reach(9)(COEF) == approx(3 * expected, rel=1e-7)
     assert make(norm=2 * rr.L1(), per_sample=True).reach(9)(COEF) == approx(9 * expected, rel=1e-7)
     assert (3 * make()).reach()(COEF) == approx(3 * expected, rel=1e-7)
@@ -31,18 +31,18 @@ def test_the_reach_is_the_largest_weighted_sum_of_sizes(name):
 
 @each_column_set
 def test_the_definition_fills_the_ball(name):
-    make, allowed = slow.COLUMN_SETS[name]
+    make, allowed = reference.COLUMN_SETS[name]
     direction = np.array([2.0, -1.0, 0.5])
-    found = farthest_move(make(norm=rr.L1()), np.zeros((3, slow.M)), direction)
-    assert found == approx(2 * slow.reach(allowed, COEF), rel=1e-6)
+    found = farthest_move(make(norm=rr.L1()), np.zeros((3, reference.M)), direction)
+    assert found == approx(2 * reference.reach(allowed, COEF), rel=1e-6)
 
 
 @each_column_set
 @pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
 def test_membership_ends_at_the_boundary(name, unit):
-    make, allowed = slow.COLUMN_SETS[name]
+    make, allowed = reference.COLUMN_SETS[name]
     sizes, t = np.array([1.0, 0.0, 2.0, 0.5]), cp.Variable()
-    delta = unit * -slow.least(-t, allowed(t * sizes)) * np.outer([0.6, -0.8], sizes)
+    delta = unit * -reference.least(-t, allowed(t * sizes)) * np.outer([0.6, -0.8], sizes)
     assert (unit * make()).contains(0.9999 * delta)
     assert not (unit * make()).contains(1.0001 * delta)
 
@@ -52,8 +52,8 @@ def test_row_wise_fills_the_ball_of_its_order(order):
     region, direction = rr.RowWise(0.3, rr.L1(), order), np.array([2.0, -1.0, 0.5])
     reach = 0.3 * 3 ** (1 / order) * np.abs(COEF).max()
     assert region.reach(3)(COEF) == approx(reach)
-    found = farthest_move(region, np.zeros((3, slow.M)), direction)
-    assert found == approx(reach * np.linalg.norm(direction, slow.conjugate(order)), rel=1e-6)
+    found = farthest_move(region, np.zeros((3, reference.M)), direction)
+    assert found == approx(reach * np.linalg.norm(direction, reference.conjugate(order)), rel=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def test_points_on_the_boundary_are_members(region, delta, extra):
         lambda z, r: [cp.norm2(z) <= r],
         lambda z, r: [cp.sum_squares(z) <= r**2],
         lambda z, r: [cp.sum(cp.square(z)) <= r**2],
-        lambda z, r: [cp.quad_form(z, np.eye(slow.M) / r**2) <= 1],
+        lambda z, r: [cp.quad_form(z, np.eye(reference.M) / r**2) <= 1],
     ],
     ids=["norm", "sum_squares", "square", "quad_form"],
 )
@@ -93,8 +93,10 @@ def test_a_convex_set_may_be_written_in_any_units(constraints, radius):
 
 def test_a_polytope_may_mix_units():
     units = np.array([1e-8, 1, 1e8, 1e3])
-    reach = rr.Polytope(slow.T / units, slow.S).reach()
-    assert reach(COEF / units) == approx(rr.Polytope(slow.T, slow.S).reach()(COEF), rel=1e-8)
+    reach = rr.Polytope(reference.T / units, reference.S).reach()
+    assert reach(COEF / units) == approx(
+        rr.Polytope(reference.T, reference.S).reach()(COEF), rel=1e-8
+    )
 
 
 @pytest.mark.parametrize(
@@ -125,15 +127,17 @@ def test_a_set_that_is_unbounded_along_a_curve_gets_no_finite_reach():
 
 
 @pytest.mark.parametrize("loose", [1e6, 1e15, 1e30, np.inf])
-@pytest.mark.parametrize("tight", [slow.entropic, slow.cubic, lambda z: [cp.sum_squares(z) <= 1]])
+@pytest.mark.parametrize(
+    "tight", [reference.entropic, reference.cubic, lambda z: [cp.sum_squares(z) <= 1]]
+)
 def test_a_limit_that_is_never_reached_changes_nothing(tight, loose):
     padded = rr.ConvexCoupled(lambda z: [*tight(z), z <= loose])
     assert padded.reach()(COEF) == approx(rr.ConvexCoupled(tight).reach()(COEF), rel=1e-8)
 
 
 def test_rounding_noise_in_a_polytope_changes_nothing():
-    noisy = rr.Polytope(np.r_[slow.T, [[1, -1, 0, 0]]] + 1e-17, np.r_[slow.S, 1e-17])
-    clean = rr.Polytope(np.r_[slow.T, [[1, -1, 0, 0]]], np.r_[slow.S, 0])
+    noisy = rr.Polytope(np.r_[reference.T, [[1, -1, 0, 0]]] + 1e-17, np.r_[reference.S, 1e-17])
+    clean = rr.Polytope(np.r_[reference.T, [[1, -1, 0, 0]]], np.r_[reference.S, 0])
     assert noisy.reach()(COEF) == approx(clean.reach()(COEF), rel=1e-9)
 
 
@@ -148,4 +152,4 @@ def test_rounding_noise_in_a_polytope_changes_nothing():
 )
 def test_an_empty_set_says_so(region):
     with pytest.raises(rr.SpecificationError, match="empty"):
-        rr.Problem(*slow.data(5, 2), uncertainty=region).solve()
+        rr.Problem(*reference.data(5, 2), uncertainty=region).solve()

@@ -10,6 +10,9 @@ from robustreg.solvers.native._method import Fit
 _FEASIBLE = 1e-10
 """A vertex's dual vector may leave its box by this share, through rounding."""
 
+_CLEAR = 2.0
+"""A vertex is worth trying once its residuals are this many times tighter than the next one."""
+
 _SINGULAR = 1e-9
 """Directions that the fitted rows pin down less than this, relatively, count as loose."""
 
@@ -22,10 +25,13 @@ def simple(block: Block, tightness: Array) -> Fit | None:
     A, loss, weights = block.A, block.loss, block.penalty.l1_weights
     assert isinstance(loss, Pinball) and weights is not None
     (n, k), n_free = A.shape, block.penalty.n_free
-    if k > len(tightness):
+    order = np.argsort(-tightness)
+    if k > len(order) or (
+        k < len(order) and tightness[order[k - 1]] < _CLEAR * tightness[order[k]]
+    ):
         return None
     is_tight = np.zeros(len(tightness), bool)
-    is_tight[np.argsort(-tightness)[:k]] = True
+    is_tight[order[:k]] = True
     rows, used = _rows_and_unknowns(is_tight, n, n_free)
     x, prices = np.zeros(k), np.concatenate([np.zeros(n_free), weights])
     square = dense(A[rows][:, used])

@@ -10,14 +10,14 @@ from robustreg.solvers._certificate import Multipliers, Result, certify, gap_sca
 from robustreg.solvers._rounding import rounded
 from robustreg.solvers._settings import Settings
 from robustreg.solvers.native import _selection
-from robustreg.solvers.native._block import Block, Pinball
+from robustreg.solvers.native._block import Block, Euclidean, Pinball
 from robustreg.solvers.native._compressed import Compressed
 from robustreg.solvers.native._folded import Folded, is_tall
 from robustreg.solvers.native._kernels import kernel
 from robustreg.solvers.native._method import Budget, Fit, Method
 from robustreg.solvers.native._standard import Standard
 
-_STAGES = (5e-2, 1e-3)
+_STAGES = {Pinball: (5e-2, 1e-3), Euclidean: (5e-2,)}
 """A round looks for violators at these errors, since accuracy on the wrong features is wasted."""
 
 _FINEST = 1e-15
@@ -69,7 +69,7 @@ class WorkingSet:
         places = np.r_[: form.n_free, form.n_free + chosen]
         method = self._method(form.block(chosen), Fit(self._x[places], self._u), is_cold)
         is_whole = len(chosen) == form.penalty.size
-        stages = iter(() if is_whole else _STAGES)
+        stages = iter(() if is_whole else _STAGES[type(form.loss)])
         target = max(next(stages, 0), tol / 10)
         while True:
             fit = method.advance(target)
@@ -79,15 +79,18 @@ class WorkingSet:
                 f"native: {len(chosen)} features in the working set, {self._budget.used} Newton "
                 f"steps so far, estimated gap {fit.error:.1e}"
             )
-            if not is_whole and not self._budget.is_spent:
+            is_final = target <= tol / 10 or method.has_stalled
+            if is_final:
+                best = self._certified() if best is None else best.merged(self._certified())
+                if best.is_within(self._model, tol) or self._budget.is_spent:
+                    return best
+            if not is_whole:
                 self._g = form.correlations(fit.u)
                 if self._has_violators(chosen):
                     return None
-            if target <= tol / 10 or method.has_stalled:
-                best = self._certified() if best is None else best.merged(self._certified())
-                if best.is_within(self._model, tol) or method.has_stalled or fit.error < _FINEST:
-                    return best
-            target = max(next(stages, 0), tol / 10) if target > tol / 10 else fit.error / 30
+            if is_final and (method.has_stalled or fit.error < _FINEST):
+                return best
+            target = fit.error / 30 if is_final else max(next(stages, 0), tol / 10)
 
     def _start(self, start: Point | None, dual: Array | None) -> tuple[Array, Array]:
         form, model = self._form, self._model

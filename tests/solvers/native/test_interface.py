@@ -2,6 +2,7 @@
 
 import _thread
 import tracemalloc
+import weakref
 
 import cvxpy as cp
 import numpy as np
@@ -144,6 +145,15 @@ def test_a_new_norm_joins_with_its_prox_and_jacobian():
 
     solution = PROBLEMS["linear"].replace(penalty=0.06 * Halves()).solve("native")
     assert solution.objective == approx(PROBLEMS["linear"].solve().objective, rel=2e-8)
+
+
+@pytest.mark.parametrize("penalty", [None, rr.L1()], ids=repr)
+def test_the_copy_of_x_is_freed_without_waiting_for_the_collector(penalty):
+    problem = rr.Problem(X[:, :9], y, loss=rr.Quantile(0.3), penalty=penalty)
+    copy = weakref.ref(problem.X)
+    problem.solve()
+    del problem
+    assert copy() is None
 
 
 def peak_bytes(function):
