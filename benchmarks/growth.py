@@ -1,4 +1,4 @@
-"""Time and memory on much larger and much smaller data: python -m benchmarks.growth."""
+"""Time and memory on larger, smaller and other data: python -m benchmarks.growth."""
 
 import tracemalloc
 from functools import partial
@@ -18,7 +18,7 @@ TENFOLD = [
 
 
 def seconds(work):
-    work.strength  # noqa: B018 (the data is made before the clock starts)
+    robustreg(work)  # Makes the data. It also claims the memory, which is slow the first time.
     return median_seconds(partial(robustreg, work))[0]
 
 
@@ -29,6 +29,13 @@ def peak_over_x(work):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return 1 + peak / work.data[0].nbytes
+
+
+def other_data():
+    print("\n| Workload | Seed 1 | Seed 2, with X stored by row |\n|---|---|---|")
+    for name, work in WORKLOADS.items():
+        times = [short(seconds(other)) for other in (work.but(seed=1), work.but(seed=2, order="C"))]
+        print(f"| {name} |", " | ".join(times), "|", flush=True)
 
 
 def main():
@@ -59,3 +66,4 @@ def main():
 if __name__ == "__main__":
     with threadpool_limits(1):
         main()
+        other_data()

@@ -1,6 +1,7 @@
 """Refitting an estimator on resampled rows or clusters."""
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -67,7 +68,12 @@ def bootstrap(
     (array([0.56]), (20, 1))
     """
     kinds = "a RobustRegressor or a StructuredQuantileRegressor, with X already transformed"
-    model = clone(instance(estimator, Regressor, "bootstrap: estimator", kinds))
+    if isinstance(instance(estimator, Regressor, "bootstrap: estimator", kinds).cv, Iterator):
+        raise SpecificationError(
+            "bootstrap: the estimator's cv is a generator, which cannot be copied. "
+            "Give the splitter itself, or a list of splits."
+        )
+    model = clone(estimator)
     n_resamples = whole_number(n_resamples, "bootstrap: n_resamples", at_least=2)
     confidence = probability(confidence, "bootstrap: confidence")
     n_jobs, progress = job_count(n_jobs), flag(progress, "bootstrap: progress")

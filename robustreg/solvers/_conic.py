@@ -16,7 +16,7 @@ from robustreg.errors import InfeasibleError, SolverError
 from robustreg.solvers import _attempts
 from robustreg.solvers._certificate import GAP_FLOOR, Result, certify, gap_scale
 from robustreg.solvers._program import Program, nearest_feasible
-from robustreg.solvers._rounding import rounded
+from robustreg.solvers._rounding import has_dust, rounded
 from robustreg.solvers._settings import Settings
 
 _SMALLER = "Use a problem that the native solver takes, or less data"
@@ -64,12 +64,15 @@ class ConicSolver:
                     found = self._certified(model, program, point)
                 else:
                     found = self._on_trust(model, program, point, status, floor)
-                best = found if best is None else best.merged(found)
+                is_enough = found.is_within(model, settings.tol)
+                best = found if best is None or is_enough else best.merged(found)
                 settings.report(
                     f"{self._name}: {status}, objective {best.objective:.10g}, "
                     f"gap {best.gap(model)}"
                 )
-                if best.is_within(model, settings.tol):
+                # Where rounding cost too much, a second and finer solve lets it through.
+                is_rough = attempt == 0 and has_dust(model, point, program.resolution)
+                if best.is_within(model, settings.tol) and not is_rough:
                     break
             if settings.seconds_left <= 0 or (settings.options and status != cp.OPTIMAL):
                 break  # A limit that the user set is not spent several times over.

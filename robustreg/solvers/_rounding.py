@@ -11,7 +11,7 @@ from robustreg.solvers._certificate import gap_scale
 _ROUNDINGS = (1e-5, 1e-7, 1e-9)
 """In units of a coefficient's resolution. The coarsest one that costs nothing is applied."""
 
-_FREE_OF_COST = 0.05
+_FREE_OF_COST = 0.3
 """Rounding may raise the objective by this share of `tol`."""
 
 
@@ -34,6 +34,12 @@ def rounded(model: Model, point: Point, resolution: Array, tol: float) -> Point:
         if model.objective(candidate) <= allowed:
             return candidate
     return unrounded
+
+
+def has_dust(model: Model, point: Point, resolution: Array) -> bool:
+    """Whether a penalized coefficient is left that is more likely a solver's zero than real."""
+    sizes = np.abs(point.coef) / resolution
+    return bool(((sizes > 0) & (sizes < _ROUNDINGS[1]) & ~model.free).any())
 
 
 def made_finite(model: Model, coef: Array, resolution: Array) -> Array:

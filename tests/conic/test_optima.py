@@ -133,3 +133,11 @@ def test_a_strong_feature_does_not_hide_the_others_under_constraints(signal):
     strong, plain = fit(y + signal * X[:, 0]), fit(y)
     assert strong.objective == approx(plain.objective, rel=1e-5)
     assert strong.coef[1:] == approx(plain.coef[1:], abs=1e-4)
+
+
+@pytest.mark.parametrize("loss", [rr.L2(), rr.Quantile(0.3)], ids=repr)
+def test_clarabel_finds_the_same_exact_zeros_as_the_native_solver(loss):
+    A, b = reference.data(61, 25)
+    problem = rr.Problem(A, b, loss=loss, penalty=rr.L1())
+    conic, native = (problem.path(n_scales=12, solver=name) for name in ("clarabel", "native"))
+    assert np.array_equal(conic.coefs != 0, native.coefs != 0)

@@ -115,3 +115,9 @@ def test_the_summary_says_when_the_resamples_are_too_few_for_the_level():
     few, enough = (bootstrap(MEDIAN, X, y, n_resamples=n, confidence=0.8) for n in (4, 9))
     assert "only 60.0%" in " ".join(few.summary().split())
     assert "n_resamples" not in enough.summary()
+
+
+def test_a_generator_of_splits_is_refused_by_name():
+    splits = (split for split in [(np.arange(30), np.arange(30, 60))])
+    with pytest.raises(rr.SpecificationError, match="generator"):
+        bootstrap(RobustRegressor(cv=splits), X, y)

@@ -16,7 +16,7 @@ Y = X[:, 0] + 0.1 * RNG.normal(size=20)
 def test_a_set_that_zeroes_everything_is_reported_with_its_excess():
     noise = rr.sizing.feature_wise(20, std=0.5, n_features=60)
     centred = Y - Y.mean()
-    excess = noise.radii / np.abs(centred @ X / np.linalg.norm(centred)).max()
+    excess = noise.radii[0] / np.abs(centred @ X / np.linalg.norm(centred)).max()
     problem = rr.Problem(X, Y, uncertainty=noise)
     assert problem.critical_scale() == approx(1 / excess)
     note = " ".join(problem.solve().summary().split())
