@@ -6,6 +6,7 @@ one box with Aᵀu + s = 0, and the penalty only adds a diagonal to the normal e
 
 import numpy as np
 
+from robustreg._base.design import weighted_gram
 from robustreg._base.types import Array
 from robustreg.solvers.native import _vertex
 from robustreg.solvers.native._barrier import Barrier
@@ -23,7 +24,7 @@ class InteriorPoint(Kernel):
         super().__init__(block, start, budget)
         loss, weights = block.loss, block.penalty.l1_weights
         assert isinstance(loss, Pinball) and weights is not None
-        self._x, self._weights = start.x, weights
+        self._x, self._weights, self._has_drifted = start.x, weights, False
         low, high = np.concatenate([loss.low, -weights]), np.concatenate([loss.high, weights])
         self._extended, self._r = Pinball(low, high), self._residuals(start.x)
         self._barrier = Barrier(low, high, self._r, spread)
@@ -36,7 +37,8 @@ class InteriorPoint(Kernel):
         n_free, theta, u = block.penalty.n_free, barrier.theta, barrier.u
         self.budget.used += 1
         E = np.concatenate([np.zeros(n_free), 1 / theta[n:]])
-        system, imbalance = Saddle(block.A, theta[:n], E), block.A.T @ u[:n]
+        gram = weighted_gram(block.A, 1 / theta[:n]) if self._has_drifted else None
+        system, imbalance = Saddle(block.A, theta[:n], E, gram), block.A.T @ u[:n]
         imbalance[n_free:] += u[n:]
 
         def newton(b: Array) -> tuple[Array, Array]:
@@ -62,6 +64,8 @@ class InteriorPoint(Kernel):
         violation = (g[n_free:] / self._weights - 1).max(initial=0)
         violation += g[:n_free].max(initial=0) / (np.abs(u).sum() or 1.0)
         slack = max(barrier.complementarity, self._extended.slack(self._r, barrier.u))
+        # With ties, a wide system that is solved by rows loses x. By columns it keeps it.
+        self._has_drifted |= slack > 2 * barrier.complementarity
         error = block.error(objective, slack, violation)
         # A residual is heading for zero if it is small beside the room that its dual has left.
         room = barrier.room.min(axis=0) / (barrier.high - barrier.low)

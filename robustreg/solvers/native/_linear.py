@@ -38,7 +38,7 @@ class Cholesky:
 class Saddle:
     """The system  Θu + Zw = b,  Zᵀu − Ew = c,  for positive diagonal Θ and E ≥ 0.
 
-    `gram` is ZᵀΘ⁻¹Z, if the caller has a cheaper way to it.
+    If `gram` = ZᵀΘ⁻¹Z is given, the system is solved through it whatever the shape of Z.
     """
 
     def __init__(self, Z: Matrix, theta: Array, E: Array, gram: Array | None = None) -> None:

@@ -38,7 +38,7 @@ def test_the_native_solver_certifies_every_pair_by_itself(loss, structure):
     assert solution.gap <= 1e-8
 
 
-@pytest.mark.parametrize("seed", [200363, 200532, 200602, 201059, 200915])
+@pytest.mark.parametrize("seed", [200363, 200532, 200602, 201059, 200915, 300296, 300760])
 def test_tall_or_collinear_data_that_is_fitted_all_but_exactly(seed):
     assert random_problem(seed)[0].solve("native").status == "optimal"
 
