@@ -132,8 +132,15 @@ class Model:
             and self.penalty._free(self.n_features).all()
         ):
             return _through_square(replace(self, rule=rule.root).reduction, self.layout.n_samples)
-        if not rule.effects or (penalized := rule.penalized(self.fit_intercept)) is None:
+        if not rule.effects:
             return None
+        if (penalized := rule.penalized(self.fit_intercept)) is None:
+            # A large constant would dilute the relative gap until any point passed.
+            varying, constant = rule.without_constant()
+            if not constant:
+                return None
+            rest = replace(self, rule=varying)
+            return Reduction(rest, bound=lambda value, dual: (value + constant, dual))
 
         def shifted(point: Point) -> Point:
             pairs = zip(penalized.shifts, rule.effects, strict=False)

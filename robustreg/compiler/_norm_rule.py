@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import cvxpy as cp
 import numpy as np
@@ -156,6 +157,13 @@ class NormRule(Rule):
 
     def penalized(self, fit_intercept: bool) -> Penalized | None:
         return None if _BOX in self._cases else Penalized(*self.priced(self._prices))
+
+    def without_constant(self) -> tuple[Self, float]:
+        kept, constant = [], 0.0
+        for effect, price, case in zip(self.effects, self._prices, self._cases, strict=True):
+            added = 0.0 if case is _BOX else effect.priced(price)[1]
+            kept, constant = kept if added else [*kept, effect], constant + added
+        return type(self)(self.loss, kept, self._layout), constant
 
     def steps(self, fit_intercept: bool) -> list[Step]:
         widths, added, steps = [formula("|r|", r"\lvert r\rvert")], [], []

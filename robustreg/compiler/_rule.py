@@ -132,6 +132,10 @@ class Rule:
         """The same thing as loss plus penalty, if it is one."""
         raise NotImplementedError
 
+    def without_constant(self) -> tuple[Self, float]:
+        """The rule less any balls that only add a constant to it, and that constant."""
+        return self, 0.0
+
     def scaled(self, factor: float) -> Self:
         effects = [effect.times(factor) for effect in self.effects] if factor else []
         return type(self)(self.loss, effects, self._layout)

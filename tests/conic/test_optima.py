@@ -141,3 +141,10 @@ def test_clarabel_finds_the_same_exact_zeros_as_the_native_solver(loss):
     problem = rr.Problem(A, b, loss=loss, penalty=rr.L1())
     conic, native = (problem.path(n_scales=12, solver=name) for name in ("clarabel", "native"))
     assert np.array_equal(conic.coefs != 0, native.coefs != 0)
+
+
+@pytest.mark.parametrize("loss", [rr.L2(), rr.SquaredError()], ids=repr)
+def test_a_huge_constant_does_not_hide_the_coefficients(loss):
+    rows = rr.Problem(X, y, loss=loss, uncertainty=rr.RowWise(0.01))
+    swamped = rows.replace(uncertainty=rr.RowWise(0.01) + rr.ResponseNoise(1e12))
+    assert swamped.solve().coef == approx(rows.solve().coef, abs=1e-4)
