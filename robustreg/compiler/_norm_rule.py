@@ -159,11 +159,12 @@ class NormRule(Rule):
         return None if _BOX in self._cases else Penalized(*self.priced(self._prices))
 
     def without_constant(self) -> tuple[Self, float]:
-        kept, constant = [], 0.0
-        for effect, price, case in zip(self.effects, self._prices, self._cases, strict=True):
-            added = 0.0 if case is _BOX else effect.priced(price)[1]
-            kept, constant = kept if added else [*kept, effect], constant + added
-        return type(self)(self.loss, kept, self._layout), constant
+        constants = [
+            0.0 if case is _BOX else effect.priced(price)[1]
+            for effect, price, case in zip(self.effects, self._prices, self._cases, strict=True)
+        ]
+        kept = [effect for effect, added in zip(self.effects, constants, strict=True) if not added]
+        return type(self)(self.loss, kept, self._layout), sum(constants)
 
     def steps(self, fit_intercept: bool) -> list[Step]:
         widths, added, steps = [formula("|r|", r"\lvert r\rvert")], [], []
