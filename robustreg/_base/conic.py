@@ -69,12 +69,17 @@ def minimum(objective: cp.Expression, constraints: list[cp.Constraint], what: st
     """Solve a small auxiliary problem as accurately as Clarabel can. Infeasible gives infinity."""
     problem = cp.Problem(cp.Minimize(objective), constraints)
     if not problem.variables():
-        return float(problem.objective.value) if all(c.value() for c in constraints) else np.inf
+        return float(value_of(objective)) if all(c.value() for c in constraints) else np.inf
     for wanted in (FINEST_TOLERANCE, COARSEST_TOLERANCE / 10):
         status = run(problem, cp.CLARABEL, **clarabel_tolerances(wanted, COARSEST_TOLERANCE))
         if status in (*SOLVED, cp.INFEASIBLE, cp.UNBOUNDED):
-            return float(problem.value)
+            return optimum(problem)
     raise SolverError(f"Clarabel could not compute {what}: it ended with status {status!r}.")
+
+
+def optimum(problem: cp.Problem) -> float:
+    """The objective that the solver reported, which is infinite if there is no solution."""
+    return float(np.asarray(problem.value))
 
 
 def value_of(expression: cp.Expression) -> Array:

@@ -61,7 +61,8 @@ class Membership:
 
     def form(self, by_pair: cp.Expression) -> cp.Expression:
         """Σ w_g‖·‖₂, with one term for each size of group: a term for each group is slow."""
-        weighted, terms = cp.multiply(self.weights[self.owners], by_pair), [cp.Constant(0.0)]
+        weighted = cp.multiply(self.weights[self.owners], by_pair)
+        terms: list[cp.Expression] = [cp.Constant(0.0)]
         for size in np.unique(self._sizes[self.weights > 0]):
             groups = np.flatnonzero((self._sizes == size) & (self.weights > 0))
             starts = self._sizes.cumsum()[groups] - size

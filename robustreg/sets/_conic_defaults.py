@@ -61,4 +61,4 @@ def realize(
     miss = cp.norm2((found @ coef - wanted) / (np.linalg.norm(wanted) or 1))
     if conic.minimum(miss, members.member_form(flat), f"a member of {region!r}") == np.inf:
         raise SpecificationError(f"uncertainty: {region!r} is empty. Loosen its definition.")
-    return [Piece(found.value, np.eye(m), np.zeros(n))]
+    return [Piece(conic.value_of(found), np.eye(m), np.zeros(n))]

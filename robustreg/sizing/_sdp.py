@@ -49,7 +49,7 @@ def solved_bound(moments: Moments, radius: float, solver: str) -> float:
             f"{solver} could not solve the moment SDP: it ended with status {status!r}. "
             f"{_CLOSED_FORM}."
         )
-    return float(np.clip(problem.value, 0, 1))
+    return float(np.clip(conic.optimum(problem), 0, 1))
 
 
 def bisected_radius(moments: Moments, risk: float, solver: str) -> float:

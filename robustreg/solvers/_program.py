@@ -76,7 +76,7 @@ class Program:
 
     def claimed(self) -> float:
         """The objective according to the solver."""
-        return float(self.problem.value) * self.unit / self._model.layout.n_rows
+        return conic.optimum(self.problem) * self.unit / self._model.layout.n_rows
 
     def _bound(
         self, change: cp.Expression, ends: Array, side: int
