@@ -111,12 +111,16 @@ def index_of(source: Any) -> Any:
 
 
 def _series(source: Any) -> Any:
+    if isinstance(source, np.ndarray):  # Narwhals is slow to say no.
+        return None
     series = nw.from_native(source, series_only=True, pass_through=True)
     return series if isinstance(series, nw.Series) else None
 
 
 def _column_names(source: Any, name: str) -> list[Any] | None:
     """The names of a data frame's columns, or None if `source` is not one."""
+    if isinstance(source, np.ndarray):
+        return None
     if isinstance(source, Table):
         return None if source.columns.names is None else list(source.columns.names)
     if is_pandas_like_dataframe(source):

@@ -20,3 +20,4 @@ Form: TypeAlias = tuple[cp.Expression, list[cp.Constraint]]
 """A convex function in CVXPY: the least value of the expression under the constraints."""
 
 EPSILON = float(np.finfo(float).eps)
+TINY = float(np.finfo(float).tiny)

@@ -10,9 +10,10 @@ import numpy as np
 
 from robustreg._base.arguments import FrozenMapping, as_mapping
 from robustreg._base.axis import Axis
+from robustreg._base.declaration import by_value
 from robustreg._base.formula import Formula, formula, symbol
 from robustreg._base.text import brief
-from robustreg._base.types import Array, Form
+from robustreg._base.types import TINY, Array, Form
 from robustreg.errors import SpecificationError
 from robustreg.norms import _groups
 from robustreg.norms._groups import Membership
@@ -47,6 +48,12 @@ class GroupL2(AbsoluteNorm):
         self.weights = _groups.read_weights(weights, "GroupL2")
         if not isinstance(self.groups, Mapping):
             _groups.resolve_weights(self.weights, self._labels, "GroupL2")
+
+    def _key(self) -> Hashable:
+        """A tuple of labels is its own key, which spares a visit to each of thousands."""
+        groups = self.groups if isinstance(self.groups, tuple) else by_value(self.groups)
+        kind: type = type(self)
+        return kind, groups, by_value(self.weights)
 
     @property
     def _is_lists(self) -> bool:
@@ -94,13 +101,21 @@ class GroupL2(AbsoluteNorm):
     def _free(self, size: int) -> Array:
         return self._members.free(size)
 
-    def _prox_factor(self, v: Array, step: float) -> tuple[Array, Factor]:
+    def _shares_lost(self, v: Array, step: float) -> tuple[Array, Array]:
+        """The share of each entry that the prox takes away, and the length of each group."""
         members, lost = self._members, np.zeros(len(v))
         lengths, reach = members.lengths(v), step * members.weights
-        by_group = reach / np.maximum(np.maximum(lengths, reach), np.finfo(float).tiny)
+        by_group = reach / np.maximum(np.maximum(lengths, reach), TINY)
         lost[members.features] = by_group[members.owners]
-        live = np.flatnonzero(lost < 1)
-        shrunk = ((by_group > 0) & (by_group < 1))[members.owners]
+        return lost, lengths
+
+    def _prox(self, v: Array, step: float) -> Array:
+        return (1 - self._shares_lost(v, step)[0]) * v
+
+    def _prox_factor(self, v: Array, step: float) -> tuple[Array, Factor]:
+        members, (lost, lengths) = self._members, self._shares_lost(v, step)
+        is_live = lost < 1
+        live, shrunk = is_live.nonzero()[0], (is_live & (lost > 0))[members.features]
         features, owners = members.features[shrunk], members.owners[shrunk]
         along = Factor.columns(
             features, owners, np.sqrt(lost[features]) * v[features] / lengths[owners]

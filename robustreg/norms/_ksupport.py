@@ -1,12 +1,15 @@
 """R(x) = the gauge of the hull of the unit vectors with at most k nonzero entries."""
 
+from bisect import bisect_left
+from math import sqrt
+
 import cvxpy as cp
 import numpy as np
 from scipy.optimize import brentq
 
 from robustreg._base.arguments import whole_number
 from robustreg._base.formula import Formula, formula
-from robustreg._base.types import EPSILON, Array, Form
+from robustreg._base.types import EPSILON, TINY, Array, Form
 from robustreg.norms._jacobian import Factor
 from robustreg.norms._l2 import L2, shrink
 from robustreg.norms._norm import AbsoluteNorm, Norm
@@ -53,36 +56,16 @@ class KSupport(AbsoluteNorm):
         atom[largest] = L2()._atom(g[largest])
         return atom
 
+    def _prox(self, v: Array, step: float) -> Array:
+        sizes = np.abs(v)
+        return _lowered(v, sizes, *_Projection(sizes, self.k, step).levels())
+
     def _prox_factor(self, v: Array, step: float) -> tuple[Array, Factor]:
-        """v minus its projection onto the dual ball.
-
-        That projection multiplies the entries above some `top` by floor/top, lowers those between
-        `floor` and `top` to `floor`, and keeps the rest. Each floor determines its top.
-        """
-        k, sizes = self.k, np.abs(v)
-        ascending = np.sort(sizes)
-        largest = ascending[::-1][:k]
-        if np.count_nonzero(v) <= k or largest @ largest <= step**2:
-            length = step if np.count_nonzero(v) <= k else np.inf
-            return shrink(v, Factor.diagonal(np.flatnonzero(v)), length)
-        sums, ranks = np.append(0, ascending[::-1].cumsum()), np.arange(k)
-
-        def top_for(floor: float) -> float:
-            above = max(k, len(v) - int(np.searchsorted(ascending, floor, side="right")))
-            return floor + ((sums[above] - sums[:k] - floor * (above - ranks)) / (k - ranks)).min()
-
-        def excess(floor: float) -> float:
-            projected = np.maximum(largest * (floor / top_for(floor)), floor)
-            return float(np.sqrt(projected @ projected) - step)
-
-        floor = largest[-1]
-        if excess(floor) > 0:
-            floor = brentq(excess, 0, floor, xtol=np.finfo(float).tiny, rtol=4 * EPSILON)
-        if floor >= ascending[-k - 1]:  # The k largest stand alone, and shrink as a group.
-            chosen = np.argsort(-sizes)[:k]
-            return shrink(v * np.isin(np.arange(len(v)), chosen), Factor.diagonal(chosen), step)
-        top = top_for(floor)
-        x = np.copysign(np.minimum(sizes * (1 - floor / top), (sizes - floor).clip(0)), v)
+        sizes = np.abs(v)
+        floor, top = _Projection(sizes, self.k, step).levels()
+        x = _lowered(v, sizes, floor, top)
+        if np.count_nonzero(x) <= self.k:  # These stand alone, and shrink as a group.
+            return shrink(np.where(x, v, 0), Factor.diagonal(x.nonzero()[0]), step)
         return x, self._jacobian(v, floor, top)
 
     def _jacobian(self, v: Array, floor: float, top: float) -> Factor:
@@ -110,3 +93,58 @@ class KSupport(AbsoluteNorm):
     def _formula(self, x: Formula) -> Formula:
         latex = r"\lVert <x>\rVert^{\mathrm{sp}}_{<k>}"
         return formula("‖<x>‖_sp(<k>)", latex, x=x, k=self.k)
+
+
+class _Projection:
+    """The projection of a vector with entries of these `sizes` onto the dual ball of `radius`.
+
+    It multiplies the entries above some `top` by floor/top, lowers those between `floor` and `top`
+    to `floor`, and keeps the rest. Each floor determines its top, in a few steps on running sums.
+    """
+
+    def __init__(self, sizes: Array, k: int, radius: float) -> None:
+        self._ascending, self._k, self._radius = np.sort(sizes), min(k, len(sizes)), radius
+        descending = self._ascending[::-1]
+        self._sums = descending.cumsum()
+        # The searches read single entries, which lists give several times faster than arrays.
+        largest = descending[: self._k]
+        self._largest: list[float] = largest.tolist()
+        self._before: list[float] = [0.0, *self._sums[: self._k].tolist()]
+        self._squares_before: list[float] = [0.0, *(largest**2).cumsum().tolist()]
+
+    def levels(self) -> tuple[float, float]:
+        """The floor and the top."""
+        k, length = self._k, sqrt(self._squares_before[-1])
+        if length <= self._radius:
+            return self._largest[0] or 1.0, self._largest[0] or 1.0
+        ratio = self._radius / length
+        runner_up = self._ascending[-k - 1] if k < len(self._ascending) else 0.0
+        if runner_up <= ratio * self._largest[-1]:  # Then the k largest only shrink.
+            top = min(filter(None, self._largest))
+            return ratio * top, top
+        floor = self._largest[-1]
+        if self._excess(floor) > 0:
+            floor = brentq(self._excess, 0, floor, xtol=TINY, rtol=4 * EPSILON)
+        return floor, self._top(floor)[0]
+
+    def _top(self, floor: float) -> tuple[float, int]:
+        """The top, and the number of entries above it. The others share the places that remain."""
+        k, before, largest = self._k, self._before, self._largest
+        above = max(k, len(self._sums) - int(self._ascending.searchsorted(floor, "right")))
+        total = float(self._sums[above - 1])
+
+        def top(n_high: int) -> float:
+            return floor + (total - before[n_high] - floor * (above - n_high)) / (k - n_high)
+
+        n_high = bisect_left(range(k - 1), True, key=lambda at: largest[at] <= top(at))
+        return max(top(n_high), floor), n_high
+
+    def _excess(self, floor: float) -> float:
+        top, n_high = self._top(floor)
+        high = (floor / top) ** 2 * self._squares_before[n_high]
+        return sqrt(high + (self._k - n_high) * floor**2) - self._radius
+
+
+def _lowered(v: Array, sizes: Array, floor: float, top: float) -> Array:
+    """v minus its projection."""
+    return np.copysign(np.minimum(sizes * (1 - floor / top), np.maximum(sizes - floor, 0)), v)

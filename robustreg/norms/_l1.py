@@ -91,6 +91,9 @@ class L1(AbsoluteNorm):
     def _euclidean_radius(self, size: int) -> float:
         return float(np.max(1 / self._divisors))
 
+    def _prox(self, v: Array, step: float) -> Array:
+        return np.copysign(np.maximum(np.abs(v) - step * self._weights, 0), v)
+
     def _prox_factor(self, v: Array, step: float) -> tuple[Array, Factor]:
         excess = np.abs(v) - step * self._weights
         return np.copysign(np.maximum(excess, 0), v), Factor.diagonal(np.flatnonzero(excess >= 0))

@@ -12,7 +12,7 @@ from robustreg._base.arguments import labelled_matrix, matrix_values
 from robustreg._base.axis import Axis
 from robustreg._base.formula import Formula, formula, symbol
 from robustreg._base.text import brief
-from robustreg._base.types import EPSILON, Array, Form
+from robustreg._base.types import EPSILON, TINY, Array, Form
 from robustreg.errors import SpecificationError
 from robustreg.norms._norm import KnownNorm, Norm
 
@@ -95,7 +95,7 @@ class Mahalanobis(KnownNorm):
 
         if excess(0) <= 0:
             return np.zeros(len(v))
-        size = brentq(excess, 0, 2 * self._value(v), xtol=np.finfo(float).tiny, rtol=4 * EPSILON)
+        size = brentq(excess, 0, 2 * self._value(v), xtol=TINY, rtol=4 * EPSILON)
         return basis.T @ (rotated * size / (size + step * roots**2))
 
     def _formula(self, x: Formula) -> Formula:

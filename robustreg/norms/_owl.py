@@ -85,13 +85,15 @@ class OWL(AbsoluteNorm):
         return atom * np.sign(g)
 
     def _prox_factor(self, v: Array, step: float) -> tuple[Array, Factor]:
-        order = np.argsort(-np.abs(v))
-        pooled = isotonic_regression(np.abs(v)[order] - step * self.weights, increasing=False)
+        magnitudes = np.abs(v)
+        order = (-magnitudes).argsort()
+        pooled = isotonic_regression(magnitudes[order] - step * self.weights, increasing=False)
         used = order[: np.count_nonzero(pooled.x > 0)]
         x = np.zeros(len(v))
         x[used] = np.copysign(pooled.x[: len(used)], v[used])
-        sizes = np.diff(pooled.blocks[pooled.blocks <= len(used)])
-        blocks = np.repeat(np.arange(len(sizes)), sizes)
+        starts = pooled.blocks[pooled.blocks <= len(used)]
+        sizes = starts[1:] - starts[:-1]
+        blocks = np.arange(len(sizes)).repeat(sizes)
         return x, Factor(used, blocks, np.sign(v[used]) / np.sqrt(sizes[blocks]), len(sizes))
 
     def _restrict(self, chosen: Array, size: int) -> Norm:

@@ -20,7 +20,7 @@ from robustreg._base.arguments import number, numbers
 from robustreg._base.axis import Axis
 from robustreg._base.limits import Limit
 from robustreg._base.text import brief
-from robustreg._base.types import EPSILON, Array
+from robustreg._base.types import EPSILON, TINY, Array
 from robustreg.errors import SpecificationError
 
 DECOMPOSED_ROWS = Limit(
@@ -137,7 +137,7 @@ class _Curve:
 def _root(increasing: Callable[[float], float], far: float) -> float:
     if increasing(0.0) >= 0:
         return 0.0
-    return brentq(increasing, 0, far, xtol=np.finfo(float).tiny, rtol=_SHIFT_TOLERANCE, maxiter=999)
+    return brentq(increasing, 0, far, xtol=TINY, rtol=_SHIFT_TOLERANCE, maxiter=999)
 
 
 def _array(value: Any, label: str, most_dimensions: int) -> Array:

@@ -85,7 +85,14 @@ class Penalty:
             return v
         return np.where(np.where(v > 0, self.bounds[1] == 0, self.bounds[0] == 0), 0, v)
 
-    def prox(self, v: Array, step: float) -> tuple[Array, Factor]:
+    def prox(self, v: Array, step: float) -> Array:
+        if not self.size:
+            return v
+        x = self.norm._prox(self.allowed(v[self.n_free :]), step)
+        x = x if self.bounds is None else x.clip(*self.bounds)
+        return np.concatenate([v[: self.n_free], x])
+
+    def prox_factor(self, v: Array, step: float) -> tuple[Array, Factor]:
         """The prox, and a factor of its Jacobian in the penalized unknowns."""
         if not self.size:
             return v, Factor.diagonal(np.zeros(0, int))

@@ -41,7 +41,7 @@ class Gradient(Kernel):
             # The ℓ2 loss lies below a squared loss that touches it at r.
             scale = 1.0 if loss.radius is None else np.sqrt(r @ r) / loss.radius
             v = ahead + (r @ block.A) / self._lipschitz
-            x = block.penalty.prox(v, scale / self._lipschitz)[0]
+            x = block.penalty.prox(v, scale / self._lipschitz)
             self._accelerate(x, block.A @ x)
         if loss.radius is not None and loss(r) < _VANISHING * block.null_loss:
             return Fit(x, self._best.u)

@@ -66,7 +66,7 @@ class Newton:
     ) -> None:
         self._block, self._center, self._sigma, self._budget = block, center, sigma, budget
         self._rows, self.u, self._v = rows, u, center + sigma * (block.A.T @ u)
-        self.x, self._factor = block.penalty.prox(self._v, sigma)
+        self.x, self._factor = block.penalty.prox_factor(self._v, sigma)
         self.mismatch = self.residuals - rows.residual(u)
         self.damping = self.peak_damping = 0.0
         self._solve: Callable[[Array], Array] | None = None
@@ -135,7 +135,7 @@ class Newton:
         short, long, length = (0.0, first), (1.0, np.inf), 1.0
         for trial in range(_MOST_TRIALS):
             self.u, self._v = u + length * du, v + (length * self._sigma) * h
-            self.x, self._factor = self._block.penalty.prox(self._v, self._sigma)
+            self.x, self._factor = self._block.penalty.prox_factor(self._v, self._sigma)
             slope = first + float(h @ (self.x - x) + du @ (self._rows.residual(self.u) - r))
             if abs(slope) <= -_FLAT_ENOUGH * first or (trial == 0 and slope < 0):
                 break
