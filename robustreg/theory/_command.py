@@ -26,12 +26,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if options.jobs == 0 or (options.redraw and options.jobs):
         parser.error("--jobs takes a number other than 0, and has no effect with --redraw")
     paths = {name: options.out / f"{name}.csv" for name in (*_STRUCTURES, *_NOISES)}
+    if options.small and any(path.exists() for path in paths.values()):
+        parser.error(f"--small would replace the results in {options.out}. Give another folder.")
     try:
         if not options.redraw:
             options.out.mkdir(parents=True, exist_ok=True)
             for name, path in paths.items():
                 _save(_run(name, options.small, options.jobs), path)
-        studies = {name: _load(path) for name, path in paths.items()}
+        studies = {name: _load(path, parser) for name, path in paths.items()}
         draw(studies, options.out)
     except OSError as error:
         parser.error(str(error))
@@ -54,10 +56,15 @@ def _save(study: Study, path: Path) -> None:
         writer.writerows([f"{value:.6g}" for value in row.values()] for row in study.records)
 
 
-def _load(path: Path) -> Study:
-    with path.open(newline="") as file:
-        records = [
-            {key: int(text) if text.isdigit() else float(text) for key, text in row.items()}
-            for row in csv.DictReader(file)
-        ]
+def _load(path: Path, parser: argparse.ArgumentParser) -> Study:
+    with path.open(newline="", encoding="utf-8-sig") as file:
+        try:
+            records = [
+                {key: int(text) if text.isdigit() else float(text) for key, text in row.items()}
+                for row in csv.DictReader(file, restval="")
+            ]
+        except ValueError:
+            records = []
+    if not records:
+        parser.error(f"{path} is not a whole table of numbers. Run without --redraw to remake it.")
     return Study(path.stem, records)

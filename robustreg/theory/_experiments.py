@@ -1,6 +1,6 @@
 """The simulations of Sivakumar and Banerjee's Section 5, with what they leave open filled in."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -48,11 +48,17 @@ class Study(Displayed):
 
     def __getitem__(self, column: str) -> Array:
         """One number of every record."""
+        if column not in self:
+            raise KeyError(f"{brief(column)} is not a column. Choose from {', '.join(self)}.")
         return np.array([record[column] for record in self.records])
+
+    def __iter__(self) -> Iterator[str]:
+        """The names of the columns."""
+        return iter(self.records[0] if self.records else ())
 
     def _card(self) -> Card:
         rows = [list(record.values()) for record in self.records]
-        return Card(self.title, {}, list(self.records[0]), rows)
+        return Card(self.title, {}, list(self), rows)
 
 
 def phase_transition(
@@ -85,7 +91,8 @@ def phase_transition(
     factor
         λ is `pivotal_strength(risk=0.1, factor=factor)`, on one further draw of X.
     seed, n_jobs, progress
-        The seed, the number of joblib workers, and whether to show a bar.
+        The seed, the number of joblib workers, and whether to show a bar. A combination gives
+        the same record for the same seed, whichever others are run with it.
 
     Examples
     --------
@@ -131,8 +138,8 @@ def robustness(
 ) -> Study:
     """The error ‖estimate − truth‖₂ of ℓ1-penalized median regression, and of the Lasso.
 
-    The median's λ is set as in `phase_transition`, without a look at y. The Lasso is favoured: in
-    each trial it gets the strength, from a grid, that brings it nearest the truth.
+    The median's λ is set as in `phase_transition`, with a default `factor` that suits this truth.
+    In each trial the Lasso gets the strength, from a grid, that brings it nearest the truth.
 
     Parameters
     ----------
@@ -172,14 +179,18 @@ def robustness(
 def _study(
     title: str, run: Any, settings: list[Any], seed: Any, n_jobs: Any, progress: bool, who: str
 ) -> Study:
-    tasks = zip(settings, seeds_for(seed, len(settings), who), strict=True)
+    # The bits of a setting go into its seed, so that its record can be reproduced alone.
+    shared = seeds_for(seed, 1, who)
+    tasks = [
+        (at, shared + np.array(at, float, ndmin=1).view(np.uint64).tolist()) for at in settings
+    ]
     study = Study(title, run_all(run, tasks, n_jobs=n_jobs, progress=progress, label=title))
     warn_of_uncertified(int(study["uncertified"].sum()), who)
     return study
 
 
 def _recoveries(
-    structure: str, trials: int, factor: float, task: tuple[tuple[int, float, int], int]
+    structure: str, trials: int, factor: float, task: tuple[tuple[int, float, int], list[int]]
 ) -> dict[str, float]:
     (m, tau, n), rng = task[0], np.random.default_rng(task[1])
     norm, owners, truth = _truth(structure, m)
@@ -208,18 +219,18 @@ def _recoveries(
 
 
 def _errors(
-    is_student: bool, shape: tuple[int, int], trials: int, factor: float, task: tuple[float, int]
+    is_student: bool,
+    shape: tuple[int, int],
+    trials: int,
+    factor: float,
+    task: tuple[float, list[int]],
 ) -> dict[str, float]:
-    level, rng, n = task[0], np.random.default_rng(task[1]), shape[0]
+    level, rng = task[0], np.random.default_rng(task[1])
     (norm, _, truth), loss, tally = _truth("l1", shape[1]), Quantile(0.5), _Tally()
     strength, quantile, lasso = _strength(shape, loss, norm, factor, rng), [], []
     for _ in range(trials):
         X = rng.standard_normal(shape)
-        if is_student:
-            noise = rng.standard_t(level, n)
-        else:
-            noise = rng.normal(0, _NOISE_DEVIATION, n)
-            noise[rng.choice(n, round(level * n), replace=False)] *= _OUTLIER_FACTOR
+        noise = rng.standard_t(level, len(X)) if is_student else _contaminated(level, len(X), rng)
         y = X @ truth + noise
         problem = Problem(X, y, loss=loss, penalty=strength * norm, fit_intercept=False)
         quantile.append(np.linalg.norm(tally.solve(problem).coef - truth))
@@ -233,6 +244,13 @@ def _errors(
         "lasso_std": float(np.std(lasso, ddof=1)),
         **vars(tally),
     }
+
+
+def _contaminated(share: float, size: int, rng: np.random.Generator) -> Array:
+    """The number of outliers is rounded at random, so that their share is right on average."""
+    noise = rng.normal(0, _NOISE_DEVIATION, size)
+    noise[rng.choice(size, int(share * size + rng.random()), replace=False)] *= _OUTLIER_FACTOR
+    return noise
 
 
 @dataclass

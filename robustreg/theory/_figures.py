@@ -1,5 +1,6 @@
 """The figures of docs/experiments.md, drawn from the records of the studies."""
 
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -27,8 +28,11 @@ def draw(studies: dict[str, Study], folder: Path) -> None:
 def _transitions(studies: dict[str, Study]) -> Figure:
     figure = Figure(figsize=(9.5, 5.2), layout="constrained")
     panels = figure.subplots(2, len(_NORMS), sharex="col", sharey="row")
-    colours = dict(zip(np.unique(studies["l1"]["tau"]), _COLOURS, strict=False))
-    dashes = dict(zip(np.unique(studies["l1"]["n_features"]), _DASHES, strict=False))
+    taus, sizes = (
+        np.unique(np.concatenate([studies[name][column] for name in _NORMS]))
+        for column in ("tau", "n_features")
+    )
+    colours, dashes = dict(zip(taus, cycle(_COLOURS))), dict(zip(sizes, cycle(_DASHES)))
     for (name, title), (upper, lower) in zip(_NORMS.items(), panels.T, strict=True):
         study = studies[name]
         for tau, colour in colours.items():
