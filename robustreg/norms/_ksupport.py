@@ -57,11 +57,11 @@ class KSupport(AbsoluteNorm):
         return atom
 
     def _prox(self, v: Array, step: float) -> Array:
-        sizes = np.abs(v)
+        sizes = _magnitudes(v)
         return _lowered(v, sizes, *_Projection(sizes, self.k, step).levels())
 
     def _prox_factor(self, v: Array, step: float) -> tuple[Array, Factor]:
-        sizes = np.abs(v)
+        sizes = _magnitudes(v)
         floor, top = _Projection(sizes, self.k, step).levels()
         x = _lowered(v, sizes, floor, top)
         if np.count_nonzero(x) <= self.k:  # These stand alone, and shrink as a group.
@@ -70,7 +70,7 @@ class KSupport(AbsoluteNorm):
 
     def _jacobian(self, v: Array, floor: float, top: float) -> Factor:
         """Differentiate the projection at a fixed ratio, then keep it on the dual sphere."""
-        sizes, ratio = np.abs(v), floor / top
+        sizes, ratio = _magnitudes(v), floor / top
         used = np.flatnonzero(sizes > floor)
         is_high, signs = sizes[used] > top, np.sign(v[used])
         n_high = int(is_high.sum())
@@ -104,12 +104,12 @@ class _Projection:
 
     def __init__(self, sizes: Array, k: int, radius: float) -> None:
         self._ascending, self._k, self._radius = np.sort(sizes), min(k, len(sizes)), radius
-        descending = self._ascending[::-1]
-        self._sums = descending.cumsum()
+        # Summing from the small end keeps entries that the largest would round away.
+        self._tails = np.append(0, self._ascending.cumsum())[::-1]
         # The searches read single entries, which lists give several times faster than arrays.
-        largest = descending[: self._k]
+        largest = self._ascending[::-1][: self._k]
         self._largest: list[float] = largest.tolist()
-        self._before: list[float] = [0.0, *self._sums[: self._k].tolist()]
+        self._first_tails: list[float] = self._tails[: self._k].tolist()
         self._squares_before: list[float] = [0.0, *(largest**2).cumsum().tolist()]
 
     def levels(self) -> tuple[float, float]:
@@ -129,12 +129,12 @@ class _Projection:
 
     def _top(self, floor: float) -> tuple[float, int]:
         """The top, and the number of entries above it. The others share the places that remain."""
-        k, before, largest = self._k, self._before, self._largest
-        above = max(k, len(self._sums) - int(self._ascending.searchsorted(floor, "right")))
-        total = float(self._sums[above - 1])
+        k, tails, largest = self._k, self._first_tails, self._largest
+        above = max(k, len(self._ascending) - int(self._ascending.searchsorted(floor, "right")))
+        below = float(self._tails[above])
 
         def top(n_high: int) -> float:
-            return floor + (total - before[n_high] - floor * (above - n_high)) / (k - n_high)
+            return floor + (tails[n_high] - below - floor * (above - n_high)) / (k - n_high)
 
         n_high = bisect_left(range(k - 1), True, key=lambda at: largest[at] <= top(at))
         return max(top(n_high), floor), n_high
@@ -143,6 +143,13 @@ class _Projection:
         top, n_high = self._top(floor)
         high = (floor / top) ** 2 * self._squares_before[n_high]
         return sqrt(high + (self._k - n_high) * floor**2) - self._radius
+
+
+def _magnitudes(v: Array) -> Array:
+    """|v|, without entries so small that a ratio of two of them would have no digits."""
+    sizes = np.abs(v)
+    sizes[sizes < TINY / EPSILON**2] = 0
+    return sizes
 
 
 def _lowered(v: Array, sizes: Array, floor: float, top: float) -> Array:

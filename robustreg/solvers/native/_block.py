@@ -10,6 +10,10 @@ from robustreg.norms import Norm
 from robustreg.norms._jacobian import Factor
 from robustreg.solvers._certificate import floored
 
+_LEAST_PRICE = 1e-3
+"""As a share of ‖u‖₂, the usual size of Aᵀu's entries. Rounding would swamp a violation that is
+measured against less, and the certificate repairs so small a one at no cost."""
+
 
 @dataclass(frozen=True, eq=False)
 class Pinball:
@@ -72,8 +76,8 @@ class Penalty:
 
         The prox makes (v − x)/σ an exact subgradient at x, and Aᵀu is (x − center)/σ more.
         """
-        price = max(np.abs(v - x).max() / sigma, self._mean_price) or np.sqrt(u @ u) or 1.0
-        return float(np.abs(x - center).max() / sigma / price)
+        price = max(np.abs(v - x).max() / sigma, self._mean_price, _LEAST_PRICE * np.sqrt(u @ u))
+        return float(np.abs(x - center).max() / sigma / (price or 1.0))
 
     @cached_property
     def _mean_price(self) -> float:

@@ -62,7 +62,7 @@ class Gradient(Kernel):
         )
         self._x, self._fitted = x, fitted
 
-    def _is_progress(self, fit: Fit) -> bool:
+    def _is_progress(self, fit: Fit, objective: float) -> bool:
         return fit.error < _QUICK * self._best.error
 
 

@@ -1,7 +1,7 @@
 """What the kernels share: they can be run to some accuracy, and then on to a better one."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -55,6 +55,7 @@ class Kernel:
     def __init__(self, block: Block, start: Fit, budget: Budget) -> None:
         self.block, self.budget = block, budget
         self._best, self._lowest, self._idle = Fit(start.x, start.u), np.inf, 0
+        self._cheapest = block.objective(start.x), start.x
 
     @property
     def has_stalled(self) -> bool:
@@ -65,15 +66,18 @@ class Kernel:
             try:
                 with np.errstate(over="raise", invalid="raise", divide="raise"):
                     fit = self._step(target)
-            except (FloatingPointError, np.linalg.LinAlgError):
+            except (ArithmeticError, np.linalg.LinAlgError):
                 self._idle = self._PATIENCE  # The certificate will judge the best point so far.
                 break
-            self._idle = 0 if self._is_progress(fit) else self._idle + 1
+            objective = self.block.objective(fit.x)
+            self._cheapest = (objective, fit.x) if objective < self._cheapest[0] else self._cheapest
+            self._idle = 0 if self._is_progress(fit, objective) else self._idle + 1
             self._best = fit if fit.error <= self._best.error else self._best
-        return self._best
+        was_stopped = self._best.error > target and self.budget.is_spent
+        return replace(self._best, x=self._cheapest[1]) if was_stopped else self._best
 
-    def _is_progress(self, fit: Fit) -> bool:
-        objective, error = self.block.objective(fit.x), min(self._best.error, 1.0)
+    def _is_progress(self, fit: Fit, objective: float) -> bool:
+        error = min(self._best.error, 1.0)
         is_lower = objective < self._lowest * (1 - _PROGRESS * error)
         self._lowest = objective if is_lower else self._lowest
         return is_lower or fit.error < (1 - _PROGRESS) * error

@@ -10,6 +10,10 @@ from robustreg.losses import _NormLoss
 from robustreg.norms import L1, Norm
 from robustreg.solvers.native._block import Block, Euclidean, Penalty, Pinball
 from robustreg.solvers.native._columns import Columns
+from robustreg.solvers.native._linear import beside
+
+_MOST_FILL = 1_000_000
+"""Whitening fills in the free columns of a sparse X. It may add this many entries, or double X."""
 
 
 class Standard:
@@ -58,13 +62,14 @@ class Standard:
         features = np.concatenate([self._free, self._sources[chosen]])
         design = model.design.columns(features)
         units = np.concatenate([design.spread[: len(self._free)], self._units[chosen]])
-        if self._whitening is not None:
-            raw = design.toarray()
-            whitened = np.c_[raw[:, : len(self._free)] @ self._whitening, raw[:, len(self._free) :]]
-            units = np.concatenate([np.ones(self._whitening.shape[1]), self._units[chosen]])
-            design = Design(whitened, 0 * units, 0 * units, units)
-        elif design.is_sparse:
+        if design.is_sparse:
             design = Design(design.stored, 0 * design.pending, design.means, design.spread)
+        if self._whitening is not None:
+            free = model.design.columns(self._free).toarray() @ self._whitening
+            rest = design.columns(len(self._free) + np.arange(len(chosen)))
+            units = np.concatenate([np.ones(free.shape[1]), self._units[chosen]])
+            pending = np.concatenate([np.zeros(free.shape[1]), rest.pending])
+            design = Design(beside(free, rest.stored), pending, pending, units)
         bounds = None if whole.bounds is None else whole.bounds[:, chosen]
         norm = _restricted(whole.norm, chosen, whole.size)
         penalty = Penalty(norm, self.n_free, len(chosen), bounds)
@@ -112,7 +117,10 @@ class Standard:
     def _uncentred(self, coef: Array) -> float:
         """What the intercept bears of the means that a sparse block leaves in its columns."""
         design = self._model.design
-        return float(design.pending @ coef) if design.is_sparse else 0.0
+        if not design.is_sparse:
+            return 0.0
+        centred = self._free if self._whitening is not None else []
+        return float(np.delete(design.pending * coef, centred).sum())
 
 
 def _standard_loss(model: Model, size: float) -> tuple[Pinball | Euclidean, Array | None, float]:
@@ -130,9 +138,12 @@ def _standard_loss(model: Model, size: float) -> tuple[Pinball | Euclidean, Arra
 
 def _whitening(model: Model, free: Array) -> Array | None:
     """A change of basis for the free features, if they are too collinear to be used as they are."""
-    if len(free) < 2 or model.design.is_sparse:  # It would fill a sparse matrix.
+    design = model.design
+    if len(free) < 2:
         return None
-    span = Span.of(model.design, free, model.layout.weights)
+    if design.is_sparse and design.shape[0] * len(free) > max(_MOST_FILL, design.stored.nnz):
+        return None
+    span = Span.of(design, free, model.layout.weights)
     return None if span.is_well_conditioned else span.whitening
 
 

@@ -53,7 +53,7 @@ class WorkingSet:
             if found.is_within(self._model, self._settings.tol):
                 return found
         in_use = np.zeros(form.penalty.size, bool)
-        rounds = 0
+        rounds, visited = 0, [self._x]
         while True:
             rounds += 1
             before, in_use = in_use, (self._x[form.n_free :] != 0) | form.required
@@ -61,7 +61,11 @@ class WorkingSet:
             may_drop = rounds <= _ROUNDS_WITH_DROPPING and (in_use & ~before).any()
             chosen = _selection.working_set(form.penalty, self._g, in_use, chosen, may_drop)
             if (best := self._round(chosen, start is None and rounds == 1)) is not None:
-                return self._or_origin(best, origin)
+                is_solved = best.is_within(self._model, self._settings.tol)
+                for x in visited[:1] if is_solved else visited:
+                    best = self._or_earlier(best, form.point(x))
+                return best
+            visited.append(self._x)
 
     def _round(self, chosen: Array, is_cold: bool) -> Result | None:
         """Solve on the `chosen` entries. Give up, with None, once others turn out to be needed."""
@@ -135,9 +139,9 @@ class WorkingSet:
             point = rounded(model, point, form.size / model.design.units, tol)
         return certify(model, point, Multipliers(form.dual(self._u)), "native", tol)
 
-    def _or_origin(self, best: Result, origin: Point) -> Result:
-        """The starting point, if nothing better was found. At the critical scale that is zero."""
-        objective = self._model.objective(origin)
+    def _or_earlier(self, best: Result, earlier: Point) -> Result:
+        """An earlier point, if nothing better was found since. At the critical scale it is zero."""
+        objective = self._model.objective(earlier)
         rounding = _NO_BETTER * self._settings.tol * gap_scale(self._model, objective)
         is_as_good = objective <= best.objective + rounding
-        return replace(best, point=origin, objective=objective) if is_as_good else best
+        return replace(best, point=earlier, objective=objective) if is_as_good else best
