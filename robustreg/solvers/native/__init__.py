@@ -24,7 +24,7 @@ def missing(model: Model, settings: Settings) -> str | None:
     if region.constraints is not None:
         return "constraints: it has only bounds"
     if model.rule.effects:
-        return f"this set under the loss {loss!r}: the counterpart is not loss plus penalty"
+        return "this set under this loss: the counterpart is not loss plus penalty"
     if (
         isinstance(loss, _NormLoss)
         and loss.norm._exponent != 2

@@ -119,7 +119,7 @@ class Standard:
         design = self._model.design
         if not design.is_sparse:
             return 0.0
-        centred = self._free if self._whitening is not None else []
+        centred = self._free[:0] if self._whitening is None else self._free
         return float(np.delete(design.pending * coef, centred).sum())
 
 

@@ -1,5 +1,7 @@
 """Problems on which peers go wrong, each against an independent answer."""
 
+import itertools
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -147,3 +149,35 @@ def test_ties_in_tall_data_leave_no_dust_in_a_group():
     y = np.round(X[:, :2].sum(axis=1) + np.random.default_rng(1).standard_normal(3000))
     solution = quantile_fit(X, y, 0.5, 0.003 * rr.GroupL2(np.arange(10) // 5))
     assert solution.support.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("loss", [rr.L2(), rr.SquaredError()], ids=repr)
+def test_k_support_takes_correlations_that_are_mere_rounding(loss):
+    X = 0.3 * np.array(list(itertools.product([-1.0, 1.0], repeat=5)))
+    problem = rr.Problem(X, X[:, 0] + X[:, 1] * X[:, 2], loss=loss, penalty=0.01 * rr.KSupport(2))
+    assert problem.solve("native").coef == approx(problem.solve("clarabel").coef, abs=1e-4)
+
+
+@pytest.mark.parametrize("dust", [1e-17, 1e-150, 1e-320])
+def test_the_k_support_prox_takes_entries_of_any_size(dust):
+    assert rr.KSupport(2).prox([1, dust, 2 * dust], 0.1) == approx([0.9, 0, 0], abs=1e-15)
+
+
+@pytest.mark.parametrize("loss", [rr.Quantile(0.5), rr.L2()], ids=repr)
+def test_a_sparse_design_may_have_nearly_collinear_free_columns(loss):
+    rng = np.random.default_rng(0)
+    year = rng.integers(2000, 2021, 300) * 1.0
+    X = np.c_[year, year**2, np.eye(30)[rng.integers(0, 30, 300)]]
+    y = 0.05 * (year - 2010) ** 2 + 3 * X[:, 2] + rng.standard_normal(300)
+    penalty = 0.01 * rr.GroupL2(np.arange(2, 32).reshape(6, 5).tolist())
+    found = rr.Problem(sp.csr_array(X), y, loss=loss, penalty=penalty).solve("native")
+    best = rr.Problem(X, y, loss=loss, penalty=penalty).solve("clarabel")
+    assert found.objective == approx(best.objective, rel=1e-7)
+
+
+@pytest.mark.parametrize("norm", [rr.L2(), rr.TopK(2)], ids=repr)
+@pytest.mark.parametrize("strength", [1e-10, 1e-15])
+def test_a_vanishing_penalty_gives_the_unpenalized_fit(norm, strength):
+    X, y = data(200, 6)
+    found = quantile_fit(X, y, 0.3, strength * norm)
+    assert found.objective == approx(dual_program(X, y, 0.3), rel=2e-8)

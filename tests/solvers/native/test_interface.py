@@ -43,6 +43,14 @@ def test_what_is_missing_is_named_and_auto_goes_conic(arguments, named):
     assert problem.solve().solver == "clarabel"
 
 
+@pytest.mark.filterwarnings("ignore::robustreg.ConvergenceWarning")
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_more_steps_do_not_lose_what_fewer_had_found(name):
+    found = np.array([PROBLEMS[name].solve(max_iter=steps).objective for steps in range(1, 50)])
+    # A step that is cut short yields a point that a longer run passes over, so not exactly.
+    assert (found <= 1.05 * np.minimum.accumulate(found)).all()
+
+
 def test_an_option_that_is_not_its_own_is_refused():
     with pytest.raises(rr.SpecificationError, match="tol_feas"):
         PROBLEMS["linear"].solve("native", tol_feas=1e-3)
