@@ -69,7 +69,7 @@ def minimum(objective: cp.Expression, constraints: list[cp.Constraint], what: st
     """Solve a small auxiliary problem as accurately as Clarabel can. Infeasible gives infinity."""
     problem = cp.Problem(cp.Minimize(objective), constraints)
     if not problem.variables():
-        return float(value_of(objective)) if all(c.value() for c in constraints) else np.inf
+        return value_of(objective).item() if all(c.value() for c in constraints) else np.inf
     for wanted in (FINEST_TOLERANCE, COARSEST_TOLERANCE / 10):
         status = run(problem, cp.CLARABEL, **clarabel_tolerances(wanted, COARSEST_TOLERANCE))
         if status in (*SOLVED, cp.INFEASIBLE, cp.UNBOUNDED):
