@@ -49,7 +49,7 @@ class Declaration:
         for name, parameter in inspect.signature(type(self).__init__).parameters.items():
             if name not in state:
                 continue
-            if by_value(state[name]) == by_value(parameter.default):
+            if _by_value(state[name]) == _by_value(parameter.default):
                 by_position = False
                 continue
             optional = parameter.default is not parameter.empty
@@ -97,7 +97,7 @@ class Declaration:
 
     def _key(self) -> Hashable:
         kind: type = type(self)
-        return kind, by_value(self.__getstate__())
+        return kind, _by_value(self.__getstate__())
 
     def _with(self, **changes: Any) -> Self:
         """A copy with other arguments."""
@@ -109,11 +109,14 @@ def unpickle(name: str, arguments: dict[str, Any]) -> Declaration:
     return getattr(import_module("robustreg"), name)(**arguments)
 
 
-def by_value(value: Any) -> Hashable:
+def _by_value(value: Any) -> Hashable:
     if isinstance(value, np.ndarray):
         return value.shape, value.dtype.str, value.tobytes()
     if isinstance(value, Mapping):
-        return frozenset((key, by_value(entry)) for key, entry in value.items())
+        return frozenset((key, _by_value(entry)) for key, entry in value.items())
     if isinstance(value, list | tuple):
-        return tuple(map(by_value, value))
+        try:
+            hash(value)  # Then it is its own key, which spares a visit to each of many labels.
+        except TypeError:
+            return tuple(map(_by_value, value))
     return value if isinstance(value, Hashable) else id(value)

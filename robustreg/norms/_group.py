@@ -10,7 +10,6 @@ import numpy as np
 
 from robustreg._base.arguments import FrozenMapping, as_mapping
 from robustreg._base.axis import Axis
-from robustreg._base.declaration import by_value
 from robustreg._base.formula import Formula, formula, symbol
 from robustreg._base.text import brief
 from robustreg._base.types import TINY, Array, Form
@@ -48,12 +47,6 @@ class GroupL2(AbsoluteNorm):
         self.weights = _groups.read_weights(weights, "GroupL2")
         if not isinstance(self.groups, Mapping):
             _groups.resolve_weights(self.weights, self._labels, "GroupL2")
-
-    def _key(self) -> Hashable:
-        """A tuple of labels is its own key, which spares a visit to each of thousands."""
-        groups = self.groups if isinstance(self.groups, tuple) else by_value(self.groups)
-        kind: type = type(self)
-        return kind, groups, by_value(self.weights)
 
     @property
     def _is_lists(self) -> bool:

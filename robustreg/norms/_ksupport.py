@@ -66,11 +66,11 @@ class KSupport(AbsoluteNorm):
         x = _lowered(v, sizes, floor, top)
         if np.count_nonzero(x) <= self.k:  # These stand alone, and shrink as a group.
             return shrink(np.where(x, v, 0), Factor.diagonal(x.nonzero()[0]), step)
-        return x, self._jacobian(v, floor, top)
+        return x, self._jacobian(v, sizes, floor, top)
 
-    def _jacobian(self, v: Array, floor: float, top: float) -> Factor:
+    def _jacobian(self, v: Array, sizes: Array, floor: float, top: float) -> Factor:
         """Differentiate the projection at a fixed ratio, then keep it on the dual sphere."""
-        sizes, ratio = _magnitudes(v), floor / top
+        ratio = floor / top
         used = np.flatnonzero(sizes > floor)
         is_high, signs = sizes[used] > top, np.sign(v[used])
         n_high = int(is_high.sum())

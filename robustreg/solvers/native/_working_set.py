@@ -1,6 +1,7 @@
 """The outer loop: solve on the features in use and the likeliest others, and check the rest."""
 
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
@@ -53,19 +54,18 @@ class WorkingSet:
             if found.is_within(self._model, self._settings.tol):
                 return found
         in_use = np.zeros(form.penalty.size, bool)
-        rounds, visited = 0, [self._x]
+        passed: list[Array] = []  # Where each round that did not settle it ended.
         while True:
-            rounds += 1
+            rounds = len(passed) + 1
             before, in_use = in_use, (self._x[form.n_free :] != 0) | form.required
             # Dropping the unused is safe only while the features in use keep changing.
             may_drop = rounds <= _ROUNDS_WITH_DROPPING and (in_use & ~before).any()
             chosen = _selection.working_set(form.penalty, self._g, in_use, chosen, may_drop)
             if (best := self._round(chosen, start is None and rounds == 1)) is not None:
                 is_solved = best.is_within(self._model, self._settings.tol)
-                for x in visited[:1] if is_solved else visited:
-                    best = self._or_earlier(best, form.point(x))
-                return best
-            visited.append(self._x)
+                earlier = [origin] if is_solved else [origin, *map(form.point, passed)]
+                return reduce(self._or_earlier, earlier, best)
+            passed.append(self._x)
 
     def _round(self, chosen: Array, is_cold: bool) -> Result | None:
         """Solve on the `chosen` entries. Give up, with None, once others turn out to be needed."""
