@@ -7,48 +7,17 @@ certified solution, and the disturbance that does the most harm.
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from robustreg._base.limits import ignore_limits
-from robustreg.compiler._counterpart import Counterpart, CvxpyModel, compile
-from robustreg.compiler._perturbation import Perturbation
-from robustreg.compiler._rule import Step
+from robustreg import errors, losses, norms, sets
+from robustreg._support.limits import ignore_limits
+from robustreg.compiler import Counterpart, CvxpyModel, Perturbation, compile
 from robustreg.display import Comparison, compare, explore
-from robustreg.errors import (
-    ConvergenceWarning,
-    InfeasibleError,
-    NoExactCounterpartError,
-    SolverError,
-    SpecificationError,
-)
-from robustreg.losses import Quantile, SquaredError
-from robustreg.norms import (
-    L1,
-    L2,
-    OWL,
-    Atomic,
-    CustomNorm,
-    GroupL2,
-    KSupport,
-    LatentGroupL2,
-    Linf,
-    Lp,
-    Mahalanobis,
-    Norm,
-    TopK,
-)
+from robustreg.errors import *
+from robustreg.losses import *
+from robustreg.losses.rules import Step
+from robustreg.norms import *
 from robustreg.path import Path
 from robustreg.problem import Problem
-from robustreg.sets import (
-    Ball,
-    Cardinality,
-    ConvexCoupled,
-    EntryWise,
-    FeatureWise,
-    NormCoupled,
-    Polytope,
-    ResponseNoise,
-    RowWise,
-    UncertaintySet,
-)
+from robustreg.sets import *
 from robustreg.solution import Solution
 from robustreg.verification import Check, Counterexample, Report, verify
 
@@ -56,53 +25,27 @@ if _TYPE_CHECKING:
     from robustreg import datasets, estimators, plots, sizing, testing, theory  # noqa: F401
 
 __all__ = [
-    "L1",
-    "L2",
-    "OWL",
-    "Atomic",
-    "Ball",
-    "Cardinality",
     "Check",
     "Comparison",
-    "ConvergenceWarning",
-    "ConvexCoupled",
     "Counterexample",
     "Counterpart",
-    "CustomNorm",
     "CvxpyModel",
-    "EntryWise",
-    "FeatureWise",
-    "GroupL2",
-    "InfeasibleError",
-    "KSupport",
-    "LatentGroupL2",
-    "Linf",
-    "Lp",
-    "Mahalanobis",
-    "NoExactCounterpartError",
-    "Norm",
-    "NormCoupled",
     "Path",
     "Perturbation",
-    "Polytope",
     "Problem",
-    "Quantile",
     "Report",
-    "ResponseNoise",
-    "RowWise",
     "Solution",
-    "SolverError",
-    "SpecificationError",
-    "SquaredError",
     "Step",
-    "TopK",
-    "UncertaintySet",
     "compare",
     "compile",
     "explore",
     "ignore_limits",
     "verify",
 ]
+__all__ += errors.__all__
+__all__ += losses.__all__
+__all__ += norms.__all__
+__all__ += sets.__all__
 
 _SUBPACKAGES = ("datasets", "estimators", "plots", "sizing", "testing", "theory")
 

@@ -7,7 +7,7 @@ import numpy as np
 
 import robustreg as rr
 from robustreg import datasets
-from robustreg._base.cards import Card
+from robustreg._render.cards import Card
 from robustreg.verification import Report, verify
 
 _TOLERANCES: dict[Hashable, float] = {"air_flow": 0.5, "water_temp": 0.3, "acid": 1.0}

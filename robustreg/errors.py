@@ -1,5 +1,13 @@
 """What the library raises, and what it warns of."""
 
+__all__ = [
+    "ConvergenceWarning",
+    "InfeasibleError",
+    "NoExactCounterpartError",
+    "SolverError",
+    "SpecificationError",
+]
+
 
 class SpecificationError(ValueError):
     """An argument cannot be used. The message names it, its value and the remedy."""

@@ -8,17 +8,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from tqdm import tqdm
 
-from robustreg._base.arguments import flag, numbers, probability, whole_number
-from robustreg._base.axis import Axis
-from robustreg._base.cards import Card, Displayed, feature_label
-from robustreg._base.tables import read_table
-from robustreg._base.text import count, listing
-from robustreg._base.types import Array
+from robustreg._data.axis import Axis
+from robustreg._data.tables import read_table
+from robustreg._render.cards import Card, Displayed, feature_label
+from robustreg._support.arguments import flag, numbers, probability, whole_number
+from robustreg._support.text import count, listing
+from robustreg._support.types import Array
 from robustreg.errors import ConvergenceWarning, SpecificationError
 from robustreg.solution import Solution
-from robustreg.solvers._certificate import Result
-from robustreg.solvers._settings import Settings
-from robustreg.solvers._solver import Solver
+from robustreg.solvers import Result, Settings, Solver
 
 if TYPE_CHECKING:
     from robustreg.problem import Problem

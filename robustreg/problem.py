@@ -9,28 +9,30 @@ import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robustreg._base.arguments import number, per_feature
-from robustreg._base.axis import Axis
-from robustreg._base.cards import Card, Displayed
-from robustreg._base.data import Data
-from robustreg._base.tables import Table, index_of
-from robustreg._base.text import brief, listing
-from robustreg._base.types import Array, Matrix, PerFeatureLike
-from robustreg.compiler._counterpart import Counterpart
-from robustreg.compiler._display import problem_card
-from robustreg.compiler._model import Model, Point
-from robustreg.compiler._perturbation import Perturbation, worst_case
-from robustreg.compiler._reverse import equivalent_set
-from robustreg.compiler._statement import Statement
+from robustreg._data.axis import Axis
+from robustreg._data.data import Data
+from robustreg._data.tables import Table, index_of
+from robustreg._render.cards import Card, Displayed
+from robustreg._support.arguments import number, per_feature
+from robustreg._support.text import brief, listing
+from robustreg._support.types import Array, Matrix, PerFeatureLike
+from robustreg.compiler import (
+    Counterpart,
+    Model,
+    Perturbation,
+    Point,
+    Statement,
+    model_for,
+    problem_card,
+    worst_case,
+)
 from robustreg.errors import SpecificationError
-from robustreg.losses import Quantile, SquaredError
+from robustreg.losses import Loss
 from robustreg.norms import L2, Norm
 from robustreg.path import _MIN_RATIO, _N_SCALES, Path, _trace
 from robustreg.sets import UncertaintySet
 from robustreg.solution import Solution
-from robustreg.solvers._critical import Critical
-from robustreg.solvers._settings import Settings
-from robustreg.solvers._solver import Solver
+from robustreg.solvers import Critical, Settings, Solver
 
 _DATA = ("X", "y", "sample_weight")
 _DECLARATIONS = (
@@ -88,7 +90,7 @@ class Problem(Displayed):
         X: Any,
         y: Any,
         *,
-        loss: Norm | Quantile | SquaredError = L2(),
+        loss: Norm | Loss = L2(),
         uncertainty: UncertaintySet | None = None,
         penalty: Norm | None = None,
         fit_intercept: bool = True,
@@ -218,7 +220,7 @@ class Problem(Displayed):
         """The problem with a set in place of the penalty, and the same optimal value and `coef`."""
         if self.penalty is None:
             return self
-        added = equivalent_set(self._statement)
+        added = self._statement.equivalent_set()
         return self.replace(
             penalty=None,
             uncertainty=added if self.uncertainty is None else self.uncertainty + added,
@@ -292,7 +294,7 @@ class Problem(Displayed):
 
     @property
     def _model(self) -> Model:
-        return self._counterpart._model
+        return model_for(self._counterpart)
 
     def _coefficients(self, coef: Any, label: str = "coef") -> Array:
         features = self._data.table.columns
@@ -310,6 +312,27 @@ class Problem(Displayed):
             start = dict(zip(names, start.coef, strict=True)) if names and by_name else start.coef
         model, coef = self._model, self._coefficients(start, "warm_start")
         rest = model.residuals(Point(coef))
-        return Point(
-            coef, model.loss._center(rest, model.layout.weights) if model.fit_intercept else 0.0
-        )
+        return Point(coef, model.loss.center(rest) if model.fit_intercept else 0.0)
+
+
+# What other packages may ask of a problem.
+
+
+def statement_of(problem: Problem) -> Statement:
+    return problem._statement
+
+
+def data_of(problem: Problem) -> Data:
+    return problem._data
+
+
+def model_of(problem: Problem) -> Model:
+    return problem._model
+
+
+def point_of(problem: Problem, coef: Any, intercept: Any) -> Point:
+    return problem._point(coef, intercept)
+
+
+def coefficients_for(problem: Problem, coef: Any, label: str) -> Array:
+    return problem._coefficients(coef, label)

@@ -8,16 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from robustreg._base.axis import Axis
-from robustreg._base.cards import Card, CardText, Displayed, feature_label
-from robustreg._base.tables import read_table
-from robustreg._base.text import count, listing
-from robustreg._base.types import EPSILON, Array
-from robustreg.compiler._perturbation import Perturbation
+from robustreg._data.axis import Axis
+from robustreg._data.tables import read_table
+from robustreg._render.cards import Card, CardText, Displayed, feature_label
+from robustreg._support.text import count, listing
+from robustreg._support.types import EPSILON, Array
+from robustreg.compiler import Perturbation
 from robustreg.errors import ConvergenceWarning, SolverError, SpecificationError
-from robustreg.losses import Quantile
-from robustreg.solvers._certificate import Result
-from robustreg.solvers._outliers import typical
+from robustreg.norms import norm_ops
+from robustreg.solvers import Result, typical
 
 if TYPE_CHECKING:
     from robustreg.problem import Problem
@@ -53,7 +52,7 @@ class Solution(Displayed):
     residuals
         y − X coef − intercept.
     dual
-        The vector u, one entry for each row, that proves the gap. See docs/mathematics.md.
+        The vector u, one entry for each row, that proves the gap. See the manual's Mathematics.
     n_interpolated
         How many rows the fit passes through.
     feature_names
@@ -156,12 +155,8 @@ class Solution(Displayed):
         noise = 16 * EPSILON * (model.design.spread @ np.abs(point.coef))
         zero = _INTERPOLATED * typical(np.abs(model.y)) + noise
         dual = None if result.dual is None else layout.restore(result.dual)
-        if (
-            dual is not None
-            and isinstance(problem.loss, Quantile)
-            and problem.uncertainty is not None
-        ):
-            dual = layout.n_samples * dual  # The robust quantile dual lives in [τ − 1, τ]ⁿ.
+        if dual is not None and problem.uncertainty is not None:
+            dual = model.rule.robust_dual_unit * dual
         return cls(
             coef=point.coef.copy(),
             intercept=intercept,
@@ -176,6 +171,11 @@ class Solution(Displayed):
             feature_names=problem.feature_names,
             _problem=problem,
         )
+
+
+def quick_cards(solution: Solution) -> tuple[Card, Card]:
+    """The summary's heading, and those of its notes that take no further solve."""
+    return solution._heading(), Card("", notes=solution._remarks(may_search=False))
 
 
 def _accuracy_note(solution: Solution) -> str | None:
@@ -195,7 +195,7 @@ def _bound_note(solution: Solution) -> str | None:
 
 def _forced_note(solution: Solution) -> str | None:
     rule = solution._problem._model.rule
-    forced = np.flatnonzero(rule.priced(rule.unit_prices())[0]._pinned(len(solution.coef)))
+    forced = np.flatnonzero(norm_ops.pinned(rule.priced(rule.unit_prices())[0], len(solution.coef)))
     if not forced.size:
         return None
     names = listing(forced, lambda at: feature_label(solution.feature_names, at))
@@ -204,7 +204,9 @@ def _forced_note(solution: Solution) -> str | None:
 
 def _vanishing_note(solution: Solution, may_search: bool) -> str | None:
     problem = solution._problem
-    penalized = ~problem._model.free & ~problem._model.structure._pinned(len(solution.coef))
+    penalized = ~problem._model.free & ~norm_ops.pinned(
+        problem._model.structure, len(solution.coef)
+    )
     if not penalized.any() or solution.coef[penalized].any() or solution.status != "optimal":
         return None
     fact = "Every penalized coefficient is zero."
@@ -231,6 +233,6 @@ def _interpolation_note(solution: Solution) -> str | None:
     if solution.n_interpolated < _NEARLY_ALL * n_rows:
         return None
     fact = f"The fit interpolates {solution.n_interpolated} of the {count(n_rows, 'sample')}"
-    if isinstance(problem.loss, Quantile):
+    if problem._model.loss.quantile is not None:
         fact += ", and as that nears all of them a quantile fit no longer depends on τ"
     return f"{fact}. Unless the data is free of noise, use a larger set or penalty."

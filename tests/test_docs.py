@@ -6,10 +6,8 @@ from pathlib import Path
 import matplotlib
 import pytest
 
-from tests.test_public_api import public_objects
-
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 CODE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
@@ -35,10 +33,4 @@ def test_links_lead_to_files(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [p.name for p in PAGES[1:] if f"(docs/{p.name})" not in text(PAGES[0])] == []
-
-
-def test_every_public_name_is_in_the_reference():
-    reference = text(ROOT / "docs" / "reference.md")
-    names = [name.rsplit(".", 1)[1] for name in public_objects()]
-    assert [name for name in names if f"`{name}`" not in reference] == []
+    assert [p.name for p in PAGES[1:] if f"({p.relative_to(ROOT)})" not in text(PAGES[0])] == []

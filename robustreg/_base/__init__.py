@@ -1,1 +1,1 @@
-"""Helpers that know nothing of norms, sets or losses. None of this is public."""
+"""The base of all declarations. Stored objects name this package, so it keeps its place."""

@@ -8,9 +8,9 @@ from typing import Any, Self, SupportsIndex
 
 import numpy as np
 
-from robustreg._base.cards import declaration_card
-from robustreg._base.formula import Formula
-from robustreg._base.text import show
+from robustreg._render.cards import declaration_card
+from robustreg._render.formula import Formula
+from robustreg._support.text import show
 
 
 class Declaration:

@@ -6,17 +6,17 @@ from functools import cached_property
 import cvxpy as cp
 import numpy as np
 
-from robustreg._base.cards import Card, Displayed, Passage, legend_of
-from robustreg._base.formula import COEF, Formula, formula
-from robustreg._base.text import brief, listing
-from robustreg.compiler import _rules
+from robustreg._render.cards import Card, Displayed, Passage, legend_of
+from robustreg._render.formula import COEF, Formula, formula
+from robustreg._support.text import brief, listing
+from robustreg.compiler._match import match
 from robustreg.compiler._model import Model
-from robustreg.compiler._rule import Rule, Step
 from robustreg.compiler._statement import Statement
 from robustreg.errors import SpecificationError
-from robustreg.losses import Quantile, SquaredError
-from robustreg.norms import L2, Norm
-from robustreg.sets import UncertaintySet
+from robustreg.losses import Loss
+from robustreg.losses.rules import Rule, Step, outcome, with_outcome
+from robustreg.norms import L2, Norm, norm_ops
+from robustreg.sets import UncertaintySet, set_ops
 
 _NOTATION = {
     "ρ_": formula("ρ_τ(r) = max(τr, (τ − 1)r)", r"\rho_\tau(r)=\max(\tau r,\ (\tau-1)r)"),
@@ -54,7 +54,7 @@ class Counterpart(Displayed):
 
     def __init__(self, statement: Statement) -> None:
         self._statement = statement
-        self._rule = _rules.match(statement)
+        self._rule = match(statement)
 
     @property
     def exact(self) -> bool:
@@ -65,8 +65,8 @@ class Counterpart(Displayed):
     def steps(self) -> tuple[Step, ...]:
         """The derivation. Each step names the result that it rests on."""
         steps = [*self._set_steps(), *self._loss_steps()]
-        shown = [self._statement.min_max_formula(), *(step._formula for step in steps)]
-        return tuple(replace(step, _formula=step._formula.sharing_letters(shown)) for step in steps)
+        shown = [self._statement.min_max_formula(), *(outcome(step) for step in steps)]
+        return tuple(with_outcome(step, outcome(step).sharing_letters(shown)) for step in steps)
 
     def latex(self) -> str:
         """The problem as LaTeX, without dollar signs. β is `coef`, and β₀ the intercept."""
@@ -94,7 +94,7 @@ class Counterpart(Displayed):
         intercept = cp.Variable(name="intercept") if model.fit_intercept else cp.Constant(0.0)
         residuals = model.layout.keep(data.y) - model.layout.X @ coef - intercept
         worst = model.rule.lower(residuals, coef, 1.0)
-        penalty, definitions = model.penalty._form(coef)
+        penalty, definitions = norm_ops.form(model.penalty, coef)
         constraints = [*worst.constraints, *definitions, *model.region.form(coef)]
         objective = worst.expression + penalty
         problem = cp.Problem(cp.Minimize(objective), constraints)
@@ -105,7 +105,7 @@ class Counterpart(Displayed):
         return Card(
             title,
             passages=[Passage("", self._formula)],
-            legend=legend(self._statement, [step._formula for step in self.steps]),
+            legend=legend(self._statement, [outcome(step) for step in self.steps]),
             derivation=self._derivation,
         )
 
@@ -114,11 +114,11 @@ class Counterpart(Displayed):
 
     @property
     def _formula(self) -> Formula:
-        return self.steps[-1]._formula
+        return outcome(self.steps[-1])
 
     @property
     def _derivation(self) -> list[Passage]:
-        return [Passage(step.text, step._formula, step.source) for step in self.steps]
+        return [Passage(step.text, outcome(step), step.source) for step in self.steps]
 
     @cached_property
     def _shown(self) -> tuple[Statement, Rule]:
@@ -128,7 +128,7 @@ class Counterpart(Displayed):
         """
         declared = self._statement.declared
         if declared is not None and self.exact:
-            general = _rules.match(replace(declared, allow_bound=True))
+            general = match(replace(declared, allow_bound=True))
             shapes = [[e.differs_by_row for e in rule.effects] for rule in (general, self._rule)]
             if not general.inexact() and shapes[0] == shapes[1]:
                 return declared, general
@@ -148,24 +148,31 @@ class Counterpart(Displayed):
         declared, steps = statement.uncertainty, []
         for effect in rule.effects:
             assert declared is not None
-            term, moved = declared._summands()[effect.summand], formula("v")
+            term, moved = set_ops.summands(declared)[effect.summand], formula("v")
             if effect.is_box:
                 ball = formula("|v| ≤ <h>", r"\lvert v\rvert\le <h>", h=effect.formula)
             else:
                 ball = formula(
-                    "<v> ≤ <h>", r"<v>\le <h>", v=effect.norm._formula(moved), h=effect.formula
+                    "<v> ≤ <h>",
+                    r"<v>\le <h>",
+                    v=norm_ops.formula(effect.norm, moved),
+                    h=effect.formula,
                 )
             change = (
-                formula("e") if term._moves_response else formula("Δ <x>", r"\Delta<x>", x=COEF)
+                formula("e")
+                if set_ops.moves_response(term)
+                else formula("Δ <x>", r"\Delta<x>", x=COEF)
             )
             templates = "{<change> : <set>} = {v : <ball>}", r"\{<change> : <set>\}=\{v : <ball>\}"
-            outcome = formula(*templates, change=change, set=term._statement(), ball=ball)
+            filled = formula(*templates, change=change, set=set_ops.statement(term), ball=ball)
             if sum(other.summand == effect.summand for other in rule.effects) > 1:
-                outcome = formula("{v : <ball>}", r"\{v : <ball>\}", ball=ball)
+                filled = formula("{v : <ball>}", r"\{v : <ball>\}", ball=ball)
             shape = "box" if effect.is_box else "ball"
             steps.append(
                 Step(
-                    f"The set moves the residuals anywhere within a {shape}.", outcome, term._source
+                    f"The set moves the residuals anywhere within a {shape}.",
+                    filled,
+                    set_ops.source(term),
                 )
             )
         return steps + self._unbounded_steps()
@@ -175,7 +182,7 @@ class Counterpart(Displayed):
             return []
         features = self._rule.layout.features
         reach = self._rule.priced(self._rule.unit_prices())[0]
-        if not (pinned := np.flatnonzero(reach._pinned(features.size))).size:
+        if not (pinned := np.flatnonzero(norm_ops.pinned(reach, features.size))).size:
             return []
         text = (
             f"The set is unbounded in {listing(map(features.name, pinned))}, so any coefficient "
@@ -188,9 +195,14 @@ class Counterpart(Displayed):
         if rule.effects:
             *steps, last = rule.steps(statement.fit_intercept)
         else:
-            plain = statement.loss._formula(formula("r"))
+            plain = statement.loss.formula(formula("r"))
             steps, last = [], Step("The data is taken as it is.", plain, "there is no disturbance")
-        return [*steps, replace(last, _formula=statement.minimum_of(last._formula))]
+        return [*steps, with_outcome(last, statement.minimum_of(outcome(last)))]
+
+
+def model_for(counterpart: Counterpart) -> Model:
+    """What the solvers see of a counterpart that has data."""
+    return counterpart._model
 
 
 def legend(statement: Statement, formulas: list[Formula]) -> dict[Formula, str]:
@@ -205,7 +217,7 @@ def legend(statement: Statement, formulas: list[Formula]) -> dict[Formula, str]:
 
 def compile(
     *,
-    loss: Norm | Quantile | SquaredError = L2(),
+    loss: Norm | Loss = L2(),
     uncertainty: UncertaintySet | None = None,
     penalty: Norm | None = None,
     fit_intercept: bool = True,

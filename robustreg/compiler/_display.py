@@ -7,14 +7,16 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from robustreg._base.cards import Card, Passage, abridged, feature_label
-from robustreg._base.data import Layout
-from robustreg._base.text import count, listing
-from robustreg._base.types import Array
+from robustreg._data.data import Layout
+from robustreg._render.cards import Card, Passage, abridged, feature_label
+from robustreg._support.text import count, listing
+from robustreg._support.types import Array
 from robustreg.compiler._counterpart import Counterpart, legend
 from robustreg.compiler._statement import Statement
 from robustreg.errors import SpecificationError
-from robustreg.sets._effects import Effect, sample_factor
+from robustreg.norms import norm_ops
+from robustreg.sets import set_ops
+from robustreg.sets.effects import Effect, sample_factor
 
 
 def problem_card(statement: Statement) -> Card:
@@ -91,14 +93,16 @@ def _feature_table(statement: Statement) -> tuple[list[str], list[Any]]:
 def _balls(statement: Statement, *, of_response: bool) -> dict[str, Effect]:
     """The set's balls, by a label that tells them apart. They need no rule for the loss."""
     assert statement.data is not None
-    terms = () if statement.uncertainty is None else statement.uncertainty._summands()
+    terms = () if statement.uncertainty is None else set_ops.summands(statement.uncertainty)
     balls = {}
     for at, term in enumerate(terms, 1):
         try:
-            effects = term._effects(statement.data.layout)
+            effects = set_ops.effects(term, statement.data.layout)
         except SpecificationError:  # The card's note gives the reason.
             continue
-        for part, effect in enumerate(effects if term._moves_response == of_response else [], 1):
+        for part, effect in enumerate(
+            effects if set_ops.moves_response(term) == of_response else [], 1
+        ):
             where = [f"set {at}"] * (len(terms) > 1) + [f"part {part}"] * (len(effects) > 1)
             balls[f" ({', '.join(where)})" if where else ""] = effect.plain()
     return balls
@@ -106,11 +110,11 @@ def _balls(statement: Statement, *, of_response: bool) -> dict[str, Effect]:
 
 def _has_two_sizes(effect: Effect) -> bool:
     """Only an ℓq size has a figure per sample, and for a box that is the size itself."""
-    return effect.norm._exponent not in (None, np.inf)
+    return norm_ops.exponent(effect.norm) not in (None, np.inf)
 
 
 def _sizes(effect: Effect, coef: Array, layout: Layout) -> tuple[float, float | None]:
     total = float(np.max(effect.size(coef)))
-    if effect.norm._exponent is None:
+    if norm_ops.exponent(effect.norm) is None:
         return total, None
     return total, total / sample_factor(effect.norm, layout.n_samples)

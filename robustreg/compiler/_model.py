@@ -6,15 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
-from robustreg._base.data import Layout
-from robustreg._base.design import Design
-from robustreg._base.types import Array
-from robustreg.compiler._rule import Rule
-from robustreg.compiler._squared_rule import SquaredRule
+from robustreg._data.data import Layout
+from robustreg._data.design import Design
+from robustreg._support.types import Array
 from robustreg.compiler._statement import Region, Statement
-from robustreg.losses import _Loss
-from robustreg.norms import L1, Norm
-from robustreg.norms._algebra import add_up
+from robustreg.losses.loss_ops import BoundLoss
+from robustreg.losses.rules import Rule
+from robustreg.norms import L1, Norm, norm_ops
+from robustreg.norms.norm_ops import add_up
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +58,7 @@ class Model:
         data, region, centered = statement.data, statement.region, statement.fit_intercept
         assert data is not None and region is not None
         y = data.layout.keep(data.y)
-        center = statement.loss._center(y, data.layout.weights) if centered else 0.0
+        center = statement.loss.center(y) if centered else 0.0
         penalty = L1(0) if statement.penalty is None else statement.penalty
         return cls(data.design(centered), y - center, center, rule, penalty, centered, region)
 
@@ -68,7 +67,7 @@ class Model:
         return self.rule.layout
 
     @property
-    def loss(self) -> _Loss:
+    def loss(self) -> BoundLoss:
         return self.rule.loss
 
     @property
@@ -86,12 +85,12 @@ class Model:
 
     def objective(self, point: Point, residuals: Array | None = None) -> float:
         residuals = self.residuals(point) if residuals is None else residuals
-        return self.rule.value(residuals, point.coef) + self.penalty._value(point.coef)
+        return self.rule.value(residuals, point.coef) + norm_ops.value(self.penalty, point.coef)
 
     @cached_property
     def null_loss(self) -> float:
         """The plain loss with no features. Tolerances are relative to it, never to the units."""
-        return self.loss._value(self.y, self.layout.weights)
+        return self.loss.value(self.y)
 
     @cached_property
     def structure(self) -> Norm:
@@ -104,13 +103,15 @@ class Model:
     @cached_property
     def free(self) -> Array:
         """A mask of the features that neither the penalty nor the set has any hold on."""
-        return self.structure._free(self.n_features)
+        return norm_ops.free(self.structure, self.n_features)
 
     def scaled(self, factor: float) -> "Model":
         """The model with both the set and the penalty multiplied by `factor`."""
         if factor == 1:
             return self
-        return replace(self, rule=self.rule.scaled(factor), penalty=self.penalty._times(factor))
+        return replace(
+            self, rule=self.rule.scaled(factor), penalty=norm_ops.times(self.penalty, factor)
+        )
 
     def regularizer(self) -> Norm | None:
         penalized = self.rule.penalized(self.fit_intercept)
@@ -127,9 +128,9 @@ class Model:
     def _simpler(self) -> Reduction | None:
         rule = self.rule
         if (
-            isinstance(rule, SquaredRule)
+            rule.root is not None
             and rule.effects
-            and self.penalty._free(self.n_features).all()
+            and norm_ops.free(self.penalty, self.n_features).all()
         ):
             return _through_square(replace(self, rule=rule.root).reduction, self.layout.n_samples)
         if not rule.effects:

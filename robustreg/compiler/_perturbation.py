@@ -1,20 +1,22 @@
 """The disturbance that does the most harm to given coefficients."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from robustreg._base.arguments import per_feature
-from robustreg._base.axis import Axis
-from robustreg._base.cards import Card, Displayed, abridged, feature_label
-from robustreg._base.limits import Limit
-from robustreg._base.text import count
-from robustreg._base.types import Array
+from robustreg._data.axis import Axis
+from robustreg._render.cards import Card, Displayed, abridged, feature_label
+from robustreg._support.arguments import per_feature
+from robustreg._support.limits import Limit
+from robustreg._support.text import count
+from robustreg._support.types import Array
 from robustreg.compiler._model import Model, Point
 from robustreg.compiler._statement import Statement
 from robustreg.errors import SpecificationError
-from robustreg.sets._effects import Piece
+from robustreg.sets import set_ops
+from robustreg.sets.effects import Piece
 
 DENSE_ENTRIES = Limit(
     250_000_000, "entries in a dense array", "Use .shift(coef), which works on the factors"
@@ -117,6 +119,11 @@ class Perturbation(Displayed):
         self._parts = [[Piece(*fields) for fields in part] for part in state["parts"]]
 
 
+def parts_of(perturbation: Perturbation) -> list[list[Piece]]:
+    """The pieces that come from each term of a sum of sets."""
+    return perturbation._parts
+
+
 def worst_case(statement: Statement, model: Model, point: Point) -> Perturbation:
     rule, layout, coef, residuals = model.rule, model.layout, point.coef, model.residuals(point)
     if not all(np.isfinite(effect.size(coef)).all() for effect in rule.effects):
@@ -125,24 +132,26 @@ def worst_case(statement: Statement, model: Model, point: Point) -> Perturbation
             "worst. Give zero to the features whose error is unlimited."
         )
     attack = rule.attack(residuals, coef)
-    terms = () if statement.uncertainty is None else statement.uncertainty._summands()
+    terms = () if statement.uncertainty is None else set_ops.summands(statement.uncertainty)
     parts: list[list[Piece]] = [[] for _ in terms]
     for effect, direction in zip(rule.effects, attack.directions, strict=True):
         parts[effect.summand].append(effect.piece(coef, direction, attack.rows))
-    parts = [term._realize(part, coef, layout) for term, part in zip(terms, parts, strict=True)]
+    parts = [
+        set_ops.realize(term, part, coef, layout) for term, part in zip(terms, parts, strict=True)
+    ]
     moved = sum((piece.shift(coef) for part in parts for piece in part), residuals[attack.rows])
     rows, weights = attack.rows, np.ones(len(moved)) if attack.weights is None else attack.weights
+    sources = rows if layout.kept is None else layout.kept[rows]
+    loss = model.loss.on(replace(layout, X=None, weights=attack.weights, kept=sources)).value(moved)
     if layout.kept is not None:
-        rows, weights, parts = _with_weightless_rows(
-            layout.kept[rows], weights, parts, layout.rows.size
-        )
-    loss, names = model.loss._value(moved, attack.weights), layout.features.names
+        rows, weights, parts = with_weightless_rows(sources, weights, parts, layout.rows.size)
+    names = layout.features.names
     return Perturbation(
         rows, weights, loss, parts, len(coef), None if names is None else tuple(names)
     )
 
 
-def _with_weightless_rows(
+def with_weightless_rows(
     rows: Array, weights: Array, parts: list[list[Piece]], n_rows: int
 ) -> tuple[Array, Array, list[list[Piece]]]:
     """Put the rows of weight zero back, undisturbed, so that the result lines up with X."""

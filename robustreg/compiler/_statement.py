@@ -7,17 +7,17 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from robustreg._base import conic
-from robustreg._base.arguments import flag, instance, per_feature
-from robustreg._base.axis import Axis
-from robustreg._base.data import Data
-from robustreg._base.formula import COEF, Formula, formula, total
-from robustreg._base.text import brief
-from robustreg._base.types import Array
-from robustreg.errors import SpecificationError
-from robustreg.losses import _as_loss, _Loss
-from robustreg.norms import Norm
-from robustreg.sets import UncertaintySet
+from robustreg._conic import conic
+from robustreg._data.axis import Axis
+from robustreg._data.data import Data
+from robustreg._render.formula import COEF, Formula, formula, total
+from robustreg._support.arguments import flag, instance, per_feature
+from robustreg._support.text import brief
+from robustreg._support.types import Array
+from robustreg.errors import NoExactCounterpartError, SpecificationError
+from robustreg.losses import loss_ops
+from robustreg.norms import Norm, norm_ops
+from robustreg.sets import UncertaintySet, set_ops
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +80,7 @@ class Statement:
     statement in the user's own terms.
     """
 
-    loss: _Loss
+    loss: loss_ops.BoundLoss
     uncertainty: UncertaintySet | None
     penalty: Norm | None
     fit_intercept: bool
@@ -98,19 +98,31 @@ class Statement:
         if penalty is not None:
             instance(penalty, Norm, "penalty", "a norm such as 0.1 * L1()")
         flags = flag(fit_intercept, "fit_intercept"), flag(allow_bound, "allow_bound")
-        return cls(_as_loss(loss), uncertainty, penalty, *flags)
+        return cls(loss_ops.bind(loss), uncertainty, penalty, *flags)
 
     def bind(self, data: Data, bounds: Any, constraints: Any) -> "Statement":
         layout = data.layout
         return replace(
             self,
-            loss=self.loss._bind(layout),
-            uncertainty=None if self.uncertainty is None else self.uncertainty._bind(layout),
-            penalty=None if self.penalty is None else self.penalty._bind(layout.features),
+            loss=loss_ops.bind(self.loss.declared, layout),
+            uncertainty=None
+            if self.uncertainty is None
+            else set_ops.bind(self.uncertainty, layout),
+            penalty=None if self.penalty is None else norm_ops.bind(self.penalty, layout.features),
             data=data,
             region=Region.read(bounds, constraints, layout.features),
             declared=self,
         )
+
+    def equivalent_set(self) -> UncertaintySet:
+        """The set that can stand in for the penalty of a statement that has data and a penalty."""
+        assert self.declared is not None and self.declared.penalty is not None
+        if not (penalty := self.declared.penalty).is_absolute:
+            raise NoExactCounterpartError(
+                f"as_robust: penalty is {penalty!r}, which is not absolute, so no set of column "
+                "sizes has it as its reach. Keep the penalty."
+            )
+        return self.loss.equivalent_set(penalty, self.fit_intercept)
 
     def residual_formula(self) -> Formula:
         """The definition of r."""
@@ -120,19 +132,25 @@ class Statement:
     def minimum_of(self, objective: Formula) -> Formula:
         """The objective under a "min", with the penalty added."""
         unknowns = r"\beta,\beta_0" if self.fit_intercept else r"\beta"
-        terms = [objective] if self.penalty is None else [objective, self.penalty._formula(COEF)]
+        terms = (
+            [objective]
+            if self.penalty is None
+            else [objective, norm_ops.formula(self.penalty, COEF)]
+        )
         return formula("min  <f>", rf"\min_{{{unknowns}}}\ <f>", f=total(terms))
 
     def min_max_formula(self) -> Formula:
         declared = self.declared or self
         if declared.uncertainty is None:
-            return declared.minimum_of(declared.loss._formula(formula("r")))
-        moves_y = any(term._moves_response for term in declared.uncertainty._summands())
+            return declared.minimum_of(declared.loss.formula(formula("r")))
+        moves_y = any(
+            set_ops.moves_response(term) for term in set_ops.summands(declared.uncertainty)
+        )
         noise = " + e" if moves_y else ""
         disturbed = formula(f"r − Δ <x>{noise}", rf"r-\Delta<x>{noise}", x=COEF)
         parts = {
-            "f": declared.loss._formula(total([disturbed])),
-            "set": declared.uncertainty._statement(),
+            "f": declared.loss.formula(total([disturbed])),
+            "set": set_ops.statement(declared.uncertainty),
         }
         return declared.minimum_of(formula("max{<f> : <set>}", r"\max_{<set>}\ <f>", **parts))
 

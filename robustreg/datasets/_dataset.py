@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from robustreg._base.axis import Axis
-from robustreg._base.cards import Card, Displayed
-from robustreg._base.extras import needs
-from robustreg._base.tables import Table
-from robustreg._base.text import count, listing
-from robustreg._base.types import Array
+from robustreg._data.axis import Axis
+from robustreg._data.tables import Table
+from robustreg._render.cards import Card, Displayed
+from robustreg._support.extras import needs
+from robustreg._support.text import count, listing
+from robustreg._support.types import Array
 
 
 class Features(Table):

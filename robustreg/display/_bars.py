@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from robustreg._base.cards import feature_label, html_text
+from robustreg._render.cards import feature_label, html_text
 from robustreg.solution import Solution
 
 _MOST_BARS = 15

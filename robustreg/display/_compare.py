@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from robustreg._base.arguments import instance
-from robustreg._base.cards import Card, Displayed, feature_label
-from robustreg._base.formula import rounded
-from robustreg._base.text import brief, count
-from robustreg._base.types import Array
+from robustreg._render.cards import Card, Displayed, feature_label
+from robustreg._render.formula import rounded
+from robustreg._support.arguments import instance
+from robustreg._support.text import brief, count
+from robustreg._support.types import Array
 from robustreg.errors import InfeasibleError, SolverError, SpecificationError
-from robustreg.problem import Problem
+from robustreg.problem import Problem, data_of
 from robustreg.solution import Solution
 
 
@@ -120,7 +120,7 @@ def compare(problems: Mapping[Any, Problem], **options: Any) -> Comparison:
 
 def _difference(one: Problem, other: Problem) -> str | None:
     """The first part of the data in which two problems differ."""
-    if one._data is other._data:
+    if data_of(one) is data_of(other):
         return None
     if one.feature_names != other.feature_names:
         return "the names or the order of X's columns"
@@ -128,7 +128,7 @@ def _difference(one: Problem, other: Problem) -> str | None:
         return "X"
     if not np.array_equal(one.y, other.y):
         return "y"
-    weights = [p._data.layout.restore(p._data.layout.counts) for p in (one, other)]
+    weights = [data_of(p).layout.restore(data_of(p).layout.counts) for p in (one, other)]
     return None if np.array_equal(weights[0], weights[1]) else "sample_weight"
 
 

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from robustreg._base.arguments import instance, number
-from robustreg._base.extras import needs
+from robustreg._support.arguments import instance, number
+from robustreg._support.extras import needs
 from robustreg.problem import Problem
 
 if TYPE_CHECKING:

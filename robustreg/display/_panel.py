@@ -9,15 +9,15 @@ from typing import Any
 import ipywidgets as widgets
 import numpy as np
 
-from robustreg._base.cards import Card
-from robustreg.compiler._display import equivalence
+from robustreg._render.cards import Card
+from robustreg.compiler import equivalence
 from robustreg.display._bars import coefficient_bars
 from robustreg.display._choice import GIVEN, LOSSES, NONE, NORMS, PENALTIES, SETS, Choice
 from robustreg.display._range import rough_critical_scale
 from robustreg.errors import ConvergenceWarning, InfeasibleError, SolverError, SpecificationError
-from robustreg.losses import Quantile
-from robustreg.problem import Problem
-from robustreg.solution import Solution
+from robustreg.losses import loss_ops
+from robustreg.problem import Problem, statement_of
+from robustreg.solution import Solution, quick_cards
 
 _REFUSALS = SpecificationError, InfeasibleError, SolverError
 _MENUS = "set", "norm", "loss", "penalty"
@@ -113,7 +113,7 @@ class Panel(widgets.VBox):
         formulas = Card("")
         try:
             problem = choice.apply(self._original)
-            formulas = replace(equivalence(problem._statement), derivation=(), notes=())
+            formulas = replace(equivalence(statement_of(problem)), derivation=(), notes=())
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                 # The status and the notes on the panel say what the warning would.
                 solution = problem.solve(warm_start=previous, time_limit=self._time_limit)
@@ -128,7 +128,7 @@ class Panel(widgets.VBox):
     def _fit_html(self, solution: Solution) -> str:
         # Bars that were rescaled on every update would never be seen to shrink.
         self._longest_bar = max(self._longest_bar, np.abs(solution.coef).max())
-        above, below = solution._heading(), Card("", notes=solution._remarks(may_search=False))
+        above, below = quick_cards(solution)
         return above.html() + coefficient_bars(solution, self._longest_bar) + below.html()
 
 
@@ -143,7 +143,7 @@ def _controls(problem: Problem) -> dict[str, Any]:
         )
 
     style, n_features = {"description_width": "5.5em"}, problem.X.shape[1]
-    tau = problem.loss.tau if isinstance(problem.loss, Quantile) else None
+    tau = loss_ops.bind(problem.loss).quantile
     if tau is not None and tau != round(tau, 2):  # The slider has no such step.
         tau = None
     sliding = {"style": style, "layout": {"width": "25em"}}

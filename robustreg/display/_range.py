@@ -3,8 +3,8 @@
 import warnings
 
 from robustreg.errors import ConvergenceWarning
-from robustreg.problem import Problem
-from robustreg.solvers._critical import Critical
+from robustreg.problem import Problem, model_of
+from robustreg.solvers import Critical
 
 
 def rough_critical_scale(problem: Problem) -> float:
@@ -14,7 +14,7 @@ def rough_critical_scale(problem: Problem) -> float:
     refine it takes many full solves and has no time limit: too much to pay for the end of a slider.
     """
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return _Unrefined(problem._model).scale
+        return _Unrefined(model_of(problem)).scale
 
 
 class _Unrefined(Critical):

@@ -1,6 +1,6 @@
 """scikit-learn estimators, with cross-validation and the bootstrap."""
 
-from robustreg._base.extras import needs as _needs
+from robustreg._support.extras import needs as _needs
 
 with _needs("sklearn", "robustreg.estimators"):
     from robustreg.estimators._bootstrap import bootstrap

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from robustreg._base.arguments import flag, instance, probability, whole_number
-from robustreg._base.parallel import job_count, run_all
-from robustreg._base.text import count
-from robustreg._base.types import Array
+from robustreg._support.arguments import flag, instance, probability, whole_number
+from robustreg._support.parallel import job_count, run_all
+from robustreg._support.random import generator
+from robustreg._support.text import count
+from robustreg._support.types import Array
 from robustreg.errors import ConvergenceWarning, SpecificationError
 from robustreg.estimators._regressor import Plan, Regressor
 from robustreg.estimators._resamples import Bootstrap
 from robustreg.estimators._sample import Sample, read_labels
 from robustreg.estimators._search import takes_groups
-from robustreg.sizing._random import generator
 
 
 def bootstrap(

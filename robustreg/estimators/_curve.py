@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robustreg._base.cards import Card, Displayed
-from robustreg._base.text import count
-from robustreg._base.types import Array
-from robustreg.losses import Quantile, SquaredError
+from robustreg._render.cards import Card, Displayed
+from robustreg._support.text import count
+from robustreg._support.types import Array
+from robustreg.losses import Loss
 from robustreg.norms import Norm
 
 _TIE = 1e-6
@@ -46,7 +46,7 @@ class CrossValidation(Displayed):
     """
 
     parameter: str
-    loss: Norm | Quantile | SquaredError
+    loss: Norm | Loss
     scales: Array
     losses: Array
     n_nonzero: Array

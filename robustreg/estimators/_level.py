@@ -7,11 +7,10 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
-from robustreg._base.types import Array
-from robustreg.compiler._model import Model, Point
-from robustreg.compiler._statement import Region
-from robustreg.losses import Quantile
-from robustreg.solvers._outliers import typical
+from robustreg._support.types import Array
+from robustreg.compiler import Model, Point, Region
+from robustreg.norms import norm_ops
+from robustreg.solvers import typical
 
 _VANISHED = 1e-7
 """A coefficient that moves the fit by less than this share of y's deviation is zero."""
@@ -43,7 +42,7 @@ class Level:
     @classmethod
     def of(cls, model: Model, point: Point) -> "Level":
         # Only a norm with a quick prox can say which of the other features want to move.
-        working = (model.free | (not model.penalty._has_jacobian)) & _can_move(model)
+        working = (model.free | (not norm_ops.has_jacobian(model.penalty))) & _can_move(model)
         return cls(model, point, working | (point.coef != 0), model.residuals(point))
 
     @property
@@ -67,7 +66,11 @@ class Level:
         # An optimal fit is a fixed point of the proximal step, whatever its length. A short one
         # keeps the features at a bound, which g pushes past it, from outranking the others.
         step = _VANISHED * (typical(np.abs(coef)) or 1.0) / (np.abs(g).max() or 1.0)
-        wanted = np.abs(model.penalty._prox(coef + step * g, step)) * outside / model.design.units
+        wanted = (
+            np.abs(norm_ops.prox(model.penalty, coef + step * g, step))
+            * outside
+            / model.design.units
+        )
         best = np.argsort(-wanted)[: min(np.count_nonzero(wanted), max(_FEW, self.working.sum()))]
         return replace(self, working=self.working | np.isin(np.arange(len(g)), best))
 
@@ -93,20 +96,21 @@ class Step:
         self.moved = cp.Variable(int(rows.sum()))
 
         # A sparse matrix is never centred. Its means go into the shift instead.
-        self._means = design.pending * design.is_sparse
-        stored = design.stored[rows] if design.is_sparse else design.stored[rows] - design.pending
+        self._means = design.offset
+        stored = design.rows(rows).matrix()
         self.entries = stored.size
         fitted = stored @ sp.diags_array(1 / design.units) @ self._step + self._shift
         self._balance = self.moved == fitted
 
-        low, high = cast(Quantile, model.loss)._slopes(model.layout)
+        low, high = cast(tuple[Array, Array], model.loss.slopes)
         self._slopes = np.where(rows, 0, np.where(level.separate < 0, low, high))
         pull = design.transposed_dot(self._slopes) + self._slopes.sum() * self._means
         outer_gain = (pull / design.units) @ self._step + self._slopes.sum() * self._shift
         residuals = model.residuals(level.point)[rows] / size
         self._pulled_in = np.where(np.abs(residuals) > far, np.sign(residuals) / far, 0)
         counts = model.layout.counts[rows]
-        loss = model.loss._form(residuals.clip(-far, far) - self.moved, counts)[0]
+        kept = replace(model.layout, weights=counts, kept=np.flatnonzero(rows))
+        loss = model.loss.on(kept).form(residuals.clip(-far, far) - self.moved)[0]
 
         cost, constraints = self._penalty()
         self.constraints = [self._balance, *constraints]
@@ -119,11 +123,11 @@ class Step:
         model, chosen, units = self._level.model, self._chosen, self._design.units
         scaled = self._level.point.coef[chosen] * units / self._size + self._step
         coef, penalty = cp.multiply(1 / units, scaled), model.penalty
-        if penalty._has_jacobian:
-            penalty = penalty._restrict(chosen, model.n_features)
+        if norm_ops.has_jacobian(penalty):
+            penalty = norm_ops.restrict(penalty, chosen, model.n_features)
         else:
             coef = sp.eye_array(model.n_features, format="csc")[:, chosen] @ coef
-        cost, definitions = penalty._form(coef)
+        cost, definitions = norm_ops.form(penalty, coef)
         lower, upper = (
             np.array([model.region.lower, model.region.upper])[:, chosen] * units / self._size
         )

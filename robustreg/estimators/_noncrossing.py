@@ -12,17 +12,13 @@ from typing import Any, cast
 import cvxpy as cp
 import numpy as np
 
-from robustreg._base import conic
-from robustreg._base.types import Array
-from robustreg.compiler._model import Model
-from robustreg.compiler._statement import Region
+from robustreg._conic import conic
+from robustreg._support.types import Array
+from robustreg.compiler import Model, Region
 from robustreg.errors import SolverError
 from robustreg.estimators._level import Level, Step
 from robustreg.estimators._recipe import Fit, Fitter
-from robustreg.losses import Quantile
-from robustreg.solvers._conic import ENTRIES
-from robustreg.solvers._outliers import typical
-from robustreg.solvers._settings import Settings
+from robustreg.solvers import ENTRIES, Settings, typical
 
 _TOUCHING = 1e-10
 """Fits that cross by less than this share of y's typical deviation only touch."""
@@ -56,7 +52,7 @@ def _confined(model: Model, kept: Array) -> Model:
 
 def _joined(fitter: Fitter, models: list[Model], fits: list[Fit]) -> list[Fit]:
     """From each model's own best fit, their best fits together."""
-    order = np.argsort([cast(Quantile, model.loss).tau for model in models])
+    order = np.argsort([cast(float, model.loss.quantile) for model in models])
     levels = [
         Level.of(models[at], models[at].point(fits[at].coef * fitter.units, fits[at].intercept))
         for at in order

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from robustreg._base.arguments import flag, instance, numbers, probability
-from robustreg._base.text import brief, count, listing
-from robustreg._base.types import Array
+from robustreg._support.arguments import flag, instance, numbers, probability
+from robustreg._support.text import brief, count, listing
+from robustreg._support.types import Array
 from robustreg.errors import SpecificationError
 from robustreg.estimators._curve import CrossValidation
 from robustreg.estimators._recipe import Fit, Recipe

@@ -7,21 +7,18 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from robustreg._base.axis import Axis
-from robustreg._base.tables import Table
-from robustreg._base.types import Array
-from robustreg.compiler._model import Model, Point
-from robustreg.compiler._statement import Region
+from robustreg._data.axis import Axis
+from robustreg._data.data import make_layout
+from robustreg._data.tables import Table
+from robustreg._support.types import Array
+from robustreg.compiler import Model, Point, Region
 from robustreg.errors import SpecificationError
 from robustreg.estimators._sample import Sample
-from robustreg.losses import Quantile, SquaredError
-from robustreg.norms import Norm
-from robustreg.problem import Problem
-from robustreg.sets import UncertaintySet
-from robustreg.solvers._certificate import Result
-from robustreg.solvers._outliers import typical
-from robustreg.solvers._settings import Settings
-from robustreg.solvers._solver import Solver
+from robustreg.losses import Loss, loss_ops
+from robustreg.norms import Norm, norm_ops
+from robustreg.problem import Problem, data_of, model_of
+from robustreg.sets import UncertaintySet, set_ops
+from robustreg.solvers import Result, Settings, Solver, typical
 
 _NEGLIGIBLE = 1e-6
 """A conic solver may leave a coefficient just off zero, which a refit would blow up. One that moves
@@ -42,7 +39,7 @@ class Fit:
 class Recipe:
     """A problem without its data. The set's size refers to a sample of size `n_samples`."""
 
-    loss: Norm | Quantile | SquaredError
+    loss: Norm | Loss
     n_samples: float
     settings: Settings
     uncertainty: UncertaintySet | None = None
@@ -55,7 +52,7 @@ class Recipe:
 
     def refuse_if_tied_to_rows(self, purpose: str) -> None:
         """Other rows can be fitted only if nothing depends on which, or how many, they are."""
-        if isinstance(self.loss, Norm) and self.loss._split()[1]._exponent is None:
+        if isinstance(self.loss, Norm) and norm_ops.exponent(norm_ops.split(self.loss)[1]) is None:
             raise SpecificationError(
                 f"loss is {self.loss!r}, which is indexed by row or changes its meaning with the "
                 f"number of rows, so {purpose} cannot use it. Use an ℓp norm, Quantile or "
@@ -80,23 +77,23 @@ class Recipe:
     def plain_loss(self, fit: Fit, sample: Sample) -> float:
         """The loss per sample, with no set and no penalty."""
         residuals = sample.y - sample.X @ fit.coef - fit.intercept
-        if not isinstance(self.loss, Norm):
-            return self.loss._value(residuals, sample.weights)
-        factor, norm = self.loss._split()
-        stretched = residuals * (sample.counts / sample.size) ** (1 / (norm._exponent or np.inf))
-        return factor * norm._value(stretched)
+        layout = make_layout(sample.features, sample.table.rows, None, sample.weights)
+        loss = loss_ops.bind(self.loss, layout)
+        value = loss.value(layout.keep(residuals))
+        is_total = isinstance(self.loss, Norm)
+        return value / sample.size ** (1 / (loss.exponent or np.inf)) if is_total else value
 
     def _terms(self) -> tuple[UncertaintySet, ...]:
         if self.uncertainty is None:
             return ()
-        return self.uncertainty._totals(self.n_samples)._summands()
+        return set_ops.summands(set_ops.totals(self.uncertainty, self.n_samples))
 
 
 def _growth(term: UncertaintySet) -> float | None:
     """The power of n by which a total must grow to stay the same per sample, if there is one."""
     powers = set()
-    for effect in term._effects(None):
-        exponent = effect.norm._split()[1]._exponent
+    for effect in set_ops.effects(term, None):
+        exponent = norm_ops.exponent(norm_ops.split(effect.norm)[1])
         if exponent is None or getattr(effect, "profile", None) is not None:
             return None
         powers.add(0.0 if effect.per_sample else 1 / exponent)
@@ -137,7 +134,7 @@ class Fitter:
 
     @property
     def model(self) -> Model:
-        return self.problem._model
+        return model_of(self.problem)
 
     def fit(self, scale: float, start: Point | None = None) -> Fit:
         """The fit at `scale`, debiased if the recipe says so."""
@@ -183,12 +180,14 @@ class Fitter:
             problem, region = self.problem, self.model.region
             # A problem needs a column. With none kept, one is held at zero.
             columns, is_open = (kept, True) if kept.size else (np.array([0]), False)
-            plain = problem.replace(
-                X=Table(problem.X[:, columns], Axis(len(columns)), problem._data.table.rows),
-                uncertainty=None,
-                penalty=None,
-                bounds=(region.lower[columns], region.upper[columns]) if is_open else (0, 0),
-            )._model
+            plain = model_of(
+                problem.replace(
+                    X=Table(problem.X[:, columns], Axis(len(columns)), data_of(problem).table.rows),
+                    uncertainty=None,
+                    penalty=None,
+                    bounds=(region.lower[columns], region.upper[columns]) if is_open else (0, 0),
+                )
+            )
             result = Solver(plain, self.recipe.settings).solve()
             self._refitted = kept, self._fit_of(result, plain, columns)
         return self._refitted[1]

@@ -12,13 +12,13 @@ from sklearn.metrics import d2_pinball_score, r2_score
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from robustreg._base.arguments import flag, number, numbers, probability, whole_number
-from robustreg._base.axis import Axis
-from robustreg._base.data import read_weights
-from robustreg._base.parallel import job_count
-from robustreg._base.tables import Table, read_column, read_table
-from robustreg._base.text import brief, listing
-from robustreg._base.types import Array
+from robustreg._data.axis import Axis
+from robustreg._data.data import read_weights
+from robustreg._data.tables import Table, read_column, read_table
+from robustreg._support.arguments import flag, number, numbers, probability, whole_number
+from robustreg._support.parallel import job_count
+from robustreg._support.text import brief, listing
+from robustreg._support.types import Array
 from robustreg.errors import ConvergenceWarning, SpecificationError
 from robustreg.estimators._curve import CrossValidation
 from robustreg.estimators._noncrossing import uncrossed
@@ -26,8 +26,9 @@ from robustreg.estimators._recipe import Fit, Fitter, Recipe
 from robustreg.estimators._sample import Sample, read_labels
 from robustreg.estimators._search import Search, splits_of
 from robustreg.norms import L2
+from robustreg.problem import data_of
 from robustreg.sizing import pivotal_strength
-from robustreg.solvers._settings import Settings
+from robustreg.solvers import Settings
 
 _SPARSE_FORMATS = ["csc", "csr", "coo"]
 
@@ -238,9 +239,9 @@ def _pivotal(fitter: Fitter, seed: int) -> float:
             stacklevel=4,
         )
     # The squared error under a set has the same coefficients as the ℓ2 loss.
-    is_rooted = reduced.loss._degree != fitter.model.loss._degree
+    is_rooted = reduced.loss.degree != fitter.model.loss.degree
     return pivotal_strength(
-        problem._data.table,
+        data_of(problem).table,
         L2() if is_rooted else problem.loss,  # type: ignore[arg-type]
         reduced.penalty if problem.penalty is None else problem.penalty,
         fit_intercept=problem.fit_intercept,

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from robustreg._base.cards import Card, CardText, Displayed, feature_label
-from robustreg._base.text import count, listing
-from robustreg._base.types import Array
+from robustreg._render.cards import Card, CardText, Displayed, feature_label
+from robustreg._support.text import count, listing
+from robustreg._support.types import Array
 
 _FEW_CLUSTERS = 30
 """With fewer clusters than this, percentile intervals are noticeably too short."""

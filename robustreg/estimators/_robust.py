@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from robustreg._base.arguments import flag, instance
+from robustreg._support.arguments import flag, instance
 from robustreg.estimators._curve import CrossValidation
 from robustreg.estimators._recipe import Fit, Recipe
 from robustreg.estimators._regressor import Plan, Regressor
 from robustreg.estimators._sample import Sample
-from robustreg.losses import Quantile, SquaredError, _as_loss
-from robustreg.norms import L2, Norm
+from robustreg.losses import Loss, loss_ops
+from robustreg.norms import L2, Norm, norm_ops
 from robustreg.sets import FeatureWise, UncertaintySet
 
 
@@ -75,7 +75,7 @@ class RobustRegressor(Regressor):
         self,
         uncertainty: UncertaintySet | None = None,
         *,
-        loss: Norm | Quantile | SquaredError | None = None,
+        loss: Norm | Loss | None = None,
         scale: float | str = "auto",
         fit_intercept: bool = True,
         bounds: tuple[Any, Any] | None = None,
@@ -115,7 +115,7 @@ class RobustRegressor(Regressor):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², or under a quantile loss the share of the pinball loss that is explained, D²."""
-        level = self.loss.tau if isinstance(self.loss, Quantile) else None
+        level = None if self.loss is None else loss_ops.bind(self.loss).quantile
         return self._score(X, y, sample_weight, level)
 
     def _plan(self, sample: Sample) -> Plan:
@@ -124,7 +124,7 @@ class RobustRegressor(Regressor):
             self.uncertainty,
             self.scale,
         )
-        _as_loss(loss)
+        loss_ops.bind(loss)
         if isinstance(scale, str) and scale == "auto":
             scale = "cv" if uncertainty is None else 1.0
         shared = self._shared(sample)
@@ -143,7 +143,7 @@ class RobustRegressor(Regressor):
 
 def _by_spread(sample: Sample, loss: Any, fit_intercept: bool) -> FeatureWise:
     """Radii equal to the columns' spread, measured so that the counterpart is exact."""
-    norm = loss._split()[1] if isinstance(loss, Norm) else L2()
+    norm = norm_ops.split(loss)[1] if isinstance(loss, Norm) else L2()
     spread = sample.spread(fit_intercept)
     radii = np.where(spread > 0, spread, 1.0)  # A radius of 0 would set a column free.
-    return FeatureWise(radii, norm, per_sample=norm._exponent is not None)
+    return FeatureWise(radii, norm, per_sample=norm_ops.exponent(norm) is not None)

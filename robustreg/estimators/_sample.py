@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from narwhals.dependencies import is_pandas_like_series
 
-from robustreg._base.axis import Axis
-from robustreg._base.data import Data
-from robustreg._base.design import Design
-from robustreg._base.tables import Table, read_column
-from robustreg._base.types import Array, Matrix
+from robustreg._data.axis import Axis
+from robustreg._data.data import Data
+from robustreg._data.design import design_of
+from robustreg._data.tables import Table, read_column
+from robustreg._support.types import Array, Matrix
 from robustreg.errors import SpecificationError
 
 
@@ -53,7 +53,7 @@ class Sample:
 
     def spread(self, centered: bool = True) -> Array:
         """Each column's standard deviation, or its root mean square if it is not `centered`."""
-        return Design.of(self.X, self.weights, centered).spread
+        return design_of(self.X, self.weights, centered).spread
 
     def units(self) -> Array:
         """The standard deviations. A constant column has none, so its size stands in."""

@@ -11,15 +11,16 @@ from sklearn.model_selection import GroupKFold, KFold, check_cv
 from sklearn.utils.metadata_routing import get_routing_for_object
 from tqdm import tqdm
 
-from robustreg._base.arguments import whole_number
-from robustreg._base.parallel import run_all
-from robustreg._base.text import brief
-from robustreg._base.types import Array
-from robustreg.compiler._model import Model, Point
+from robustreg._support.arguments import whole_number
+from robustreg._support.parallel import run_all
+from robustreg._support.text import brief
+from robustreg._support.types import Array
+from robustreg.compiler import Model, Point
 from robustreg.errors import ConvergenceWarning, SpecificationError
 from robustreg.estimators._curve import CrossValidation, GridEdgeWarning, _stderr
 from robustreg.estimators._recipe import Fitter, Recipe
 from robustreg.estimators._sample import Sample
+from robustreg.norms import norm_ops
 
 Split = tuple[Array, Array]
 
@@ -194,13 +195,13 @@ def _walk(recipe: Recipe, sample: Sample, scales: Array, task: tuple[Split, Poin
     fits = [fitter.fit(scale, None if at else start) for at, scale in enumerate(scales.tolist())]
     assert fitter.last is not None
     model, end = fitter.model, fitter.last.point
-    training_loss = model.loss._value(model.residuals(end), model.layout.weights)
+    training_loss = model.loss.value(model.residuals(end))
     return _Leg(
         losses=[recipe.plain_loss(fit, held_out) for fit in fits],
         sizes=[int(np.count_nonzero(fit.coef)) for fit in fits],
         n_rows=model.layout.n_rows,
         misses=sum(not fit.is_accurate for fit in fits),
-        interpolates=training_loss <= _INTERPOLATING**model.loss._degree * model.null_loss,
+        interpolates=training_loss <= _INTERPOLATING**model.loss.degree * model.null_loss,
         end=end,
     )
 
@@ -210,7 +211,7 @@ def _imbalance(model: Model) -> float:
 
     Columns in small units enter the fit that much further down the grid, and may be what matters.
     """
-    weights, spread = model.structure._l1_weights(model.n_features), model.design.spread
+    weights, spread = norm_ops.l1_weights(model.structure, model.n_features), model.design.spread
     held = ~model.free & (spread > 0)
     pressures = (1 if weights is None else weights[held]) / spread[held]
     return float(pressures.max() / pressures.min()) if held.any() else 1.0

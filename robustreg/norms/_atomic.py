@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from scipy.linalg import null_space, orth
 from scipy.optimize import linprog
 
-from robustreg._base.arguments import labelled_matrix
-from robustreg._base.axis import Axis
-from robustreg._base.formula import Formula, formula, symbol
-from robustreg._base.types import Array, Form
+from robustreg._data.axis import Axis
+from robustreg._render.formula import Formula, formula, symbol
+from robustreg._support.arguments import labelled_matrix
+from robustreg._support.types import Array, Form
 from robustreg.errors import SolverError
 from robustreg.norms._norm import KnownNorm, Norm
 

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.linalg import null_space as orthogonal_complement
 from scipy.linalg import orth
 
-from robustreg._base import conic
-from robustreg._base.body import Body
-from robustreg._base.text import brief
-from robustreg._base.types import Array
+from robustreg._conic import conic
+from robustreg._conic.body import Body
+from robustreg._support.text import brief
+from robustreg._support.types import Array
 from robustreg.errors import SolverError, SpecificationError
 
 if TYPE_CHECKING:

@@ -5,9 +5,9 @@ from typing import Any
 
 import cvxpy as cp
 
-from robustreg._base import conic
-from robustreg._base.arguments import flag, instance
-from robustreg._base.types import Form
+from robustreg._conic import conic
+from robustreg._support.arguments import flag, instance
+from robustreg._support.types import Form
 from robustreg.norms._norm import Norm
 
 

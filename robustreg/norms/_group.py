@@ -8,11 +8,11 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from robustreg._base.arguments import FrozenMapping, as_mapping
-from robustreg._base.axis import Axis
-from robustreg._base.formula import Formula, formula, symbol
-from robustreg._base.text import brief
-from robustreg._base.types import TINY, Array, Form
+from robustreg._data.axis import Axis
+from robustreg._render.formula import Formula, formula, symbol
+from robustreg._support.arguments import FrozenMapping, as_mapping
+from robustreg._support.text import brief
+from robustreg._support.types import TINY, Array, Form
 from robustreg.errors import SpecificationError
 from robustreg.norms import _groups
 from robustreg.norms._groups import Membership

@@ -8,10 +8,10 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from robustreg._base.arguments import PerFeature, per_feature
-from robustreg._base.axis import Axis, Positions, feature_list
-from robustreg._base.text import brief
-from robustreg._base.types import Array
+from robustreg._data.axis import Axis, Positions, feature_list
+from robustreg._support.arguments import PerFeature, per_feature
+from robustreg._support.text import brief
+from robustreg._support.types import Array
 from robustreg.errors import SpecificationError
 
 

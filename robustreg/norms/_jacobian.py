@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from robustreg._base.design import dense
-from robustreg._base.types import Array, Matrix
+from robustreg._data.design import dense
+from robustreg._support.types import Array, Matrix
 
 _LARGEST_DENSE = 4000
 """Up to this many entries, a product with a dense S beats the overhead of a sparse one."""

@@ -7,9 +7,9 @@ import cvxpy as cp
 import numpy as np
 from scipy.optimize import brentq
 
-from robustreg._base.arguments import whole_number
-from robustreg._base.formula import Formula, formula
-from robustreg._base.types import EPSILON, TINY, Array, Form
+from robustreg._render.formula import Formula, formula
+from robustreg._support.arguments import whole_number
+from robustreg._support.types import EPSILON, TINY, Array, Form
 from robustreg.norms._jacobian import Factor
 from robustreg.norms._l2 import L2, shrink
 from robustreg.norms._norm import AbsoluteNorm, Norm

@@ -5,8 +5,8 @@ from typing import ClassVar
 import cvxpy as cp
 import numpy as np
 
-from robustreg._base.formula import Formula, formula
-from robustreg._base.types import Array, Form
+from robustreg._render.formula import Formula, formula
+from robustreg._support.types import Array, Form
 from robustreg.norms._jacobian import Factor
 from robustreg.norms._norm import AbsoluteNorm, Norm
 

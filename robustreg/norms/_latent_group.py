@@ -7,10 +7,10 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
-from robustreg._base.axis import Axis
-from robustreg._base.formula import Formula, formula, symbol
-from robustreg._base.text import listing
-from robustreg._base.types import Array, Form
+from robustreg._data.axis import Axis
+from robustreg._render.formula import Formula, formula, symbol
+from robustreg._support.text import listing
+from robustreg._support.types import Array, Form
 from robustreg.errors import SolverError, SpecificationError
 from robustreg.norms import _groups
 from robustreg.norms._group import GroupL2

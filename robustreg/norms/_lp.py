@@ -5,9 +5,9 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from robustreg._base.arguments import number
-from robustreg._base.formula import Formula, formula
-from robustreg._base.types import Array, Form
+from robustreg._render.formula import Formula, formula
+from robustreg._support.arguments import number
+from robustreg._support.types import Array, Form
 from robustreg.norms._l1 import L1
 from robustreg.norms._l2 import L2
 from robustreg.norms._norm import AbsoluteNorm, Norm

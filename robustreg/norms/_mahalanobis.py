@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 from scipy.linalg import cho_solve, cholesky, solve_triangular
 from scipy.optimize import brentq
 
-from robustreg._base.arguments import labelled_matrix, matrix_values
-from robustreg._base.axis import Axis
-from robustreg._base.formula import Formula, formula, symbol
-from robustreg._base.text import brief
-from robustreg._base.types import EPSILON, TINY, Array, Form
+from robustreg._data.axis import Axis
+from robustreg._render.formula import Formula, formula, symbol
+from robustreg._support.arguments import labelled_matrix, matrix_values
+from robustreg._support.text import brief
+from robustreg._support.types import EPSILON, TINY, Array, Form
 from robustreg.errors import SpecificationError
 from robustreg.norms._norm import KnownNorm, Norm
 

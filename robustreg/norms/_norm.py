@@ -8,14 +8,14 @@ import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robustreg._base import conic
-from robustreg._base.arguments import as_mapping, number, numbers
-from robustreg._base.axis import Axis
-from robustreg._base.body import Body
 from robustreg._base.declaration import Declaration
-from robustreg._base.formula import VECTOR, Formula, formula, symbol
-from robustreg._base.text import brief
-from robustreg._base.types import Array, Form
+from robustreg._conic import conic
+from robustreg._conic.body import Body
+from robustreg._data.axis import Axis
+from robustreg._render.formula import VECTOR, Formula, formula, symbol
+from robustreg._support.arguments import as_mapping, number, numbers
+from robustreg._support.text import brief
+from robustreg._support.types import Array, Form
 from robustreg.errors import SpecificationError
 from robustreg.norms import _conic_defaults as defaults
 from robustreg.norms._jacobian import Factor

@@ -6,12 +6,12 @@ from numpy.typing import ArrayLike
 from scipy.optimize import isotonic_regression
 from scipy.special import ndtri
 
-from robustreg._base.arguments import number, numbers, probability, whole_number
-from robustreg._base.axis import Axis
-from robustreg._base.formula import Formula, formula, symbol
-from robustreg._base.limits import Limit
-from robustreg._base.text import brief
-from robustreg._base.types import Array, Form
+from robustreg._data.axis import Axis
+from robustreg._render.formula import Formula, formula, symbol
+from robustreg._support.arguments import number, numbers, probability, whole_number
+from robustreg._support.limits import Limit
+from robustreg._support.text import brief
+from robustreg._support.types import Array, Form
 from robustreg.errors import SpecificationError
 from robustreg.norms._jacobian import Factor
 from robustreg.norms._norm import AbsoluteNorm, Norm

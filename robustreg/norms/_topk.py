@@ -6,10 +6,10 @@ from typing import ClassVar
 import cvxpy as cp
 import numpy as np
 
-from robustreg._base.arguments import PerFeature, number, per_feature, times
-from robustreg._base.axis import Axis
-from robustreg._base.formula import Formula, formula, symbol
-from robustreg._base.types import Array, Form, PerFeatureLike
+from robustreg._data.axis import Axis
+from robustreg._render.formula import Formula, formula, symbol
+from robustreg._support.arguments import PerFeature, number, per_feature, times
+from robustreg._support.types import Array, Form, PerFeatureLike
 from robustreg.norms._jacobian import Factor
 from robustreg.norms._norm import AbsoluteNorm, Norm
 

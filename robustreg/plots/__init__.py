@@ -3,7 +3,7 @@
 They need the "notebook" extra, and take their colours from the current matplotlib style.
 """
 
-from robustreg._base.extras import needs as _needs
+from robustreg._support.extras import needs as _needs
 
 with _needs("notebook", "robustreg.plots"):
     from robustreg.plots._coefficients import coefficients, cross_validation, path

@@ -7,7 +7,7 @@ import matplotlib.pyplot as plt
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from robustreg._base.arguments import instance
+from robustreg._support.arguments import instance
 
 VERBATIM: dict[str, Any] = {"parse_math": False, "usetex": False}
 """Properties for any text of the user's, in which "$" must not open a formula."""

@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
-from robustreg._base.arguments import instance
-from robustreg._base.cards import feature_label
-from robustreg._base.text import brief
-from robustreg._base.types import Array
+from robustreg._render.cards import feature_label
+from robustreg._support.arguments import instance
+from robustreg._support.text import brief
+from robustreg._support.types import Array
 from robustreg.errors import SpecificationError
 from robustreg.path import Path
 from robustreg.plots._canvas import VERBATIM, canvas, ink, legend

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from robustreg._base.axis import Axis
-from robustreg._base.text import brief
-from robustreg._base.types import Array
+from robustreg._data.axis import Axis
+from robustreg._support.text import brief
+from robustreg._support.types import Array
 from robustreg.display import Comparison
 from robustreg.errors import SpecificationError
 from robustreg.solution import Solution

@@ -1,6 +1,7 @@
 """Sets and unit balls for two features."""
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -8,17 +9,17 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.ticker import MaxNLocator
 
-from robustreg._base.arguments import instance
-from robustreg._base.axis import Axis, feature_list
-from robustreg._base.cards import feature_label
-from robustreg._base.data import Layout
-from robustreg._base.text import brief
-from robustreg._base.types import Array
+from robustreg._data.axis import Axis, feature_list
+from robustreg._data.data import Layout
+from robustreg._render.cards import feature_label
+from robustreg._support.arguments import instance
+from robustreg._support.text import brief
+from robustreg._support.types import Array
 from robustreg.errors import SpecificationError
-from robustreg.norms import Norm
+from robustreg.norms import Norm, norm_ops
 from robustreg.plots._canvas import VERBATIM, canvas, ink
-from robustreg.sets import UncertaintySet
-from robustreg.sets._columns import ColumnSet
+from robustreg.sets import UncertaintySet, set_ops
+from robustreg.sets.set_ops import ColumnSet
 
 _FLAT = 2e-4
 """An edge is split until the boundary is this close to it, relative to the shape's size."""
@@ -50,17 +51,23 @@ def column_sizes(
     """
     axis = _two(features)
     instance(uncertainty, UncertaintySet, "uncertainty", "a set such as FeatureWise([1, 2])")
-    if not all(isinstance(term, ColumnSet) for term in uncertainty._summands()):
+    if not all(isinstance(term, ColumnSet) for term in set_ops.summands(uncertainty)):
         raise SpecificationError(
             f"uncertainty is {brief(uncertainty)}, which does not limit columns by their sizes. "
             "Give a column set such as FeatureWise, or draw its unit_ball."
         )
     reach, unit = _reach(uncertainty, axis)
-    exact, unlimited = reach._free(2), reach._pinned(2)
+    exact, unlimited = norm_ops.free(reach, 2), norm_ops.pinned(reach, 2)
 
     def gauge(sizes: Array) -> float:
         limited = np.where(unlimited, 0, sizes)
-        return np.inf if sizes[exact].any() else reach._dual_value(limited) if limited.any() else 0
+        return (
+            np.inf
+            if sizes[exact].any()
+            else norm_ops.dual_value(reach, limited)
+            if limited.any()
+            else 0
+        )
 
     outline, extent = _outline(gauge, _QUADRANT)
     ax = canvas(ax, (3.6, 3.6))
@@ -83,11 +90,11 @@ def unit_ball(
     """
     axis = _two(features)
     instance(norm, (Norm, UncertaintySet), "norm", "a norm such as L1(), or a set")
-    bound, unit = (norm._bind(axis), "") if isinstance(norm, Norm) else _reach(norm, axis)
+    bound, unit = (norm_ops.bind(norm, axis), "") if isinstance(norm, Norm) else _reach(norm, axis)
     # A slanted ball can reach far beyond the points where it crosses the axes.
-    is_slanted = not bound.is_absolute and not bound._flat(2).size
-    widths = np.array([bound._dual_value(e) for e in np.eye(2)]) if is_slanted else None
-    outline, extent = _outline(bound._value, _PLANE, widths)
+    is_slanted = not bound.is_absolute and not norm_ops.flat(bound, 2).size
+    widths = np.array([norm_ops.dual_value(bound, e) for e in np.eye(2)]) if is_slanted else None
+    outline, extent = _outline(partial(norm_ops.value, bound), _PLANE, widths)
     ax = canvas(ax, (3.6, 3.6))
     _draw(ax, outline, "C0")
     ax.set(xlim=np.array([-1.2, 1.2]) * extent[0], ylim=np.array([-1.2, 1.2]) * extent[1])
@@ -130,14 +137,14 @@ def _two(features: Sequence[Hashable] | None) -> Axis:
 
 def _reach(uncertainty: UncertaintySet, features: Axis) -> tuple[Norm, str]:
     """The reach on a single row, where a size per sample is the total, and the unit's name."""
-    kinds = {effect.per_sample for effect in uncertainty._effects(None)}
+    kinds = {effect.per_sample for effect in set_ops.effects(uncertainty, None)}
     if len(kinds) > 1:
         raise SpecificationError(
             f"uncertainty is {brief(uncertainty)}, which mixes totals with sizes per sample, so "
             "its shape depends on the number of rows. Give them all in one way."
         )
-    bound = uncertainty._bind(Layout(features, Axis(1, None, "the plot", "row")))
-    return bound.reach(n_samples=1)._bind(Axis(2)), ", per sample" if True in kinds else ""
+    bound = set_ops.bind(uncertainty, Layout(features, Axis(1, None, "the plot", "row")))
+    return norm_ops.bind(bound.reach(n_samples=1), Axis(2)), ", per sample" if True in kinds else ""
 
 
 def _outline(

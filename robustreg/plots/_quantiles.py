@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from robustreg._base.arguments import probability
-from robustreg._base.cards import feature_label
-from robustreg._base.design import dense
-from robustreg._base.tables import read_column, read_table
+from robustreg._data.design import dense
+from robustreg._data.tables import read_column, read_table
+from robustreg._render.cards import feature_label
+from robustreg._support.arguments import probability
 from robustreg.errors import SpecificationError
 from robustreg.plots._canvas import VERBATIM, canvas, ink
 from robustreg.plots._fits import read_fits

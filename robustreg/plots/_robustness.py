@@ -7,15 +7,15 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from robustreg._base.arguments import instance, numbers
-from robustreg._base.cards import feature_label
-from robustreg._base.text import listing
-from robustreg._base.types import Array
-from robustreg.compiler._perturbation import Perturbation
+from robustreg._render.cards import feature_label
+from robustreg._support.arguments import instance, numbers
+from robustreg._support.text import listing
+from robustreg._support.types import Array
+from robustreg.compiler import Perturbation, parts_of
 from robustreg.errors import SpecificationError
 from robustreg.plots._canvas import VERBATIM, canvas, ink, legend
 from robustreg.plots._fits import read_fits
-from robustreg.problem import Problem
+from robustreg.problem import Problem, data_of
 from robustreg.sets import UncertaintySet
 from robustreg.solution import Solution
 
@@ -46,7 +46,10 @@ def disturbance(worst: Solution | Perturbation, *, ax: Axes | None = None) -> Ax
 
     shown = list(range(n_columns))
     if n_columns > _MOST_COLUMNS:
-        moved = [np.zeros(n_columns, bool), *(piece.right.any(axis=0) for piece in worst._pieces)]
+        moved = [
+            np.zeros(n_columns, bool),
+            *(piece.right.any(axis=0) for part in parts_of(worst) for piece in part),
+        ]
         disturbed = np.flatnonzero(np.any(moved, axis=0)).tolist() or shown[:_MOST_COLUMNS]
         shown = sorted(
             sorted(disturbed, key=lambda at: -np.linalg.norm(column(at)))[:_MOST_COLUMNS]
@@ -130,7 +133,9 @@ def attack(
     judges = [
         problem.replace(penalty=None, uncertainty=c * uncertainty if c else None) for c in multiples
     ]
-    coefs = [fit.coef_for(problem._data.table.columns, "attack: a fit") for fit in named.values()]
+    coefs = [
+        fit.coef_for(data_of(problem).table.columns, "attack: a fit") for fit in named.values()
+    ]
     ax = canvas(ax)
     lines, labels = [], []
     for coef, (name, fit) in zip(coefs, named.items(), strict=True):

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from robustreg import sizing
-from robustreg._base.arguments import numbers, probability
+from robustreg._support.arguments import numbers, probability
 from robustreg.errors import SpecificationError
 from robustreg.plots._canvas import canvas, ink, legend
 

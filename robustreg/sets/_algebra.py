@@ -9,16 +9,16 @@ from typing import Any, Self
 import cvxpy as cp
 import numpy as np
 
-from robustreg._base.axis import Axis
-from robustreg._base.data import Layout
-from robustreg._base.formula import Formula, formula
-from robustreg._base.types import Array
+from robustreg._data.axis import Axis
+from robustreg._data.data import Layout
+from robustreg._render.formula import Formula, formula
+from robustreg._support.types import Array
 from robustreg.errors import SpecificationError
 from robustreg.norms import Norm
 from robustreg.sets import _conic_defaults as defaults
 from robustreg.sets._columns import ColumnSet
-from robustreg.sets._effects import Effect, Piece
 from robustreg.sets._set import KnownSet, UncertaintySet
+from robustreg.sets.effects import Effect, Piece
 
 
 class SetSum(KnownSet):

@@ -6,10 +6,10 @@ from typing import Self
 import cvxpy as cp
 import numpy as np
 
-from robustreg._base.arguments import number, per_feature, times
-from robustreg._base.axis import Axis
-from robustreg._base.formula import Formula, entry, formula
-from robustreg._base.types import Array, PerFeatureLike
+from robustreg._data.axis import Axis
+from robustreg._render.formula import Formula, entry, formula
+from robustreg._support.arguments import number, per_feature, times
+from robustreg._support.types import Array, PerFeatureLike
 from robustreg.norms import L1, L2, Norm, TopK
 from robustreg.sets._columns import ColumnSet
 from robustreg.sets._set import exceeding

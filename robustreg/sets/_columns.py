@@ -7,18 +7,17 @@ from typing import Any, Self
 import cvxpy as cp
 import numpy as np
 
-from robustreg._base.arguments import flag, instance
-from robustreg._base.axis import Axis
-from robustreg._base.body import NEGLIGIBLE, Body
-from robustreg._base.data import Layout
-from robustreg._base.formula import Formula, formula, symbol
-from robustreg._base.types import Array, Form
+from robustreg._conic.body import NEGLIGIBLE, Body
+from robustreg._data.axis import Axis
+from robustreg._data.data import Layout
+from robustreg._render.formula import Formula, formula, symbol
+from robustreg._support.arguments import flag, instance
+from robustreg._support.types import Array, Form
 from robustreg.errors import SpecificationError
-from robustreg.norms import L1, Norm
-from robustreg.norms._algebra import weighted
-from robustreg.norms._norm import AbsoluteNorm
-from robustreg.sets._effects import Effect, Reach, root_of_n, sample_factor
+from robustreg.norms import L1, Norm, norm_ops
+from robustreg.norms.norm_ops import AbsoluteNorm, weighted
 from robustreg.sets._set import KnownSet, UncertaintySet, _algebra
+from robustreg.sets.effects import Effect, Reach, root_of_n, sample_factor
 
 _PART_OF_RAY = 1e-3
 """A ray is found only roughly. Smaller components are left for the next ray to confirm."""
@@ -34,7 +33,7 @@ class MeasuredSet(KnownSet):
         who = type(self).__name__
         self.norm = instance(norm, Norm, f"{who}: norm", "a norm such as L2()")
         self.per_sample = flag(per_sample, f"{who}: per_sample")
-        if self.per_sample and self.norm._split()[1]._exponent is None:
+        if self.per_sample and norm_ops.exponent(norm_ops.split(self.norm)[1]) is None:
             raise SpecificationError(
                 f"{who}: per_sample=True needs an ℓp norm, but norm is {norm!r}. Give a total."
             )
@@ -47,15 +46,15 @@ class MeasuredSet(KnownSet):
     def _row_norm(self, layout: Layout | None) -> Norm:
         if layout is None:
             return self.norm
-        return layout.bind_to_rows(self.norm, f"{type(self).__name__}: norm")
+        return norm_ops.bind_to_rows(self.norm, layout, f"{type(self).__name__}: norm")
 
     def _ruler(self, layout: Layout) -> Norm:
         """The norm that measures a disturbance of the layout's rows, weights included."""
-        factor, plain = self._row_norm(layout)._split()
-        return weighted(plain, layout.weights)._times(factor)
+        factor, plain = norm_ops.split(self._row_norm(layout))
+        return norm_ops.times(weighted(plain, layout.weights), factor)
 
     def _size_formula(self, disturbance: Formula) -> Formula:
-        size, root = self.norm._formula(disturbance), root_of_n(self.norm)
+        size, root = norm_ops.formula(self.norm, disturbance), root_of_n(self.norm)
         if not self.per_sample or root == 1:
             return size
         return formula("<size>/<root>", size=size.grouped(), root=root)
@@ -99,7 +98,11 @@ class ColumnSet(MeasuredSet):
         return _algebra().ScaledColumns(factor, self)
 
     def _effects(self, layout: Layout | None) -> list[Effect]:
-        reach = self._reach if layout is None else self._reach._bind(Axis(layout.features.size))
+        reach = (
+            self._reach
+            if layout is None
+            else norm_ops.bind(self._reach, Axis(layout.features.size))
+        )
         return [Reach(norm=self._row_norm(layout), reach=reach, per_sample=self.per_sample)]
 
     def _define(
@@ -108,7 +111,7 @@ class ColumnSet(MeasuredSet):
         z, ruler = cp.Variable(delta.shape[1], nonneg=True), self._ruler(layout)
         constraints = [*self._allowed(z), response == 0]
         for column in range(delta.shape[1]):
-            size, definitions = ruler._form(delta[:, column])
+            size, definitions = norm_ops.form(ruler, delta[:, column])
             constraints += [size <= z[column], *definitions]
         return constraints
 
@@ -139,7 +142,7 @@ class SizeSupport(AbsoluteNorm):
     def _bind(self, axis: Axis) -> Norm:
         resolved = self.columns._resolve(axis)
         bound = self if resolved == self.columns else SizeSupport(resolved)
-        return L1(0) if bound._free(axis.size).all() else bound
+        return L1(0) if norm_ops.free(bound, axis.size).all() else bound
 
     def _sizes(self, size: int) -> Body:
         return self._once(_sizes_body, size)

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 import cvxpy as cp
 import numpy as np
 
-from robustreg._base import conic
-from robustreg._base.body import Body
-from robustreg._base.data import Layout
-from robustreg._base.limits import Limit
-from robustreg._base.types import Array
+from robustreg._conic import conic
+from robustreg._conic.body import Body
+from robustreg._data.data import Layout
+from robustreg._support.limits import Limit
+from robustreg._support.types import Array
 from robustreg.errors import SpecificationError
-from robustreg.sets._effects import Piece
+from robustreg.sets.effects import Piece
 
 if TYPE_CHECKING:
     from robustreg.sets._set import UncertaintySet

@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import cvxpy as cp
 
-from robustreg._base import conic
-from robustreg._base.arguments import instance
-from robustreg._base.axis import Axis
-from robustreg._base.formula import Formula, formula, symbol
+from robustreg._conic import conic
+from robustreg._data.axis import Axis
+from robustreg._render.formula import Formula, formula, symbol
+from robustreg._support.arguments import instance
 from robustreg.norms import L2, Norm
 from robustreg.sets._columns import ColumnSet
 

@@ -3,15 +3,15 @@
 import cvxpy as cp
 import numpy as np
 
-from robustreg._base.arguments import is_zero, per_feature, times
-from robustreg._base.data import Layout
-from robustreg._base.design import dense
-from robustreg._base.formula import Formula, entry, formula, total
-from robustreg._base.types import Array, PerFeatureLike
+from robustreg._data.data import Layout
+from robustreg._data.design import dense
+from robustreg._render.formula import Formula, entry, formula, total
+from robustreg._support.arguments import is_zero, per_feature, times
+from robustreg._support.types import Array, PerFeatureLike
 from robustreg.errors import SpecificationError
 from robustreg.norms import L1, Linf
-from robustreg.sets._effects import Effect, Reach, Relative
 from robustreg.sets._set import KnownSet, UncertaintySet, exceeding
+from robustreg.sets.effects import Effect, Reach, Relative
 
 
 class EntryWise(KnownSet):

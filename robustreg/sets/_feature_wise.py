@@ -5,10 +5,10 @@ from typing import Self
 
 import cvxpy as cp
 
-from robustreg._base.arguments import per_feature, times
-from robustreg._base.axis import Axis
-from robustreg._base.formula import Formula, entry, formula
-from robustreg._base.types import Array, PerFeatureLike
+from robustreg._data.axis import Axis
+from robustreg._render.formula import Formula, entry, formula
+from robustreg._support.arguments import per_feature, times
+from robustreg._support.types import Array, PerFeatureLike
 from robustreg.norms import L1, L2, Norm
 from robustreg.sets._columns import ColumnSet
 from robustreg.sets._set import exceeding

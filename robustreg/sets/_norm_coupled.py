@@ -5,12 +5,12 @@ from typing import Self
 
 import cvxpy as cp
 
-from robustreg._base.arguments import instance, number
-from robustreg._base.axis import Axis
-from robustreg._base.formula import Formula, formula
-from robustreg._base.types import Array
+from robustreg._data.axis import Axis
+from robustreg._render.formula import Formula, formula
+from robustreg._support.arguments import instance, number
+from robustreg._support.types import Array
 from robustreg.errors import SpecificationError
-from robustreg.norms import L2, Norm
+from robustreg.norms import L2, Norm, norm_ops
 from robustreg.sets._columns import ColumnSet, SizeSupport
 from robustreg.sets._set import UncertaintySet, exceeding
 
@@ -50,24 +50,26 @@ class NormCoupled(ColumnSet):
         self._measure_by(norm, per_sample)
 
     def _resolve(self, features: Axis) -> Self:
-        return self._with(coupling=self.coupling._bind(features))
+        return self._with(coupling=norm_ops.bind(self.coupling, features))
 
     def _times(self, factor: float) -> UncertaintySet:
         return self._with(radius=factor * self.radius) if factor else super()._times(factor)
 
     def _allowed(self, z: cp.Expression) -> list[cp.Constraint]:
-        size, definitions = self.coupling._form(z)
+        size, definitions = norm_ops.form(self.coupling, z)
         return [size <= self.radius, *definitions]
 
     def _gauge(self, sizes: Array) -> float:
-        return 1 + exceeding(self.coupling._value(sizes), self.radius)
+        return 1 + exceeding(norm_ops.value(self.coupling, sizes), self.radius)
 
     @cached_property
     def _reach(self) -> Norm:
         # Even with no budget, a column that the coupling leaves free is unlimited.
-        return self.coupling.dual()._times(self.radius) if self.radius else SizeSupport(self)
+        return (
+            norm_ops.times(self.coupling.dual(), self.radius) if self.radius else SizeSupport(self)
+        )
 
     def _condition(self, size: Formula) -> Formula:
         text, latex = "<used> ≤ <radius>, zⱼ = <size>", r"<used>\le <radius>,\ z_j=<size>"
-        used = self.coupling._formula(formula("z"))
+        used = norm_ops.formula(self.coupling, formula("z"))
         return formula(text, latex, used=used, radius=self.radius, size=size)

@@ -6,10 +6,10 @@ import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robustreg._base.arguments import labelled_matrix, matrix_values, numbers
-from robustreg._base.axis import Axis
-from robustreg._base.formula import Formula, formula, symbol
-from robustreg._base.tables import check_aligned, index_of
+from robustreg._data.axis import Axis
+from robustreg._data.tables import check_aligned, index_of
+from robustreg._render.formula import Formula, formula, symbol
+from robustreg._support.arguments import labelled_matrix, matrix_values, numbers
 from robustreg.norms import L2, Norm
 from robustreg.sets._columns import ColumnSet
 

@@ -5,14 +5,14 @@ from typing import Self
 import cvxpy as cp
 import numpy as np
 
-from robustreg._base.arguments import number
-from robustreg._base.data import Layout
-from robustreg._base.formula import Formula, formula
-from robustreg._base.types import Array
-from robustreg.norms import L2, Norm
+from robustreg._data.data import Layout
+from robustreg._render.formula import Formula, formula
+from robustreg._support.arguments import number
+from robustreg._support.types import Array
+from robustreg.norms import L2, Norm, norm_ops
 from robustreg.sets._columns import MeasuredSet
-from robustreg.sets._effects import Effect, Response
 from robustreg.sets._set import UncertaintySet, exceeding
+from robustreg.sets.effects import Effect, Response
 
 
 class ResponseNoise(MeasuredSet):
@@ -53,12 +53,14 @@ class ResponseNoise(MeasuredSet):
     def _define(
         self, delta: cp.Expression, response: cp.Expression, layout: Layout
     ) -> list[cp.Constraint]:
-        size, definitions = self._ruler(layout)._form(response)
+        size, definitions = norm_ops.form(self._ruler(layout), response)
         return [size <= self.radius, *definitions, delta == 0]
 
     def _excess(self, delta: Array, response: Array, layout: Layout) -> float:
         return (
-            np.inf if delta.any() else exceeding(self._ruler(layout)._value(response), self.radius)
+            np.inf
+            if delta.any()
+            else exceeding(norm_ops.value(self._ruler(layout), response), self.radius)
         )
 
     def _statement(self) -> Formula:

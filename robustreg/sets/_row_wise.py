@@ -3,16 +3,16 @@
 import cvxpy as cp
 import numpy as np
 
-from robustreg._base.arguments import PerFeature, instance, number, per_feature, times
-from robustreg._base.axis import Axis
-from robustreg._base.data import Layout
-from robustreg._base.formula import Formula, entry, formula
-from robustreg._base.types import Array, PerFeatureLike
+from robustreg._data.axis import Axis
+from robustreg._data.data import Layout
+from robustreg._render.formula import Formula, entry, formula
+from robustreg._support.arguments import PerFeature, instance, number, per_feature, times
+from robustreg._support.types import Array, PerFeatureLike
 from robustreg.errors import SpecificationError
-from robustreg.norms import L2, Lp, Norm
-from robustreg.norms._algebra import weighted
-from robustreg.sets._effects import Effect, Reach, sample_factor
+from robustreg.norms import L2, Lp, Norm, norm_ops
+from robustreg.norms.norm_ops import weighted
 from robustreg.sets._set import KnownSet, UncertaintySet, exceeding
+from robustreg.sets.effects import Effect, Reach, sample_factor
 
 
 class RowWise(KnownSet):
@@ -54,7 +54,7 @@ class RowWise(KnownSet):
 
     def _bind(self, layout: Layout) -> UncertaintySet:
         radius = layout.rows.resolve(self.radius, "RowWise: radius")
-        return self._with(radius=radius, norm=self.norm._bind(layout.features))
+        return self._with(radius=radius, norm=norm_ops.bind(self.norm, layout.features))
 
     def _times(self, factor: float) -> UncertaintySet:
         return self._with(radius=times(factor, self.radius)) if factor else super()._times(factor)
@@ -67,9 +67,9 @@ class RowWise(KnownSet):
         if layout is None:
             if self._is_by_row:
                 return [Reach(norm=ball, reach=reach, profile=radii)]
-            return [Reach(norm=ball, reach=reach._times(radii), per_sample=True)]
-        reach = reach._bind(Axis(layout.features.size))
-        if not np.all(radii) and reach._pinned(layout.features.size).any():
+            return [Reach(norm=ball, reach=norm_ops.times(reach, radii), per_sample=True)]
+        reach = norm_ops.bind(reach, Axis(layout.features.size))
+        if not np.all(radii) and norm_ops.pinned(reach, layout.features.size).any():
             raise SpecificationError(
                 f"RowWise: radius is 0 while norm, {self.norm!r}, leaves features unlimited. "
                 "Give a positive radius, or leave those features out."
@@ -77,29 +77,32 @@ class RowWise(KnownSet):
         if np.ptp(radii) > 0:
             return [Reach(norm=ball, reach=reach, profile=radii)]
         radius = float(np.max(radii)) * sample_factor(ball, layout.n_samples)
-        return [Reach(norm=ball, reach=reach._times(radius))]
+        return [Reach(norm=ball, reach=norm_ops.times(reach, radius))]
 
     def _define(
         self, delta: cp.Expression, response: cp.Expression, layout: Layout
     ) -> list[cp.Constraint]:
         sizes, constraints = cp.Variable(layout.n_rows), [response == 0]
         for row in range(layout.n_rows):
-            size, definitions = self.norm._form(delta[row])
+            size, definitions = norm_ops.form(self.norm, delta[row])
             constraints += [size <= sizes[row], *definitions]
         if self.order == np.inf:
             return [*constraints, sizes <= self._radii(layout)]
-        return [*constraints, self._mean(layout)._form(sizes)[0] <= self.radius]
+        return [*constraints, norm_ops.form(self._mean(layout), sizes)[0] <= self.radius]
 
     def _excess(self, delta: Array, response: Array, layout: Layout) -> float:
         sizes = np.array([*map(self.norm._value, delta)])
-        size = sizes if self.order == np.inf else self._mean(layout)._value(sizes)
+        size = sizes if self.order == np.inf else norm_ops.value(self._mean(layout), sizes)
         return np.inf if response.any() else exceeding(size, self._radii(layout))
 
     def _mean(self, layout: Layout) -> Norm:
         return weighted(Lp(self.order), layout.counts / layout.n_samples)
 
     def _statement(self) -> Formula:
-        size, radius = self.norm._formula(formula("Δᵢ", r"\Delta_i")), entry("ε", self.radius, "i")
+        size, radius = (
+            norm_ops.formula(self.norm, formula("Δᵢ", r"\Delta_i")),
+            entry("ε", self.radius, "i"),
+        )
         if self.order != np.inf:
             latex = r"\bigl(\operatorname{mean}_i {<size>}^{<q>}\bigr)^{1/<q>}"
             size = formula("(meanᵢ <size>^<q>)^(1/<q>)", latex, size=size.grouped(), q=self.order)

@@ -7,19 +7,19 @@ import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robustreg._base import conic
-from robustreg._base.arguments import instance, number
-from robustreg._base.data import Layout, make_layout, read_weights
 from robustreg._base.declaration import Declaration
-from robustreg._base.design import dense
-from robustreg._base.formula import Formula, formula, symbol
-from robustreg._base.tables import read_column, read_table
-from robustreg._base.types import Array
+from robustreg._conic import conic
+from robustreg._data.data import Layout, make_layout, read_weights
+from robustreg._data.design import dense
+from robustreg._data.tables import read_column, read_table
+from robustreg._render.formula import Formula, formula, symbol
+from robustreg._support.arguments import instance, number
+from robustreg._support.types import Array
 from robustreg.errors import NoExactCounterpartError, SpecificationError
-from robustreg.norms import Norm
-from robustreg.norms._algebra import add_up
+from robustreg.norms import Norm, norm_ops
+from robustreg.norms.norm_ops import add_up
 from robustreg.sets import _conic_defaults as defaults
-from robustreg.sets._effects import Effect, Piece, Reach, sample_factor
+from robustreg.sets.effects import Effect, Piece, Reach, sample_factor
 
 
 @dataclass(frozen=True)
@@ -173,7 +173,10 @@ class UncertaintySet(Declaration):
             instance(ball, Ball, f"An entry of {type(self).__name__}.balls()", "a list of Ball")
             norm, reach = ball.norm, ball.reach
             if layout is not None:
-                norm, reach = layout.bind_to_rows(norm, "Ball: norm"), reach._bind(layout.features)
+                norm, reach = (
+                    norm_ops.bind_to_rows(norm, layout, "Ball: norm"),
+                    norm_ops.bind(reach, layout.features),
+                )
             effects.append(Reach(norm=norm, reach=reach))
         return effects
 

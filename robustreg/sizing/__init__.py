@@ -6,6 +6,8 @@ from robustreg.sizing._pivotal import pivotal_strength
 from robustreg.sizing._sampled import sampled_radius
 from robustreg.sizing._tail import moment_radius, moment_sdp, tail_bound
 from robustreg.sizing._width import Width, gaussian_width
+from robustreg.sizing._width import proper_norm as proper_norm
+from robustreg.sizing._width import width_of as width_of
 
 __all__ = [
     "Width",

@@ -4,7 +4,7 @@ from bisect import bisect_left
 
 from scipy import stats
 
-from robustreg._base.arguments import number, probability, whole_number
+from robustreg._support.arguments import number, probability, whole_number
 from robustreg.errors import SpecificationError
 
 

@@ -7,11 +7,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import stats
 
-from robustreg._base.arguments import as_mapping
-from robustreg._base.limits import Limit
-from robustreg._base.text import brief
+from robustreg._support.arguments import as_mapping
+from robustreg._support.limits import Limit
+from robustreg._support.random import batches
+from robustreg._support.text import brief
 from robustreg.errors import SpecificationError
-from robustreg.sizing._random import batches
 from robustreg.sizing._sampled import covering_size, draws_needed
 
 Noise: TypeAlias = tuple[Any, float]

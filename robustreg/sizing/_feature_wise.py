@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from robustreg._base.arguments import flag, per_feature, probability, whole_number
-from robustreg._base.text import brief, count
-from robustreg._base.types import PerFeatureLike
+from robustreg._support.arguments import flag, per_feature, probability, whole_number
+from robustreg._support.random import generator
+from robustreg._support.text import brief, count
+from robustreg._support.types import PerFeatureLike
 from robustreg.errors import SpecificationError
 from robustreg.sets import FeatureWise
 from robustreg.sizing._distributions import Noise, read_distributions, simulated_radii
 from robustreg.sizing._moments import Moments
-from robustreg.sizing._random import generator
 from robustreg.sizing._tail import least_radius, read_method
 
 _WHO = "feature_wise"

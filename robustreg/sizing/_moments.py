@@ -16,11 +16,11 @@ from typing import Any
 import numpy as np
 from scipy.optimize import brentq
 
-from robustreg._base.arguments import number, numbers
-from robustreg._base.axis import Axis
-from robustreg._base.limits import Limit
-from robustreg._base.text import brief
-from robustreg._base.types import EPSILON, TINY, Array
+from robustreg._data.axis import Axis
+from robustreg._support.arguments import number, numbers
+from robustreg._support.limits import Limit
+from robustreg._support.text import brief
+from robustreg._support.types import EPSILON, TINY, Array
 from robustreg.errors import SpecificationError
 
 DECOMPOSED_ROWS = Limit(

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robustreg._base.arguments import flag, instance, number, probability, whole_number
-from robustreg._base.data import Layout, make_layout, read_weights
-from robustreg._base.design import Design
-from robustreg._base.span import Span
-from robustreg._base.tables import Table, read_table
-from robustreg._base.types import Array
+from robustreg._data.data import Layout, make_layout, read_weights
+from robustreg._data.design import Design, design_of
+from robustreg._data.span import Span
+from robustreg._data.tables import Table, read_table
+from robustreg._support.arguments import flag, instance, number, probability, whole_number
+from robustreg._support.random import batches, generator
+from robustreg._support.types import Array
 from robustreg.errors import SpecificationError
-from robustreg.losses import Quantile, _as_loss, _NormLoss
-from robustreg.norms import Norm
-from robustreg.norms._conic_defaults import FLAT
-from robustreg.sizing._random import batches, generator
+from robustreg.losses import Quantile, loss_ops
+from robustreg.norms import Norm, norm_ops
+from robustreg.norms.norm_ops import FLAT
 
 Projection = Callable[[Array], Array]
 
@@ -83,33 +83,33 @@ def pivotal_strength(
     table = X if isinstance(X, Table) else read_table(X)
     weights = read_weights(sample_weight, table.rows)
     layout = make_layout(table.columns, table.rows, table.values, weights)
-    gradients, norm = _gradients_of(loss), penalty._bind(layout.features)
-    free = norm._free(layout.features.size)
+    gradients, norm = _gradients_of(loss), norm_ops.bind(penalty, layout.features)
+    free = norm_ops.free(norm, layout.features.size)
     if free.all():
         raise SpecificationError(
             f"{who}: penalty is {penalty!r}, which leaves every feature free, so no strength has "
             "any effect. Penalize some feature."
         )
     centered = flag(fit_intercept, f"{who}: fit_intercept")
-    design = Design.of(layout.X, layout.weights, centered)
+    design = design_of(layout.X, layout.weights, centered)
     project, pulls = _projection(design, norm, layout, centered), []
     for size in batches(draws, max(design.shape)):
         u = gradients(rng, size, layout, project)
-        scores = u @ design.stored - np.outer(u.sum(axis=1), design.pending)
-        pulls += [norm._dual_value(score) for score in np.where(free, 0, scores)]
+        scores = design.transposed_dot(u)
+        pulls += [norm_ops.dual_value(norm, score) for score in np.where(free, 0, scores)]
     return float(factor * np.sort(pulls)[-rank])
 
 
 def _gradients_of(loss: Any) -> Callable[[np.random.Generator, int, Layout, Projection], Array]:
     """A function that draws the loss's gradient at the true coefficients, once in each row."""
-    checked = _as_loss(loss)
-    if isinstance(checked, Quantile):
+    checked = loss_ops.bind(loss)
+    if (tau := checked.quantile) is not None:
         return lambda rng, size, layout, project: _signs(
-            checked.tau, 1 / layout.n_samples, rng, size, layout, project
+            tau, 1 / layout.n_samples, rng, size, layout, project
         )
-    if isinstance(checked, _NormLoss) and checked.norm._exponent == 1:
+    if checked.degree == 1 and checked.exponent == 1:
         return partial(_signs, 0.5, 2 * checked.factor)
-    if isinstance(checked, _NormLoss) and checked.norm._exponent == 2:
+    if checked.degree == 1 and checked.exponent == 2:
         return partial(_directions, checked.factor)
     raise SpecificationError(
         f"pivotal_strength: loss is {loss!r}, whose gradient depends on the size or the tails of "
@@ -150,12 +150,15 @@ def _directions(
 
 def _projection(design: Design, norm: Norm, layout: Layout, centered: bool) -> Projection:
     """A function that takes, out of each row of its argument, all that is fitted at no cost."""
-    free, flat = np.flatnonzero(norm._free(design.shape[1])), norm._flat(design.shape[1])
+    free, flat = (
+        np.flatnonzero(norm_ops.free(norm, design.shape[1])),
+        norm_ops.flat(norm, design.shape[1]),
+    )
     chosen = free[design.spread[free] > 0]
     if flat.size:
         sizes = np.r_[design.spread[free], design.spread @ np.abs(flat)]
         images = np.c_[design.columns(free).toarray(), *map(design.dot, flat.T)]
-        design = Design.of(images, layout.weights, centered=False)
+        design = design_of(images, layout.weights, centered=False)
         chosen = np.flatnonzero(design.spread > FLAT * sizes)
     span = Span(design, chosen, layout.weights) if chosen.size else None
     if centered + (span.whitening.shape[1] if span else 0) >= layout.n_rows:

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from robustreg._base.arguments import instance, probability
-from robustreg._base.design import dense
-from robustreg._base.tables import read_table
-from robustreg._base.text import count
-from robustreg._base.types import Array
+from robustreg._data.design import dense
+from robustreg._data.tables import read_table
+from robustreg._support.arguments import instance, probability
+from robustreg._support.text import count
+from robustreg._support.types import Array
 from robustreg.errors import SpecificationError
-from robustreg.norms import L2, Norm
+from robustreg.norms import L2, Norm, norm_ops
 
 
 def sampled_radius(
@@ -48,8 +48,8 @@ def sampled_radius(
             f"sampled_radius: draws has {count(table.rows.size, 'row')}, too few for a risk of "
             f"{risk:g} at a confidence of {confidence:g}. Give at least {needed}, one draw a row."
         )
-    bound = norm._bind(table.columns)
-    sizes = np.array([bound._value(draw) for draw in dense(table.values)])
+    bound = norm_ops.bind(norm, table.columns)
+    sizes = np.array([norm_ops.value(bound, draw) for draw in dense(table.values)])
     return covering_size(sizes, risk, confidence)
 
 

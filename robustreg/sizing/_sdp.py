@@ -5,8 +5,8 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from robustreg._base import conic
-from robustreg._base.limits import Limit
+from robustreg._conic import conic
+from robustreg._support.limits import Limit
 from robustreg.errors import SolverError
 from robustreg.sizing._moments import Moments
 

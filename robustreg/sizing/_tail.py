@@ -5,8 +5,8 @@ from typing import Any
 import cvxpy as cp
 from numpy.typing import ArrayLike
 
-from robustreg._base.arguments import number, probability
-from robustreg._base.text import brief
+from robustreg._support.arguments import number, probability
+from robustreg._support.text import brief
 from robustreg.errors import SpecificationError
 from robustreg.sizing import _sdp
 from robustreg.sizing._moments import Moments

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robustreg._base.arguments import instance, whole_number
-from robustreg._base.axis import Axis, feature_list
-from robustreg._base.cards import Card, Displayed
+from robustreg._data.axis import Axis, feature_list
+from robustreg._render.cards import Card, Displayed
+from robustreg._support.arguments import instance, whole_number
+from robustreg._support.random import generator
 from robustreg.errors import SpecificationError
-from robustreg.norms import Norm
-from robustreg.sizing._random import generator
+from robustreg.norms import Norm, norm_ops
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,15 +31,15 @@ class Width(Displayed):
     stderr: float
     draws: int
 
-    @classmethod
-    def _of(cls, maxima: ArrayLike) -> "Width":
-        values = np.asarray(maxima)
-        stderr = values.std(ddof=1) / np.sqrt(len(values))
-        return cls(float(values.mean()), float(stderr), len(values))
-
     def _card(self) -> Card:
         facts = {"value": self.value, "standard error": self.stderr, "draws": self.draws}
         return Card("Gaussian width", facts)
+
+
+def width_of(maxima: ArrayLike) -> Width:
+    values = np.asarray(maxima)
+    stderr = values.std(ddof=1) / np.sqrt(len(values))
+    return Width(float(values.mean()), float(stderr), len(values))
 
 
 def gaussian_width(
@@ -70,13 +70,15 @@ def gaussian_width(
         features = Axis(whole_number(n_features, label), None, "the space", "feature")
     bound, rng = proper_norm(norm, features, who), generator(seed, who)
     draws = whole_number(draws, f"{who}: draws", at_least=2)
-    return Width._of([bound._dual_value(rng.standard_normal(features.size)) for _ in range(draws)])
+    return width_of(
+        [norm_ops.dual_value(bound, rng.standard_normal(features.size)) for _ in range(draws)]
+    )
 
 
 def proper_norm(norm: Any, features: Axis, who: str) -> Norm:
     """`norm`, bound to `features`, if its unit ball is bounded."""
-    bound = instance(norm, Norm, f"{who}: norm", "a norm such as L1()")._bind(features)
-    if bound._free(features.size).any() or bound._flat(features.size).size:
+    bound = norm_ops.bind(instance(norm, Norm, f"{who}: norm", "a norm such as L1()"), features)
+    if norm_ops.free(bound, features.size).any() or norm_ops.flat(bound, features.size).size:
         raise SpecificationError(
             f"{who}: the norm is {norm!r}, which leaves some direction free, so its unit ball has "
             "an infinite width. Give the norm of the penalized features alone."

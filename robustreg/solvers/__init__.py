@@ -1,1 +1,10 @@
-"""Solving a compiled problem, and certifying the answer. None of this is public."""
+"""Solving a model, and certifying the answer."""
+
+from robustreg.solvers._certificate import Result, floored
+from robustreg.solvers._conic import ENTRIES
+from robustreg.solvers._critical import Critical
+from robustreg.solvers._outliers import typical
+from robustreg.solvers._settings import Settings
+from robustreg.solvers._solver import Solver
+
+__all__ = ["ENTRIES", "Critical", "Result", "Settings", "Solver", "floored", "typical"]

@@ -5,7 +5,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from robustreg._base import conic
+from robustreg._conic import conic
 from robustreg.errors import SolverError, SpecificationError
 from robustreg.solvers._settings import Settings
 

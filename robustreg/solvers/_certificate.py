@@ -8,13 +8,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from robustreg._base.design import ROUNDING, Design
-from robustreg._base.span import Span
-from robustreg._base.types import Array
-from robustreg.compiler._model import Model, Point
-from robustreg.norms import Norm
-from robustreg.norms._algebra import add_up
-from robustreg.norms._conic_defaults import FLAT
+from robustreg._data.design import ROUNDING, design_of
+from robustreg._data.span import Span
+from robustreg._support.types import Array
+from robustreg.compiler import Model, Point
+from robustreg.norms import Norm, norm_ops
+from robustreg.norms.norm_ops import FLAT, add_up
 
 GAP_FLOOR = 1e-4
 """The gap is relative to the objective, or to this share of the null model's loss if that is
@@ -65,7 +64,7 @@ class Result:
 
 
 def gap_scale(model: Model, objective: float) -> float:
-    return floored(objective, model.null_loss, model.loss._degree)
+    return floored(objective, model.null_loss, model.loss.degree)
 
 
 def floored(objective: float, null_loss: float, degree: int) -> float:
@@ -78,14 +77,18 @@ def certify(model: Model, point: Point, guess: Multipliers, solver: str, tol: fl
     residuals = model.residuals(point)
     loss = model.rule.value(residuals, point.coef)
     result = Result(
-        point, loss + model.penalty._value(point.coef), solver, 0.0, np.zeros(len(residuals))
+        point,
+        loss + norm_ops.value(model.penalty, point.coef),
+        solver,
+        0.0,
+        np.zeros(len(residuals)),
     )
     if not np.isfinite(guess.u).all() or not np.isfinite(result.objective):
         return result
-    bound = _Bound(model, point, guess, loss)
+    bound = _Bound(model, point, guess, residuals)
     result = result.merged(replace(result, bound=bound.value, dual=bound.dual))
     if not result.is_within(model, tol) and (repaired := bound.repaired()) is not None:
-        bound = _Bound(model, point, replace(guess, u=repaired), loss)
+        bound = _Bound(model, point, replace(guess, u=repaired), residuals)
         result = result.merged(replace(result, bound=bound.value, dual=bound.dual))
     return result
 
@@ -93,17 +96,17 @@ def certify(model: Model, point: Point, guess: Multipliers, solver: str, tol: fl
 class _Bound:
     """The lower bound that one dual vector gives."""
 
-    def __init__(self, model: Model, point: Point, guess: Multipliers, loss: float) -> None:
+    def __init__(self, model: Model, point: Point, guess: Multipliers, residuals: Array) -> None:
         self._model, self._coef = model, point.coef
         borne = None if guess.pressure is None else self._bearable(guess.pressure)
         u, g, self._held = self._projected(guess.u, borne)
-        minorant = model.rule.minorant(u, guess.widths, loss)
+        minorant = model.rule.minorant(u, guess.widths, residuals, point.coef)
         self._u, g = minorant.scale * u, minorant.scale * g
         self._norm = add_up([minorant.norm, model.penalty], model.n_features)
         pressure = self._pressure(g, None if borne is None else minorant.scale * borne, self._norm)
         self._correlations = g
         self._rest = np.where(model.free, 0, _beyond_rounding(g - pressure, self._u, model))
-        self._excess = self._norm._dual_value(self._rest) - 1 if self._rest.any() else -1.0
+        self._excess = norm_ops.dual_value(self._norm, self._rest) - 1 if self._rest.any() else -1.0
         shrink = minorant.kept / (minorant.kept + max(self._excess, 0))
         ends = np.where(
             pressure > 0, model.region.upper, np.where(pressure < 0, model.region.lower, 0)
@@ -140,7 +143,7 @@ class _Bound:
         if not region.is_bounded.any():
             return np.zeros(len(g))
         if given is None:
-            given = g - norm._subgradient(coef)
+            given = g - norm_ops.subgradient(norm, coef)
             given = np.where(self._pushes_on_bound(given), given, 0)
         at_no_cost = (coef == 0) & self._pushes_on_bound(g) & norm.is_absolute
         return np.where(self._held | at_no_cost, g, self._bearable(given))
@@ -158,9 +161,9 @@ class _Bound:
         feature's correlation alone is not.
         """
         model = self._model
-        if self._excess <= 0 or not self._norm._has_jacobian:
+        if self._excess <= 0 or not norm_ops.has_jacobian(self._norm):
             return None
-        surplus = np.where(model.free, 0, self._norm._prox(self._rest, 1.0))
+        surplus = np.where(model.free, 0, norm_ops.prox(self._norm, self._rest, 1.0))
         tight = (surplus != 0) | (self._coef != 0) | (model.free & ~self._held)
         chosen = np.flatnonzero(tight & (model.design.spread > 0))
         if not 0 < len(chosen) <= model.layout.n_rows:
@@ -172,12 +175,12 @@ class _Bound:
 def _off_free_directions(model: Model, u: Array, free: Array, pressure: Array | None) -> Array:
     """Make Xᵀu, less the bounds' `pressure`, vanish along all that the norms leave free."""
     design, weights = model.design, model.layout.weights
-    flat = model.structure._flat(model.n_features)
+    flat = norm_ops.flat(model.structure, model.n_features)
     if flat.size:
         images = np.c_[design.columns(np.flatnonzero(free)).toarray(), *map(design.dot, flat.T)]
         # A direction that X maps to nothing but rounding constrains nothing.
         sizes = np.r_[design.spread[free], design.spread @ np.abs(flat)]
-        design = Design.of(images, weights, centered=False)
+        design = design_of(images, weights, centered=False)
         chosen = np.flatnonzero(design.spread > FLAT * sizes)
         target = np.r_[
             np.zeros(free.sum()), np.zeros(flat.shape[1]) if pressure is None else pressure @ flat
@@ -188,6 +191,6 @@ def _off_free_directions(model: Model, u: Array, free: Array, pressure: Array | 
 
 def _beyond_rounding(g: Array, u: Array, model: Model) -> Array:
     layout = model.layout
-    lengths = np.hypot(model.design.spread, model.design.pending)
+    lengths = model.design.magnitudes
     noise = ROUNDING * lengths * np.sqrt(layout.n_samples * (u @ (u / layout.counts)))
     return np.copysign(np.maximum(np.abs(g) - noise, 0), g)

@@ -8,10 +8,10 @@ from dataclasses import replace
 import cvxpy as cp
 import numpy as np
 
-from robustreg._base import conic
-from robustreg._base.limits import Limit
-from robustreg._base.span import Span
-from robustreg.compiler._model import Model, Point
+from robustreg._conic import conic
+from robustreg._data.span import Span
+from robustreg._support.limits import Limit
+from robustreg.compiler import Model, Point
 from robustreg.errors import InfeasibleError, SolverError
 from robustreg.solvers import _attempts
 from robustreg.solvers._certificate import GAP_FLOOR, Result, certify, gap_scale
@@ -44,7 +44,7 @@ class ConicSolver:
         _attempts.check_time_limit(self._name, settings)
 
     def solve(self, scale: float, origin: Point) -> Result:
-        ENTRIES.check(self._model.design.stored.size, "This problem")
+        ENTRIES.check(self._model.design.n_entries, "This problem")
         SHORTER_SIDE.check(min(self._model.design.shape), "This problem")
         model, settings = self._model.scaled(scale), self._settings
         if model.region.constraints is not None or model.objective(origin) == np.inf:
@@ -127,7 +127,7 @@ def _least_unit(model: Model, origin: Point) -> float:
     """The least that errors are ever relative to. An exact fit has no size of its own."""
     if not model.null_loss:  # Then nothing but the origin says what counts as small.
         return GAP_FLOOR * model.objective(origin)
-    return model.null_loss * (_LEAST_SQUARE if model.loss._degree == 2 else GAP_FLOOR)
+    return model.null_loss * (_LEAST_SQUARE if model.loss.degree == 2 else GAP_FLOOR)
 
 
 def _hides_a_direction(model: Model) -> bool:

@@ -13,12 +13,13 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import brentq
 
-from robustreg._base.types import EPSILON, Array
-from robustreg.compiler._model import Model, Point
+from robustreg._support.types import EPSILON, Array
+from robustreg.compiler import Model, Point
 from robustreg.errors import ConvergenceWarning, InfeasibleError, SolverError, SpecificationError
-from robustreg.norms._algebra import add_up
+from robustreg.norms import norm_ops
+from robustreg.norms.norm_ops import add_up
 from robustreg.solvers._certificate import Multipliers, Result, certify, gap_scale
-from robustreg.solvers._null import is_smooth, null_fit, refuse_without_null, response_noise
+from robustreg.solvers._null import null_fit, refuse_without_null, response_noise
 from robustreg.solvers._outliers import clipped_models, is_exact, typical
 from robustreg.solvers._settings import Settings
 from robustreg.solvers._solver import Solver
@@ -88,17 +89,13 @@ class Critical:
         model, null = self._plain, self._null
         residuals = model.residuals(null.point)
         if self._is_noisy:
-            u = (
-                model.loss._subgradient(residuals, model.layout.weights)
-                if residuals.any()
-                else None
-            )
+            u = model.loss.subgradient(residuals) if residuals.any() else None
             return self._bisect((u is not None and self._implied_by(u)) or 1.0)
         if np.abs(residuals).max() <= _EXACT_FIT * np.abs(model.y).max():
             return 0.0
         self._check(null)
         if null.dual is None:
-            u = model.loss._subgradient(residuals, model.layout.weights)
+            u = model.loss.subgradient(residuals)
             return self._climb(self._implied_by(u) or 1.0)
         estimate = self._implied_by(null.dual)
         return estimate if estimate == 0 or self._is_only_dual(residuals) else self._climb(estimate)
@@ -106,17 +103,20 @@ class Critical:
     def _implied_by(self, u: Array) -> float:
         """The least scale at which `u` proves the null model optimal."""
         model, region = self._plain, self._plain.region
-        slopes = model.loss._slopes(model.layout)
-        reach = model.rule.minorant(u, slopes and slopes[1], self._null.objective).norm
+        slopes = model.loss.slopes
+        null = self._null.point
+        reach = model.rule.minorant(u, slopes and slopes[1], model.residuals(null), null.coef).norm
         norm = add_up([reach, model.penalty], model.n_features)
         g = model.design.transposed_dot(u)
         blocked = ((region.upper <= 0) & (g > 0)) | ((region.lower >= 0) & (g < 0))
         g = np.where(model.free | (model.design.spread == 0) | (blocked & norm.is_absolute), 0, g)
-        if (flat := norm._flat(model.n_features)).size:
+        if (flat := norm_ops.flat(norm, model.n_features)).size:
             g = g - flat @ np.linalg.lstsq(flat, g)[0]
-        if g[norm._free(model.n_features)].any():  # This u sets no price on a feature that helps.
-            return float(model.structure._dual_value(g))
-        return float(norm._dual_value(g)) if g.any() else 0.0
+        if g[
+            norm_ops.free(norm, model.n_features)
+        ].any():  # This u sets no price on a feature that helps.
+            return float(norm_ops.dual_value(model.structure, g))
+        return float(norm_ops.dual_value(norm, g)) if g.any() else 0.0
 
     def _is_only_dual(self, residuals: Array) -> bool:
         """Whether the null model's conditions of optimality leave no choice that could matter."""
@@ -124,9 +124,9 @@ class Critical:
         on_bound = (coef <= region.lower) | (coef >= region.upper)
         if (on_bound & ~model.free).any() and not model.structure.is_absolute:
             return False
-        if is_smooth(model):  # A box that spares some rows may set no price on a feature.
+        if model.loss.is_smooth:  # A box that spares some rows may set no price on a feature.
             return bool(residuals.all()) or not any(e.differs_by_row for e in model.rule.effects)
-        if model.loss._slopes(model.layout) is None:
+        if model.loss.slopes is None:
             return False
         sizes = np.abs(residuals)
         rows = np.flatnonzero(sizes <= _AT_KINK * typical(np.abs(model.y)))
@@ -134,7 +134,7 @@ class Critical:
         if len(rows) > columns.shape[1] + model.fit_intercept:
             return False
         # Each free column, and the intercept, gives one equation for the u of those rows.
-        at_rows = replace(columns, stored=columns.stored[rows]).toarray() / columns.units
+        at_rows = columns.rows(rows).toarray() / columns.units
         equations = np.c_[at_rows, np.full(len(rows), float(model.fit_intercept))]
         return not rows.size or np.linalg.matrix_rank(equations, rtol=_AT_KINK) == len(rows)
 
@@ -170,7 +170,7 @@ class Critical:
                 return self._plain.scaled(at).objective(point) - level
 
             low = max(scale, reached)
-            if margin(low) >= 0 or self._plain.structure._value(point.coef) == 0:
+            if margin(low) >= 0 or norm_ops.value(self._plain.structure, point.coef) == 0:
                 break
             high = 2 * low
             while margin(high) < 0:

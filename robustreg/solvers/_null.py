@@ -6,13 +6,12 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
-from robustreg._base.design import Design
-from robustreg._base.types import Array, Matrix
-from robustreg.compiler._model import Model, Point
-from robustreg.compiler._statement import Region
+from robustreg._data.design import design_of
+from robustreg._support.types import Array, Matrix
+from robustreg.compiler import Model, Point, Region
 from robustreg.errors import SpecificationError
-from robustreg.norms import L1
-from robustreg.sets._effects import Effect
+from robustreg.norms import L1, norm_ops
+from robustreg.sets.effects import Effect
 from robustreg.solvers._certificate import Result
 from robustreg.solvers._settings import Settings
 from robustreg.solvers._solver import Solver
@@ -27,9 +26,10 @@ def response_noise(model: Model) -> list[Effect]:
 def null_fit(model: Model, tol: float) -> Result:
     """The best point along the directions that the set and the penalty leave free."""
     noise, region = response_noise(model), model.region
-    flat, free = model.structure._flat(model.n_features), np.flatnonzero(model.free)
+    flat, free = norm_ops.flat(model.structure, model.n_features), np.flatnonzero(model.free)
     is_plain = not flat.size and region.constraints is None
-    if is_plain and not free.size and not noise and _is_centered(model):
+    is_centered = not model.fit_intercept or model.loss.knows_best_constant
+    if is_plain and not free.size and not noise and is_centered:
         return _origin(model)
     # With nothing free, a direction of zero leaves the solver a problem in the intercept alone.
     padding = np.zeros((model.n_features, int(not free.size and not flat.size)))
@@ -40,8 +40,8 @@ def null_fit(model: Model, tol: float) -> Result:
         allowed = Region(region.lower[free], region.upper[free], None)
     else:
         images = np.column_stack([model.design.dot(column) for column in basis.T.toarray()])
-        design, allowed = Design.of(images, model.layout.weights, False), _along(region, basis)
-    rule = type(model.rule)(model.loss, noise, model.layout)
+        design, allowed = design_of(images, model.layout.weights, False), _along(region, basis)
+    rule = model.loss.rule(noise)
     small = replace(model, design=design, rule=rule, penalty=L1(0), region=allowed)
     found = Solver(small, Settings(tol=tol)).solve()
     coef = (basis @ found.point.coef).clip(region.lower, region.upper)
@@ -56,7 +56,7 @@ def refuse_without_null(model: Model) -> None:
             "There is no critical scale, because neither uncertainty nor penalty has a hold on any "
             "coefficient. Give one that has, or give the path its scales."
         )
-    may_move = model.free | model.structure._flat(model.n_features).any(axis=1)
+    may_move = model.free | norm_ops.flat(model.structure, model.n_features).any(axis=1)
     if (kept := np.flatnonzero(~may_move & ((region.lower > 0) | (region.upper < 0)))).size:
         at = kept[0]
         raise SpecificationError(
@@ -66,28 +66,11 @@ def refuse_without_null(model: Model) -> None:
         )
 
 
-def is_smooth(model: Model) -> bool:
-    """Whether the loss is known to have a gradient wherever some residual is not zero."""
-    return 1 < _exponent(model) < np.inf
-
-
-def _exponent(model: Model) -> float:
-    """p, if the loss is a function of the ℓp norm, and otherwise NaN."""
-    norm = getattr(model.loss, "norm", None)
-    return 2.0 if model.loss._degree == 2 else (norm and norm._exponent) or np.nan
-
-
-def _is_centered(model: Model) -> bool:
-    """Whether the constant that was taken off y is already the best intercept."""
-    is_quantile = not hasattr(model.loss, "norm")
-    return not model.fit_intercept or is_quantile or _exponent(model) in (1, 2)
-
-
 def _origin(model: Model) -> Result:
     y, u = model.y, np.zeros(len(model.y))
     if y.any():
-        u = model.loss._subgradient(y, model.layout.weights)
-    if model.fit_intercept and model.loss._slopes(model.layout) is not None:
+        u = model.loss.subgradient(y)
+    if model.fit_intercept and model.loss.slopes is not None:
         # The rows at the kink share whatever makes the intercept's derivative vanish.
         shares = np.where(y == 0, model.layout.counts, 0)
         u = u - u.sum() * shares / shares.sum()

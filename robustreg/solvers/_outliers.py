@@ -9,8 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from robustreg._base.types import Array
-from robustreg.compiler._model import Model, Point
+from robustreg._support.types import Array
+from robustreg.compiler import Model, Point
 
 _FAR = 1e3
 """How many typical deviations make an outlier, and how much wider each further attempt is."""
@@ -24,7 +24,7 @@ _SAFE = 0.1
 
 def clipped_models(model: Model) -> Iterator[Model]:
     """Versions of the model with y clipped ever further out, for as long as anything is clipped."""
-    if model.loss._slopes(model.layout) is None:
+    if model.loss.slopes is None:
         return
     sizes = np.abs(model.y)
     limit = _FAR * typical(sizes)

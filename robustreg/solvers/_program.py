@@ -10,11 +10,12 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import orth
 
-from robustreg._base import conic
-from robustreg._base.body import Body
-from robustreg._base.span import Span
-from robustreg._base.types import Array, Matrix
-from robustreg.compiler._model import Model, Point
+from robustreg._conic import conic
+from robustreg._conic.body import Body
+from robustreg._data.span import Span
+from robustreg._support.types import Array, Matrix
+from robustreg.compiler import Model, Point
+from robustreg.norms import norm_ops
 from robustreg.solvers._certificate import Multipliers, gap_scale
 from robustreg.solvers._rounding import made_finite
 
@@ -37,10 +38,10 @@ class Program:
 
     def __init__(self, model: Model, origin: Point, floor: float = 0.0) -> None:
         self._model, self._origin = model, origin
-        layout, design, degree = model.layout, model.design, model.loss._degree
-        unit_loss = model.loss._value(np.resize([1.0, -1.0], layout.n_rows), layout.weights)
-        self.unit = max(gap_scale(model, model.objective(origin)), floor) or unit_loss
-        self.size = (self.unit / unit_loss) ** (1 / degree)
+        layout, design, degree = model.layout, model.design, model.loss.degree
+        self.unit = max(gap_scale(model, model.objective(origin)), floor) or 1.0
+        self.size = model.loss.residual_size(self.unit)
+        unit_loss = self.unit / self.size**degree
         self._dual_unit = unit_loss * self.size ** (degree - 1) / layout.n_rows
         resolution = self.size / _units(model, layout.n_rows * self._dual_unit)
         allowed = _allowed_changes(model, origin, resolution)
@@ -53,15 +54,19 @@ class Program:
         self.scale = cp.Parameter(nonneg=True, value=1.0)
 
         # A sparse matrix is never centred. Its means go into the level instead.
-        columns = (design.stored if design.is_sparse else design.toarray()) @ self._basis
+        columns = design.matrix() @ self._basis
         fitted = columns @ self._step + (self._level if model.fit_intercept else 0)
         residuals = cp.Variable(layout.n_rows)
         self._balance = residuals == model.residuals(origin) / self.size - fitted
 
         change = self._basis @ self._step
         coef = origin.coef / self.size + change
-        self._worst = model.rule.lower(residuals, self.scale * coef, self.scale / self.size)
-        penalty, definitions = model.penalty._form(self.scale / self.size ** (degree - 1) * coef)
+        self._worst = model.rule.in_units(self.size).lower(
+            residuals, self.scale * coef, self.scale / self.size
+        )
+        penalty, definitions = norm_ops.form(
+            model.penalty, self.scale / self.size ** (degree - 1) * coef
+        )
         self._bounds = [
             *self._bound(change, model.region.lower, -1),
             *self._bound(change, model.region.upper, 1),
@@ -94,7 +99,7 @@ class Program:
             return None
         model, change = self._model, self.size * (self._basis @ self._step.value)
         level = self.size * conic.value_of(self._level).item() if model.fit_intercept else 0.0
-        level += model.design.pending @ change if model.design.is_sparse else 0.0
+        level += model.design.offset @ change
         return Point(self._origin.coef + change, self._origin.level + level)
 
     def multipliers(self) -> Multipliers:
@@ -123,7 +128,7 @@ def nearest_feasible(model: Model, coef: Array) -> Array | None:
     found = Body(constraints, model.n_features, "the constraints").nearest(coef)
     if found is None:
         return None
-    finite = np.where(model.structure._pinned(len(coef)), 0, found)
+    finite = np.where(norm_ops.pinned(model.structure, len(coef)), 0, found)
     return made_finite(model, finite.clip(region.lower, region.upper), 1 / model.design.units)
 
 
@@ -143,8 +148,8 @@ def _finite(model: Model, x: cp.Expression, units: Array) -> list[cp.Constraint]
 
     The norms' own forms imply them, but too faintly to be heard if their weight is tiny.
     """
-    pinned = np.flatnonzero(model.structure._pinned(x.size))
-    barred = model.structure._barred(x.size) * units[:, None]
+    pinned = np.flatnonzero(norm_ops.pinned(model.structure, x.size))
+    barred = norm_ops.barred(model.structure, x.size) * units[:, None]
     return [
         *([x[pinned] == 0] if pinned.size else []),
         *([x @ orth(barred / np.linalg.norm(barred, axis=0)) == 0] if barred.size else []),
@@ -159,13 +164,13 @@ def _units(model: Model, unit_cost: float) -> Array:
     spread, structure, size = model.design.spread, model.structure, model.n_features
     prices, is_constant = np.zeros(size), spread == 0
     if structure.is_absolute:
-        is_left_out = is_constant | structure._pinned(size)
-        prices = structure._subgradient(np.where(is_left_out, 0, 1 / model.design.units))
+        is_left_out = is_constant | norm_ops.pinned(structure, size)
+        prices = norm_ops.subgradient(structure, np.where(is_left_out, 0, 1 / model.design.units))
     # A constant column acts through its penalty alone. If there are many, they share prices.
     priced = np.flatnonzero(is_constant & ~model.free)
     for share in np.array_split(priced, _MOST_PRICES):
         if share.size:
-            prices[share] = structure._value(np.eye(1, size, int(share[0]))[0])
+            prices[share] = norm_ops.value(structure, np.eye(1, size, int(share[0]))[0])
     units = np.maximum(spread, prices / unit_cost)
     return np.where((units > 0) & (units < np.inf), units, np.nan)
 

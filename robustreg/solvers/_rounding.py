@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from robustreg._base.types import Array
-from robustreg.compiler._model import Model, Point
+from robustreg._support.types import Array
+from robustreg.compiler import Model, Point
+from robustreg.norms import norm_ops
 from robustreg.solvers._certificate import gap_scale
 
 _ROUNDINGS = (1e-5, 1e-7, 1e-9)
@@ -18,7 +19,7 @@ _FREE_OF_COST = 0.3
 def rounded(model: Model, point: Point, resolution: Array, tol: float) -> Point:
     """Put coefficients that are all but zero, or all but on a bound, exactly there."""
     region, finest = model.region, _ROUNDINGS[-1]
-    is_pinned = model.structure._pinned(model.n_features)
+    is_pinned = norm_ops.pinned(model.structure, model.n_features)
     coef = np.where(is_pinned, 0, point.coef).clip(region.lower, region.upper)
     unrounded = replace(point, coef=made_finite(model, coef, resolution))
     objective = model.objective(unrounded)
@@ -44,7 +45,7 @@ def has_dust(model: Model, point: Point, resolution: Array) -> bool:
 
 def made_finite(model: Model, coef: Array, resolution: Array) -> Array:
     """Remove any part along a direction where the norms are infinite, keeping zeros and bounds."""
-    barred, region = model.structure._barred(model.n_features), model.region
+    barred, region = norm_ops.barred(model.structure, model.n_features), model.region
     if not barred.size:
         return coef
     room = np.where((coef != 0) & (region.lower < coef) & (coef < region.upper), resolution, 0)

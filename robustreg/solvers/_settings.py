@@ -7,8 +7,8 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from robustreg._base.arguments import flag, number
-from robustreg._base.text import brief, listing
+from robustreg._support.arguments import flag, number
+from robustreg._support.text import brief, listing
 from robustreg.errors import SpecificationError
 
 

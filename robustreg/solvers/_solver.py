@@ -6,9 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from robustreg._base.types import Array
-from robustreg.compiler._model import Model, Point
+from robustreg._support.types import Array
+from robustreg.compiler import Model, Point
 from robustreg.errors import InfeasibleError, SolverError, SpecificationError
+from robustreg.norms import norm_ops
 from robustreg.solvers import _outliers, native
 from robustreg.solvers._certificate import Multipliers, Result, certify, gap_scale
 from robustreg.solvers._conic import ConicSolver
@@ -121,7 +122,7 @@ class _Route:
 def _origin(model: Model) -> Point:
     """The coefficients nearest to zero that the bounds allow."""
     coef = np.clip(np.zeros(model.n_features), model.region.lower, model.region.upper)
-    if coef[model.structure._pinned(model.n_features)].any():
+    if coef[norm_ops.pinned(model.structure, model.n_features)].any():
         raise InfeasibleError(
             "The problem is infeasible: the bounds keep a coefficient from zero, but any other "
             "value makes its penalty or its worst loss infinite. Loosen the bounds."

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from robustreg._base.text import brief
+from robustreg._support.text import brief
 
 TOLERANCE = 1e-6
 """The references are conic solves, which are good to about 1e-8 of the quantities' size."""

@@ -3,11 +3,11 @@
 import cvxpy as cp
 import numpy as np
 
-from robustreg._base import conic
-from robustreg._base.arguments import instance, whole_number
-from robustreg._base.axis import Axis
-from robustreg._base.types import Array
-from robustreg.norms import Norm
+from robustreg._conic import conic
+from robustreg._data.axis import Axis
+from robustreg._support.arguments import instance, whole_number
+from robustreg._support.types import Array
+from robustreg.norms import Norm, norm_ops
 from robustreg.testing._expect import Expect, patterns
 
 
@@ -34,8 +34,8 @@ def check_norm(norm: Norm, n_features: int, *, seed: int = 0) -> None:
     instance(norm, Norm, "check_norm: norm", "a norm such as L1()")
     size = whole_number(n_features, "check_norm: n_features")
     rng = np.random.default_rng(whole_number(seed, "check_norm: seed", at_least=0))
-    bound = norm._bind(Axis(size, None, "the test's vector", "component"))
-    units, dual = bound._ball(size).units, bound.dual()._bind(Axis(size))
+    bound = norm_ops.bind(norm, Axis(size, None, "the test's vector", "component"))
+    units, dual = norm_ops.ball(bound, size).units, norm_ops.bind(bound.dual(), Axis(size))
     anywhere = rng.standard_normal(size)
     _check_form(norm, units * anywhere, "R")
     _check_form(norm.dual(), anywhere / units, "R*")
@@ -49,7 +49,10 @@ def check_norm(norm: Norm, n_features: int, *, seed: int = 0) -> None:
 
 def _off_null_space(norm: Norm, vector: Array) -> Array:
     """The part of `vector` on which the dual of `norm` is finite."""
-    flat, vector = norm._flat(len(vector)), np.where(norm._free(len(vector)), 0, vector)
+    flat, vector = (
+        norm_ops.flat(norm, len(vector)),
+        np.where(norm_ops.free(norm, len(vector)), 0, vector),
+    )
     return vector - flat @ np.linalg.lstsq(flat, vector)[0]
 
 

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from robustreg._base.arguments import instance, whole_number
-from robustreg._base.body import NEGLIGIBLE, Body
-from robustreg._base.data import Data, Layout
-from robustreg._base.text import brief
-from robustreg._base.types import Array
+from robustreg._conic.body import NEGLIGIBLE, Body
+from robustreg._data.data import Data, Layout
+from robustreg._support.arguments import instance, whole_number
+from robustreg._support.text import brief
+from robustreg._support.types import Array
 from robustreg.errors import NoExactCounterpartError, SpecificationError
-from robustreg.sets import UncertaintySet
-from robustreg.sets import _conic_defaults as definitions
-from robustreg.sets._effects import Effect
+from robustreg.norms import norm_ops
+from robustreg.sets import UncertaintySet, set_ops
+from robustreg.sets.effects import Effect
 from robustreg.testing._expect import Expect, patterns
 
 _MARGIN = 1e-3
@@ -47,13 +47,13 @@ def check_set(region: UncertaintySet, shape: tuple[int, int], *, seed: int = 0) 
     n, m = _read_shape(shape)
     rng = np.random.default_rng(whole_number(seed, "check_set: seed", at_least=0))
     layout = Data.read(rng.standard_normal((n, m)), np.zeros(n)).layout
-    bound = region._bind(layout)
-    body, doubled = (definitions.body(U._bind(layout), layout) for U in (region, 2 * region))
+    bound = set_ops.bind(region, layout)
+    body, doubled = (set_ops.body(set_ops.bind(U, layout), layout) for U in (region, 2 * region))
     if body.is_empty():
         raise AssertionError(f"{region!r} is empty: no {n}×{m} matrix meets its definition.")
     effects = None
     with suppress(NoExactCounterpartError):
-        effects = bound._effects(layout)
+        effects = set_ops.effects(bound, layout)
     is_limited = np.array([_largest(body, np.ones(n), x)[0] < np.inf for x in np.eye(m)])
     units = np.exp(np.log(body.units[:-n].reshape(n, m)).mean(axis=0))
     directions = [rng.standard_normal(m), *(is_limited * x for x in patterns(m, rng)), *np.eye(m)]
@@ -91,13 +91,13 @@ def _check_balls(
     predicted = np.inf
     if all(np.isfinite(size).all() for size in sizes):
         pairs = zip(effects, sizes, strict=True)
-        predicted = sum(effect.norm._dual_value(u * size) for effect, size in pairs)
+        predicted = sum(norm_ops.dual_value(effect.norm, u * size) for effect, size in pairs)
     expect.equal(predicted, largest, "Σ reach(x)·norm*(u) over its balls = max uᵀΔx over Δ")
     try:
         reach = region.reach(layout.n_rows)
     except SpecificationError:  # It is not one norm.
         return
-    predicted = reach(x) * effects[0].norm._dual_value(u)
+    predicted = reach(x) * norm_ops.dual_value(effects[0].norm, u)
     expect.equal(predicted, largest, "reach()(x)·norm*(u) = max uᵀΔx over Δ")
 
 

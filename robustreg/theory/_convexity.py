@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from robustreg._base.arguments import number, whole_number
-from robustreg._base.cards import Card, Displayed
-from robustreg._base.parallel import run_all
-from robustreg._base.types import Array, PerFeatureLike
+from robustreg._render.cards import Card, Displayed
+from robustreg._support.arguments import number, whole_number
+from robustreg._support.parallel import run_all
+from robustreg._support.types import Array, PerFeatureLike
 from robustreg.errors import SpecificationError
-from robustreg.problem import Problem
+from robustreg.problem import Problem, model_of, point_of
 from robustreg.theory._error_set import Cone, read_truth, seeds_for
 from robustreg.theory._forms import DENSE_COPY, penalized
 
@@ -91,8 +91,8 @@ def restricted_convexity(
     True
     """
     who = "restricted_convexity"
-    regularizer, model = penalized(problem, who).penalty, problem._model
-    point, layout = problem._point(coef, intercept), model.layout
+    regularizer, model = penalized(problem, who).penalty, model_of(problem)
+    point, layout = point_of(problem, coef, intercept), model.layout
     names = problem.feature_names
     named = point.coef if names is None else dict(zip(names, point.coef, strict=True))
     norm, truth, _ = read_truth(regularizer, named, who)
@@ -112,10 +112,10 @@ def restricted_convexity(
     seeds = seeds_for(seed, whole_number(starts, f"{who}: starts"), who)
     search = partial(_flattest, Cone(norm, truth), roots**2, axes)
     found = run_all(search, seeds, n_jobs=n_jobs, progress=progress, label="convexity")
-    loss, weights = model.loss, layout.weights
-    here, slope = loss._value(residuals, weights), loss._subgradient(residuals, weights)
+    loss = model.loss
+    here, slope = loss.value(residuals), loss.subgradient(residuals)
     moves = [radius * X @ direction for direction in found]
-    bends = [loss._value(residuals - move, weights) - here + slope @ move for move in moves]
+    bends = [loss.value(residuals - move) - here + slope @ move for move in moves]
     return Convexity(
         curvature=max(float(min(bends)), 0.0) / radius**2,
         eigenvalue=float(min(shares @ move**2 for move in moves)) / radius**2,

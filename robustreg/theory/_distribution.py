@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from robustreg._base.arguments import number, per_feature, whole_number
-from robustreg._base.axis import Axis
-from robustreg._base.cards import Card, Displayed
-from robustreg._base.design import dense
-from robustreg._base.tables import read_column, read_table
-from robustreg._base.types import Array, PerFeatureLike
+from robustreg._data.axis import Axis
+from robustreg._data.design import dense
+from robustreg._data.tables import read_column, read_table
+from robustreg._render.cards import Card, Displayed
+from robustreg._support.arguments import number, per_feature, whole_number
+from robustreg._support.random import generator
+from robustreg._support.types import Array, PerFeatureLike
 from robustreg.errors import SpecificationError
-from robustreg.problem import Problem
-from robustreg.sets._effects import sample_factor
-from robustreg.sizing._random import generator
+from robustreg.norms import norm_ops
+from robustreg.problem import Problem, model_of
+from robustreg.sets.effects import sample_factor
 from robustreg.theory._forms import DENSE_COPY, read_problem
 
 
@@ -134,14 +135,14 @@ def kernel_density(problem: Problem) -> Distribution:
     >>> estimate.density([[1.2], [5]], [3.1, 3]).round(6)
     array([0.5, 0. ])
     """
-    X, model = _dense_features(problem, "kernel_density"), problem._model
+    X, model = _dense_features(problem, "kernel_density"), model_of(problem)
     layout, half_widths, response = model.layout, np.zeros(X.shape[1]), 0.0
     if problem.uncertainty is None:
         raise SpecificationError("kernel_density: the problem has no set. Give it a FeatureWise.")
     for effect, price in zip(model.rule.effects, model.rule.unit_prices(), strict=True):
         reach, radius = effect.priced(price)
-        radii = reach._l1_weights(X.shape[1])
-        if radii is None or effect.differs_by_row or effect.norm._exponent is None:
+        radii = norm_ops.l1_weights(reach, X.shape[1])
+        if radii is None or effect.differs_by_row or norm_ops.exponent(effect.norm) is None:
             raise SpecificationError(
                 f"kernel_density: the set {problem.uncertainty!r} does not give each feature one "
                 "width for all rows. Use FeatureWise, with or without ResponseNoise."

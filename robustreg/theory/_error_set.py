@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from scipy.optimize import brentq
 
-from robustreg._base.arguments import as_mapping, numbers, per_feature, whole_number
-from robustreg._base.axis import Axis
-from robustreg._base.cards import Card, Displayed
-from robustreg._base.parallel import run_all
-from robustreg._base.types import Array, PerFeatureLike
+from robustreg._data.axis import Axis
+from robustreg._render.cards import Card, Displayed
+from robustreg._support.arguments import as_mapping, numbers, per_feature, whole_number
+from robustreg._support.parallel import run_all
+from robustreg._support.random import generator
+from robustreg._support.types import Array, PerFeatureLike
 from robustreg.errors import SpecificationError
-from robustreg.norms import Norm
-from robustreg.sets._conic_defaults import MEMBERSHIP
-from robustreg.sizing._random import generator
-from robustreg.sizing._width import Width, proper_norm
+from robustreg.norms import Norm, norm_ops
+from robustreg.sets.set_ops import MEMBERSHIP
+from robustreg.sizing import Width, proper_norm, width_of
 
 _FAR = 1e3
 """Seen from this many times a step's length away, the set around the truth looks like its cone."""
@@ -60,8 +60,8 @@ class ErrorSet(Displayed):
         """Whether `error`, an estimate minus `coef`, is in the set."""
         label, size = "contains: error", self._features.size
         u = np.full(size, self._features.resolve(per_feature(error, label, at_least=None), label))
-        growth = self._norm._value(self.coef + u) - self._norm._value(self.coef)
-        return bool(growth <= (0.5 + MEMBERSHIP) * self._norm._value(u))
+        growth = norm_ops.value(self._norm, self.coef + u) - norm_ops.value(self._norm, self.coef)
+        return bool(growth <= (0.5 + MEMBERSHIP) * norm_ops.value(self._norm, u))
 
     def width(
         self,
@@ -74,20 +74,20 @@ class ErrorSet(Displayed):
         """w(C) = E max gᵀu over the unit vectors u that point into C, by Monte Carlo."""
         seeds = seeds_for(seed, whole_number(draws, "width: draws", at_least=2), "width")
         draw = partial(_farthest_along_noise, Cone(self._norm, self.coef))
-        return Width._of(run_all(draw, seeds, n_jobs=n_jobs, progress=progress, label="width"))
+        return width_of(run_all(draw, seeds, n_jobs=n_jobs, progress=progress, label="width"))
 
     def compatibility(self, *, starts: int = 10, seed: Any = None) -> float:
         """Ψ(C) = max R(u)/‖u‖₂ over C: the best of `starts` ascents from random directions."""
         cone, rng = Cone(self._norm, self.coef), generator(seed, "compatibility")
 
         def steepest(u: Array) -> Array:
-            return self._norm._subgradient(u + _NUDGE * rng.standard_normal(len(u)))
+            return norm_ops.subgradient(self._norm, u + _NUDGE * rng.standard_normal(len(u)))
 
         ascents = [
-            cone.ascend(cone.random_start(rng), steepest, self._norm._value)
+            cone.ascend(cone.random_start(rng), steepest, partial(norm_ops.value, self._norm))
             for _ in range(whole_number(starts, "compatibility: starts"))
         ]
-        return max(map(self._norm._value, ascents))
+        return max(map(partial(norm_ops.value, self._norm), ascents))
 
     def __reduce__(self) -> tuple[Any, ...]:
         names, values = self._features.names, self.coef.tolist()
@@ -110,7 +110,7 @@ class Cone:
         sizes = np.abs(coef[coef != 0])
         # Entries more than _FAR below the largest are left to count as zero, to save digits.
         self._apex = _FAR * coef / max(sizes.min(), sizes.max() / _FAR)
-        self._norm, self._height = norm, norm._value(self._apex)
+        self._norm, self._height = norm, norm_ops.value(norm, self._apex)
         self.inwards = -coef / np.linalg.norm(coef)
 
     def random_start(self, rng: np.random.Generator) -> Array:
@@ -121,18 +121,18 @@ class Cone:
     def nearest(self, g: Array, near: Array) -> Array:
         """The unit vector most aligned with `g`, in the convex part of the cone around `near`."""
         g = _unit(g)
-        half = self._norm._subgradient(near + _NUDGE * g) / 2
+        half = norm_ops.subgradient(self._norm, near + _NUDGE * g) / 2
 
         def step(price: float) -> Array:
-            return self._norm._prox(self._apex + g + price * half, price) - self._apex
+            return norm_ops.prox(self._norm, self._apex + g + price * half, price) - self._apex
 
         def excess(price: float) -> float:
             u = step(price) if price else g
-            return self._norm._value(self._apex + u) - self._height - float(half @ u)
+            return norm_ops.value(self._norm, self._apex + u) - self._height - float(half @ u)
 
         if excess(0) <= 0:
             return g
-        enough = self._norm._dual_value(g)
+        enough = norm_ops.dual_value(self._norm, g)
         while excess(enough) > 0:
             enough *= 2
         u = step(brentq(excess, 0, enough, xtol=1e-7 * enough) or 1e-7 * enough)
@@ -157,9 +157,9 @@ def read_truth(norm: Any, coef: Any, who: str) -> tuple[Norm, Array, Axis]:
     values = numbers(coef if mapping is None else list(mapping.values()), f"{who}: coef")
     features = Axis(len(values), None if mapping is None else list(mapping), "coef", "feature")
     bound = proper_norm(norm, features, who)
-    if not 0 < bound._value(values) < np.inf:
+    if not 0 < (size := norm_ops.value(bound, values)) < np.inf:
         raise SpecificationError(
-            f"{who}: coef has a norm of {bound._value(values):g}, so its error set is trivial. "
+            f"{who}: coef has a norm of {size:g}, so its error set is trivial. "
             "Give coefficients with a positive, finite norm."
         )
     return bound, values, features

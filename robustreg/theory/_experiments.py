@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from robustreg._base.arguments import number, numbers, probability, whole_number
-from robustreg._base.cards import Card, Displayed
-from robustreg._base.parallel import run_all
-from robustreg._base.text import brief
-from robustreg._base.types import Array
+from robustreg._render.cards import Card, Displayed
+from robustreg._support.arguments import number, numbers, probability, whole_number
+from robustreg._support.parallel import run_all
+from robustreg._support.text import brief
+from robustreg._support.types import Array
 from robustreg.errors import SpecificationError
 from robustreg.losses import Quantile, SquaredError
 from robustreg.norms import L1, GroupL2, KSupport, Norm

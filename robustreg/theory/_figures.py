@@ -1,4 +1,4 @@
-"""The figures of docs/experiments.md, drawn from the records of the studies."""
+"""The figures of docs/explanation/experiments.md, drawn from the records of the studies."""
 
 from itertools import cycle
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from robustreg._base.extras import needs
+from robustreg._support.extras import needs
 from robustreg.theory._experiments import Study
 
 with needs("notebook", "Drawing the experiments' figures"):

@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from robustreg._base.arguments import instance
-from robustreg._base.limits import Limit
-from robustreg._base.types import Array
+from robustreg._support.arguments import instance
+from robustreg._support.limits import Limit
+from robustreg._support.types import Array
 from robustreg.errors import SpecificationError
-from robustreg.losses import SquaredError, _NormLoss
-from robustreg.norms import L2
-from robustreg.problem import Problem
+from robustreg.norms import L2, norm_ops
+from robustreg.problem import Problem, model_of
 
 DENSE_COPY = Limit(25_000_000, "entries in a dense copy of X", "Take a sample of the rows")
 
@@ -20,7 +19,7 @@ def read_problem(problem: Any, who: str) -> Problem:
 def penalized(problem: Any, who: str) -> Problem:
     """The problem with the same coefficients that has a penalty, no set and no constraints."""
     problem = read_problem(problem, who)
-    if problem.constraints is not None or problem._model.region.is_bounded.any():
+    if problem.constraints is not None or model_of(problem).region.is_bounded.any():
         raise SpecificationError(
             f"{who}: the problem has bounds or constraints, which the theorem does not cover. "
             "Use problem.replace(bounds=None, constraints=None)."
@@ -31,7 +30,7 @@ def penalized(problem: Any, who: str) -> Problem:
                 f"{who}: the problem has neither a set nor a penalty. Give it one."
             )
         return problem
-    if isinstance(problem.loss, SquaredError) and problem.penalty is None:
+    if model_of(problem).rule.root is not None and problem.penalty is None:
         problem = problem.replace(loss=L2())
     if (regularizer := problem.compile().regularizer) is None:
         raise SpecificationError(
@@ -44,9 +43,9 @@ def penalized(problem: Any, who: str) -> Problem:
 
 def lasso_radii(problem: Any, who: str) -> Array:
     """The c for which the problem is to minimize ‖r‖₂ + Σ cⱼ|coefⱼ|."""
-    model = penalized(problem, who)._model
-    weights, loss = model.penalty._l1_weights(model.n_features), model.loss
-    if weights is None or not isinstance(loss, _NormLoss) or loss.norm._exponent != 2:
+    model = model_of(penalized(problem, who))
+    weights, loss = norm_ops.l1_weights(model.penalty, model.n_features), model.loss
+    if weights is None or (loss.degree, loss.exponent) != (1, 2):
         raise SpecificationError(
             f"{who}: the problem comes to the loss {loss!r} plus {model.penalty!r}, but the "
             "theorem is about the ℓ2 loss with an ℓ1 penalty. Use loss=L2() with FeatureWise or L1."

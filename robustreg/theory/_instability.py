@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robustreg._base.arguments import probability
-from robustreg._base.cards import Card, Displayed
-from robustreg._base.design import dense
-from robustreg._base.types import PerFeatureLike
+from robustreg._data.design import dense
+from robustreg._render.cards import Card, Displayed
+from robustreg._support.arguments import probability
+from robustreg._support.types import PerFeatureLike
 from robustreg.errors import SpecificationError
 from robustreg.norms import Mahalanobis
-from robustreg.problem import Problem
+from robustreg.problem import Problem, coefficients_for, model_of
 from robustreg.sets import FeatureWise, NormCoupled
 from robustreg.theory._forms import DENSE_COPY, lasso_radii
 from robustreg.theory._stability import leave_one_out
@@ -86,13 +86,13 @@ def instability(
             "feature a positive radius, below the critical scale."
         )
     farthest = X[np.argmax(np.abs(X @ fit.coef))]
-    new = farthest if point is None else problem._coefficients(point, "instability: point")
+    new = farthest if point is None else coefficients_for(problem, point, "instability: point")
     bound, costs = float(abs(new @ fit.coef)), np.abs(radii * fit.coef)
     if tilt is None:
         # Moving a share t of the weight to the second copies saves t·tilt·Σcosts, and adds
         # (t·bound)²/2‖r‖ to the loss. This is the tilt at which the best t is _LEAK.
         length = np.sqrt(
-            problem._model.layout.counts @ problem._model.layout.keep(fit.residuals) ** 2
+            model_of(problem).layout.counts @ model_of(problem).layout.keep(fit.residuals) ** 2
         )
         tilt = _LEAK * bound**2 / max(costs.sum() * length, bound**2) if bound else _LEAK
     tilt = probability(tilt, "instability: tilt")

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from scipy.optimize import brentq
 
-from robustreg._base.axis import feature_list
-from robustreg._base.cards import Card, Displayed, feature_label
-from robustreg._base.text import brief
-from robustreg._base.types import Array
-from robustreg.compiler._model import Model
+from robustreg._data.axis import feature_list
+from robustreg._render.cards import Card, Displayed, feature_label
+from robustreg._support.text import brief
+from robustreg._support.types import Array
+from robustreg.compiler import Model
 from robustreg.errors import SpecificationError
-from robustreg.norms import L2, Norm
-from robustreg.norms._algebra import add_up, weighted
-from robustreg.problem import Problem
-from robustreg.sets._conic_defaults import MEMBERSHIP
+from robustreg.norms import L2, Norm, norm_ops
+from robustreg.norms.norm_ops import add_up, weighted
+from robustreg.problem import Problem, model_of
+from robustreg.sets.set_ops import MEMBERSHIP
 from robustreg.theory._forms import DENSE_COPY, penalized
 
 _DUAL_NOISE = 1e-9
@@ -102,7 +102,7 @@ def why_zero(problem: Problem, features: Iterable[Hashable] | None = None) -> Ir
     (array([1]), array([0.25]), array([0.5]), True)
     """
     plain = penalized(problem, "why_zero")
-    model, layout = plain._model, plain._model.layout
+    model, layout = model_of(plain), model_of(plain).layout
     if not model.penalty.is_absolute:
         raise SpecificationError(
             f"why_zero: the regularizer is {model.penalty!r}, which is not absolute, so a zero in "
@@ -110,11 +110,11 @@ def why_zero(problem: Problem, features: Iterable[Hashable] | None = None) -> Ir
         )
     solution = plain.solve()
     chosen, u = _zeros(solution.coef, features, model), layout.keep(solution.dual)
-    ball, reach = _single_ball(problem._model)
+    ball, reach = _single_ball(model_of(problem))
     ruler = weighted(ball, layout.weights)
     pulls = np.where(model.free, 0, model.design.transposed_dot(u))
     steps, margins = np.zeros(len(pulls)), np.full(len(chosen), np.inf)
-    if length := ruler._dual_value(u):
+    if length := norm_ops.dual_value(ruler, u):
         steps[chosen] = -pulls[chosen] / length
         margins = _slack(model.penalty, np.abs(pulls), chosen) / length
     return Irrelevance(
@@ -125,7 +125,7 @@ def why_zero(problem: Problem, features: Iterable[Hashable] | None = None) -> Ir
         in_set=None if reach is None else _allows(reach, steps),
         coef=solution.coef,
         feature_names=problem.feature_names,
-        _direction=layout.restore(ruler._atom(u)),
+        _direction=layout.restore(norm_ops.atom(ruler, u)),
         _steps=steps,
     )
 
@@ -147,28 +147,30 @@ def _single_ball(model: Model) -> tuple[Norm, Norm | None]:
     """The norm of the set's ball and its reach, if the disturbances of X fill just one ball."""
     priced = zip(model.rule.effects, model.rule.unit_prices(), strict=True)
     reaches = [(effect, effect.priced(price)[0]) for effect, price in priced]
-    moving = [pair for pair in reaches if not pair[1]._free(model.n_features).all()]
+    moving = [pair for pair in reaches if not norm_ops.free(pair[1], model.n_features).all()]
     if len({e.norm for e, _ in moving}) != 1 or any(e.differs_by_row for e, _ in moving):
         return L2(), None
     return moving[0][0].norm, add_up([reach for _, reach in moving], model.n_features)
 
 
 def _allows(reach: Norm, steps: Array) -> bool:
-    return not steps.any() or bool(reach.dual()._value(steps) <= 1 + MEMBERSHIP)
+    return not steps.any() or bool(norm_ops.value(reach.dual(), steps) <= 1 + MEMBERSHIP)
 
 
 def _slack(norm: Norm, pulls: Array, chosen: Array) -> Array:
     """How far each chosen entry of |Xᵀu| can grow, alone, before it leaves the dual ball."""
-    if (weights := norm._l1_weights(len(pulls))) is not None:
+    if (weights := norm_ops.l1_weights(norm, len(pulls))) is not None:
         return (weights - pulls)[chosen].clip(0)
-    level = max(norm._dual_value(pulls), 1) * (1 + _DUAL_NOISE)
+    level = max(norm_ops.dual_value(norm, pulls), 1) * (1 + _DUAL_NOISE)
 
     def slack(at: int) -> float:
         axis = np.eye(1, len(pulls), at)[0]
-        most = norm._value(axis)  # No entry of a vector in the dual ball exceeds this.
+        most = norm_ops.value(norm, axis)  # No entry of a vector in the dual ball exceeds this.
         if most in (0, np.inf):
             return most
         step = most * axis
-        return most * brentq(lambda t: norm._dual_value(pulls + t * step) - level, 0, 2, xtol=1e-9)
+        return most * brentq(
+            lambda t: norm_ops.dual_value(norm, pulls + t * step) - level, 0, 2, xtol=1e-9
+        )
 
     return np.array([slack(at) for at in chosen])

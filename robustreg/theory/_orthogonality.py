@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import orth
 
-from robustreg._base.axis import feature_list
-from robustreg._base.cards import Card, Displayed, feature_label
-from robustreg._base.types import Array
-from robustreg.compiler._model import Model
-from robustreg.problem import Problem
+from robustreg._data.axis import feature_list
+from robustreg._render.cards import Card, Displayed, feature_label
+from robustreg._support.types import Array
+from robustreg.compiler import Model
+from robustreg.problem import Problem, model_of
 from robustreg.theory._forms import DENSE_COPY, lasso_radii
 
 _STRICT = 1e-9
@@ -72,7 +72,7 @@ def provably_zero(problem: Problem, keep: Iterable[Hashable] | None = None) -> S
     >>> provably_zero(problem).zero
     array([1])
     """
-    radii, model = lasso_radii(problem, "provably_zero"), problem._model
+    radii, model = lasso_radii(problem, "provably_zero"), model_of(problem)
     kept = radii == 0
     if keep is not None:
         label = "provably_zero: keep"
@@ -98,6 +98,6 @@ def _projections(model: Model, kept: Array) -> Array:
     basis = roots * orth(spanning / np.where(lengths > 0, lengths, 1))
     squares = np.zeros(model.n_features)
     for block in np.split(basis.T, range(_BLOCK, basis.shape[1], _BLOCK)):
-        products = block @ design.stored - np.outer(block.sum(axis=1), design.pending)
+        products = design.transposed_dot(block)
         squares += (products**2).sum(axis=0)
     return np.sqrt(squares)

@@ -6,11 +6,11 @@ from math import ceil, log, sqrt
 
 import numpy as np
 
-from robustreg._base.arguments import instance, number, probability, whole_number
-from robustreg._base.cards import Card, Displayed
-from robustreg._base.types import Array, PerFeatureLike
+from robustreg._render.cards import Card, Displayed
+from robustreg._support.arguments import instance, number, probability, whole_number
+from robustreg._support.types import Array, PerFeatureLike
 from robustreg.errors import SpecificationError
-from robustreg.norms import L1, GroupL2, KSupport, Norm
+from robustreg.norms import L1, GroupL2, KSupport, Norm, norm_ops
 from robustreg.theory._error_set import read_truth
 
 
@@ -84,7 +84,7 @@ def recovery_rates(
     n_samples, tau = whole_number(n_samples, f"{who}: n_samples"), probability(tau, f"{who}: tau")
     density = number(density, f"{who}: density", above=0)
     eigenvalue = number(eigenvalue, f"{who}: eigenvalue", above=0)
-    factor, plain = bound._split()
+    factor, plain = norm_ops.split(bound)
     if (squares := _squares(plain, truth)) is None:
         raise SpecificationError(
             f"{who}: norm is {norm!r}, for which the paper has no formula. Give L1, GroupL2 or "
@@ -113,16 +113,16 @@ def _squares(norm: Norm, coef: Array) -> Squares:
 
 @_squares.register
 def _sparse(norm: L1, coef: Array) -> Squares:
-    weights, used = norm._l1_weights(len(coef)), np.count_nonzero(coef)
+    weights, used = norm_ops.l1_weights(norm, len(coef)), np.count_nonzero(coef)
     choices = max(log(len(coef)), 1)  # So that a single feature still needs a sample.
-    if np.ptp(weights):
+    if weights is None or np.ptp(weights):
         return None
     return choices / weights[0] ** 2, used * choices, used * weights[0] ** 2
 
 
 @_squares.register
 def _grouped(norm: GroupL2, coef: Array) -> Squares:
-    members = norm._members
+    members = norm_ops.members(norm)
     if np.ptp(members.weights):
         return None
     per_group = np.bincount(members.owners).max() + log(len(members.weights))

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from robustreg._base.axis import Axis, feature_list
-from robustreg._base.cards import Card, Displayed
-from robustreg._base.parallel import run_all
-from robustreg._base.tables import Table, read_column, read_table
-from robustreg._base.types import Array
+from robustreg._data.axis import Axis, feature_list
+from robustreg._data.tables import Table, read_column, read_table
+from robustreg._render.cards import Card, Displayed
+from robustreg._support.parallel import run_all
+from robustreg._support.types import Array
 from robustreg.errors import SpecificationError
-from robustreg.problem import Problem
+from robustreg.problem import Problem, data_of, model_of
 from robustreg.theory._forms import read_problem
 from robustreg.theory._studies import warn_of_uncertified
 
@@ -87,7 +87,7 @@ def leave_one_out(
     >>> leave_one_out(problem).changes.round(6)
     array([0.5, 0.5, 1. ])
     """
-    layout, label = read_problem(problem, "leave_one_out")._model.layout, "leave_one_out: rows"
+    layout, label = model_of(read_problem(problem, "leave_one_out")).layout, "leave_one_out: rows"
     if (X is None) != (y is None):
         raise SpecificationError("leave_one_out was given only one of X and y. Give both or none.")
     if layout.n_rows == 1 and layout.n_samples <= 1:
@@ -123,9 +123,9 @@ def _without(problem: Problem, row: int) -> Problem:
     dropped = np.eye(1, n_rows, row)[0]
     if weights is not None:
         return problem.replace(sample_weight=(weights - dropped).clip(0))
-    others, table = np.flatnonzero(dropped == 0), problem._data.table
+    others, table = np.flatnonzero(dropped == 0), data_of(problem).table
     # The rows keep their numbers, so that a declaration that picks out row 7 still gets that row.
-    numbers = [table.rows.name(at) if table.rows._has_integer_names else int(at) for at in others]
+    numbers = [table.rows.name(at) if table.rows.has_integer_names else int(at) for at in others]
     fewer = Table(problem.X[others], table.columns, Axis(len(others), numbers, "X", "row"))
     with suppress(SpecificationError):
         return problem.replace(X=fewer, y=problem.y[others])

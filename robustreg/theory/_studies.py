@@ -2,7 +2,7 @@
 
 import warnings
 
-from robustreg._base.text import count
+from robustreg._support.text import count
 from robustreg.errors import ConvergenceWarning
 
 

@@ -11,10 +11,10 @@ from functools import cache
 
 import numpy as np
 
-from robustreg._base.data import Layout
-from robustreg._base.types import Array
-from robustreg.losses import _Loss
-from robustreg.sets._effects import Piece
+from robustreg._data.data import Layout
+from robustreg._support.types import Array
+from robustreg.losses.loss_ops import BoundLoss
+from robustreg.sets.effects import Piece
 from robustreg.verification._oracles import Oracle, Push
 
 _STALLED = 1e-11
@@ -44,7 +44,7 @@ class Attack:
 class Adversary:
     """Attacks one vector of coefficients. Its methods raise `Unlimited` if no attack is worst."""
 
-    def __init__(self, loss: _Loss, oracles: list[Oracle], layout: Layout, coef: Array) -> None:
+    def __init__(self, loss: BoundLoss, oracles: list[Oracle], layout: Layout, coef: Array) -> None:
         self._loss, self._oracles, self._layout = loss, oracles, layout
         self._pushers = [oracle.against(coef) for oracle in oracles]
         self._is_cheap = all(oracle.is_structured for oracle in oracles)
@@ -63,11 +63,11 @@ class Adversary:
     def _push(self, residuals: Array, u: Array, rows: Layout) -> Attack:
         pushes = [pusher(u, rows) for pusher in self._pushers]
         moved = sum((push.shift for push in pushes), rows.keep(residuals))
-        return Attack(rows, pushes, moved, self._loss._value(moved, rows.weights))
+        return Attack(rows, pushes, moved, self._loss.on(rows).value(moved))
 
     def _ascend(self, residuals: Array, attack: Attack, steps: int) -> Attack:
         for _ in range(steps):
-            u = self._loss._subgradient(attack.moved, attack.rows.weights)
+            u = self._loss.on(attack.rows).subgradient(attack.moved)
             following = self._push(residuals, u, attack.rows)
             if not following.loss > attack.loss * (1 + _STALLED):
                 break
@@ -75,12 +75,12 @@ class Adversary:
         return attack
 
     def _starts(self, residuals: Array, rng: np.random.Generator | None) -> Iterator[Attack]:
-        slopes = self._loss._slopes(self._layout)
+        slopes = self._loss.slopes
         rows = _with_single_copies(self._layout) if slopes is None else self._layout
         r = rows.keep(residuals)
 
         def towards(target: Array) -> Attack:
-            return self._push(residuals, self._loss._subgradient(target, rows.weights), rows)
+            return self._push(residuals, self._loss.on(rows).subgradient(target), rows)
 
         signs = np.where(r < 0, -1.0, 1.0)
         if slopes is None:
@@ -115,7 +115,7 @@ class Adversary:
         layout, order = self._layout, np.argsort(-merits)
         counts, ends = layout.counts[order], layout.counts[order].cumsum()
         whole, raised = layout.has_whole_weights, np.empty(len(order))
-        low, high = (slope / layout.counts for slope in self._loss._slopes(layout) or ())
+        low, high = (slope / layout.counts for slope in self._loss.slopes or ())
 
         def split(k: int) -> tuple[float, Attack]:
             raised[order] = (

@@ -9,11 +9,11 @@ import cvxpy as cp
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from robustreg._base import conic
-from robustreg._base.body import Body
-from robustreg._base.limits import Limit
-from robustreg._base.text import brief, count, listing
-from robustreg._base.types import Array
+from robustreg._conic import conic
+from robustreg._conic.body import Body
+from robustreg._support.limits import Limit
+from robustreg._support.text import brief, count, listing
+from robustreg._support.types import Array
 from robustreg.errors import (
     ConvergenceWarning,
     NoExactCounterpartError,

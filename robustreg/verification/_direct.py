@@ -12,11 +12,12 @@ from dataclasses import dataclass
 import cvxpy as cp
 import numpy as np
 
-from robustreg._base import conic
-from robustreg._base.design import dense
-from robustreg._base.limits import Limit
-from robustreg._base.types import Array
+from robustreg._conic import conic
+from robustreg._data.design import dense
+from robustreg._support.limits import Limit
+from robustreg._support.types import Array
 from robustreg.errors import SolverError
+from robustreg.norms import norm_ops
 from robustreg.verification._subject import TOLERANCE, Fit, Subject
 
 DIRECT_FEATURES = Limit(50, "features", "Verify a smaller problem too")
@@ -94,21 +95,23 @@ class _Planes:
         attack = subject.adversary(coef).attack(residuals)
         pieces = (piece.toarray() for part in attack.parts() for piece in part)
         disturbed = sum(pieces, attack.rows.keep(self._X))
-        u = subject.loss._subgradient(attack.moved, attack.rows.weights)
+        u = subject.loss.on(attack.rows).subgradient(attack.moved)
         self.points = np.vstack([self.points, point])
         self.slopes = np.vstack([self.slopes, -np.r_[u @ disturbed, u.sum()]])
         self.heights = np.r_[self.heights, attack.loss]
 
     def objective(self, point: Array) -> float:
         """The highest plane, which at a point that has been added is the worst loss known."""
-        return float(self._heights_at(point).max() + self._subject.penalty._value(point[:-1]))
+        return float(
+            self._heights_at(point).max() + norm_ops.value(self._subject.penalty, point[:-1])
+        )
 
     def lowest(self, center: Array, scale: float) -> tuple[Array, float]:
         """The minimizer of the planes plus the penalty around `center`, and their least value."""
         subject, units = self._subject, self._units(scale)
         step, worst, used = cp.Variable(len(center)), cp.Variable(), units * self._is_free
         coef = center[:-1] + cp.multiply(used[:-1], step[:-1])
-        penalty, definitions = subject.penalty._form(coef / scale)
+        penalty, definitions = norm_ops.form(subject.penalty, coef / scale)
         constraints = [
             self._heights_at(center) / scale + (self.slopes * used / scale) @ step <= worst,
             cp.norm2(step) <= _REACH,
@@ -130,5 +133,5 @@ class _Planes:
         units = subject.residual_size(scale) / np.r_[subject.column_units, 1]
         prices = np.abs(self.slopes).max(axis=0)
         if subject.penalty.is_absolute:
-            prices[:-1] += subject.penalty._subgradient((units * self._is_free)[:-1])
+            prices[:-1] += norm_ops.subgradient(subject.penalty, (units * self._is_free)[:-1])
         return units / np.maximum(1, prices * units / scale)

@@ -14,17 +14,15 @@ from typing import Any
 
 import numpy as np
 
-from robustreg._base.body import Body
-from robustreg._base.data import Layout
-from robustreg._base.limits import Limit
-from robustreg._base.types import Array
+from robustreg._conic.body import Body
+from robustreg._data.data import Layout
+from robustreg._support.limits import Limit
+from robustreg._support.types import Array
 from robustreg.errors import SpecificationError
-from robustreg.sets import EntryWise, ResponseNoise, RowWise, UncertaintySet
-from robustreg.sets import _conic_defaults as definitions
-from robustreg.sets._algebra import ScaledSet
-from robustreg.sets._columns import ColumnSet, SizeSupport
-from robustreg.sets._effects import Piece
-from robustreg.sets._set import exceeding
+from robustreg.norms import norm_ops
+from robustreg.sets import EntryWise, ResponseNoise, RowWise, UncertaintySet, set_ops
+from robustreg.sets.effects import Piece
+from robustreg.sets.set_ops import ColumnSet, ScaledSet, SizeSupport, exceeding
 
 SEARCHED_ENTRIES = Limit(
     2_000, "variables (rows × columns) in each of many conic solves", "Verify on fewer rows"
@@ -79,7 +77,9 @@ class Oracle:
         """By what fraction the sum of `pieces` exceeds the definition."""
         TESTED_ENTRIES.check(rows.n_rows * self.n_features, f"Membership of {self.region!r}")
         delta = sum((p.toarray() for p in pieces), np.zeros((rows.n_rows, self.n_features)))
-        return self.region._excess(delta, _response(pieces, rows), self._with_readings(rows))
+        return set_ops.excess(
+            self.region, delta, _response(pieces, rows), self._with_readings(rows)
+        )
 
     def unlimited(self) -> Array:
         """A mask of the features whose error is known to have no limit."""
@@ -97,8 +97,8 @@ class Oracle:
     def _body(self) -> Body:
         who = f"Searching {self.region!r}"
         SEARCHED_ENTRIES.check(self.layout.n_rows * self.n_features, who)
-        body = definitions.body(self.region, self.layout)
-        SEMIDEFINITE_ORDER.check(max(body._cones.dims.psd, default=0), who)
+        body = set_ops.body(self.region, self.layout)
+        SEMIDEFINITE_ORDER.check(max(body.cones.dims.psd, default=0), who)
         if body.is_empty():
             raise SpecificationError(
                 f"uncertainty: {self.region!r} is empty. Loosen its definition."
@@ -117,7 +117,7 @@ class ColumnOracle(Oracle):
         right = np.sign(coef) * self._best_sizes(np.abs(coef))
 
         def push(u: Array, rows: Layout) -> Push:
-            left = self.region._ruler(rows)._atom(u)
+            left = norm_ops.atom(set_ops.ruler(self.region, rows), u)
             return Push(left * (right @ coef), lambda: [Piece.of_features(-left, right)])
 
         return push
@@ -126,14 +126,19 @@ class ColumnOracle(Oracle):
         if (factors := _rank_one(pieces)) is None:
             return super().excess(pieces, rows)
         left, right = factors
-        return self.region._gauge(self.region._ruler(rows)._value(left) * np.abs(right)) - 1
+        return (
+            set_ops.gauge(
+                self.region, norm_ops.value(set_ops.ruler(self.region, rows), left) * np.abs(right)
+            )
+            - 1
+        )
 
     def unlimited(self) -> Array:
-        return self._extents._pinned(self.n_features)
+        return norm_ops.pinned(self._extents, self.n_features)
 
     def _best_sizes(self, gains: Array) -> Array:
         # A solver's noise in a size that must be zero would not be in the set.
-        gains = np.where(self._extents._free(self.n_features), 0, gains)
+        gains = np.where(norm_ops.free(self._extents, self.n_features), 0, gains)
         return _farthest(self._body, gains).clip(0) * (gains > 0) if gains.any() else gains
 
     @cached_property
@@ -144,7 +149,7 @@ class ColumnOracle(Oracle):
     @cached_property
     def _body(self) -> Body:
         return Body(
-            lambda z: [z >= 0, *self.region._allowed(z)], self.n_features, repr(self.region)
+            lambda z: [z >= 0, *set_ops.allowed(self.region, z)], self.n_features, repr(self.region)
         )
 
 
@@ -160,12 +165,12 @@ class RowOracle(Oracle):
 
     def against(self, coef: Array) -> Pusher:
         self._refuse_unlimited(coef)
-        region, right = self.region, _farthest(self.region.norm._ball(len(coef)), coef)
-        right = np.where(region.norm._pinned(len(coef)), 0, right)
+        region, right = self.region, _farthest(norm_ops.ball(self.region.norm, len(coef)), coef)
+        right = np.where(norm_ops.pinned(region.norm, len(coef)), 0, right)
 
         def push(u: Array, rows: Layout) -> Push:
-            left = region._radii(rows) * (
-                np.sign(u) if self.is_box else region._mean(rows)._atom(u)
+            left = set_ops.radii(region, rows) * (
+                np.sign(u) if self.is_box else norm_ops.atom(set_ops.mean(region, rows), u)
             )
             return Push(left * (right @ coef), lambda: [Piece.of_features(-left, right)])
 
@@ -174,12 +179,12 @@ class RowOracle(Oracle):
     def excess(self, pieces: list[Piece], rows: Layout) -> float:
         if (factors := _rank_one(pieces)) is None:
             return super().excess(pieces, rows)
-        sizes = np.abs(factors[0]) * self.region.norm._value(factors[1])
-        size = sizes if self.is_box else self.region._mean(rows)._value(sizes)
-        return exceeding(size, self.region._radii(rows))
+        sizes = np.abs(factors[0]) * norm_ops.value(self.region.norm, factors[1])
+        size = sizes if self.is_box else norm_ops.value(set_ops.mean(self.region, rows), sizes)
+        return exceeding(size, set_ops.radii(self.region, rows))
 
     def unlimited(self) -> Array:
-        return self.region.norm._free(self.n_features)
+        return norm_ops.free(self.region.norm, self.n_features)
 
 
 class EntryOracle(Oracle):
@@ -213,7 +218,7 @@ class EntryOracle(Oracle):
                 return super().excess(pieces, rows)
             used[int(is_relative)] += np.abs(piece.left).max(axis=0) @ np.abs(piece.right)
         bound = max(map(exceeding, used, (self.region.absolute, self.region.relative)))
-        return bound if bound <= definitions.MEMBERSHIP else super().excess(pieces, rows)
+        return bound if bound <= set_ops.MEMBERSHIP else super().excess(pieces, rows)
 
     @cached_property
     def _magnitudes(self) -> Any:
@@ -228,7 +233,7 @@ class ResponseOracle(Oracle):
 
     def against(self, coef: Array) -> Pusher:
         def push(u: Array, rows: Layout) -> Push:
-            moved = self.region.radius * self.region._ruler(rows)._atom(u)
+            moved = self.region.radius * norm_ops.atom(set_ops.ruler(self.region, rows), u)
             nothing = np.zeros((len(u), 0)), np.zeros((0, len(coef)))
             return Push(moved, lambda: [Piece(*nothing, moved)])
 
@@ -236,7 +241,7 @@ class ResponseOracle(Oracle):
 
     def excess(self, pieces: list[Piece], rows: Layout) -> float:
         moves_X = any(piece.left.any() and piece.right.any() for piece in pieces)
-        return self.region._excess(np.array([moves_X]), _response(pieces, rows), rows)
+        return set_ops.excess(self.region, np.array([moves_X]), _response(pieces, rows), rows)
 
 
 class ScaledOracle(Oracle):

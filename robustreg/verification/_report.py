@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from robustreg._base.cards import Card, Displayed
-from robustreg._base.text import brief
-from robustreg._base.types import Array
-from robustreg.compiler._perturbation import Perturbation
+from robustreg._render.cards import Card, Displayed
+from robustreg._support.text import brief
+from robustreg._support.types import Array
+from robustreg.compiler import Perturbation
 
 _OUTCOMES = {True: "passed", False: "FAILED", None: "skipped"}
 

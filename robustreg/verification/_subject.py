@@ -6,16 +6,17 @@ from functools import cached_property
 import cvxpy as cp
 import numpy as np
 
-from robustreg._base import conic
-from robustreg._base.body import NEGLIGIBLE, Body
-from robustreg._base.data import Layout
-from robustreg._base.types import EPSILON, Array
-from robustreg.compiler._perturbation import Perturbation, _with_weightless_rows
+from robustreg._conic import conic
+from robustreg._conic.body import NEGLIGIBLE, Body
+from robustreg._data.data import Layout
+from robustreg._support.types import EPSILON, Array
+from robustreg.compiler import Perturbation, parts_of, with_weightless_rows
 from robustreg.errors import InfeasibleError
-from robustreg.norms import L1
-from robustreg.problem import Problem
-from robustreg.sets._effects import Piece
-from robustreg.solvers._certificate import floored
+from robustreg.norms import L1, norm_ops
+from robustreg.problem import Problem, data_of, statement_of
+from robustreg.sets import set_ops
+from robustreg.sets.effects import Piece
+from robustreg.solvers import floored
 from robustreg.verification._adversary import Adversary, Attack
 from robustreg.verification._oracles import oracle_for
 
@@ -34,13 +35,13 @@ class Subject:
     """The data, loss, set, penalty and feasible region of a problem."""
 
     def __init__(self, problem: Problem) -> None:
-        statement, self._data = problem._statement, problem._data
+        statement, self._data = statement_of(problem), data_of(problem)
         assert statement.region is not None
         self.X, self.y, self.layout = problem.X, problem.y, self._data.layout
         self.loss, self.region = statement.loss, statement.region
         self.penalty = L1(0) if statement.penalty is None else statement.penalty
         self.fit_intercept, self.n_features = statement.fit_intercept, self.layout.features.size
-        terms = () if statement.uncertainty is None else statement.uncertainty._summands()
+        terms = () if statement.uncertainty is None else set_ops.summands(statement.uncertainty)
         self.oracles = [oracle_for(term, self.layout, self.X) for term in terms]
         self._names = problem.feature_names
         self.design = self._data.design(self.fit_intercept)
@@ -54,10 +55,10 @@ class Subject:
         if not self.fit_intercept:
             return Fit(coef, 0.0)
         rest = self.layout.keep(self.residuals(Fit(coef, 0.0)))
-        return Fit(coef, self.loss._center(rest, self.layout.weights))
+        return Fit(coef, self.loss.center(rest))
 
     def plain_loss(self, fit: Fit) -> float:
-        return self.loss._value(self.layout.keep(self.residuals(fit)), self.layout.weights)
+        return self.loss.value(self.layout.keep(self.residuals(fit)))
 
     def adversary(self, coef: Array) -> Adversary:
         return Adversary(self.loss, self.oracles, self.layout, coef)
@@ -70,7 +71,7 @@ class Subject:
 
     def residual_size(self, loss: float) -> float:
         """The size of residuals, of alternating sign, that have the given loss."""
-        return (loss / self._unit_loss) ** (1 / self.loss._degree)
+        return (loss / self._unit_loss) ** (1 / self.loss.degree)
 
     @cached_property
     def y_unit(self) -> float:
@@ -95,10 +96,8 @@ class Subject:
         """
         terms = (np.abs(self.design.means) + self.design.spread) @ np.abs(fit.coef)
         noise = 8 * EPSILON * (terms + abs(fit.intercept) + self.y_unit)
-        rounding = (
-            self._unit_loss * (self.residual_size(value) + noise) ** self.loss._degree - value
-        )
-        return max(floored(max(value, 0), self.null_loss, self.loss._degree), rounding / TOLERANCE)
+        rounding = self._unit_loss * (self.residual_size(value) + noise) ** self.loss.degree - value
+        return max(floored(max(value, 0), self.null_loss, self.loss.degree), rounding / TOLERANCE)
 
     def difference(self, fit: Fit, first: float, second: float, floor: float) -> float:
         """How far the objective `first` is above `second`, in relative terms."""
@@ -108,14 +107,17 @@ class Subject:
 
     @cached_property
     def _unit_loss(self) -> float:
-        return self.loss._value(np.resize([1.0, -1.0], self.layout.n_rows), self.layout.weights)
+        return self.loss.value(np.resize([1.0, -1.0], self.layout.n_rows))
 
     # The feasible region.
 
     @cached_property
     def pinned(self) -> Array:
         """A mask of the features whose coefficient must be zero for the objective to be finite."""
-        masks = [self.penalty._pinned(self.n_features), *(o.unlimited() for o in self.oracles)]
+        masks = [
+            norm_ops.pinned(self.penalty, self.n_features),
+            *(o.unlimited() for o in self.oracles),
+        ]
         return np.any(masks, axis=0)
 
     def constraints(self, coef: cp.Expression) -> list[cp.Constraint]:
@@ -163,7 +165,7 @@ class Subject:
         layout, parts = attack.rows, attack.parts()
         rows, weights = layout.keep(np.arange(len(self.y))), layout.counts
         if self.layout.kept is not None:
-            rows, weights, parts = _with_weightless_rows(rows, weights, parts, len(self.y))
+            rows, weights, parts = with_weightless_rows(rows, weights, parts, len(self.y))
         return Perturbation(rows, weights, attack.loss, parts, self.n_features, self._names)
 
     def objective_under(self, fit: Fit, disturbance: Perturbation | None) -> float:
@@ -172,7 +174,7 @@ class Subject:
             return np.inf
         rows, counted = self._rows_of(disturbance)
         moved = self.residuals(fit)[disturbance.rows] + disturbance.shift(fit.coef)
-        return self.loss._value(moved[counted], rows.weights) + self.penalty._value(fit.coef)
+        return self.loss.on(rows).value(moved[counted]) + norm_ops.value(self.penalty, fit.coef)
 
     def excess(self, disturbance: Perturbation | None) -> float:
         """By what fraction a disturbance, if there is one, exceeds the set's definition."""
@@ -185,7 +187,7 @@ class Subject:
             return np.inf
         return max(
             oracle.excess([_rows(piece, counted) for piece in part], rows) if part else 0.0
-            for oracle, part in zip(self.oracles, disturbance._parts, strict=True)
+            for oracle, part in zip(self.oracles, parts_of(disturbance), strict=True)
         )
 
     def _rows_of(self, disturbance: Perturbation) -> tuple[Layout, Array | slice]:

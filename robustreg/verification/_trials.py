@@ -6,9 +6,8 @@ from itertools import chain
 
 import numpy as np
 
-from robustreg._base.types import Array
-from robustreg.compiler._perturbation import Perturbation
-from robustreg.losses import Quantile
+from robustreg._support.types import Array
+from robustreg.compiler import Perturbation
 from robustreg.problem import Problem
 from robustreg.verification._adversary import Adversary
 from robustreg.verification._claims import Claim, best_intercept
@@ -38,9 +37,7 @@ class Trial:
         reach. At zero there is no reach, unless y is disturbed, so there the intercepts must agree.
         """
         subject, fit = self._subject, self._given
-        if not (
-            self._claim.is_users and subject.fit_intercept and isinstance(subject.loss, Quantile)
-        ):
+        if not (self._claim.is_users and subject.fit_intercept and subject.loss.quantile):
             return False
         if fit.coef.any():
             return True

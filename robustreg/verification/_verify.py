@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from robustreg._base.arguments import instance, whole_number
-from robustreg._base.limits import TooLargeError
-from robustreg._base.text import count
+from robustreg._support.arguments import instance, whole_number
+from robustreg._support.limits import TooLargeError
+from robustreg._support.text import count
 from robustreg.errors import SolverError
 from robustreg.problem import Problem
 from robustreg.verification._claims import read_claim

@@ -1,4 +1,4 @@
-"""Each conversion of a penalty's strength that docs/switching.md gives."""
+"""Each conversion of a penalty's strength that docs/how-to/switching.md gives."""
 
 import numpy as np
 import pytest

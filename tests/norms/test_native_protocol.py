@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 import robustreg as rr
-from robustreg._base.axis import Axis
+from robustreg._data.axis import Axis
 
 SIZE = 9
 WEIGHTS = np.r_[0, np.linspace(0.5, 2, SIZE - 1)]

@@ -8,8 +8,8 @@ import pytest
 from pytest import approx
 
 import robustreg as rr
-from robustreg.compiler._norm_rule import NormRule
-from robustreg.compiler._quantile_gain import Gain
+from robustreg.losses.rules._norm import NormRule
+from robustreg.losses.rules._quantile_gain import Gain
 
 rng = np.random.default_rng(0)
 X = rng.standard_normal((12, 3))

@@ -7,9 +7,9 @@ import cvxpy as cp
 import numpy as np
 from scipy.optimize import brentq
 
-from robustreg._base.axis import Axis
-from robustreg._base.formula import Formula, formula, symbol
-from robustreg._base.types import EPSILON, Array, Form
+from robustreg._data.axis import Axis
+from robustreg._render.formula import Formula, formula, symbol
+from robustreg._support.types import EPSILON, Array, Form
 from robustreg.norms._norm import KnownNorm, Norm
 
 

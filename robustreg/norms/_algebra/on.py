@@ -8,10 +8,10 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from robustreg._base.axis import Axis, Positions, feature_list
-from robustreg._base.formula import Formula, formula, symbol
-from robustreg._base.text import show
-from robustreg._base.types import Array, Form
+from robustreg._data.axis import Axis, Positions, feature_list
+from robustreg._render.formula import Formula, formula, symbol
+from robustreg._support.text import show
+from robustreg._support.types import Array, Form
 from robustreg.norms._jacobian import Factor
 from robustreg.norms._l1 import L1
 from robustreg.norms._norm import KnownNorm, Norm

@@ -6,10 +6,10 @@ from typing import Any
 
 import cvxpy as cp
 
-from robustreg._base.arguments import number
-from robustreg._base.axis import Axis
-from robustreg._base.formula import Formula
-from robustreg._base.types import Array, Form
+from robustreg._data.axis import Axis
+from robustreg._render.formula import Formula
+from robustreg._support.arguments import number
+from robustreg._support.types import Array, Form
 from robustreg.norms._jacobian import Factor
 from robustreg.norms._l1 import L1
 from robustreg.norms._norm import KnownNorm, Norm

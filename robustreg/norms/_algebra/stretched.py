@@ -3,7 +3,7 @@
 import cvxpy as cp
 import numpy as np
 
-from robustreg._base.types import Array, Form
+from robustreg._support.types import Array, Form
 from robustreg.norms._norm import AbsoluteNorm, Norm
 
 

@@ -8,9 +8,9 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from robustreg._base.axis import Axis
-from robustreg._base.formula import Formula, total
-from robustreg._base.types import EPSILON, Array, Form
+from robustreg._data.axis import Axis
+from robustreg._render.formula import Formula, total
+from robustreg._support.types import EPSILON, Array, Form
 from robustreg.norms._jacobian import Factor
 from robustreg.norms._l1 import L1
 from robustreg.norms._l2 import shrink

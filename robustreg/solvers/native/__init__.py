@@ -1,12 +1,12 @@
-"""The native solver, for problems of the form loss + penalty. docs/solvers.md describes it."""
+"""The native solver, for problems of the form loss + penalty."""
 
 import numpy as np
 
-from robustreg._base.arguments import whole_number
-from robustreg._base.text import listing
-from robustreg._base.types import Array
-from robustreg.compiler._model import Model, Point
-from robustreg.losses import _NormLoss
+from robustreg._support.arguments import whole_number
+from robustreg._support.text import listing
+from robustreg._support.types import Array
+from robustreg.compiler import Model, Point
+from robustreg.norms import norm_ops
 from robustreg.solvers._certificate import Result
 from robustreg.solvers._settings import Settings
 from robustreg.solvers.native._method import Budget
@@ -25,17 +25,13 @@ def missing(model: Model, settings: Settings) -> str | None:
         return "constraints: it has only bounds"
     if model.rule.effects:
         return "this set under this loss: the counterpart is not loss plus penalty"
-    if (
-        isinstance(loss, _NormLoss)
-        and loss.norm._exponent != 2
-        and loss._slopes(model.layout) is None
-    ):
+    if loss.exponent != 2 and loss.slopes is None:
         return f"the loss {loss!r}: it has L1, L2, Quantile and SquaredError"
-    lifted = penalty._lift(model.n_features)
-    if not (penalty if lifted is None else lifted[1])._has_jacobian:
+    lifted = norm_ops.lift(penalty, model.n_features)
+    if not norm_ops.has_jacobian(penalty if lifted is None else lifted[1]):
         return f"the regularizer {penalty!r}: it has no prox with a Jacobian"
     ends = np.concatenate([region.lower, region.upper])
-    if ends[np.isfinite(ends)].any() and penalty._l1_weights(model.n_features) is None:
+    if ends[np.isfinite(ends)].any() and norm_ops.l1_weights(penalty, model.n_features) is None:
         return f"bounds other than signs with the regularizer {penalty!r}: they need a weighted L1"
     return None
 

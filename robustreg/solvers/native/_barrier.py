@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from robustreg._base.types import Array
+from robustreg._support.types import Array
 
 _SIDES = np.array([[-1.0], [1.0]])
 

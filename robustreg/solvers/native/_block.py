@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from robustreg._base.types import Array, Matrix
-from robustreg.norms import Norm
-from robustreg.norms._jacobian import Factor
+from robustreg._support.types import Array, Matrix
+from robustreg.norms import Norm, norm_ops
+from robustreg.norms.norm_ops import Factor
 from robustreg.solvers._certificate import floored
 
 _LEAST_PRICE = 1e-3
@@ -66,10 +66,10 @@ class Penalty:
 
     @cached_property
     def l1_weights(self) -> Array | None:
-        return self.norm._l1_weights(self.size) if self.size else np.zeros(0)
+        return norm_ops.l1_weights(self.norm, self.size) if self.size else np.zeros(0)
 
     def __call__(self, x: Array) -> float:
-        return self.norm._value(x[self.n_free :]) if self.size else 0.0
+        return norm_ops.value(self.norm, x[self.n_free :]) if self.size else 0.0
 
     def violation(self, x: Array, center: Array, v: Array, sigma: float, u: Array) -> float:
         """By what share u violates the dual constraint, if x is the prox at v = center + σAᵀu.
@@ -92,7 +92,7 @@ class Penalty:
     def prox(self, v: Array, step: float) -> Array:
         if not self.size:
             return v
-        x = self.norm._prox(self.allowed(v[self.n_free :]), step)
+        x = norm_ops.prox(self.norm, self.allowed(v[self.n_free :]), step)
         x = x if self.bounds is None else x.clip(*self.bounds)
         return np.concatenate([v[: self.n_free], x])
 
@@ -102,7 +102,7 @@ class Penalty:
             return v, Factor.diagonal(np.zeros(0, int))
         given = v[self.n_free :]
         allowed = self.allowed(given)
-        x, factor = self.norm._prox_factor(allowed, step)
+        x, factor = norm_ops.prox_factor(self.norm, allowed, step)
         if self.bounds is not None:
             inside = x.clip(*self.bounds)
             x, factor = inside, factor.within((inside == x) & (allowed == given))

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from robustreg._base.design import Design
-from robustreg._base.types import Array, Matrix
+from robustreg._data.design import Design
+from robustreg._support.types import Array, Matrix
 from robustreg.solvers.native._linear import beside
 
 
@@ -38,27 +38,21 @@ class Columns:
 
     def take(self, rows: Array | slice = slice(None)) -> Matrix:
         """The chosen rows, as a matrix."""
-        stored = self.design.stored if isinstance(rows, slice) else self.design.stored[rows]
-        ones = np.ones((stored.shape[0], self.n_ones))
+        design = self.design if isinstance(rows, slice) else self.design.rows(rows)
         scales = 1.0 if self.rows is None else self.rows[rows, None]
-        if sp.issparse(stored):
-            matrix = beside(ones, stored @ sp.diags_array(1 / self.units))
+        if design.is_sparse:
+            ones = np.ones((design.shape[0], self.n_ones))
+            matrix = beside(ones, design.matrix() @ sp.diags_array(1 / self.units))
             return matrix if self.rows is None else sp.csc_array(matrix * scales)
-        matrix = beside(ones, stored)
-        matrix -= np.concatenate([np.zeros(self.n_ones), self.design.pending])
+        matrix = np.empty((design.shape[0], self.shape[1]), order="F")
+        matrix[:, : self.n_ones] = 1
+        design.toarray(out=matrix[:, self.n_ones :])
         matrix *= np.concatenate([np.ones(self.n_ones), 1 / self.units]) * scales
         return matrix
 
     def row_lengths(self) -> Array:
         """Roughly the root mean square of each row: how fast its residual moves with x."""
-        stored, shares = self.design.stored, 1 / self.units**2
-        if sp.issparse(stored):
-            squares = stored.power(2) @ shares
-        else:
-            squares = np.einsum("ij,ij,j->i", stored, stored, shares)
-            squares += self.design.pending**2 @ shares - 2 * (
-                stored @ (shares * self.design.pending)
-            )
+        squares = self.design.row_squares(1 / self.units**2)
         return np.sqrt((squares.clip(0) + 1) / (squares.mean() + 1))
 
     def gram(self) -> Array:

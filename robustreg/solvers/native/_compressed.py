@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg.blas import dtrsv
 
-from robustreg._base.types import Array
+from robustreg._support.types import Array
 from robustreg.solvers.native._block import Block
 from robustreg.solvers.native._gradient import Smooth
 from robustreg.solvers.native._method import Budget, Fit

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse as sp
 
-from robustreg._base.types import Array
+from robustreg._support.types import Array
 from robustreg.solvers.native._block import Block, Pinball
 from robustreg.solvers.native._kernels import kernel
 from robustreg.solvers.native._method import Budget, Fit, Method

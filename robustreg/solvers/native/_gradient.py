@@ -6,7 +6,7 @@ go first, for as long as they converge quickly, and Newton's method takes over f
 
 import numpy as np
 
-from robustreg._base.types import Array
+from robustreg._support.types import Array
 from robustreg.solvers.native._block import Block, Euclidean
 from robustreg.solvers.native._method import Budget, Fit, Kernel
 from robustreg.solvers.native._proximal import Proximal

@@ -6,8 +6,8 @@ one box with Aᵀu + s = 0, and the penalty only adds a diagonal to the normal e
 
 import numpy as np
 
-from robustreg._base.design import weighted_gram
-from robustreg._base.types import Array
+from robustreg._data.design import weighted_gram
+from robustreg._support.types import Array
 from robustreg.solvers.native import _vertex
 from robustreg.solvers.native._barrier import Barrier
 from robustreg.solvers.native._block import Block, Pinball

@@ -4,8 +4,8 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg.blas import dtrsv
 
-from robustreg._base.design import dense, weighted_gram
-from robustreg._base.types import Array, Matrix
+from robustreg._data.design import dense, weighted_gram
+from robustreg._support.types import Array, Matrix
 
 _JITTERS = (0.0, 1e-14, 1e-11, 1e-8, 1e-5)
 """Shares by which a diagonal is raised, in turn, if rounding has cost a matrix its definiteness."""

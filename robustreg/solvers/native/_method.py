@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from robustreg._base.types import Array
+from robustreg._support.types import Array
 from robustreg.solvers.native._block import Block
 
 _PROGRESS = 0.05

@@ -13,9 +13,9 @@ from functools import cached_property
 
 import numpy as np
 
-from robustreg._base.design import weighted_gram
-from robustreg._base.types import Array, Matrix
-from robustreg.norms._jacobian import Factor
+from robustreg._data.design import weighted_gram
+from robustreg._support.types import Array, Matrix
+from robustreg.norms.norm_ops import Factor
 from robustreg.solvers.native._block import Block
 from robustreg.solvers.native._linear import Saddle, beside
 from robustreg.solvers.native._method import Budget

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from robustreg._base.types import Array
+from robustreg._support.types import Array
 from robustreg.solvers.native._block import Block, Euclidean
 from robustreg.solvers.native._method import Budget, Fit, Kernel
 from robustreg.solvers.native._newton import Affine, Newton

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from robustreg._base.types import Array
+from robustreg._support.types import Array
+from robustreg.norms import norm_ops
 from robustreg.solvers.native._block import Penalty
 
 _LEAST_ADDED = 90
@@ -28,7 +29,7 @@ def violators(penalty: Penalty, g: Array, strength: float = 1.0) -> Array:
     By Moreau's identity those are the support of the prox. If none lies outside a working set,
     that set's solution is the whole problem's.
     """
-    return penalty.norm._prox(penalty.allowed(g), strength) != 0
+    return norm_ops.prox(penalty.norm, penalty.allowed(g), strength) != 0
 
 
 def working_set(penalty: Penalty, g: Array, in_use: Array, last: Array, may_drop: bool) -> Array:

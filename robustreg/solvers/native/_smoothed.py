@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from robustreg._base.design import weighted_gram
-from robustreg._base.types import Array
+from robustreg._data.design import weighted_gram
+from robustreg._support.types import Array
 from robustreg.solvers.native._block import Block, Euclidean, Pinball
 from robustreg.solvers.native._gradient import Smooth
 from robustreg.solvers.native._linear import Cholesky

@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from robustreg._base.design import Design
-from robustreg._base.span import Span
-from robustreg._base.types import Array
-from robustreg.compiler._model import Model, Point
-from robustreg.losses import _NormLoss
-from robustreg.norms import L1, Norm
+from robustreg._data.design import design_of
+from robustreg._data.span import Span
+from robustreg._support.types import Array
+from robustreg.compiler import Model, Point
+from robustreg.norms import L1, Norm, norm_ops
 from robustreg.solvers.native._block import Block, Euclidean, Penalty, Pinball
 from robustreg.solvers.native._columns import Columns
 from robustreg.solvers.native._linear import beside
@@ -44,13 +43,15 @@ class Standard:
         width = len(self._free) if self._whitening is None else self._whitening.shape[1]
         self.n_free = model.fit_intercept + width
 
-        lifted = model.penalty._lift(model.n_features)
+        lifted = norm_ops.lift(model.penalty, model.n_features)
         sources, norm = lifted or (np.arange(model.n_features), model.penalty)
         kept = np.flatnonzero((~is_loose & (design.spread > 0))[sources])
         self._sources = sources[kept]
         norm = _restricted(norm, kept, len(sources))
-        self._units = norm._units(design.spread[self._sources]) if len(kept) else np.zeros(0)
-        norm = norm._rescale(self._units * self._dual_unit) if len(kept) else norm
+        self._units = (
+            norm_ops.units(norm, design.spread[self._sources]) if len(kept) else np.zeros(0)
+        )
+        norm = norm_ops.rescale(norm, self._units * self._dual_unit) if len(kept) else norm
         limits = np.array([region.lower, region.upper]) if region.is_bounded.any() else None
         bounds = None if limits is None else limits[:, self._sources] * self._units / self.size
         self.penalty = Penalty(norm, 0, len(kept), bounds)
@@ -62,14 +63,12 @@ class Standard:
         features = np.concatenate([self._free, self._sources[chosen]])
         design = model.design.columns(features)
         units = np.concatenate([design.spread[: len(self._free)], self._units[chosen]])
-        if design.is_sparse:
-            design = Design(design.stored, 0 * design.pending, design.means, design.spread)
+        design = design.uncentered()
         if self._whitening is not None:
             free = model.design.columns(self._free).toarray() @ self._whitening
             rest = design.columns(len(self._free) + np.arange(len(chosen)))
             units = np.concatenate([np.ones(free.shape[1]), self._units[chosen]])
-            pending = np.concatenate([np.zeros(free.shape[1]), rest.pending])
-            design = Design(beside(free, rest.stored), pending, pending, units)
+            design = design_of(beside(free, rest.matrix()), None, centered=False)
         bounds = None if whole.bounds is None else whole.bounds[:, chosen]
         norm = _restricted(whole.norm, chosen, whole.size)
         penalty = Penalty(norm, self.n_free, len(chosen), bounds)
@@ -120,18 +119,18 @@ class Standard:
         if not design.is_sparse:
             return 0.0
         centred = self._free[:0] if self._whitening is None else self._free
-        return float(np.delete(design.pending * coef, centred).sum())
+        return float(np.delete(design.offset * coef, centred).sum())
 
 
 def _standard_loss(model: Model, size: float) -> tuple[Pinball | Euclidean, Array | None, float]:
     """The kernels' loss, the factor of each row, and the model's value of one dual unit."""
     layout, loss = model.layout, model.loss
-    if (slopes := loss._slopes(layout)) is not None:
+    if (slopes := loss.slopes) is not None:
         unit = float((slopes[1] - slopes[0]).mean())
         return Pinball(slopes[0] / unit, slopes[1] / unit), None, unit
     n, mean_weight = layout.n_rows, layout.n_samples / layout.n_rows
     rows = None if layout.weights is None else np.sqrt(layout.weights / mean_weight)
-    if isinstance(loss, _NormLoss):
+    if loss.degree == 1:
         return Euclidean(n**0.5), rows, loss.factor * (mean_weight / n) ** 0.5
     return Euclidean(None), rows, size / n
 
@@ -141,11 +140,17 @@ def _whitening(model: Model, free: Array) -> Array | None:
     design = model.design
     if len(free) < 2:
         return None
-    if design.is_sparse and design.shape[0] * len(free) > max(_MOST_FILL, design.stored.nnz):
+    if design.is_sparse and design.shape[0] * len(free) > max(_MOST_FILL, design.n_entries):
         return None
     span = Span.of(design, free, model.layout.weights)
     return None if span.is_well_conditioned else span.whitening
 
 
 def _restricted(norm: Norm, chosen: Array, size: int) -> Norm:
-    return norm if len(chosen) == size else norm._restrict(chosen, size) if len(chosen) else L1(0)
+    return (
+        norm
+        if len(chosen) == size
+        else norm_ops.restrict(norm, chosen, size)
+        if len(chosen)
+        else L1(0)
+    )

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from robustreg._base.design import dense
-from robustreg._base.types import Array
+from robustreg._data.design import dense
+from robustreg._support.types import Array
 from robustreg.solvers.native._block import Block, Pinball
 from robustreg.solvers.native._method import Fit
 

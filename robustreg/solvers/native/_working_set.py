@@ -5,8 +5,8 @@ from functools import reduce
 
 import numpy as np
 
-from robustreg._base.types import Array
-from robustreg.compiler._model import Model, Point
+from robustreg._support.types import Array
+from robustreg.compiler import Model, Point
 from robustreg.solvers._certificate import Multipliers, Result, certify, gap_scale
 from robustreg.solvers._rounding import rounded
 from robustreg.solvers._settings import Settings
@@ -102,7 +102,7 @@ class WorkingSet:
         if dual is not None:
             return x, form.standard_dual(dual)
         r = model.residuals(form.point(x)) if x.any() else model.y
-        u = form.standard_dual(model.loss._subgradient(r, model.layout.weights))
+        u = form.standard_dual(model.loss.subgradient(r))
         if isinstance(form.loss, Pinball) and (is_fitted := r == 0).any():
             # Rows that are fitted exactly may take any slope. These make the slopes sum to zero.
             low, high = form.loss.low[is_fitted], form.loss.high[is_fitted]

@@ -1,0 +1,1 @@
+"""Users' tables, and the design matrices that the solvers work on."""

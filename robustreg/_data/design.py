@@ -1,0 +1,226 @@
+"""X with its column means taken out, without a second copy unless accuracy demands one."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from robustreg._support.types import EPSILON, Array, Matrix
+
+ROUNDING = 4 * EPSILON
+"""The relative error that a few operations leave in an entry of X, or in an inner product."""
+
+_MILD_OFFSET = 10.0
+"""A mean of up to this many standard deviations costs one digit if it is subtracted late."""
+
+_FEW_COLUMNS = 0.1
+"""Below this share of the columns, picking them out is faster than multiplying by zeros."""
+
+_BLOCK_ENTRIES = 100_000
+"""A block of this many doubles stays in the processor's cache."""
+
+
+class Design(Protocol):
+    """A matrix whose columns may have been centred. Nobody else knows how it is stored."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    @property
+    def means(self) -> Array:
+        """What was subtracted from the user's columns."""
+
+    @property
+    def spread(self) -> Array:
+        """The weighted root mean square of each column; 0 for a constant one."""
+
+    @property
+    def units(self) -> Array:
+        """`spread`, with 1 for constant columns, so that it can be divided by."""
+
+    @property
+    def magnitudes(self) -> Array:
+        """The size of the numbers that a product with each column adds up, and so rounds."""
+
+    @property
+    def is_sparse(self) -> bool: ...
+
+    @property
+    def n_entries(self) -> int:
+        """How many numbers `matrix` holds."""
+
+    @property
+    def offset(self) -> Array:
+        """The row by which every row of `matrix` exceeds the design's."""
+
+    @property
+    def remembered(self) -> dict[Any, Any]:
+        """Factorizations that several solves of the same data can share."""
+
+    def dot(self, coef: Array) -> Array: ...
+
+    def transposed_dot(self, u: Array) -> Array:
+        """u·X, for a vector u or a matrix with one in each row."""
+
+    def gram(self, weights: Array | None) -> Array:
+        """Xᵀ·diag(weights)·X."""
+
+    def row_squares(self, weights: Array) -> Array:
+        """Σⱼ weightsⱼ·Xᵢⱼ² for each row i."""
+
+    def columns(self, chosen: Array) -> "Design": ...
+
+    def rows(self, chosen: Array) -> "Design":
+        """Some rows, with the centring and the spread of the whole."""
+
+    def matrix(self) -> Matrix:
+        """The design plus `offset`, which is sparse if the design is."""
+
+    def uncentered(self) -> "Design":
+        """`matrix`, as a design."""
+
+    def toarray(self, out: Array | None = None) -> Array: ...
+
+
+def design_of(X: Matrix, weights: Array | None, centered: bool) -> Design:
+    """A dense or sparse X as a design, centred on its weighted means if that is asked for."""
+    form, (n_rows, n_columns) = _Sparse if sp.issparse(X) else _Dense, X.shape
+    shares = np.full(n_rows, 1 / n_rows) if weights is None else weights / weights.sum()
+    squares = _mean_squares(X, None if weights is None else shares)
+    if not centered:
+        return form(X, np.zeros(n_columns), np.zeros(n_columns), np.sqrt(squares))
+    means = shares @ X
+    far = means**2 > _MILD_OFFSET**2 * (squares - means**2)
+    if not far.any():
+        return form(X, means, means, np.sqrt(squares - means**2))
+    # A far column's heaviest entry is subtracted first. That is exact where it matters: it
+    # leaves a constant column zero, and keeps every digit of one that varies little.
+    first = np.where(far, dense(X[[int(shares.argmax())]])[0], 0.0)
+    if sp.issparse(X):
+        X = sp.csc_array(X - sp.csc_array(np.ones((n_rows, 1))) @ sp.csc_array(first[None]))
+    else:
+        X = X - first
+    pending = shares @ X
+    variances = _mean_squares(X, None if weights is None else shares) - pending**2
+    spread = np.sqrt(variances.clip(0))
+    # Shares that sum to one, say, vary only by rounding. That is no feature to be fitted.
+    varies = spread > ROUNDING * np.abs(first)
+    if (spread[~varies] > 0).any():
+        X = sp.csc_array(X * varies) if sp.issparse(X) else X * varies
+    return form(X, pending * varies, first + pending, spread * varies)
+
+
+@dataclass(frozen=True, eq=False)
+class _InMemory:
+    """The matrix `_stored − _pending`, where `_pending` is subtracted from every row."""
+
+    _stored: Matrix
+    _pending: Array
+    means: Array
+    spread: Array
+    remembered: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self._stored.shape
+
+    @property
+    def n_entries(self) -> int:
+        return self._stored.size
+
+    @property
+    def units(self) -> Array:
+        return np.where(self.spread > 0, self.spread, 1.0)
+
+    @property
+    def magnitudes(self) -> Array:
+        return np.hypot(self.spread, self._pending)
+
+    def dot(self, coef: Array) -> Array:
+        used = np.flatnonzero(coef)
+        if len(used) < _FEW_COLUMNS * len(coef):
+            return self._stored[:, used] @ coef[used] - self._pending[used] @ coef[used]
+        return self._stored @ coef - self._pending @ coef
+
+    def transposed_dot(self, u: Array) -> Array:
+        return u @ self._stored - u.sum(axis=-1, keepdims=True) * self._pending
+
+    def gram(self, weights: Array | None) -> Array:
+        sums = (np.ones(self.shape[0]) if weights is None else weights) @ self._stored
+        total = self.shape[0] if weights is None else weights.sum()
+        cross = np.outer(self._pending, sums - total / 2 * self._pending)
+        return weighted_gram(self._stored, weights) - cross - cross.T
+
+    def row_squares(self, weights: Array) -> Array:
+        stored, pending = self._stored, self._pending
+        if sp.issparse(stored):
+            squares = stored.power(2) @ weights
+        else:
+            squares = np.einsum("ij,ij,j->i", stored, stored, weights)
+        return squares + pending**2 @ weights - 2 * (stored @ (weights * pending))
+
+    def columns(self, chosen: Array) -> Self:
+        is_all = np.array_equal(chosen, np.arange(self.shape[1]))
+        stored = self._stored if is_all else self._stored[:, chosen]
+        return type(self)(stored, self._pending[chosen], self.means[chosen], self.spread[chosen])
+
+    def rows(self, chosen: Array) -> Self:
+        return replace(self, _stored=self._stored[chosen])
+
+    def toarray(self, out: Array | None = None) -> Array:
+        return np.subtract(dense(self._stored), self._pending, out=out)
+
+
+class _Dense(_InMemory):
+    is_sparse = False
+
+    @property
+    def offset(self) -> Array:
+        return np.zeros(self.shape[1])
+
+    def matrix(self) -> Array:
+        return self.toarray()
+
+    def uncentered(self) -> Self:
+        return self
+
+
+class _Sparse(_InMemory):
+    is_sparse = True
+
+    @property
+    def offset(self) -> Array:
+        return self._pending
+
+    def matrix(self) -> Matrix:
+        return self._stored
+
+    def uncentered(self) -> Self:
+        return replace(self, _pending=np.zeros(self.shape[1]))
+
+
+def weighted_gram(X: Matrix, weights: Array | None) -> Array:
+    """Xᵀ·diag(weights)·X, for weights of 0 or more, without a full copy of X."""
+    if weights is None:
+        return dense(X.T @ X)
+    if sp.issparse(X):
+        return (X.T @ (sp.diags_array(weights) @ X)).toarray()
+    roots, gram = np.sqrt(weights), 0
+    rows = max(_BLOCK_ENTRIES // max(X.shape[1], 1), 4 * X.shape[1])
+    for start in range(0, len(X), rows):
+        block = X[start : start + rows] * roots[start : start + rows, None]
+        gram = gram + block.T @ block
+    return np.asarray(gram)
+
+
+def dense(matrix: Matrix) -> Array:
+    return matrix.toarray() if sp.issparse(matrix) else matrix
+
+
+def _mean_squares(X: Matrix, shares: Array | None) -> Array:
+    if sp.issparse(X):
+        return X.power(2).mean(axis=0) if shares is None else shares @ X.power(2)
+    if shares is None:
+        return np.einsum("ij,ij->j", X, X) / len(X)
+    return np.einsum("i,ij,ij->j", shares, X, X)

@@ -1,0 +1,1 @@
+"""Formulas and cards: how objects show themselves as text, HTML and LaTeX."""

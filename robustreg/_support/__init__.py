@@ -1,0 +1,1 @@
+"""Arguments, text, limits and parallel runs: what every other package uses."""

@@ -1,0 +1,24 @@
+"""Matching a statement's set to the rule for its loss."""
+
+from dataclasses import replace
+
+from robustreg.compiler._statement import Statement
+from robustreg.errors import NoExactCounterpartError
+from robustreg.losses.rules import Rule
+from robustreg.sets import set_ops
+
+
+def match(statement: Statement) -> Rule:
+    """The rule for the statement's loss and set. A mere bound must have been allowed."""
+    layout = None if statement.data is None else statement.data.layout
+    terms = () if statement.uncertainty is None else set_ops.summands(statement.uncertainty)
+    effects = [
+        replace(effect.plain(), summand=at)
+        for at, term in enumerate(terms)
+        for effect in set_ops.effects(term, layout)
+        if not effect.is_nothing(layout)
+    ]
+    rule = statement.loss.rule(effects)
+    if rule.inexact() and not statement.allow_bound:
+        raise NoExactCounterpartError(rule.refusal())
+    return rule

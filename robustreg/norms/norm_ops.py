@@ -1,0 +1,160 @@
+"""What other packages may ask of a norm, by capability.
+
+These are functions, so that a `Norm` shows its users only what is promised to them. Apart from
+the first group, they take norms that `bind` has returned, and vectors of doubles of that length.
+"""
+
+import cvxpy as cp
+
+from robustreg._conic.body import Body
+from robustreg._data.axis import Axis
+from robustreg._data.data import Layout
+from robustreg._render.formula import Formula
+from robustreg._support.types import Array, Form
+from robustreg.errors import SpecificationError
+from robustreg.norms._algebra import add_up as add_up
+from robustreg.norms._algebra import weighted as weighted
+from robustreg.norms._conic_defaults import FLAT as FLAT
+from robustreg.norms._group import GroupL2
+from robustreg.norms._groups import Membership
+from robustreg.norms._jacobian import Factor as Factor
+from robustreg.norms._lp import conjugate as conjugate
+from robustreg.norms._norm import AbsoluteNorm as AbsoluteNorm
+from robustreg.norms._norm import Norm
+
+# Declarations.
+
+
+def bind(norm: Norm, axis: Axis) -> Norm:
+    """The same norm with names turned into positions, once it is known to fit `axis`."""
+    return norm._bind(axis)
+
+
+def bind_to_rows(norm: Norm, layout: Layout, label: str) -> Norm:
+    """Bind a norm of residuals. It must be finite, and zero only at zero."""
+    if norm._split()[1]._exponent is not None:
+        return norm
+    if layout.is_weighted:
+        raise SpecificationError(
+            f"{label} is {norm!r}, which cannot be used with sample_weight. "
+            "Use an ℓp norm, or repeat the rows."
+        )
+    bound, size = norm._bind(layout.rows), layout.rows.size
+    is_zero = bound._free(size).any() or bound._flat(size).size
+    if is_zero or bound._pinned(size).any() or bound._barred(size).size:
+        raise SpecificationError(
+            f"{label} is {norm!r}, which is zero or infinite for some nonzero residuals. "
+            "Give a proper norm. To leave rows out, use sample_weight."
+        )
+    return bound
+
+
+def exponent(norm: Norm) -> float | None:
+    """p, if this is the plain ℓp norm."""
+    return norm._exponent
+
+
+def split(norm: Norm) -> tuple[float, Norm]:
+    """A number c and a norm S, as plain as can be, with R = c·S."""
+    return norm._split()
+
+
+def times(norm: Norm, factor: float) -> Norm:
+    return norm._times(factor)
+
+
+def formula(norm: Norm, x: Formula) -> Formula:
+    return norm._formula(x)
+
+
+# Values and duality.
+
+
+def value(norm: Norm, x: Array) -> float:
+    return norm._value(x)
+
+
+def subgradient(norm: Norm, x: Array) -> Array:
+    return norm._subgradient(x)
+
+
+def dual_value(norm: Norm, g: Array) -> float:
+    return norm._dual_value(g)
+
+
+def atom(norm: Norm, g: Array) -> Array:
+    return norm._atom(g)
+
+
+def form(norm: Norm, x: cp.Expression) -> Form:
+    return norm._form(x)
+
+
+def ball(norm: Norm, size: int) -> Body:
+    return norm._ball(size)
+
+
+def euclidean_radius(norm: Norm, size: int) -> float:
+    return norm._euclidean_radius(size)
+
+
+def euclidean_gain(norm: Norm, size: int) -> float:
+    return norm._euclidean_gain(size)
+
+
+def members(norm: GroupL2) -> Membership:
+    return norm._members
+
+
+# Where the norm is zero, and where it is infinite.
+
+
+def free(norm: Norm, size: int) -> Array:
+    return norm._free(size)
+
+
+def flat(norm: Norm, size: int) -> Array:
+    return norm._flat(size)
+
+
+def pinned(norm: Norm, size: int) -> Array:
+    return norm._pinned(size)
+
+
+def barred(norm: Norm, size: int) -> Array:
+    return norm._barred(size)
+
+
+# What the native solver needs.
+
+
+def has_jacobian(norm: Norm) -> bool:
+    return norm._has_jacobian
+
+
+def prox(norm: Norm, v: Array, step: float) -> Array:
+    return norm._prox(v, step)
+
+
+def prox_factor(norm: Norm, v: Array, step: float) -> tuple[Array, Factor]:
+    return norm._prox_factor(v, step)
+
+
+def restrict(norm: Norm, chosen: Array, size: int) -> Norm:
+    return norm._restrict(chosen, size)
+
+
+def units(norm: Norm, spread: Array) -> Array:
+    return norm._units(spread)
+
+
+def rescale(norm: Norm, units: Array) -> Norm:
+    return norm._rescale(units)
+
+
+def l1_weights(norm: Norm, size: int) -> Array | None:
+    return norm._l1_weights(size)
+
+
+def lift(norm: Norm, size: int) -> tuple[Array, Norm] | None:
+    return norm._lift(size)

@@ -1,0 +1,250 @@
+"""What a set does to the residuals: it moves them anywhere within a ball.
+
+The ball belongs to a norm on residuals, and its size is a convex function of the coefficients.
+If that norm is ℓ∞ the ball is a box, and its size may differ by row.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+
+from robustreg._data.data import Layout
+from robustreg._data.design import dense
+from robustreg._render.formula import COEF, Formula, formula, symbol
+from robustreg._support.arguments import PerFeature, times
+from robustreg._support.types import Array, Form, Matrix
+from robustreg.errors import SpecificationError
+from robustreg.norms import L1, Norm, norm_ops
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """One term of a disturbance: `left @ right`, times `relative_to` entry by entry if given.
+
+    `left` has a column, and `right` a row, for each factor. `response` is added to y.
+    """
+
+    left: Array
+    right: Array
+    response: Array
+    relative_to: Matrix | None = None
+
+    @classmethod
+    def of_features(cls, left: Array, right: Array, relative_to: Matrix | None = None) -> "Piece":
+        return cls(left[:, None], right[None], np.zeros(len(left)), relative_to)
+
+    def toarray(self) -> Array:
+        product = self.left @ self.right + 0.0
+        return product if self.relative_to is None else product * dense(self.relative_to)
+
+    def column(self, at: int) -> Array:
+        product = self.left @ self.right[:, at]
+        if self.relative_to is None:
+            return product
+        return product * dense(self.relative_to[:, [at]]).ravel()
+
+    def shift(self, coef: Array) -> Array:
+        """How the residuals move."""
+        if self.relative_to is None:
+            return self.response - self.left @ (self.right @ coef)
+        return self.response - (self.left * (self.relative_to @ (self.right * coef).T)).sum(axis=1)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Effect:
+    """A ball of residuals.
+
+    Attributes
+    ----------
+    norm
+        Whose ball it is, with no scalar factor.
+    per_sample
+        Whether the size has yet to be multiplied by n^(1/q), because n is not known.
+    summand
+        Which term of a sum of sets it comes from.
+    """
+
+    norm: Norm
+    per_sample: bool = False
+    summand: int = 0
+
+    @property
+    def is_box(self) -> bool:
+        return norm_ops.exponent(self.norm) == np.inf
+
+    @property
+    def differs_by_row(self) -> bool:
+        return False
+
+    @property
+    def formula(self) -> Formula:
+        size = self._formula()
+        return size.times(root_of_n(self.norm)) if self.per_sample else size
+
+    def is_nothing(self, layout: Layout | None) -> bool:
+        """Whether the size is known to be zero for all coefficients."""
+        return False
+
+    def size(self, coef: Array) -> Array | float:
+        raise NotImplementedError
+
+    def size_form(self, coef: cp.Expression, one: cp.Expression | float) -> Form:
+        """The size in CVXPY. `one` is what 1 has become under the scaling of `coef`."""
+        raise NotImplementedError
+
+    def priced(self, price: Array | float) -> tuple[Norm, float]:
+        """Σ price·size, as a norm of the coefficients plus a constant."""
+        raise NotImplementedError
+
+    def piece(self, coef: Array, direction: Array, rows: Array) -> Piece:
+        """A disturbance of `rows` that moves the residuals by size·`direction`."""
+        raise NotImplementedError
+
+    def times(self, factor: float) -> Self:
+        raise NotImplementedError
+
+    def _formula(self) -> Formula:
+        raise NotImplementedError
+
+    def plain(self) -> Self:
+        """The same ball, with any scalar factor moved from its norm to its size."""
+        factor, norm = norm_ops.split(self.norm)
+        return replace(self.times(1 / factor), norm=norm)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Reach(Effect):
+    """The size is `reach(coef)`, times `profile[i]` in row i if there is a profile."""
+
+    reach: Norm
+    profile: PerFeature = None
+
+    @property
+    def differs_by_row(self) -> bool:
+        return self.profile is not None
+
+    def is_nothing(self, layout: Layout | None) -> bool:
+        return (
+            bool(norm_ops.free(self.reach, layout.features.size).all())
+            if layout
+            else self.reach == L1(0)
+        )
+
+    def size(self, coef: Array) -> Array | float:
+        size = norm_ops.value(self.reach, coef)
+        return size if self.profile is None else size * self.profile
+
+    def size_form(self, coef: cp.Expression, one: cp.Expression | float) -> Form:
+        largest = 1.0 if self.profile is None else self.profile.max()
+        expression, constraints = norm_ops.form(
+            self.reach, coef if largest == 1 else largest * coef
+        )
+        if not self.is_box:
+            return expression, constraints
+        # A box's size enters every row. As an expression it would bring all its terms along.
+        size = cp.Variable()
+        shares = 1.0 if self.profile is None else self.profile / largest
+        return shares * size, [expression <= size, *constraints]
+
+    def priced(self, price: Array | float) -> tuple[Norm, float]:
+        total = np.sum(price if self.profile is None else price * self.profile)
+        return norm_ops.times(self.reach, float(total)), 0.0
+
+    def piece(self, coef: Array, direction: Array, rows: Array) -> Piece:
+        left = direction if self.profile is None else direction * self.profile[rows]
+        return Piece.of_features(-left, norm_ops.subgradient(self.reach, coef))
+
+    def times(self, factor: float) -> Self:
+        return replace(self, reach=norm_ops.times(self.reach, factor))
+
+    def _formula(self) -> Formula:
+        size = norm_ops.formula(self.reach, COEF)
+        return size if self.profile is None else size.times(symbol("ε", self.profile))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Response(Effect):
+    """The size is `radius`, whatever the coefficients."""
+
+    radius: float
+
+    def is_nothing(self, layout: Layout | None) -> bool:
+        return self.radius == 0
+
+    def size(self, coef: Array) -> float:
+        return self.radius
+
+    def size_form(self, coef: cp.Expression, one: cp.Expression | float) -> Form:
+        return cp.Constant(self.radius) * one, []
+
+    def priced(self, price: Array | float) -> tuple[Norm, float]:
+        return L1(0), self.radius * float(np.sum(price))
+
+    def piece(self, coef: Array, direction: Array, rows: Array) -> Piece:
+        return Piece(np.zeros((len(rows), 0)), np.zeros((0, len(coef))), self.radius * direction)
+
+    def times(self, factor: float) -> Self:
+        return replace(self, radius=factor * self.radius)
+
+    def _formula(self) -> Formula:
+        return formula("<r>", r=self.radius)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Relative(Effect):
+    """A box whose size in row i is Σⱼ fractionsⱼ·|Xᵢⱼ|·|coefⱼ|. `readings` is |X|."""
+
+    fractions: PerFeature
+    readings: Matrix = None
+
+    @property
+    def differs_by_row(self) -> bool:
+        return True
+
+    def size(self, coef: Array) -> Array:
+        return self.readings @ (self.fractions * np.abs(coef))
+
+    def size_form(self, coef: cp.Expression, one: cp.Expression | float) -> Form:
+        largest = dense(self.readings.max(axis=0)).ravel()  # Keeps the two factors well scaled.
+        shares = self.readings @ sp.diags_array(1 / np.where(largest > 0, largest, 1))
+        return shares @ cp.abs(cp.multiply(self.fractions * largest, coef)), []
+
+    def priced(self, price: Array | float) -> tuple[Norm, float]:
+        return L1(self.fractions * (price @ self.readings)), 0.0
+
+    def piece(self, coef: Array, direction: Array, rows: Array) -> Piece:
+        # `rows` holds every row, in order, so it only needs applying if it holds some twice.
+        readings = self.readings if len(rows) == self.readings.shape[0] else self.readings[rows]
+        return Piece.of_features(-direction, self.fractions * np.sign(coef), readings)
+
+    def times(self, factor: float) -> Self:
+        return replace(self, fractions=times(factor, self.fractions))
+
+    def _formula(self) -> Formula:
+        latex = r"\lvert X\rvert\,(<b>\circ\lvert <x>\rvert)"
+        return formula("|X|(<b>∘|<x>|)", latex, b=symbol("b", self.fractions), x=COEF)
+
+
+def sample_factor(norm: Norm, n_samples: float | None) -> float:
+    """n^(1/q): the ratio of the ℓq norm of n readings to their size per sample."""
+    if (exponent := norm_ops.exponent(norm_ops.split(norm)[1])) == np.inf:
+        return 1.0
+    if n_samples is None or exponent is None:
+        raise SpecificationError(
+            "reach: this set is sized per sample, so its reach grows with the number of rows. "
+            "Give n_samples."
+        )
+    return float(n_samples ** (1 / exponent))
+
+
+def root_of_n(norm: Norm) -> Formula | float:
+    """`sample_factor` as a formula."""
+    return power_of_n(1 / (norm_ops.exponent(norm_ops.split(norm)[1]) or np.inf))
+
+
+def power_of_n(power: float) -> Formula | float:
+    named: dict[float, Formula | float] = {0: 1.0, 0.5: formula("√n", r"\sqrt{n}"), 1: formula("n")}
+    return named.get(power) or formula("n^<p>", "n^{<p>}", p=power)

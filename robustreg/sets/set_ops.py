@@ -1,0 +1,93 @@
+"""What other packages may ask of an uncertainty set.
+
+These are functions, so that an `UncertaintySet` shows its users only what is promised to them.
+Those that take a layout are for sets that were bound to it.
+"""
+
+import cvxpy as cp
+
+from robustreg._data.data import Layout
+from robustreg._render.formula import Formula
+from robustreg._support.arguments import PerFeature
+from robustreg._support.types import Array
+from robustreg.norms import Norm
+from robustreg.sets._algebra import ScaledSet as ScaledSet
+from robustreg.sets._columns import ColumnSet as ColumnSet
+from robustreg.sets._columns import MeasuredSet
+from robustreg.sets._columns import SizeSupport as SizeSupport
+from robustreg.sets._conic_defaults import MEMBERSHIP as MEMBERSHIP
+from robustreg.sets._conic_defaults import body as body
+from robustreg.sets._row_wise import RowWise
+from robustreg.sets._set import UncertaintySet
+from robustreg.sets._set import exceeding as exceeding
+from robustreg.sets.effects import Effect, Piece
+
+# For the compiler.
+
+
+def bind(region: UncertaintySet, layout: Layout) -> UncertaintySet:
+    """The same set with names resolved and sizes as totals, once it is known to fit."""
+    return region._bind(layout)
+
+
+def totals(region: UncertaintySet, n_samples: float | None) -> UncertaintySet:
+    """The same set, with sizes per sample turned into totals over the rows."""
+    return region._totals(n_samples)
+
+
+def summands(region: UncertaintySet) -> tuple[UncertaintySet, ...]:
+    return region._summands()
+
+
+def effects(region: UncertaintySet, layout: Layout | None) -> list[Effect]:
+    """The balls that the set adds to the residuals. Without a layout they are only for show."""
+    return region._effects(layout)
+
+
+def realize(
+    region: UncertaintySet, pieces: list[Piece], coef: Array, layout: Layout
+) -> list[Piece]:
+    """A member of the set that moves the residuals as `pieces` do, or as nearly as any can."""
+    return region._realize(pieces, coef, layout)
+
+
+def moves_response(region: UncertaintySet) -> bool:
+    return region._moves_response
+
+
+def statement(region: UncertaintySet) -> Formula:
+    return region._statement()
+
+
+def source(region: UncertaintySet) -> str:
+    """The result that gives the set's balls."""
+    return region._source
+
+
+# For verification, which reads the definitions and never the balls.
+
+
+def excess(region: UncertaintySet, delta: Array, response: Array, layout: Layout) -> float:
+    """By what fraction a disturbance exceeds the definition; at most 0 for a member."""
+    return region._excess(delta, response, layout)
+
+
+def ruler(region: MeasuredSet, layout: Layout) -> Norm:
+    """The norm that measures a disturbance of the layout's rows, weights included."""
+    return region._ruler(layout)
+
+
+def allowed(region: ColumnSet, z: cp.Expression) -> list[cp.Constraint]:
+    return region._allowed(z)
+
+
+def gauge(region: ColumnSet, sizes: Array) -> float:
+    return region._gauge(sizes)
+
+
+def mean(region: RowWise, layout: Layout) -> Norm:
+    return region._mean(layout)
+
+
+def radii(region: RowWise, layout: Layout | None) -> PerFeature:
+    return region._radii(layout)

@@ -1,0 +1,1 @@
+"""The tests. This file keeps a dependency's stray `tests` package from hiding them."""

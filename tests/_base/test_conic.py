@@ -1,9 +1,0 @@
-import cvxpy as cp
-import pytest
-
-from robustreg._base import conic
-
-
-@pytest.mark.parametrize("value", [2.0, [2.0], [[2.0]]], ids=str)
-def test_a_constant_of_any_scalar_shape_is_its_own_minimum(value):
-    assert conic.minimum(cp.Constant(value), [], "a constant") == 2

@@ -1,0 +1,68 @@
+import pickle
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from robustreg._render.cards import Card, CardText, Passage, abridged
+from robustreg._render.formula import formula
+from tests.display.reading import Reading
+
+
+def test_a_table_lines_up_words_on_the_left_and_numbers_on_the_right():
+    rows = [("a", 1 / 3), ("longer", -0.0), ("c", np.int64(1234567)), ("d", None)]
+    assert Card("Title", {"n": 3}, ("name", "value"), rows, ["Note."]).text().splitlines() == [
+        "Title",
+        "n: 3",
+        "",
+        "name       value",
+        "a       0.333333",
+        "longer         0",
+        "c        1234567",
+        "d",
+        "",
+        "Note.",
+    ]
+
+
+def test_a_long_table_says_how_many_rows_it_leaves_out():
+    card = Card("", columns=["i"], rows=[(f"row{at}",) for at in range(1000)])
+    for shown in (card.text(), Reading(card.html()).text):
+        assert shown.count("row") == 25 + 1
+        assert "975 more rows" in shown and "row999" in shown
+
+
+def test_rows_that_are_left_out_are_never_made():
+    made = []
+    abridged(range(10**9), made.append)
+    assert len(made) == 25
+
+
+@given(st.text("<>&$\\()b/_\"' ", min_size=1))
+def test_any_text_shows_as_it_is_in_every_part_of_a_card(text):
+    passage = Passage(text, source=text)
+    card = Card(text, {text: text}, [text], [[text]], [text], [passage], {}, [passage])
+    reading = Reading(card.html())
+    assert reading.typeset == [] and "b" not in reading.tags
+    assert reading.text.count(text) >= 10
+
+
+def test_control_characters_do_not_reach_the_terminal():
+    assert Card("", rows=[["a\nb\x1b[0m"]]).text() == r"a\nb\x1b[0m"
+
+
+def test_only_formulas_are_typeset():
+    card = Card("$1", rows=[[formula("a < b", "a<b"), "$2"]])
+    assert Reading(card.html()).typeset == ["$a<b$"]
+
+
+def test_a_card_sets_no_colour_of_its_own_for_text():
+    html = Card("t", {"a": 1}, ["c"], [[1]], ["n"], [Passage("p", formula("x"), "s")]).html()
+    assert "color" not in html and "background" not in html
+
+
+def test_card_text_is_a_string_that_pickles_as_a_plain_one():
+    text = CardText(Card("Title", {"a": 1}))
+    assert text == repr(text) == "Title\na: 1"
+    assert "Title" in Reading(text._repr_html_()).text
+    assert type(pickle.loads(pickle.dumps(text))) is str
