@@ -1,1 +1,1 @@
-"""Speed and accuracy measurements. the manual has the commands and the results."""
+"""Speed and accuracy measurements. The manual has the commands and the results."""

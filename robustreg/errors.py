@@ -2,6 +2,7 @@
 
 __all__ = [
     "ConvergenceWarning",
+    "EmptyFitWarning",
     "InfeasibleError",
     "NoExactCounterpartError",
     "SolverError",
@@ -27,3 +28,7 @@ class SolverError(RuntimeError):
 
 class ConvergenceWarning(UserWarning):
     """A solution is returned, but it could not be certified to the tolerance asked for."""
+
+
+class EmptyFitWarning(UserWarning):
+    """An estimator's set or penalty is so large that no feature is in use."""

@@ -100,7 +100,10 @@ class Problem(Displayed):
         allow_bound: bool = False,
     ) -> None:
         declared = Statement.read(loss, uncertainty, penalty, fit_intercept, allow_bound)
-        self._data = X if isinstance(X, Data) else Data.read(X, y, sample_weight)
+        margin = declared.loss.margin
+        if isinstance(X, Data) and margin != (X.classes is not None):
+            X = X.table
+        self._data = X if isinstance(X, Data) else Data.read(X, y, sample_weight, margin=margin)
         self._statement = declared.bind(self._data, bounds, constraints)
         self.loss, self.uncertainty, self.penalty = loss, uncertainty, penalty
         self.fit_intercept, self.allow_bound = declared.fit_intercept, declared.allow_bound
@@ -113,7 +116,13 @@ class Problem(Displayed):
 
     @property
     def y(self) -> Array:
+        """The response, of shape (n,). Under a margin loss it is ±1."""
         return self._data.y
+
+    @property
+    def classes(self) -> Array | None:
+        """Under a margin loss, the labels that stand for −1 and +1. Otherwise None."""
+        return self._data.classes
 
     @property
     def sample_weight(self) -> Array | None:
@@ -236,8 +245,8 @@ class Problem(Displayed):
         if "X" in changes:
             self._check_same_rows(changes)
         X = self._data.table if changes.keys() & _DATA else self._data
-        kept = {name: getattr(self, name) for name in ("y", "sample_weight", *_DECLARATIONS)}
-        return Problem(**{"X": X, **kept, **changes})
+        kept = {name: getattr(self, name) for name in ("sample_weight", *_DECLARATIONS)}
+        return Problem(**{"X": X, "y": self._data.given_y, **kept, **changes})
 
     def _check_same_rows(self, changes: dict[str, Any]) -> None:
         """Refuse a new X whose pandas index says that it does not go with the y that is kept."""
@@ -265,6 +274,7 @@ class Problem(Displayed):
             "format": 1,
             **names,
             **{name: getattr(self, name) for name in (*_DATA, *_DECLARATIONS)},
+            "y": self._data.given_y,
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -57,6 +57,8 @@ class Solution(Displayed):
         How many rows the fit passes through.
     feature_names
         The names of X's columns, or None.
+    classes
+        Under a margin loss, the labels that stand for −1 and +1. Otherwise None.
     """
 
     coef: Array
@@ -71,6 +73,7 @@ class Solution(Displayed):
     n_interpolated: int
     feature_names: tuple[Hashable, ...] | None
     _problem: "Problem" = field(compare=False)
+    classes: Array | None = None
 
     @property
     def support(self) -> Array:
@@ -170,6 +173,7 @@ class Solution(Displayed):
             n_interpolated=int(np.count_nonzero(np.abs(kept) <= zero)),
             feature_names=problem.feature_names,
             _problem=problem,
+            classes=problem.classes,
         )
 
 

@@ -1,6 +1,6 @@
 """A regression's data, once it has been read and checked."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from robustreg._data.axis import Axis
 from robustreg._data.design import Design, design_of
+from robustreg._data.labels import read_labels
 from robustreg._data.tables import Table, check_aligned, index_of, read_column, read_table
 from robustreg._support.types import Array, Matrix
 from robustreg.errors import SpecificationError
@@ -77,26 +78,39 @@ class Layout:
 
 @dataclass(frozen=True, eq=False)
 class Data:
-    """X, y and the weights, with every row that the user gave."""
+    """X, y and the weights, with every row that the user gave.
+
+    If y held labels, it is ±1 here, and `classes` has the two labels.
+    """
 
     table: Table
     y: Array
     weights: Array | None
     layout: Layout
+    classes: Array | None = None
     _designs: dict[bool, Design] = field(default_factory=dict, repr=False)
 
     @classmethod
-    def read(cls, X: Any, y: Any, sample_weight: Any = None) -> "Data":
+    def read(cls, X: Any, y: Any, sample_weight: Any = None, *, margin: bool = False) -> "Data":
         """`X` may be a `Table` that was read before."""
         table = X if isinstance(X, Table) else read_table(X)
         weights = read_weights(sample_weight, table.rows)
         layout = make_layout(table.columns, table.rows, table.values, weights)
-        data = cls(table, read_column(y, "y", table.rows), weights, layout)
+        if margin:
+            signs, classes = read_labels(y, table.rows)
+            data = cls(table, signs, weights, replace(layout, labels=signs), classes)
+        else:
+            data = cls(table, read_column(y, "y", table.rows), weights, layout)
         check_aligned(index_of(sample_weight), "sample_weight", index_of(y), "y")
         for values in (table.values, data.y, data.weights):
             if isinstance(values, np.ndarray):
                 values.flags.writeable = False
         return data
+
+    @property
+    def given_y(self) -> Array:
+        """y as the user gave it."""
+        return self.y if self.classes is None else self.classes[(self.y > 0).astype(int)]
 
     def design(self, centered: bool) -> Design:
         """The kept rows of X as the solvers use them. It is computed once."""
