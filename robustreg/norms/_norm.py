@@ -76,6 +76,10 @@ class Norm(Declaration):
         """R of the given features (names or positions), in that order. The others are free."""
         return _algebra().On(self, features)
 
+    def of(self, matrix: Any) -> "Norm":
+        """R(matrix @ x). What the matrix maps to zero is free."""
+        return _algebra().Composed(self, matrix)
+
     def to_cvxpy(self, x: cp.Expression) -> Form:
         """R(x) as `(expression, constraints)`, for a model that minimizes it or bounds it above."""
         if type(self)._form is Norm._form:
