@@ -5,16 +5,21 @@ Every string on a card is plain text, wherever it came from. Only a `Formula` is
 
 import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from html import escape
 from itertools import starmap
 from numbers import Integral, Real
 from typing import Any, Self
 
 from robustreg._render.formula import Formula, rounded
+from robustreg._support.text import brief, for_stdout
+from robustreg.errors import SpecificationError
 
-_HEAD, _TAIL = 20, 5
-"""A table too long to read shows this many rows from its start and from its end."""
+MAX_ROWS = 30
+"""By default, a table with more rows than this is shown without its middle."""
+
+_TAIL = 5
+"""At most this many rows follow the gap in a table."""
 
 _PAGE_WIDTH = 100
 
@@ -63,7 +68,8 @@ class Card:
     """What there is to say about a result. A value may be text, a number, None or a `Formula`.
 
     The parts show in this order: `title`, `passages`, `legend` (what the formulas' letters stand
-    for), `facts`, the table of `columns` and `rows`, `notes`, and `derivation`.
+    for), `facts`, the table of `columns` and `rows`, `notes`, and `derivation`. The table shows at
+    most `max_rows` rows, or all of them if that is None.
     """
 
     title: str
@@ -74,6 +80,7 @@ class Card:
     passages: Sequence[Passage] = ()
     legend: Mapping[Formula, str] = field(default_factory=dict)
     derivation: Sequence[Passage] = ()
+    max_rows: int | None = MAX_ROWS
 
     def text(self) -> str:
         opening = [_printable(self.title)] if self.title else []
@@ -81,7 +88,7 @@ class Card:
         for letter, meaning in self.legend.items():
             opening += _wrapped(meaning, f"    {letter} = ") if meaning else [f"    {letter}"]
         for name, value in self.facts.items():
-            opening += _wrapped(f"{name}: {_written(value)}")
+            opening += _wrapped(f"{name}: {written(value)}")
         notes = [line for note in self.notes for line in _wrapped(note)]
         steps = [line for at, s in enumerate(self.derivation, 1) for line in s.lines(f"{at}. ")]
         blocks = [opening, self._text_table(), notes, ["Derivation", *steps] if steps else []]
@@ -94,7 +101,7 @@ class Card:
             meant = f" = <code {_TEXT}>{_plain(meaning)}</code>" if meaning else ""
             parts.append(f'<div style="padding-left:1.5em">{html_text(letter)}{meant}</div>')
         if self.facts:
-            are_short = all(len(_written(value)) <= _SHORT_FACT for value in self.facts.values())
+            are_short = all(len(written(value)) <= _SHORT_FACT for value in self.facts.values())
             listed = (" " if are_short else "<br>").join(starmap(_fact, self.facts.items()))
             parts.append(f'<div style="margin:.3em 0">{listed}</div>')
         parts.append(self._html_table())
@@ -109,17 +116,17 @@ class Card:
 
     def _table(self) -> tuple[list[Sequence[Any] | Gap], list[bool]]:
         """The rows to show, and which columns hold words and so line up on the left."""
-        rows = abridged(self.rows)
+        rows = abridged(self.rows, max_rows=self.max_rows)
         cells = zip(*(row for row in rows if not isinstance(row, Gap)), strict=True)
-        return rows, [not any(map(_is_number, column)) for column in cells]
+        return rows, [not any(map(is_number, column)) for column in cells]
 
     def _text_table(self) -> list[str]:
         rows, is_left = self._table()
         if not rows:
             return []
         header = [self.columns] if self.columns else []
-        written = [r if isinstance(r, Gap) else [*map(_written, r)] for r in [*header, *rows]]
-        full = [row for row in written if not isinstance(row, Gap)]
+        lines = [r if isinstance(r, Gap) else [*map(written, r)] for r in [*header, *rows]]
+        full = [row for row in lines if not isinstance(row, Gap)]
         widths = [max(map(len, column)) for column in zip(*full, strict=True)]
 
         def line(row: list[str] | Gap) -> str:
@@ -128,7 +135,7 @@ class Card:
             cells = zip(row, widths, is_left, strict=True)
             return "  ".join(c.ljust(w) if left else c.rjust(w) for c, w, left in cells).rstrip()
 
-        return list(map(line, written))
+        return list(map(line, lines))
 
     def _html_table(self) -> str:
         rows, is_left = self._table()
@@ -158,7 +165,7 @@ class Displayed:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        return self._card().text()
+        return for_stdout(self._card().text())
 
     def _repr_html_(self) -> str:
         return self._card().html()
@@ -174,22 +181,40 @@ class CardText(str):
         text._html = card.html()
         return text
 
-    def __repr__(self) -> str:
-        return str(self)
+    def __str__(self) -> str:
+        return for_stdout(self)
+
+    __repr__ = __str__
 
     def _repr_html_(self) -> str:
         return self._html
 
     def __reduce__(self) -> tuple[type[str], tuple[str]]:
-        return str, (str(self),)
+        return str, (super().__str__(),)
 
 
-def abridged(items: Sequence[Any], row: Callable[[Any], Any] = lambda item: item) -> list[Any]:
+def summary_of(card: Card, max_rows: Any = MAX_ROWS) -> CardText:
+    """What a public `summary(max_rows=...)` returns. The card must hold all its rows."""
+    is_count = isinstance(max_rows, Integral) and not isinstance(max_rows, bool) and max_rows > 0
+    if max_rows is not None and not is_count:
+        raise SpecificationError(
+            f"summary: max_rows is {brief(max_rows)}. Give a whole number of 1 or more, "
+            "or None for every row."
+        )
+    return CardText(replace(card, max_rows=max_rows))
+
+
+def abridged(
+    items: Sequence[Any],
+    row: Callable[[Any], Any] = lambda item: item,
+    max_rows: int | None = MAX_ROWS,
+) -> list[Any]:
     """The `row` of each item, with a `Gap` for the middle of a long table, which is never made."""
-    hidden = len(items) - _HEAD - _TAIL
-    if hidden <= _TAIL:
+    if max_rows is None or len(items) <= max_rows:
         return list(map(row, items))
-    return [*map(row, items[:_HEAD]), Gap(hidden), *map(row, items[-_TAIL:])]
+    tail = min(_TAIL, max_rows // 6)
+    head, resumed = max_rows - 2 * tail, len(items) - tail
+    return [*map(row, items[:head]), Gap(resumed - head), *map(row, items[resumed:])]
 
 
 def feature_label(names: Sequence[Any] | None, position: int) -> str:
@@ -207,12 +232,15 @@ def declaration_card(source: str, statement: Formula) -> Card:
     return Card("", passages=[Passage(rounded(source), statement)], legend=statement.letters)
 
 
-def _is_number(value: Any) -> bool:
+def is_number(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool)
 
 
-def _written(value: Any) -> str:
-    if _is_number(value) and not isinstance(value, Integral):
+def written(value: Any) -> str:
+    """A value as one line of plain text."""
+    if isinstance(value, Formula):
+        return value.text
+    if is_number(value) and not isinstance(value, Integral):
         return f"{value + 0.0:.6g}"
     return "" if value is None else _printable(str(value))
 
@@ -238,7 +266,7 @@ def _wrapped(text: str, label: str = "") -> list[str]:
 
 
 def _plain(value: Any) -> str:
-    return escape(_written(value), quote=False)
+    return escape(written(value), quote=False)
 
 
 def html_text(value: Any) -> str:

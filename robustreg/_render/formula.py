@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from robustreg._support.text import show
+from robustreg._support.text import for_stdout, show
 
 _SLOT = re.compile(r"<(\w+)>")
 _NAME_OR_DECIMAL = re.compile(
@@ -82,7 +82,7 @@ class Formula:
         return Formula(self._text, self._latex, tuple(dict.fromkeys(symbols)), self.is_sum)
 
     def __str__(self) -> str:
-        return self.text
+        return for_stdout(self.text)
 
     def _letters(self, prime: str) -> dict[_Symbol, str]:
         """Symbols that ask for the same letter are told apart by primes."""
@@ -143,11 +143,16 @@ def _number(value: float) -> Formula:
     if np.isinf(value):
         return Formula("∞", r"\infty")
     text = f"{value:.4g}"
+    return Formula(text, typeset_number(text))
+
+
+def typeset_number(text: str) -> str:
+    """A number that was written in the format "g", in LaTeX's math mode."""
     digits, _, exponent = text.partition("e")
     if not exponent:
-        return Formula(text, text)
+        return text.replace("inf", r"\infty").replace("nan", r"\mathrm{NaN}")
     leading = "" if digits == "1" else rf"{digits}\times "
-    return Formula(text, f"{{{leading}10^{{{int(exponent)}}}}}")
+    return f"{{{leading}10^{{{int(exponent)}}}}}"
 
 
 COEF = Formula("coef", r"\beta")

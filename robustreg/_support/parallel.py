@@ -66,14 +66,17 @@ def _in_parallel(
     function: Callable[[Task], Outcome], tasks: list[Task], n_jobs: int | None
 ) -> Iterator[Outcome]:
     from joblib import Parallel, delayed
+    from joblib.parallel import get_active_backend
 
     # The data stays inside the callable. joblib would scatter it to one Dask worker if it were an
     # argument, and scattered data cannot be recomputed when that worker is lost.
     is_limited = limits._enforced.get()
     calls = (delayed(partial(_on_worker, function, task, is_limited))() for task in tasks)
+    # The multiprocessing backend hands over results only at the end, so a bar then jumps.
+    streams = get_active_backend()[0].supports_return_generator
     # Workers that are threads share the caller's BLAS, which only one thread at a time may set.
     with _one_thread():
-        yield from Parallel(n_jobs, return_as="generator")(calls)
+        yield from Parallel(n_jobs, return_as="generator" if streams else "list")(calls)
 
 
 def _on_worker(function: Callable[[Task], Outcome], task: Task, is_limited: bool) -> Outcome:

@@ -1,5 +1,6 @@
 """Values as short text, for reprs and error messages."""
 
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -37,6 +38,12 @@ def brief(value: Any) -> str:
     """`show`, on one line of bounded length, for a value that could be anything."""
     text = " ".join(show(value).split())
     return text if len(text) <= 120 else text[:117] + "…"
+
+
+def for_stdout(text: str) -> str:
+    """`text`, with an escape for each character that `print` could not encode, as on stderr."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:

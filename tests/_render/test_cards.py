@@ -1,11 +1,14 @@
 import pickle
+import re
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from robustreg._render.cards import Card, CardText, Passage, abridged
+from robustreg._render.cards import Card, CardText, Passage, abridged, summary_of
 from robustreg._render.formula import formula
+from robustreg.errors import SpecificationError
 from tests.display.reading import Reading
 
 
@@ -66,3 +69,18 @@ def test_card_text_is_a_string_that_pickles_as_a_plain_one():
     assert text == repr(text) == "Title\na: 1"
     assert "Title" in Reading(text._repr_html_()).text
     assert type(pickle.loads(pickle.dumps(text))) is str
+
+
+@pytest.mark.parametrize("max_rows", [1, 5, 6, 30, 99, 100, None])
+def test_a_summary_shows_at_most_max_rows_and_counts_the_rest(max_rows):
+    text = summary_of(Card("", rows=[(f"item{at}",) for at in range(100)]), max_rows)
+    for shown in (text, Reading(text._repr_html_()).text):
+        hidden = sum(map(int, re.findall(r"… (\d+) more", shown)))
+        assert shown.count("item") == 100 - hidden <= (max_rows or 100)
+        assert "item0" in shown and bool(hidden) == (max_rows not in (100, None))
+
+
+@pytest.mark.parametrize("max_rows", [0, -1, 2.5, True, "all"])
+def test_a_bad_max_rows_is_refused(max_rows):
+    with pytest.raises(SpecificationError, match="max_rows"):
+        summary_of(Card(""), max_rows)
