@@ -2,6 +2,7 @@
 
 from robustreg.sets._cardinality import Cardinality
 from robustreg.sets._convex import ConvexCoupled
+from robustreg.sets._covariance import Covariance
 from robustreg.sets._entry_wise import EntryWise
 from robustreg.sets._feature_wise import FeatureWise
 from robustreg.sets._norm_coupled import NormCoupled
@@ -14,6 +15,7 @@ __all__ = [
     "Ball",
     "Cardinality",
     "ConvexCoupled",
+    "Covariance",
     "EntryWise",
     "FeatureWise",
     "NormCoupled",

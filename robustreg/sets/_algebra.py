@@ -19,6 +19,7 @@ from robustreg.sets import _conic_defaults as defaults
 from robustreg.sets._columns import ColumnSet
 from robustreg.sets._set import KnownSet, UncertaintySet
 from robustreg.sets.effects import Effect, Piece
+from robustreg.sets.noise import Noise
 
 
 class SetSum(KnownSet):
@@ -55,6 +56,10 @@ class SetSum(KnownSet):
 
     def _effects(self, layout: Layout | None) -> list[Effect]:
         return [effect for term in self.terms for effect in term._effects(layout)]
+
+    def _noise(self, layout: Layout) -> list[Noise] | None:
+        terms = [term._noise(layout) for term in self.terms]
+        return None if None in terms else [noise for term in terms for noise in term or ()]
 
     def _define(
         self, delta: cp.Expression, response: cp.Expression, layout: Layout
@@ -97,6 +102,10 @@ class _Multiple(UncertaintySet):
 
     def _totals(self, n_samples: float | None) -> UncertaintySet:
         return self.region._totals(n_samples)._times(self.factor)
+
+    def _noise(self, layout: Layout) -> list[Noise] | None:
+        terms = self.region._noise(layout) if self.factor else []
+        return terms and [noise.times(self.factor) for noise in terms]
 
     def _statement(self) -> Formula:
         return formula("{<set>}", r"\{<set>\}", set=self.region._statement()).times(self.factor)

@@ -12,6 +12,7 @@ from robustreg.errors import SpecificationError
 from robustreg.norms import L1, Linf
 from robustreg.sets._set import KnownSet, UncertaintySet, exceeding
 from robustreg.sets.effects import Effect, Reach, Relative
+from robustreg.sets.noise import Noise
 
 
 class EntryWise(KnownSet):
@@ -55,6 +56,16 @@ class EntryWise(KnownSet):
         readings = None if layout is None or layout.X is None else abs(layout.X)
         relative = Relative(norm=Linf(), fractions=self.relative, readings=readings)
         return [relative] if is_zero(self.absolute) else [*fixed, relative]
+
+    def _noise(self, layout: Layout) -> list[Noise]:
+        squares = self.absolute**2
+        if not is_zero(self.relative):
+            readings = abs(layout.X)
+            squares = squares + self.relative * (
+                2 * self.absolute * (layout.shares @ readings)
+                + self.relative * (layout.shares @ readings**2)
+            )
+        return [Noise.independent(np.sqrt(squares), layout.features.size)]
 
     def _widths(self, layout: Layout) -> Array:
         shape = layout.n_rows, layout.features.size

@@ -4,14 +4,17 @@ from functools import cached_property
 from typing import Self
 
 import cvxpy as cp
+import numpy as np
 
 from robustreg._data.axis import Axis
+from robustreg._data.data import Layout
 from robustreg._render.formula import Formula, entry, formula
 from robustreg._support.arguments import per_feature, times
 from robustreg._support.types import Array, PerFeatureLike
-from robustreg.norms import L1, L2, Norm
+from robustreg.norms import L1, L2, Norm, norm_ops
 from robustreg.sets._columns import ColumnSet
 from robustreg.sets._set import exceeding
+from robustreg.sets.noise import Noise
 
 
 class FeatureWise(ColumnSet):
@@ -48,6 +51,10 @@ class FeatureWise(ColumnSet):
 
     def _times(self, factor: float) -> Self:
         return self._with(radii=times(factor, self.radii))
+
+    def _noise(self, layout: Layout) -> list[Noise]:
+        ones = norm_ops.value(self._ruler(layout), np.ones(layout.n_rows))
+        return [Noise.independent(self.radii / ones, layout.features.size)]
 
     def _allowed(self, z: cp.Expression) -> list[cp.Constraint]:
         return [z <= self.radii]

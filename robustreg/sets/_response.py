@@ -13,6 +13,7 @@ from robustreg.norms import L2, Norm, norm_ops
 from robustreg.sets._columns import MeasuredSet
 from robustreg.sets._set import UncertaintySet, exceeding
 from robustreg.sets.effects import Effect, Response
+from robustreg.sets.noise import Noise
 
 
 class ResponseNoise(MeasuredSet):
@@ -49,6 +50,9 @@ class ResponseNoise(MeasuredSet):
         return [
             Response(norm=self._row_norm(layout), radius=self.radius, per_sample=self.per_sample)
         ]
+
+    def _noise(self, layout: Layout) -> list[Noise]:
+        return []
 
     def _define(
         self, delta: cp.Expression, response: cp.Expression, layout: Layout

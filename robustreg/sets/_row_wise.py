@@ -13,6 +13,7 @@ from robustreg.norms import L2, Lp, Norm, norm_ops
 from robustreg.norms.norm_ops import weighted
 from robustreg.sets._set import KnownSet, UncertaintySet, exceeding
 from robustreg.sets.effects import Effect, Reach, sample_factor
+from robustreg.sets.noise import Noise, spread_evenly
 
 
 class RowWise(KnownSet):
@@ -78,6 +79,10 @@ class RowWise(KnownSet):
             return [Reach(norm=ball, reach=reach, profile=radii)]
         radius = float(np.max(radii)) * sample_factor(ball, layout.n_samples)
         return [Reach(norm=ball, reach=norm_ops.times(reach, radius))]
+
+    def _noise(self, layout: Layout) -> list[Noise] | None:
+        radius = np.sqrt(np.sum(layout.shares * self._radii(layout) ** 2))
+        return spread_evenly(radius, self.norm, layout.features.size)
 
     def _define(
         self, delta: cp.Expression, response: cp.Expression, layout: Layout

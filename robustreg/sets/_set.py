@@ -20,6 +20,7 @@ from robustreg.norms import Norm, norm_ops
 from robustreg.norms.norm_ops import add_up
 from robustreg.sets import _conic_defaults as defaults
 from robustreg.sets.effects import Effect, Piece, Reach, sample_factor
+from robustreg.sets.noise import Noise
 
 
 @dataclass(frozen=True)
@@ -179,6 +180,10 @@ class UncertaintySet(Declaration):
                 )
             effects.append(Reach(norm=norm, reach=reach))
         return effects
+
+    def _noise(self, layout: Layout) -> list[Noise] | None:
+        """The set's sizes read as root-mean-square errors, or None if it names no such sizes."""
+        return None
 
     def _define(
         self, delta: cp.Expression, response: cp.Expression, layout: Layout

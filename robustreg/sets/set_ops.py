@@ -21,6 +21,7 @@ from robustreg.sets._row_wise import RowWise
 from robustreg.sets._set import UncertaintySet
 from robustreg.sets._set import exceeding as exceeding
 from robustreg.sets.effects import Effect, Piece
+from robustreg.sets.noise import Noise as Noise
 
 # For the compiler.
 
@@ -62,6 +63,18 @@ def statement(region: UncertaintySet) -> Formula:
 def source(region: UncertaintySet) -> str:
     """The result that gives the set's balls."""
     return region._source
+
+
+# For estimators.
+
+
+def noise(region: UncertaintySet, layout: Layout) -> list[Noise] | None:
+    """The set read as typical noise: uncorrelated sources, whose second moments add.
+
+    Each limit on a reading's error is taken as its root mean square. The result is None if the set
+    does not say how large each feature's error typically is. `region` need not be bound.
+    """
+    return region._bind(layout)._noise(layout)
 
 
 # For verification, which reads the definitions and never the balls.

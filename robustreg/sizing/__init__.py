@@ -2,6 +2,7 @@
 
 from robustreg.sizing._budget import cardinality_budget
 from robustreg.sizing._feature_wise import feature_wise
+from robustreg.sizing._observed import from_pairs, from_replicates
 from robustreg.sizing._pivotal import pivotal_strength
 from robustreg.sizing._sampled import sampled_radius
 from robustreg.sizing._tail import moment_radius, moment_sdp, tail_bound
@@ -13,6 +14,8 @@ __all__ = [
     "Width",
     "cardinality_budget",
     "feature_wise",
+    "from_pairs",
+    "from_replicates",
     "gaussian_width",
     "moment_radius",
     "moment_sdp",
