@@ -1,5 +1,6 @@
 """A tour on real data: `python -m robustreg`."""
 
+import sys
 import textwrap
 from collections.abc import Hashable, Iterator
 
@@ -82,4 +83,5 @@ def _verified(problem: rr.Problem, claim: rr.Problem | None = None) -> Report:
 
 
 if __name__ == "__main__":
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     raise SystemExit(main())

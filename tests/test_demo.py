@@ -1,6 +1,8 @@
+import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 from robustreg import __main__ as demo
 
@@ -35,3 +37,17 @@ def test_the_demo_fails_if_a_verification_does(monkeypatch, capsys):
     )
     assert demo.main() == 1
     assert "0 of 2 problems verified" in capsys.readouterr().out
+
+
+def test_the_demo_and_the_readme_print_to_a_pipe_that_cannot_encode_mathematics():
+    readme = (Path(__file__).parents[1] / "README.md").read_text(encoding="utf-8")
+    example = re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1]
+    tour = "import runpy; runpy.run_module('robustreg', run_name='__main__')"
+    shown = subprocess.run(
+        [sys.executable, "-c", f"{example}\n{tour}"],
+        env=os.environ | {"PYTHONIOENCODING": "cp1252"},
+        stdout=subprocess.PIPE,
+        encoding="cp1252",
+        check=True,
+    ).stdout
+    assert r"\u2016" in shown and "·" in shown and shown.endswith("problems verified.\n")

@@ -21,12 +21,16 @@ class Positions(tuple[int, ...]):
 
 @dataclass(frozen=True, eq=False)
 class Axis:
-    """How many entries a vector has, what they are called, and how messages refer to them."""
+    """How many entries a vector has, what they are called, and how messages refer to them.
+
+    `terms` has the term of a formula that each column came from.
+    """
 
     size: int
     names: Sequence[Hashable] | None = None
     owner: str = "X"
     noun: str = "column"
+    terms: Sequence[str] | None = None
 
     def name(self, position: int | np.integer) -> Hashable:
         """The name at `position`, or else the position itself."""
@@ -43,7 +47,7 @@ class Axis:
                 f"{label} refers to {brief(key)}, but the {self.noun}s of {self.owner} have no "
                 "names. Pass a data frame, or use positions."
             )
-        spelled = {str(name).casefold(): name for name in self.names}
+        spelled = {str(name).casefold(): name for name in [*self.names, *(self.terms or ())]}
         nearest = difflib.get_close_matches(str(key).casefold(), spelled, n=1)
         hint = f"Did you mean {brief(spelled[nearest[0]])}?" if nearest else "Use one of them."
         raise SpecificationError(
@@ -51,10 +55,18 @@ class Axis:
             f"({listing(self.names)}). {hint}"
         )
 
+    def members(self, key: Any, label: str) -> list[int]:
+        """Where `key` is: one entry, or all the columns of the term of that name."""
+        if self.terms is not None and key not in self._lookup and key in self.terms:
+            return [at for at, term in enumerate(self.terms) if term == key]
+        return [self.position(key, label)]
+
     def positions(self, keys: Iterable[Any], label: str) -> Positions:
         """Where each of `keys` is. No entry may be referred to twice."""
-        find = self._checked if isinstance(keys, Positions) else self.position
-        found = Positions(find(key, label) for key in keys)
+        if isinstance(keys, Positions):
+            found = Positions(self._checked(key, label) for key in keys)
+        else:
+            found = Positions(at for key in keys for at in self.members(key, label))
         if len(set(found)) < len(found):
             twice = np.bincount(found).argmax()
             raise SpecificationError(
@@ -65,9 +77,8 @@ class Axis:
     def spread(self, mapping: Mapping[Hashable, Any], label: str) -> list[Any]:
         """The mapping's value for each entry in turn. The key `...` gives a default."""
         keys = [key for key in mapping if key is not ...]
-        given = {
-            at: mapping[key] for at, key in zip(self.positions(keys, label), keys, strict=True)
-        }
+        self.positions(keys, label)  # This refuses an entry that is named twice.
+        given = {at: mapping[key] for key in keys for at in self.members(key, label)}
         if len(given) < self.size and ... not in mapping:
             missing = [self.name(at) for at in range(self.size) if at not in given]
             raise SpecificationError(
@@ -103,7 +114,8 @@ class Axis:
         """The axis of the chosen entries."""
         if self.names is None or list(self.names) == list(range(self.size)):
             return Axis(len(positions), None, owner, self.noun)
-        return Axis(len(positions), [self.names[at] for at in positions], owner, self.noun)
+        terms = None if self.terms is None else [self.terms[at] for at in positions]
+        return Axis(len(positions), [self.names[at] for at in positions], owner, self.noun, terms)
 
     def _checked(self, position: int, label: str) -> int:
         if not 0 <= position < self.size:

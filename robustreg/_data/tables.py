@@ -2,12 +2,18 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse as sp
-from narwhals.dependencies import is_pandas_like_dataframe, is_pandas_like_series
+from narwhals.dependencies import (
+    is_pandas_like_dataframe,
+    is_pandas_like_series,
+    is_pyarrow_table,
+)
 
 from robustreg._data.axis import Axis
 from robustreg._data.design import dense
@@ -17,6 +23,11 @@ from robustreg.errors import SpecificationError
 
 _LARGEST = 1e150
 """Beyond this, squares overflow. Below its reciprocal they vanish."""
+
+_NUMERIC = Real, Decimal, np.bool_, type(None)
+"""What an array of objects may hold. None becomes NaN, which is then reported as missing."""
+
+_WIDE = nw.Int128, nw.UInt128
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +78,7 @@ def read_table(source: Any, name: str = "X", *, like: Axis | None = None) -> Tab
 def read_column(source: Any, name: str, rows: Axis) -> Array:
     """Copy one number for each row of a table, such as y. A column vector will do."""
     if (names := _column_names(source, name)) is not None:
-        values = _frame_values(source, names, name)
+        values = dense(_frame_values(source, names, name))
     elif (series := _series(source)) is not None:
         values = _series_values(series, name)
     else:
@@ -123,8 +134,9 @@ def _column_names(source: Any, name: str) -> list[Any] | None:
         return None
     if isinstance(source, Table):
         return None if source.columns.names is None else list(source.columns.names)
-    if is_pandas_like_dataframe(source):
-        repeated = [key for key, times in Counter(source.columns).items() if times > 1]
+    if is_pandas_like_dataframe(source) or is_pyarrow_table(source):
+        given = source.column_names if is_pyarrow_table(source) else source.columns
+        repeated = [key for key, times in Counter(given).items() if times > 1]
         if repeated:
             raise SpecificationError(
                 f"{name} has duplicate column names: {listing(repeated)}. Rename or drop them."
@@ -135,21 +147,51 @@ def _column_names(source: Any, name: str) -> list[Any] | None:
     return list(frame.columns) if isinstance(frame, nw.DataFrame) else None
 
 
-def _frame_values(source: Any, names: list[Any], name: str) -> Array:
+def _frame_values(source: Any, names: list[Any], name: str) -> Matrix:
     if isinstance(source, Table):
         return source.values[:, source.columns.positions(names, name)].copy()
     frame = nw.from_native(source, eager_only=True)
-    if (
-        is_pandas_like_dataframe(source)
-        and list(source.columns) == names
-        and all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in source.dtypes)
-    ):
-        # Wide frames are slow to read by column, and plain numbers need no checks there.
-        return source.to_numpy(float, copy=True)
+
+    def column(key: Any) -> Array:
+        return _series_values(frame.get_column(key), f"{name}: column {brief(key)}")
+
+    if is_pandas_like_dataframe(source):
+        dtypes = dict(zip(source.columns, source.dtypes, strict=True))
+        if list(dtypes) == names and all(map(_is_plain, dtypes.values())):
+            # Wide frames are slow to read by column, and plain numbers need no checks there.
+            return source.to_numpy(float, copy=True)
+        if 2 * sum(_omits_zeros(dtypes[key]) for key in names) > len(names):
+            stored = [
+                _stored(source[key].array) if _omits_zeros(dtypes[key]) else _nonzero(column(key))
+                for key in names
+            ]
+            entries, rows = zip(*stored, strict=True)
+            parts = np.concatenate(entries), np.concatenate(rows), np.cumsum([0, *map(len, rows)])
+            return sp.csc_array(sp.csc_matrix(parts, (len(frame), len(names)), dtype=float))
     values = np.empty((len(frame), len(names)), order="F")
     for at, key in enumerate(names):
-        values[:, at] = _series_values(frame.get_column(key), f"{name}: column {brief(key)}")
+        values[:, at] = column(key)
     return values
+
+
+def _is_plain(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
+def _omits_zeros(dtype: Any) -> bool:
+    """Whether this is a sparse pandas column of numbers, in which what is left out is 0."""
+    fill = getattr(dtype, "fill_value", None)
+    return isinstance(fill, Real | np.bool_) and fill == 0 and _is_plain(dtype.subtype)
+
+
+def _stored(array: Any) -> tuple[Array, Array]:
+    """The entries that a sparse pandas array stores, and their rows."""
+    return array.sp_values, array.sp_index.indices
+
+
+def _nonzero(values: Array) -> tuple[Array, Array]:
+    rows = np.flatnonzero(values)
+    return values[rows], rows
 
 
 def _series_values(series: Any, label: str) -> Array:
@@ -159,32 +201,45 @@ def _series_values(series: Any, label: str) -> Array:
         )
     dtype = series.dtype
     if dtype in (nw.Categorical, nw.Enum) or dtype.is_temporal() or dtype.is_nested():
-        raise SpecificationError(
-            f"{label} holds {dtype} values, not numbers. Encode it as numbers, or drop it."
-        )
-    return _numbers(series.to_numpy(), label)
+        raise _not_numbers(label, dtype)
+    # NumPy has no integers of 128 bits.
+    return _numbers((series.cast(nw.Float64) if dtype in _WIDE else series).to_numpy(), label)
+
+
+def _not_numbers(label: str, dtype: Any) -> SpecificationError:
+    return SpecificationError(
+        f"{label} holds {dtype} values, not numbers. Encode it as numbers, or drop it."
+    )
 
 
 def _numbers(source: Any, label: str) -> Matrix:
     if np.ma.is_masked(source):
         raise SpecificationError(f"{label} has masked (missing) values. Drop or fill them.")
+    if hasattr(source, "categories") or hasattr(source, "dictionary"):  # In pandas, and in Arrow.
+        raise _not_numbers(label, nw.Categorical())
     try:
         given = source if sp.issparse(source) else np.asarray(source)
         if given.dtype.kind == "O":
-            # NumPy would read the text "3" as a number. An identifier is not a measurement.
-            if (text := next((v for v in given.flat if isinstance(v, str)), None)) is not None:
-                raise TypeError(f"it holds the text {text!r}")
+            _check_objects(given)
         elif given.dtype.kind not in "biuf":
             raise TypeError(f"its values have type {given.dtype}")
         if not sp.issparse(given) or given.ndim != 2:
             return given.astype(float)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise SpecificationError(
             f"{label} cannot be read as real numbers: {error}. Encode it as numbers, or drop it."
         ) from error
     values = sp.csc_array(given, dtype=float, copy=True)
     values.sum_duplicates()
     return values
+
+
+def _check_objects(values: Array) -> None:
+    """NumPy would read "3", b"3" or a date as a number, though none is a measurement."""
+    for kind, value in {type(value): value for value in values.flat[::-1]}.items():
+        if not issubclass(kind, _NUMERIC) or kind is np.timedelta64:  # NumPy calls that an integer.
+            noun = "text" if issubclass(kind, str) else kind.__name__
+            raise TypeError(f"it holds the {noun} {value!r:.60}")
 
 
 def _check_finite(values: Matrix, name: str, columns: Axis | None) -> None:

@@ -1,3 +1,4 @@
+import io
 import pickle
 import re
 
@@ -84,3 +85,10 @@ def test_a_summary_shows_at_most_max_rows_and_counts_the_rest(max_rows):
 def test_a_bad_max_rows_is_refused(max_rows):
     with pytest.raises(SpecificationError, match="max_rows"):
         summary_of(Card(""), max_rows)
+
+
+def test_a_summary_keeps_its_characters_but_prints_where_they_cannot_be_encoded(monkeypatch):
+    monkeypatch.setattr("sys.stdout", io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    text = summary_of(Card("τ·é"))
+    assert text == pickle.loads(pickle.dumps(text)) == "τ·é"
+    assert str(text) == repr(text) == f"{text}" == r"\u03c4·é"

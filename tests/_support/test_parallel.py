@@ -1,7 +1,7 @@
 import os
 import subprocess
 import sys
-import time
+import threading
 from unittest.mock import patch
 
 import joblib
@@ -20,17 +20,26 @@ y = X[:, 0] - 2 * X[:, 1] + rng.standard_t(3, 200)
 
 
 def test_results_come_in_the_order_of_the_tasks():
-    def slower_first(task):
-        time.sleep(0.01 * (4 - task))
+    done = [threading.Event() for _ in range(4)]
+
+    def last_first(task):
+        if task < 3:
+            done[task + 1].wait()
+        done[task].set()
         return task
 
     with joblib.parallel_config(backend="threading", n_jobs=4):
-        assert run_all(slower_first, range(4)) == [0, 1, 2, 3]
+        assert run_all(last_first, range(4)) == [0, 1, 2, 3]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_backend_that_cannot_stream_its_results_will_do():
+    with joblib.parallel_config(backend="multiprocessing", n_jobs=2):
+        assert run_all(abs, [-1, 2, -3], progress=True) == [1, 2, 3]
 
 
 def test_tasks_get_one_blas_thread_and_the_caller_gets_its_own_back():
     def threads(task):
-        time.sleep(0.005 * task)
         return max(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
 
     with threadpool_limits(2), joblib.parallel_config(backend="threading"):
@@ -67,7 +76,9 @@ def client():
 
     # Dask would give its workers one BLAS thread itself. Workers started in other ways have more.
     threads = {"OPENBLAS_NUM_THREADS": "2"}
-    loopback = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0"}
+    loopback = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None}
+    # Without a dashboard the scheduler still serves its health, and needs a free port for that.
+    loopback["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
     with (
         patch.dict(os.environ, threads),
         dask.config.set({"distributed.nanny.pre-spawn-environ": threads}),
@@ -82,6 +93,7 @@ def tasks_done(client):
 
 
 @pytest.mark.slow
+@pytest.mark.xdist_group("cluster")
 def test_a_cluster_gives_the_serial_results(client):
     def everything():
         curve = StructuredQuantileRegressor(grid=9, min_ratio=1e-2).fit(X, y).cv_curve_
@@ -98,6 +110,7 @@ def test_a_cluster_gives_the_serial_results(client):
 
 
 @pytest.mark.slow
+@pytest.mark.xdist_group("cluster")
 def test_a_clusters_workers_use_one_blas_thread(client):
     def threads(task=None):
         return max(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
@@ -108,6 +121,7 @@ def test_a_clusters_workers_use_one_blas_thread(client):
 
 
 @pytest.mark.slow
+@pytest.mark.xdist_group("cluster")
 def test_a_bootstrap_survives_the_loss_of_a_worker(client):
     from distributed import WorkerPlugin
 
