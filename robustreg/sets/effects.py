@@ -84,6 +84,20 @@ class Effect:
         size = self._formula()
         return size.times(root_of_n(self.norm)) if self.per_sample else size
 
+    @property
+    def description(self) -> tuple[str, Formula]:
+        """What the ball is in words, and as a condition on the residuals' move v."""
+        if self.is_box:
+            box = formula("|v| ≤ <h>", r"\lvert v\rvert\le <h>", h=self.formula)
+            return "The set moves the residuals anywhere within a box.", box
+        size = norm_ops.formula(self.norm, formula("v"))
+        ball = formula("<v> ≤ <h>", r"<v>\le <h>", v=size, h=self.formula)
+        return "The set moves the residuals anywhere within a ball.", ball
+
+    def dual_value(self, u: Array) -> float:
+        """The largest uᵀv over the moves v of unweighted rows, when the size is 1."""
+        return norm_ops.dual_value(self.norm, u)
+
     def is_nothing(self, layout: Layout | None) -> bool:
         """Whether the size is known to be zero for all coefficients."""
         return False
@@ -163,6 +177,48 @@ class Reach(Effect):
     def _formula(self) -> Formula:
         size = norm_ops.formula(self.reach, COEF)
         return size if self.profile is None else size.times(symbol("ε", self.profile))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PerSample(Reach):
+    """An effect that is not the ℓq ball of `norm`, but takes its size per sample from that ball."""
+
+    @property
+    def sample_formula(self) -> Formula:
+        power = 0 if self.per_sample else -1 / (norm_ops.exponent(self.norm) or np.inf)
+        return self._formula().times(power_of_n(power))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Shift(PerSample):
+    """Only the constant vectors in the ball: all residuals move together."""
+
+    @property
+    def description(self) -> tuple[str, Formula]:
+        latex = r"v_1=\dots=v_n,\ \lvert v_1\rvert\le <h>"
+        moves = formula("v₁ = … = vₙ, |v₁| ≤ <h>", latex, h=self.sample_formula)
+        return "The set moves all the residuals by the same amount.", moves
+
+    def dual_value(self, u: Array) -> float:
+        return abs(u.sum()) / sample_factor(self.norm, len(u))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Transport(PerSample):
+    """The ball, over rows that may each be split into parts which move differently."""
+
+    @property
+    def order(self) -> float | None:
+        return norm_ops.exponent(self.norm)
+
+    @property
+    def description(self) -> tuple[str, Formula]:
+        if self.order == 1:
+            templates = "E|v| ≤ <h>", r"\mathbb{E}\lvert v\rvert\le <h>"
+        else:
+            templates = "√(E v²) ≤ <h>", r"\sqrt{\mathbb{E}\,v^2}\le <h>"
+        text = "The set moves each part of a sample's residual, within a budget for the mean."
+        return text, formula(*templates, h=self.sample_formula)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
