@@ -1,13 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 
-.PHONY: test test-all lint demo lab bench figures
+.PHONY: test test-all lint docs demo lab bench evidence figures
 
 test: .venv/.dev  ## The tests that need nothing but Python.
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto -m "not slow"
+	$(ONE_THREAD) $(BIN)/pytest -q -n auto -m "not slow"
 
 test-all: test  ## And those that need a notebook kernel, a Dask cluster, pip or Chromium.
-	$(BIN)/pytest -q -m slow
+	$(ONE_THREAD) $(BIN)/pytest -q -n 2 --dist loadgroup -m slow
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -15,15 +16,21 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: .venv/.dev
+	$(BIN)/mkdocs build --strict
+
 demo: .venv/.core
 	$(BIN)/python -m robustreg
 
 lab: .venv/.notebook
-	$(BIN)/jupyter lab notebooks
+	$(BIN)/jupyter lab notebooks --LabApp.extension_manager=readonly
 
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.growth
+
+evidence: .venv/.bench
+	$(BIN)/python -m benchmarks.evidence
 
 figures: .venv/.notebook
 	$(BIN)/python -m robustreg.theory --out docs/figures --jobs -1
@@ -35,7 +42,7 @@ $(BIN)/pip:
 .venv/.core: EXTRAS :=
 .venv/.dev: EXTRAS := [dev]
 .venv/.bench: EXTRAS := [bench]
-.venv/.notebook: EXTRAS := [notebook,sklearn]
+.venv/.notebook: EXTRAS := [notebook,formula]
 .venv/.core .venv/.dev .venv/.bench .venv/.notebook: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable ".$(EXTRAS)"
 	touch $@

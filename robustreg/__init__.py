@@ -5,6 +5,7 @@ certified solution, and the disturbance that does the most harm.
 """
 
 from importlib import import_module as _import_module
+from importlib.util import find_spec as _find_spec
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from robustreg import errors, losses, norms, sets
@@ -48,6 +49,7 @@ __all__ += norms.__all__
 __all__ += sets.__all__
 
 _SUBPACKAGES = ("datasets", "estimators", "plots", "sizing", "testing", "theory")
+_NEEDS = {"estimators": "sklearn", "plots": "matplotlib"}
 
 
 def __getattr__(name: str) -> object:
@@ -58,4 +60,5 @@ def __getattr__(name: str) -> object:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, *_SUBPACKAGES]
+    """Leave out a subpackage whose extra is missing, since `help` would import it."""
+    return [*__all__, *(n for n in _SUBPACKAGES if n not in _NEEDS or _find_spec(_NEEDS[n]))]
