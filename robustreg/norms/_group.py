@@ -19,6 +19,8 @@ from robustreg.norms._groups import Membership
 from robustreg.norms._jacobian import Factor
 from robustreg.norms._norm import AbsoluteNorm, Norm
 
+_TERMS = "terms"
+
 
 class GroupL2(AbsoluteNorm):
     """The group lasso norm, Σ w_g‖x_g‖₂, which keeps or drops whole groups of features.
@@ -45,7 +47,7 @@ class GroupL2(AbsoluteNorm):
     def __init__(self, groups: Any, weights: Any = None) -> None:
         self.groups = _read_groups(groups)
         self.weights = _groups.read_weights(weights, "GroupL2")
-        if not isinstance(self.groups, Mapping):
+        if not isinstance(self.groups, Mapping | str):
             _groups.resolve_weights(self.weights, self._labels, "GroupL2")
 
     @property
@@ -67,7 +69,15 @@ class GroupL2(AbsoluteNorm):
         owners = np.fromiter(map(number.__getitem__, self.groups), int)
         return Membership.of(np.arange(len(owners)), owners, weights)
 
+    def _with_terms(self, groups: Any) -> Norm:
+        return GroupL2(groups, self.weights) if self.groups == _TERMS else self
+
     def _bind(self, axis: Axis) -> Norm:
+        if self.groups == _TERMS:
+            raise SpecificationError(
+                "GroupL2: groups is 'terms', but there is no formula to take the terms from. Use "
+                "it as the penalty of an estimator with formula=, or give each feature a label."
+            )
         if isinstance(self.groups, Mapping):
             return GroupL2(axis.spread(self.groups, "GroupL2: groups"), self.weights)
         if self._is_lists:
@@ -90,6 +100,13 @@ class GroupL2(AbsoluteNorm):
 
     def _atom(self, g: Array) -> Array:
         return self._members.best_atom(g)
+
+    def _extreme_subgradient_length(self, size: int, p: float) -> float | None:
+        members = self._members
+        return float(np.linalg.norm(members.weights, p)) if members.has_round_atoms(p) else None
+
+    def _extreme_atom_length(self, size: int, p: float) -> float | None:
+        return self._members.atom_length(p)
 
     def _free(self, size: int) -> Array:
         return self._members.free(size)
@@ -148,6 +165,8 @@ class GroupL2(AbsoluteNorm):
 
 def _read_groups(groups: Any) -> Any:
     """Labels as a tuple or a mapping, or lists as a tuple of tuples."""
+    if isinstance(groups, str) and groups == _TERMS:
+        return _TERMS
     if (
         isinstance(groups, np.ndarray)
         and groups.ndim == 1

@@ -52,6 +52,15 @@ class Membership:
             atom[chosen] = g[chosen] / (lengths[best] * self.weights[best])
         return atom
 
+    def has_round_atoms(self, p: float) -> bool:
+        """Whether every unit vector on a group has an ℓp norm of 1."""
+        return bool(p == 2 or (self._sizes == 1).all())
+
+    def atom_length(self, p: float) -> float | None:
+        """The ℓp norm of all the atoms, if they share one."""
+        is_shared = self.has_round_atoms(p) and (self.weights == self.weights[0]).all()
+        return float(1 / self.weights[0]) if is_shared and self.weights[0] else None
+
     def free(self, size: int) -> Array:
         """The features that are in no group, or in one of weight zero."""
         free = np.ones(size, bool)

@@ -56,6 +56,12 @@ class KSupport(AbsoluteNorm):
         atom[largest] = L2()._atom(g[largest])
         return atom
 
+    def _extreme_subgradient_length(self, size: int, p: float) -> float | None:
+        return 1.0 if self.k >= size and p == 2 else super()._extreme_subgradient_length(size, p)
+
+    def _extreme_atom_length(self, size: int, p: float) -> float | None:
+        return 1.0 if p == 2 or self.k == 1 else None
+
     def _prox(self, v: Array, step: float) -> Array:
         sizes = _magnitudes(v)
         return _lowered(v, sizes, *_Projection(sizes, self.k, step).levels())

@@ -91,6 +91,9 @@ class L1(AbsoluteNorm):
     def _euclidean_radius(self, size: int) -> float:
         return float(np.max(1 / self._divisors))
 
+    def _extreme_atom_length(self, size: int, p: float) -> float | None:
+        return None if np.ptp(self._weights) else float(np.max(1 / self._divisors))
+
     def _prox(self, v: Array, step: float) -> Array:
         return np.copysign(np.maximum(np.abs(v) - step * self._weights, 0), v)
 

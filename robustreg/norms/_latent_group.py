@@ -78,6 +78,9 @@ class LatentGroupL2(AbsoluteNorm):
     def _atom(self, g: Array) -> Array:
         return self._members.best_atom(g)
 
+    def _extreme_atom_length(self, size: int, p: float) -> float | None:
+        return self._members.atom_length(p)
+
     def _free(self, size: int) -> Array:
         return self._members.free(size)
 

@@ -15,7 +15,7 @@ from robustreg._data.axis import Axis
 from robustreg._render.formula import VECTOR, Formula, formula, symbol
 from robustreg._support.arguments import as_mapping, number, numbers
 from robustreg._support.text import brief
-from robustreg._support.types import Array, Form
+from robustreg._support.types import EPSILON, Array, Form
 from robustreg.errors import SpecificationError
 from robustreg.norms import _conic_defaults as defaults
 from robustreg.norms._jacobian import Factor
@@ -159,6 +159,21 @@ class Norm(Declaration):
         """An upper bound on R(v) over ‖v‖₂ ≤ 1."""
         return self.dual()._euclidean_radius(size)
 
+    def _extreme_subgradient_length(self, size: int, p: float) -> float | None:
+        """The ℓp norm of the dual ball's extreme points, if they are known to share one."""
+        if (weights := self._l1_weights(size)) is not None:
+            return float(np.linalg.norm(weights, p))
+        own = self._exponent
+        return 1.0 if own is not None and np.isclose(1 / own + 1 / p, 1, 4 * EPSILON, 0) else None
+
+    def _extreme_atom_length(self, size: int, p: float) -> float | None:
+        """The ℓp norm of the unit ball's extreme points, if they are known to share one."""
+        return None
+
+    def _with_terms(self, groups: Any) -> "Norm":
+        """The norm with `groups` in place of the string in each `GroupL2("terms")`."""
+        return self
+
     def _split(self) -> tuple[float, "Norm"]:
         """A number c and a norm S, as plain as can be, with R = c·S."""
         return 1.0, self
@@ -186,6 +201,10 @@ class Norm(Declaration):
     def _restrict(self, chosen: Array, size: int) -> "Norm":
         """The norm of the `chosen` features (in increasing order) when the others are zero."""
         raise NotImplementedError
+
+    @property
+    def _can_restrict(self) -> bool:
+        return self.is_absolute
 
     # And it is faster or more accurate with these.
 

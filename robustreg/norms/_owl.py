@@ -84,6 +84,9 @@ class OWL(AbsoluteNorm):
         atom[order[: last + 1]] = 1 / budgets[last]
         return atom * np.sign(g)
 
+    def _extreme_subgradient_length(self, size: int, p: float) -> float:
+        return float(np.linalg.norm(self.weights, p))
+
     def _prox_factor(self, v: Array, step: float) -> tuple[Array, Factor]:
         magnitudes = np.abs(v)
         order = (-magnitudes).argsort()

@@ -46,6 +46,11 @@ class _LargestEntries(AbsoluteNorm):
     def _free(self, size: int) -> Array:
         return np.full(size, self._weights == 0)
 
+    def _extreme_subgradient_length(self, size: int, p: float) -> float | None:
+        if self.k < size and np.ptp(self._weights):
+            return None
+        return float(np.linalg.norm(self._subgradient(np.ones(size)), p))
+
     def _prox_factor(self, v: Array, step: float) -> tuple[Array, Factor]:
         weights, inverse = step * self._weights, np.full(len(v), 1 / (step * self._divisors))
         magnitudes = np.abs(v)

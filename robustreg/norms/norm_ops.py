@@ -4,13 +4,16 @@ These are functions, so that a `Norm` shows its users only what is promised to t
 the first group, they take norms that `bind` has returned, and vectors of doubles of that length.
 """
 
+from collections.abc import Hashable, Mapping
+
 import cvxpy as cp
+import numpy as np
 
 from robustreg._conic.body import Body
 from robustreg._data.axis import Axis
 from robustreg._data.data import Layout
 from robustreg._render.formula import Formula
-from robustreg._support.types import Array, Form
+from robustreg._support.types import TINY, Array, Form
 from robustreg.errors import SpecificationError
 from robustreg.norms._algebra import add_up as add_up
 from robustreg.norms._algebra import weighted as weighted
@@ -67,6 +70,11 @@ def formula(norm: Norm, x: Formula) -> Formula:
     return norm._formula(x)
 
 
+def with_terms(norm: Norm, terms: Mapping[Hashable, Hashable]) -> Norm:
+    """The norm with each `GroupL2("terms")` given its groups: the term of each column's name."""
+    return norm._with_terms(terms)
+
+
 # Values and duality.
 
 
@@ -84,6 +92,20 @@ def dual_value(norm: Norm, g: Array) -> float:
 
 def atom(norm: Norm, g: Array) -> Array:
     return norm._atom(g)
+
+
+def extreme_length(norm: Norm, size: int, p: float) -> float | None:
+    """κ, if every extreme point of the dual ball is known to have the ℓp norm κ."""
+    return norm._extreme_subgradient_length(size, p)
+
+
+def extreme_subgradient(norm: Norm, x: Array) -> Array:
+    """A subgradient that is an extreme point of the dual ball, if `extreme_length` is known.
+
+    Only zeros in x lead to other subgradients, so they are moved by far less than rounding.
+    """
+    scaled = x / (np.abs(x).max() or 1.0)
+    return norm._subgradient(np.copysign(np.maximum(np.abs(scaled), TINY**0.25), scaled))
 
 
 def form(norm: Norm, x: cp.Expression) -> Form:
@@ -117,6 +139,10 @@ def flat(norm: Norm, size: int) -> Array:
     return norm._flat(size)
 
 
+def has_flat(norm: Norm, size: int) -> bool:
+    return bool(norm._flat(size).size)
+
+
 def pinned(norm: Norm, size: int) -> Array:
     return norm._pinned(size)
 
@@ -130,6 +156,11 @@ def barred(norm: Norm, size: int) -> Array:
 
 def has_jacobian(norm: Norm) -> bool:
     return norm._has_jacobian
+
+
+def can_restrict(norm: Norm) -> bool:
+    """Whether `restrict` takes any features. Otherwise it may only leave out free ones."""
+    return norm._can_restrict
 
 
 def prox(norm: Norm, v: Array, step: float) -> Array:

@@ -138,3 +138,11 @@ def test_integers_are_names_when_the_labels_are_integers():
 def test_a_mistake_is_named(mistake, complaint):
     with pytest.raises(rr.SpecificationError, match=complaint):
         mistake()
+
+
+def test_groups_of_terms_wait_for_a_formula():
+    terms = {"a[1]": "a", "a[2]": "a", "b": "b"}
+    norm = rr.L1() + 2 * rr.GroupL2("terms") + rr.GroupL2("terms").on(["a[1]", "a[2]"])
+    with pytest.raises(rr.SpecificationError, match="no formula"):
+        norm([3, 4, 1])
+    assert rr.norms.norm_ops.with_terms(norm, terms)({"b": 1, "a[1]": 3, "a[2]": 4}) == 25

@@ -47,6 +47,12 @@ class On(KnownNorm):
         positions = axis.positions(self.features, "on: features")
         return On(self.norm._bind(axis.subset(positions, "the list given to .on()")), positions)
 
+    def _with_terms(self, groups: Any) -> Norm:
+        if self.norm._with_terms(groups) == self.norm:
+            return self
+        own = {feature: groups[feature] for feature in self.features if feature in groups}
+        return On(self.norm._with_terms(own or groups), self.features)
+
     def _form(self, x: cp.Expression) -> Form:
         return self.norm._form(x[self._at])
 

@@ -67,6 +67,17 @@ class Scaled(KnownNorm):
     def _atom(self, g: Array) -> Array:
         return self.norm._atom(g) / self.factor
 
+    def _extreme_subgradient_length(self, size: int, p: float) -> float | None:
+        length = self.norm._extreme_subgradient_length(size, p)
+        return None if length is None else length * self.factor
+
+    def _extreme_atom_length(self, size: int, p: float) -> float | None:
+        length = self.norm._extreme_atom_length(size, p)
+        return None if length is None else length / self.factor
+
+    def _with_terms(self, groups: Any) -> Norm:
+        return Scaled(self.factor, self.norm._with_terms(groups))
+
     def _prox(self, v: Array, step: float) -> Array:
         return self.norm._prox(v, step * self.factor)
 
