@@ -9,7 +9,7 @@ from robustreg._data.data import Layout
 from robustreg._render.formula import Formula
 from robustreg._support.types import Array, Form
 from robustreg.errors import SpecificationError
-from robustreg.losses._loss import BoundLoss
+from robustreg.losses._bound import BoundLoss
 from robustreg.losses._quantile import sample_quantile
 from robustreg.losses.rules._norm import NormRule
 from robustreg.norms import Norm, norm_ops

@@ -10,7 +10,9 @@ from robustreg._render.formula import Formula, formula
 from robustreg._support.arguments import probability
 from robustreg._support.types import Array, Form
 from robustreg.errors import NoExactCounterpartError
-from robustreg.losses._loss import BoundLoss, Loss
+from robustreg.losses._bound import BoundLoss
+from robustreg.losses._loss import Loss
+from robustreg.losses._row import RowLoss
 from robustreg.losses.rules._quantile import QuantileRule
 from robustreg.losses.rules._quantile_gain import Gain
 from robustreg.norms import L2, Linf, Norm
@@ -35,27 +37,38 @@ class Quantile(Loss):
     def __init__(self, tau: float) -> None:
         self.tau = probability(tau, "Quantile: tau")
 
+    def to_cvxpy(self, r: cp.Expression) -> cp.Expression:
+        """The loss of each residual in `r`, as a CVXPY expression of the same shape."""
+        # With cp.maximum instead, HiGHS reports feasible problems as infeasible.
+        return cp.abs(r) / 2 + (self.tau - 0.5) * r
+
     def _bind(self, layout: Layout | None) -> BoundLoss:
         return BoundQuantile(self, layout)
 
 
-class BoundQuantile(BoundLoss):
-    knows_best_constant = True
+class BoundQuantile(RowLoss):
+    is_homogeneous = knows_best_constant = True
 
     def __init__(self, declared: Quantile, layout: Layout | None) -> None:
         super().__init__(declared, layout)
         self.tau = self.quantile = declared.tau
 
-    def value(self, r: Array) -> float:
-        rows = np.maximum(self.tau * r, (self.tau - 1) * r)
-        return float(np.average(rows, weights=self.layout.weights))
+    def row_values(self, r: Array) -> Array:
+        return np.maximum(self.tau * r, (self.tau - 1) * r)
 
-    def subgradient(self, r: Array) -> Array:
-        return (self.tau - (r < 0)) * self.layout.shares
+    def row_slopes(self, r: Array) -> Array:
+        return self.tau - (r < 0)
 
-    def form(self, r: cp.Expression) -> Form:
-        # With cp.maximum instead, HiGHS reports feasible problems as infeasible.
-        return self.layout.shares @ (cp.abs(r) / 2 + (self.tau - 0.5) * r), []
+    def row_conjugates(self, slopes: Array) -> Array:
+        return np.zeros_like(slopes)
+
+    @property
+    def slope_range(self) -> tuple[float, float]:
+        return self.tau - 1, self.tau
+
+    @property
+    def lines(self) -> list[tuple[Array | float, float]]:
+        return [(self.tau - 1, 0.0), (self.tau, 0.0)]
 
     def formula(self, r: Formula) -> Formula:
         latex = r"\operatorname{mean}\rho_{<tau>}(<r>)"

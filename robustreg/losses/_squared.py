@@ -9,7 +9,9 @@ from robustreg._data.data import Layout
 from robustreg._render.formula import Formula, formula
 from robustreg._support.types import Array, Form
 from robustreg.errors import NoExactCounterpartError
-from robustreg.losses._loss import BoundLoss, Loss
+from robustreg.losses._bound import BoundLoss
+from robustreg.losses._loss import Loss
+from robustreg.losses._row import RowLoss
 from robustreg.losses._norm import NormLoss
 from robustreg.losses.rules._squared import SquaredRule
 from robustreg.norms import L2, Norm
@@ -26,18 +28,32 @@ class SquaredError(Loss):
     2.5
     """
 
+    def to_cvxpy(self, r: cp.Expression) -> cp.Expression:
+        """The loss of each residual in `r`, as a CVXPY expression of the same shape."""
+        return cp.square(r) / 2
+
     def _bind(self, layout: Layout | None) -> BoundLoss:
         return BoundSquaredError(self, layout)
 
 
-class BoundSquaredError(BoundLoss):
-    degree, exponent, knows_best_constant = 2, 2.0, True
+class BoundSquaredError(RowLoss):
+    degree, exponent = 2, 2.0
+    is_homogeneous = has_hessian = True
 
-    def value(self, r: Array) -> float:
-        return float(np.average(r**2, weights=self.layout.weights) / 2)
+    def row_values(self, r: Array) -> Array:
+        return r**2 / 2
 
-    def subgradient(self, r: Array) -> Array:
-        return r * self.layout.shares
+    def row_slopes(self, r: Array) -> Array:
+        return r
+
+    def row_curvatures(self, r: Array) -> Array:
+        return np.ones_like(r)
+
+    def row_conjugates(self, slopes: Array) -> Array:
+        return slopes**2 / 2
+
+    def center(self, y: Array) -> float:
+        return BoundLoss.center(self, y)
 
     def form(self, r: cp.Expression) -> Form:
         return cp.sum_squares(cp.multiply(np.sqrt(self.layout.shares / 2), r)), []

@@ -4,11 +4,13 @@ from typing import Any
 
 from robustreg._data.data import Layout
 from robustreg._support.arguments import instance
-from robustreg.losses._loss import BoundLoss, Loss
+from robustreg.losses._bound import BoundLoss, Derivatives
+from robustreg.losses._loss import Loss
 from robustreg.losses._norm import NormLoss
+from robustreg.losses._row import RowLoss
 from robustreg.norms import Norm
 
-__all__ = ["BoundLoss", "bind"]
+__all__ = ["BoundLoss", "Derivatives", "RowLoss", "bind"]
 
 
 def bind(loss: Any, layout: Layout | None = None) -> BoundLoss:

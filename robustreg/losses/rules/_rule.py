@@ -10,7 +10,7 @@ from robustreg._data.data import Layout
 from robustreg._render.cards import Card, Displayed, Passage
 from robustreg._render.formula import Formula
 from robustreg._support.types import Array
-from robustreg.losses._loss import BoundLoss
+from robustreg.losses._bound import BoundLoss
 from robustreg.norms import Norm
 from robustreg.norms.norm_ops import add_up
 from robustreg.sets.effects import Effect

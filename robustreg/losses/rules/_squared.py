@@ -6,7 +6,7 @@ import cvxpy as cp
 
 from robustreg._render.formula import formula
 from robustreg._support.types import Array
-from robustreg.losses._loss import BoundLoss
+from robustreg.losses._bound import BoundLoss
 from robustreg.losses.rules._norm import NormRule
 from robustreg.losses.rules._rule import Attack, Lowered, Minorant, Penalized, Rule, Step
 from robustreg.norms import L1, L2, norm_ops
