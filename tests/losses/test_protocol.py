@@ -19,6 +19,7 @@ LOSSES = [
     rr.EpsilonInsensitive(0.4),
     rr.Huber(),
     rr.Huber(0.8),
+    rr.Expectile(0.8),
 ]
 N = 9
 
