@@ -61,6 +61,8 @@ class BoundLoss:
         τ, if the loss is the mean pinball loss.
     has_prox, has_hessian
         Whether `prox` and `hessian` can be used.
+    is_piecewise_linear
+        Whether this is a `RowLoss` that has `lines`.
     is_separable
         Whether this is a `RowLoss`: a mean over the rows of a function of one residual.
     """
@@ -70,6 +72,7 @@ class BoundLoss:
     quantile: float | None = None
     has_prox: ClassVar[bool] = False
     has_hessian: ClassVar[bool] = False
+    is_piecewise_linear: ClassVar[bool] = False
     is_separable: ClassVar[bool] = False
 
     def __init__(self, declared: Any, layout: Layout | None) -> None:
@@ -161,6 +164,11 @@ class BoundLoss:
     def is_smooth(self) -> bool:
         """Whether the loss is known to have a gradient wherever some residual is not zero."""
         return self.exponent is not None and 1 < self.exponent < np.inf
+
+    @property
+    def is_lipschitz(self) -> bool:
+        """Whether the loss is a mean whose `dual_bounds` are finite, and reached far out."""
+        return False
 
     def has_gradient(self, r: Array) -> bool:
         """Whether the loss is known to have only one subgradient at r."""

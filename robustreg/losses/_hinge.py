@@ -44,7 +44,8 @@ class Hinge(Loss):
 class BoundHinge(RowLoss):
     """In the residuals it is (y·r)₊."""
 
-    is_homogeneous = knows_best_constant = has_prox = True
+    is_homogeneous = is_piecewise_linear = knows_best_constant = has_prox = True
+    lipschitz = 1.0
 
     def row_values(self, r: Array) -> Array:
         return np.maximum(self.layout.signs * r, 0)

@@ -57,7 +57,7 @@ class Huber(Loss):
 
 
 class BoundHuber(BoundLoss):
-    has_prox = has_hessian = True
+    has_prox = has_hessian = is_lipschitz = True
 
     @property
     def epsilon(self) -> float:

@@ -48,7 +48,8 @@ class EpsilonInsensitive(Loss):
 
 
 class BoundInsensitive(RowLoss):
-    has_prox, slope_range = True, (-1.0, 1.0)
+    has_prox = is_piecewise_linear = True
+    slope_range = -1.0, 1.0
 
     @property
     def epsilon(self) -> float:

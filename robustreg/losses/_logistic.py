@@ -48,6 +48,7 @@ class BoundLogistic(RowLoss):
     """In the residuals it is log(1 + exp(t)), with t = y·r − 1."""
 
     has_prox = has_hessian = True
+    lipschitz = 1.0
 
     def row_values(self, r: Array) -> Array:
         return np.logaddexp(0, self.layout.signs * r - 1)

@@ -8,7 +8,7 @@ import numpy as np
 from robustreg._data.data import Layout
 from robustreg._render.formula import Formula, formula
 from robustreg._support.arguments import probability
-from robustreg._support.types import Array, Form
+from robustreg._support.types import Array
 from robustreg.errors import NoExactCounterpartError
 from robustreg.losses._bound import BoundLoss
 from robustreg.losses._loss import Loss
@@ -47,7 +47,7 @@ class Quantile(Loss):
 
 
 class BoundQuantile(RowLoss):
-    is_homogeneous = knows_best_constant = True
+    is_homogeneous = is_piecewise_linear = knows_best_constant = True
 
     def __init__(self, declared: Quantile, layout: Layout | None) -> None:
         super().__init__(declared, layout)

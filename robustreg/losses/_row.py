@@ -69,9 +69,13 @@ class RowLoss(BoundLoss):
         return float(max(np.max(np.abs(end)) for end in self.slope_range))
 
     @property
-    def lines(self) -> Sequence[tuple[Array | float, float]] | None:
-        """If ℓ(r) is the largest of some lines a·r + c, each (a, c)."""
-        return None
+    def is_lipschitz(self) -> bool:
+        return self.lipschitz < np.inf
+
+    @property
+    def lines(self) -> Sequence[tuple[Array | float, float]]:
+        """Under `is_piecewise_linear`, the (a, c) for which ℓ(r) is the largest a·r + c."""
+        raise NotImplementedError
 
     def value(self, r: Array) -> float:
         return float(np.average(self.row_values(r), weights=self.layout.weights))

@@ -11,8 +11,8 @@ from robustreg._support.types import Array, Form
 from robustreg.errors import NoExactCounterpartError
 from robustreg.losses._bound import BoundLoss
 from robustreg.losses._loss import Loss
-from robustreg.losses._row import RowLoss
 from robustreg.losses._norm import NormLoss
+from robustreg.losses._row import RowLoss
 from robustreg.losses.rules._squared import SquaredRule
 from robustreg.norms import L2, Norm
 from robustreg.sets import UncertaintySet
