@@ -1,4 +1,9 @@
-"""The native solver, for problems of the form loss + penalty."""
+"""The native solver, for problems of the form loss + penalty.
+
+It has three tiers. `_outer` chooses the features to solve on, and cuts a `Block` from the model.
+`_reductions` replace a tall block by small ones. `_kernels` iterate. `_table` says which of them
+takes which block.
+"""
 
 import numpy as np
 
@@ -10,7 +15,9 @@ from robustreg.norms import norm_ops
 from robustreg.solvers._certificate import Result
 from robustreg.solvers._settings import Settings
 from robustreg.solvers.native._method import Budget
-from robustreg.solvers.native._working_set import WorkingSet
+from robustreg.solvers.native._outer.working_set import WorkingSet
+from robustreg.solvers.native._table import shortfalls
+from robustreg.solvers.native._traits import IN_WORDS, NONE, OF_PENALTIES, Trait, traits_of
 
 _MOST_STEPS = 5000
 """The default `max_iter`. Hard problems take a few hundred Newton steps."""
@@ -18,21 +25,37 @@ _MOST_STEPS = 5000
 
 def missing(model: Model, settings: Settings) -> str | None:
     """What keeps the native solver from taking the model, or None if nothing does."""
-    loss, penalty, region = model.loss, model.penalty, model.region
     if foreign := [name for name, _ in settings.options if name != "max_iter"]:
         return f"the option {listing(foreign)}: its only option is max_iter"
-    if region.constraints is not None:
+    if model.region.constraints is not None:
         return "constraints: it has only bounds"
     if model.rule.effects:
         return "this set under this loss: the counterpart is not loss plus penalty"
-    if loss.exponent != 2 and loss.slopes is None:
-        return f"the loss {loss!r}: it has L1, L2, Quantile and SquaredError"
-    lifted = norm_ops.lift(penalty, model.n_features)
-    if not norm_ops.has_jacobian(penalty if lifted is None else lifted[1]):
-        return f"the regularizer {penalty!r}: it has no prox with a Jacobian"
-    ends = np.concatenate([region.lower, region.upper])
-    if ends[np.isfinite(ends)].any() and norm_ops.l1_weights(penalty, model.n_features) is None:
+    norm = (norm_ops.lift(model.penalty, model.n_features) or (None, model.penalty))[1]
+    has_prox = Trait.PENALTY_PROX if norm_ops.has_jacobian(norm) else NONE
+    return _missing_traits(model, traits_of(model.loss) | has_prox) or _missing_for_bounds(model)
+
+
+def _missing_traits(model: Model, traits: Trait) -> str | None:
+    """The loss or regularizer that no kernel takes, and what would make one take it."""
+    if not all(lacks := shortfalls(traits)):
+        return None
+    if all(of_loss := [lack & ~OF_PENALTIES for lack in lacks]):
+        culprit, lacks = f"the loss {model.loss!r}", of_loss
+    else:
+        culprit, lacks = f"the regularizer {model.penalty!r}", [Trait.PENALTY_PROX]
+    words = dict.fromkeys(IN_WORDS[trait] for lack in lacks for trait in lack)
+    return f"{culprit}: it has no {' and no '.join(words)}"
+
+
+def _missing_for_bounds(model: Model) -> str | None:
+    """Clipping the prox gives the prox within bounds only in these two cases."""
+    penalty, ends = model.penalty, np.concatenate([model.region.lower, model.region.upper])
+    ends = ends[np.isfinite(ends)]
+    if ends.any() and norm_ops.l1_weights(penalty, model.n_features) is None:
         return f"bounds other than signs with the regularizer {penalty!r}: they need a weighted L1"
+    if ends.size and not penalty.is_absolute:
+        return f"bounds with the regularizer {penalty!r}: they need a norm of |coef| alone"
     return None
 
 

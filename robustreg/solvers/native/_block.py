@@ -1,6 +1,6 @@
 """The small, well-scaled problem that the numerical kernels solve."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,9 @@ from robustreg._support.types import Array, Matrix
 from robustreg.norms import Norm, norm_ops
 from robustreg.norms.norm_ops import Factor
 from robustreg.solvers._certificate import floored
+from robustreg.solvers.native._columns import Columns
+from robustreg.solvers.native._losses import StandardLoss
+from robustreg.solvers.native._traits import NONE, Trait
 
 _LEAST_PRICE = 1e-3
 """As a share of ‖u‖₂, the usual size of Aᵀu's entries. Rounding would swamp a violation that is
@@ -16,47 +19,11 @@ measured against less, and the certificate repairs so small a one at no cost."""
 
 
 @dataclass(frozen=True, eq=False)
-class Pinball:
-    """Σ max(lowᵢ·rᵢ, highᵢ·rᵢ). Its dual vectors fill the box [low, high]."""
-
-    low: Array
-    high: Array
-    degree = 1
-
-    def __call__(self, r: Array) -> float:
-        return float(self.high @ np.maximum(r, 0) + self.low @ np.minimum(r, 0))
-
-    def slack(self, r: Array, u: Array) -> float:
-        """How far u is from being a subgradient at r: the Fenchel-Young gap."""
-        return float(np.maximum((self.high - u) * r, (self.low - u) * r).sum())
-
-
-@dataclass(frozen=True, eq=False)
-class Euclidean:
-    """radius·‖r‖₂, or ‖r‖₂²/2 if there is no radius."""
-
-    radius: float | None
-
-    @property
-    def degree(self) -> int:
-        return 2 if self.radius is None else 1
-
-    def __call__(self, r: Array) -> float:
-        return float(r @ r / 2 if self.radius is None else self.radius * np.sqrt(r @ r))
-
-    def slack(self, r: Array, u: Array) -> float:
-        if self.radius is None:
-            return self(r - u)
-        overshoot = max(np.sqrt(u @ u) / self.radius - 1, 0)
-        return abs(self(r) - float(u @ r)) + overshoot * self(r)
-
-
-@dataclass(frozen=True, eq=False)
 class Penalty:
     """`norm` of the `size` unknowns that follow the first `n_free`. They keep within `bounds`.
 
-    The rows of `bounds` are the lower and the upper ends. Bounds other than signs are for
-    weighted ℓ1 norms only.
+    The rows of `bounds` are the lower and the upper ends. Signs are for absolute norms, and
+    other bounds for weighted ℓ1 norms only.
     """
 
     norm: Norm
@@ -67,6 +34,12 @@ class Penalty:
     @cached_property
     def l1_weights(self) -> Array | None:
         return norm_ops.l1_weights(self.norm, self.size) if self.size else np.zeros(0)
+
+    @property
+    def traits(self) -> Trait:
+        has_prox = not self.size or norm_ops.has_jacobian(self.norm)
+        is_l1 = self.l1_weights is not None and self.bounds is None
+        return (Trait.PENALTY_PROX if has_prox else NONE) | (Trait.WEIGHTED_L1 if is_l1 else NONE)
 
     def __call__(self, x: Array) -> float:
         return norm_ops.value(self.norm, x[self.n_free :]) if self.size else 0.0
@@ -111,13 +84,35 @@ class Penalty:
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """min  loss(y − Ax) + penalty(x),  where the entries of A and y are of order one."""
+    """min  loss(y − Ax) + penalty(x),  where the entries of A and y are of order one.
+
+    Attributes
+    ----------
+    A
+        A matrix, or `Columns` for as long as no method has needed the matrix itself.
+    null_loss
+        The loss at x = 0 of the problem that this block stands for.
+    curvature
+        The typical squared length of a column of A.
+    """
 
     A: Matrix
     y: Array
-    loss: Pinball | Euclidean
+    loss: StandardLoss
     penalty: Penalty
     null_loss: float
+    curvature: float
+
+    @property
+    def traits(self) -> Trait:
+        return self.loss.traits | self.penalty.traits
+
+    @property
+    def is_formed(self) -> bool:
+        return not isinstance(self.A, Columns)
+
+    def formed(self) -> "Block":
+        return self if self.is_formed else replace(self, A=self.A.take())
 
     def objective(self, x: Array, r: Array | None = None) -> float:
         return self.loss(self.y - self.A @ x if r is None else r) + self.penalty(x)

@@ -11,8 +11,28 @@ from robustreg.solvers.native._linear import beside
 
 
 @dataclass(frozen=True, eq=False)
+class RowMap:
+    """The linear map from the rows of the data to those of a block.
+
+    A Euclidean loss folds its weights into `scales`. A piecewise-linear loss has one of the
+    `copies` of every row for each of its kinks.
+    """
+
+    scales: Array | None = None
+    copies: int = 1
+
+    def __call__(self, values: Array) -> Array:
+        values = values if self.scales is None else self.scales * values
+        return values if self.copies == 1 else np.tile(values, self.copies)
+
+    def transposed(self, u: Array) -> Array:
+        u = u if self.copies == 1 else u.reshape(self.copies, -1).sum(axis=0)
+        return u if self.scales is None else self.scales * u
+
+
+@dataclass(frozen=True, eq=False)
 class Columns:
-    """The matrix rows·[1, design/units], which is never formed if it is tall.
+    """The matrix rows([1, design/units]), which is never formed if it is tall.
 
     A sparse design is not centred here, since the column of ones can stand in for its means.
     """
@@ -20,47 +40,50 @@ class Columns:
     design: Design
     units: Array
     n_ones: int
-    rows: Array | None
+    rows: RowMap
 
     __array_ufunc__ = None  # Makes NumPy hand `vector @ columns` over to `__rmatmul__`.
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.design.shape[0], self.n_ones + len(self.units)
+        return self.rows.copies * self.design.shape[0], self.n_ones + len(self.units)
 
     def __matmul__(self, x: Array) -> Array:
-        fitted = self.design.dot(x[self.n_ones :] / self.units) + x[: self.n_ones].sum()
-        return fitted if self.rows is None else self.rows * fitted
+        return self.rows(self.design.dot(x[self.n_ones :] / self.units) + x[: self.n_ones].sum())
 
     def __rmatmul__(self, u: Array) -> Array:
-        u = u if self.rows is None else self.rows * u
+        u = self.rows.transposed(u)
         return np.concatenate([[u.sum()] * self.n_ones, self.design.transposed_dot(u) / self.units])
 
-    def take(self, rows: Array | slice = slice(None)) -> Matrix:
-        """The chosen rows, as a matrix."""
-        design = self.design if isinstance(rows, slice) else self.design.rows(rows)
-        scales = 1.0 if self.rows is None else self.rows[rows, None]
+    def take(self, rows: Array | None = None) -> Matrix:
+        """The chosen rows, or all, as a matrix."""
+        design, scales = self.design, self.rows.scales
+        if rows is not None or self.rows.copies > 1:
+            sources = (np.arange(self.shape[0]) if rows is None else rows) % design.shape[0]
+            design, scales = design.rows(sources), None if scales is None else scales[sources]
         if design.is_sparse:
             ones = np.ones((design.shape[0], self.n_ones))
             matrix = beside(ones, design.matrix() @ sp.diags_array(1 / self.units))
-            return matrix if self.rows is None else sp.csc_array(matrix * scales)
+            return matrix if scales is None else sp.csc_array(matrix * scales[:, None])
         matrix = np.empty((design.shape[0], self.shape[1]), order="F")
         matrix[:, : self.n_ones] = 1
         design.toarray(out=matrix[:, self.n_ones :])
-        matrix *= np.concatenate([np.ones(self.n_ones), 1 / self.units]) * scales
-        return matrix
+        matrix[:, self.n_ones :] *= 1 / self.units
+        return matrix if scales is None else np.multiply(matrix, scales[:, None], out=matrix)
 
     def row_lengths(self) -> Array:
         """Roughly the root mean square of each row: how fast its residual moves with x."""
         squares = self.design.row_squares(1 / self.units**2)
-        return np.sqrt((squares.clip(0) + 1) / (squares.mean() + 1))
+        return self.rows(np.sqrt((squares.clip(0) + 1) / (squares.mean() + 1)))
 
-    def gram(self) -> Array:
+    def gram(self, weights: Array | None = None) -> Array:
+        """Aᵀ·diag(weights)·A."""
+        ones = self.rows(np.ones(self.design.shape[0]))
+        weighted = ones if weights is None else weights * ones
+        is_plain = weights is None and self.rows.scales is None and self.rows.copies == 1
+        own = self.design.gram(None if is_plain else self.rows.transposed(weighted))
         gram = np.zeros((self.shape[1],) * 2)
-        own = self.design.gram(None if self.rows is None else self.rows**2)
         gram[self.n_ones :, self.n_ones :] = own / self.units / self.units[:, None]
         if self.n_ones:
-            gram[0] = gram[:, 0] = (
-                np.ones(self.shape[0]) if self.rows is None else self.rows
-            ) @ self
+            gram[0] = gram[:, 0] = weighted @ self
         return gram

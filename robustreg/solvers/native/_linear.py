@@ -1,38 +1,17 @@
-"""The one linear system behind every Newton step, solved in whichever dimension is smaller."""
+"""The one linear system behind every Newton step, solved in whichever dimension is cheaper."""
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.linalg.blas import dtrsv
 
 from robustreg._data.design import dense, weighted_gram
+from robustreg._support.cholesky import SMALL, factorize
 from robustreg._support.types import Array, Matrix
-
-_JITTERS = (0.0, 1e-14, 1e-11, 1e-8, 1e-5)
-"""Shares by which a diagonal is raised, in turn, if rounding has cost a matrix its definiteness."""
 
 _WIDE = 1.2
 """With this many columns for each row, eliminating the columns is the cheaper way."""
 
-
-class Cholesky:
-    """The factorization of a positive definite matrix, which is overwritten."""
-
-    def __init__(self, matrix: Array) -> None:
-        diagonal = matrix.diagonal().copy()
-        for jitter in _JITTERS:
-            if jitter:
-                np.fill_diagonal(matrix, diagonal * (1 + jitter) + jitter**2 * diagonal.max())
-            try:
-                # NumPy's and SciPy's BLAS keep separate threads, which fight if both are woken.
-                # So NumPy factors, and SciPy only does the substitutions, which use one thread.
-                self.upper = np.linalg.cholesky(matrix.T).T
-                return
-            except np.linalg.LinAlgError:
-                if jitter == _JITTERS[-1]:
-                    raise
-
-    def solve(self, b: Array) -> Array:
-        return dtrsv(self.upper, dtrsv(self.upper, b, trans=1), overwrite_x=True) if len(b) else b
+_SPARSE_PRODUCT = 0.05
+"""Unless Z is so sparse that ZᵀZ has less than this share of the entries of a dense ZZᵀ."""
 
 
 class Saddle:
@@ -41,17 +20,16 @@ class Saddle:
     If `gram` = ZᵀΘ⁻¹Z is given, the system is solved through it whatever the shape of Z.
     """
 
-    def __init__(self, Z: Matrix, theta: Array, E: Array, gram: Array | None = None) -> None:
+    def __init__(self, Z: Matrix, theta: Array, E: Array, gram: Matrix | None = None) -> None:
         self._Z, self._theta = Z, theta
-        self._by_rows = gram is None and Z.shape[1] > _WIDE * Z.shape[0]
+        self._by_rows = gram is None and _is_cheaper_by_rows(Z)
         if self._by_rows:
             # A free column has E = 0. A little damping there is corrected by the next step.
             self._E = np.where(E > 0, E, 0.1 * E[E > 0].min(initial=1e-6))
             matrix, diagonal = weighted_gram(Z.T, 1 / self._E), theta
         else:
-            matrix, diagonal = weighted_gram(Z, 1 / theta) if gram is None else gram, E
-        matrix.flat[:: len(matrix) + 1] += diagonal
-        self._factor = Cholesky(matrix)
+            matrix, diagonal = normal_matrix(Z, 1 / theta) if gram is None else gram, E
+        self._factor = factorize(plus_diagonal(matrix, diagonal))
 
     def solve(self, b: Array, c: Array | float = 0.0) -> tuple[Array, Array]:
         Z = self._Z
@@ -63,6 +41,32 @@ class Saddle:
         # Dividing by a tiny E magnifies the rounding in u. One refinement takes that out of w.
         rest = self._factor.solve(b - Z @ w - self._theta * u)
         return u + rest, w + (Z.T @ rest) / self._E
+
+
+def _is_cheaper_by_rows(Z: Matrix) -> bool:
+    n_rows, n_columns = Z.shape
+    stays_sparse = is_large_and_sparse(Z) and Z.nnz**2 < _SPARSE_PRODUCT * n_rows**3
+    return n_columns > _WIDE * n_rows and not stays_sparse
+
+
+def is_large_and_sparse(Z: Matrix) -> bool:
+    """Whether a dense square array of Z's columns is to be avoided."""
+    return sp.issparse(Z) and Z.shape[1] > SMALL
+
+
+def normal_matrix(Z: Matrix, weights: Array) -> Matrix:
+    """Zᵀ·diag(weights)·Z, which is sparse if Z `is_large_and_sparse`."""
+    if not is_large_and_sparse(Z):
+        return weighted_gram(Z, weights)
+    return Z.T @ (sp.diags_array(weights) @ Z)
+
+
+def plus_diagonal(matrix: Matrix, diagonal: Array | float) -> Matrix:
+    """The sum, in the place of `matrix` if that is dense."""
+    if sp.issparse(matrix):
+        return matrix + sp.diags_array(np.broadcast_to(diagonal, matrix.shape[0]))
+    matrix.flat[:: len(matrix) + 1] += diagonal
+    return matrix
 
 
 def beside(left: Matrix, right: Matrix) -> Matrix:

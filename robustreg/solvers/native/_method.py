@@ -1,28 +1,37 @@
-"""What the kernels share: they can be run to some accuracy, and then on to a better one."""
+"""What reductions and kernels share: they run to some accuracy, and then on to a better one."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 
 from robustreg._support.types import Array
 from robustreg.solvers.native._block import Block
+from robustreg.solvers.native._traits import Trait
 
 _PROGRESS = 0.05
 """Progress takes this share of the error off the error, or off the objective."""
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
-    """A primal and a dual point of a block, and an estimate of their relative duality gap.
+class Iterate:
+    """A primal and a dual point of a block.
 
-    The estimate only steers the iteration. The certificate has the last word.
+    Attributes
+    ----------
+    error
+        An estimate of the relative duality gap. It only steers the iteration; the certificate
+        computes the true one.
+    spread
+        At the start of an interior-point method, how far the residuals may yet have to move.
     """
 
     x: Array
     u: Array
     error: float = np.inf
+    spread: float = 1.0
 
 
 @dataclass
@@ -38,49 +47,78 @@ class Budget:
         return self.used >= self.steps or time.monotonic() > self.deadline
 
 
-class Method(Protocol):
+class Running(Protocol):
     @property
     def has_stalled(self) -> bool: ...
 
-    def advance(self, target: float) -> Fit:
+    def advance(self, target: float) -> Iterate:
         """Iterate until the error is at most `target`, or no more can be done."""
 
 
-class Kernel:
-    """A method that works on a block whose matrix has been formed, one step at a time."""
+Choose = Callable[[Block, Iterate, Budget], Running]
+"""How a reduction gets a method for the smaller block that it makes."""
+
+
+class Method:
+    """The base of reductions and kernels. It refuses a block that lacks what the method needs.
+
+    Attributes
+    ----------
+    needs
+        The traits without which the method would be wrong.
+    is_complete
+        False for a method that stops once it slows down, and leaves the rest to the next.
+    """
+
+    needs: ClassVar[Trait]
+    is_complete: ClassVar[bool] = True
+
+    def __init__(self, block: Block, budget: Budget) -> None:
+        if lacking := self.needs & ~block.traits:
+            raise TypeError(f"{type(self).__name__} needs {lacking.name}, which the block lacks.")
+        self.block, self.budget = block, budget
+
+
+class Stepwise(Method):
+    """A method that takes one step at a time, and keeps the best iterate."""
 
     _PATIENCE = 20
-    """After this many steps without progress, rounding has the upper hand."""
+    """After this many steps without progress, the method has stalled."""
 
-    def __init__(self, block: Block, start: Fit, budget: Budget) -> None:
-        self.block, self.budget = block, budget
-        self._best, self._lowest, self._idle = Fit(start.x, start.u), np.inf, 0
+    def __init__(self, block: Block, start: Iterate, budget: Budget) -> None:
+        super().__init__(block, budget)
+        self._best, self._lowest, self._idle = Iterate(start.x, start.u), np.inf, 0
         self._cheapest = block.objective(start.x), start.x
 
     @property
     def has_stalled(self) -> bool:
         return self._idle >= self._PATIENCE or self.budget.is_spent
 
-    def advance(self, target: float) -> Fit:
+    def advance(self, target: float) -> Iterate:
         while self._best.error > target and not self.has_stalled:
             try:
                 with np.errstate(over="raise", invalid="raise", divide="raise"):
-                    fit = self._step(target)
+                    found, objective = self._step(target)
             except (ArithmeticError, np.linalg.LinAlgError):
                 self._idle = self._PATIENCE  # The certificate will judge the best point so far.
                 break
-            objective = self.block.objective(fit.x)
-            self._cheapest = (objective, fit.x) if objective < self._cheapest[0] else self._cheapest
-            self._idle = 0 if self._is_progress(fit, objective) else self._idle + 1
-            self._best = fit if fit.error <= self._best.error else self._best
+            if objective < self._cheapest[0]:
+                self._cheapest = objective, found.x
+            self._idle = 0 if self._is_progress(found, objective) else self._idle + 1
+            self._best = found if found.error <= self._best.error else self._best
         was_stopped = self._best.error > target and self.budget.is_spent
         return replace(self._best, x=self._cheapest[1]) if was_stopped else self._best
 
-    def _is_progress(self, fit: Fit, objective: float) -> bool:
+    def _is_progress(self, found: Iterate, objective: float) -> bool:
         error = min(self._best.error, 1.0)
         is_lower = objective < self._lowest * (1 - _PROGRESS * error)
         self._lowest = objective if is_lower else self._lowest
-        return is_lower or fit.error < (1 - _PROGRESS) * error
+        return is_lower or found.error < (1 - _PROGRESS) * error
 
-    def _step(self, target: float) -> Fit:
+    def _step(self, target: float) -> tuple[Iterate, float]:
+        """The next iterate, and its objective."""
         raise NotImplementedError
+
+
+class Kernel(Stepwise):
+    """A stepwise method that works on the matrix itself."""

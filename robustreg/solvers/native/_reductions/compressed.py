@@ -7,18 +7,24 @@ from scipy.linalg.blas import dtrsv
 
 from robustreg._support.types import Array
 from robustreg.solvers.native._block import Block
-from robustreg.solvers.native._gradient import Smooth
-from robustreg.solvers.native._method import Budget, Fit
+from robustreg.solvers.native._method import Budget, Choose, Iterate, Method
+from robustreg.solvers.native._traits import Trait
 
 _TRUSTED_PIVOT = 1e-3
 """Below this ratio of Cholesky pivots, the Gram matrix has lost too many digits, and QR is used."""
 
 
-class Compressed:
+class Compressed(Method):
     """With A = QR, the residual is as long as (Qᵀy − Rx, ‖e‖), where e is what Q misses of y."""
 
-    def __init__(self, block: Block, start: Fit, budget: Budget) -> None:
-        self.block = block
+    needs = Trait.EUCLIDEAN | Trait.PENALTY_PROX
+
+    @staticmethod
+    def pays(block: Block) -> bool:
+        return block.A.shape[0] > 2 * block.A.shape[1] and not block.A.design.is_sparse
+
+    def __init__(self, block: Block, start: Iterate, budget: Budget, choose: Choose) -> None:
+        super().__init__(block, budget)
         self._Q: Array | None = None
         if (R := _cholesky(block.A.gram())) is None:
             self._Q, R = np.linalg.qr(block.A.take())
@@ -35,13 +41,13 @@ class Compressed:
             y=np.append(inside, length),
         )
         u = np.append(self._down(start.u), self._outwards @ start.u)
-        self._inner = Smooth(small, Fit(start.x, u), budget, len(block.y))
+        self._inner = choose(small, Iterate(start.x, u), budget)
 
     @property
     def has_stalled(self) -> bool:
         return self._inner.has_stalled
 
-    def advance(self, target: float) -> Fit:
+    def advance(self, target: float) -> Iterate:
         fit = self._inner.advance(target)
         return replace(fit, u=self._up(fit.u[:-1]) + fit.u[-1] * self._outwards)
 

@@ -7,9 +7,11 @@ from robustreg._data.span import Span
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
 from robustreg.norms import L1, Norm, norm_ops
-from robustreg.solvers.native._block import Block, Euclidean, Penalty, Pinball
-from robustreg.solvers.native._columns import Columns
+from robustreg.solvers.native._block import Block, Penalty
+from robustreg.solvers.native._columns import Columns, RowMap
 from robustreg.solvers.native._linear import beside
+from robustreg.solvers.native._losses import Euclidean, Pinball, Rescaled, Squared, StandardLoss
+from robustreg.solvers.native._traits import Trait, traits_of
 
 _MOST_FILL = 1_000_000
 """Whitening fills in the free columns of a sparse X. It may add this many entries, or double X."""
@@ -34,28 +36,32 @@ class Standard:
         self._model, design, region = model, model.design, model.region
         self._resting = np.clip(np.zeros(model.n_features), region.lower, region.upper)
         self.size = float(np.abs(model.y).mean()) or 1.0
-        self.loss, self._rows, self._dual_unit = _standard_loss(model, self.size)
-        self.y = model.y / self.size if self._rows is None else self._rows * model.y / self.size
+        self.loss, self.y, self._rows, self._dual_unit = _standard_loss(model, self.size)
+        self._null_loss = self.loss(self.y)
 
-        is_loose = model.free & ~region.is_bounded
+        lifted = norm_ops.lift(model.penalty, model.n_features)
+        sources, norm = lifted or (np.arange(model.n_features), model.penalty)
+        can_restrict = norm_ops.can_restrict(norm)
+        is_loose = model.free & ~region.is_bounded & can_restrict
         self._free = np.flatnonzero(is_loose & (design.spread > 0))
         self._whitening = _whitening(model, self._free)
         width = len(self._free) if self._whitening is None else self._whitening.shape[1]
         self.n_free = model.fit_intercept + width
 
-        lifted = norm_ops.lift(model.penalty, model.n_features)
-        sources, norm = lifted or (np.arange(model.n_features), model.penalty)
-        kept = np.flatnonzero((~is_loose & (design.spread > 0))[sources])
+        # A constant column is best left at zero, unless the norm ties it to other columns.
+        is_idle = (design.spread == 0) & norm.is_absolute & can_restrict
+        kept = np.flatnonzero((~is_loose & ~is_idle)[sources])
+        self._resting = np.where(is_idle, self._resting, 0)
         self._sources = sources[kept]
         norm = _restricted(norm, kept, len(sources))
-        self._units = (
-            norm_ops.units(norm, design.spread[self._sources]) if len(kept) else np.zeros(0)
-        )
+        spread = _with_typical_for_zero(design.spread[self._sources])
+        self._units = norm_ops.units(norm, spread) if len(kept) else spread
         norm = norm_ops.rescale(norm, self._units * self._dual_unit) if len(kept) else norm
         limits = np.array([region.lower, region.upper]) if region.is_bounded.any() else None
         bounds = None if limits is None else limits[:, self._sources] * self._units / self.size
         self.penalty = Penalty(norm, 0, len(kept), bounds)
-        self.required = (model.free | (self._resting != 0))[self._sources]
+        self.required = (model.free | (region.lower > 0) | (region.upper < 0))[self._sources]
+        self.required |= not can_restrict
 
     def block(self, chosen: Array) -> Block:
         """The problem in which only the `chosen` entries may be nonzero."""
@@ -73,25 +79,30 @@ class Standard:
         norm = _restricted(whole.norm, chosen, whole.size)
         penalty = Penalty(norm, self.n_free, len(chosen), bounds)
         columns = Columns(design, units, int(model.fit_intercept), self._rows)
-        return Block(columns, self.y, self.loss, penalty, self.loss(self.y))
+        return Block(columns, self.y, self.loss, penalty, self._null_loss, len(self.y))
 
     def correlations(self, u: Array) -> Array:
         """Aᵀu for every entry."""
-        g = self._model.design.transposed_dot(u if self._rows is None else self._rows * u)
+        g = self._model.design.transposed_dot(self._rows.transposed(u))
         return g[self._sources] / self._units
 
     def dual(self, u: Array) -> Array:
-        return self._dual_unit * (u if self._rows is None else self._rows * u)
+        return self._dual_unit * self._rows.transposed(u)
 
     def standard_dual(self, dual: Array) -> Array:
-        return dual / self._dual_unit if self._rows is None else dual / self._dual_unit / self._rows
+        """The reverse of `dual`. Each kink of a row gets the part that its slopes allow."""
+        u = dual / self._dual_unit
+        if isinstance(self.loss, Pinball):
+            return self._rows(u).clip(self.loss.low, self.loss.high)
+        return u if self._rows.scales is None else u / self._rows.scales
 
     def point(self, x: Array) -> Point:
         """The model's point for the free unknowns and all the entries."""
         model, region, spread = self._model, self._model.region, self._model.design.spread
         free, entries = self.size * x[int(model.fit_intercept) : self.n_free], x[self.n_free :]
-        coef = np.where(spread > 0, 0, self._resting)
-        coef += np.bincount(self._sources, self.size * entries / self._units, len(coef))
+        coef = self._resting + np.bincount(
+            self._sources, self.size * entries / self._units, len(spread)
+        )
         basis = self._whitening
         coef[self._free] = free / spread[self._free] if basis is None else basis @ free
         if self.penalty.bounds is not None:  # Scaling back must not move a value off its bound.
@@ -114,7 +125,7 @@ class Standard:
         return np.concatenate([level, free, coef[self._sources] * self._units / copies]) / self.size
 
     def _uncentred(self, coef: Array) -> float:
-        """What the intercept bears of the means that a sparse block leaves in its columns."""
+        """The part of the intercept that makes up for the means left in a sparse block."""
         design = self._model.design
         if not design.is_sparse:
             return 0.0
@@ -122,17 +133,30 @@ class Standard:
         return float(np.delete(design.offset * coef, centred).sum())
 
 
-def _standard_loss(model: Model, size: float) -> tuple[Pinball | Euclidean, Array | None, float]:
-    """The kernels' loss, the factor of each row, and the model's value of one dual unit."""
-    layout, loss = model.layout, model.loss
-    if (slopes := loss.slopes) is not None:
-        unit = float((slopes[1] - slopes[0]).mean())
-        return Pinball(slopes[0] / unit, slopes[1] / unit), None, unit
-    n, mean_weight = layout.n_rows, layout.n_samples / layout.n_rows
-    rows = None if layout.weights is None else np.sqrt(layout.weights / mean_weight)
+def _standard_loss(model: Model, size: float) -> tuple[StandardLoss, Array, RowMap, float]:
+    """The kernels' loss and y, the map to their rows, and the model's value of one dual unit."""
+    layout, loss, n = model.layout, model.loss, model.layout.n_rows
+    if (pieces := loss.pieces) is not None:
+        low, high = (np.concatenate([piece[side] for piece in pieces]) for side in (1, 2))
+        y, unit = (
+            np.concatenate([model.y - piece[0] for piece in pieces]),
+            float(np.mean(high - low)),
+        )
+        return Pinball(low / unit, high / unit), y / size, RowMap(copies=len(pieces)), unit
+    if Trait.EUCLIDEAN not in traits_of(loss):
+        unit = model.null_loss / (size * n) or 1 / n
+        return Rescaled(loss, size, unit), model.y / size, RowMap(), unit
+    mean_weight = layout.n_samples / n
+    rows = RowMap(None if layout.weights is None else np.sqrt(layout.weights / mean_weight))
     if loss.degree == 1:
-        return Euclidean(n**0.5), rows, loss.factor * (mean_weight / n) ** 0.5
-    return Euclidean(None), rows, size / n
+        return Euclidean(n**0.5), rows(model.y / size), rows, loss.factor * (mean_weight / n) ** 0.5
+    return Squared(), rows(model.y / size), rows, 2 * loss.factor * mean_weight * size
+
+
+def _with_typical_for_zero(spread: Array) -> Array:
+    if spread.all():
+        return spread
+    return np.where(spread > 0, spread, np.median(spread[spread > 0]) if spread.any() else 1.0)
 
 
 def _whitening(model: Model, free: Array) -> Array | None:

@@ -1,11 +1,17 @@
 """From an interior point of the linear program to a vertex: exact zeros, exactly fitted rows."""
 
+from collections.abc import Callable
+
 import numpy as np
+from scipy.sparse.csgraph import structural_rank
+from scipy.sparse.linalg import splu
 
 from robustreg._data.design import dense
-from robustreg._support.types import Array
-from robustreg.solvers.native._block import Block, Pinball
-from robustreg.solvers.native._method import Fit
+from robustreg._support.types import Array, Matrix
+from robustreg.solvers.native._block import Block
+from robustreg.solvers.native._linear import Saddle, is_large_and_sparse
+from robustreg.solvers.native._losses import Pinball
+from robustreg.solvers.native._method import Budget, Iterate
 
 _FEASIBLE = 1e-10
 """A vertex's dual vector may leave its box by this share, through rounding."""
@@ -17,7 +23,7 @@ _SINGULAR = 1e-9
 """Directions that the fitted rows pin down less than this, relatively, count as loose."""
 
 
-def simple(block: Block, tightness: Array) -> Fit | None:
+def simple(block: Block, tightness: Array) -> Iterate | None:
     """The vertex at which the tightest residuals vanish, if it proves to be optimal.
 
     `tightness` has an entry for each row, and then one for each penalized unknown.
@@ -34,34 +40,48 @@ def simple(block: Block, tightness: Array) -> Fit | None:
     is_tight[order[:k]] = True
     rows, used = _rows_and_unknowns(is_tight, n, n_free)
     x, prices = np.zeros(k), np.concatenate([np.zeros(n_free), weights])
-    square = dense(A[rows][:, used])
     try:
-        x[used] = np.linalg.solve(square, block.y[rows])
+        solve = _solver(A[rows][:, used])
+        x[used] = solve(block.y[rows], "N")
         r = block.y - A @ x
         u = np.where(is_tight[:n], 0, np.where(r > 0, loss.high, loss.low))
-        u[rows] = np.linalg.solve(square.T, (prices * np.sign(x) - A.T @ u)[used])
-    except (np.linalg.LinAlgError, FloatingPointError):
+        u[rows] = solve((prices * np.sign(x) - A.T @ u)[used], "T")
+    except (np.linalg.LinAlgError, FloatingPointError, RuntimeError):  # The last is SuperLU's.
         return None
     unused = np.flatnonzero(is_tight[n:])
+    inside = u.clip(loss.low, loss.high)
     outside = max(
-        (u / loss.high).max(),
-        (u / loss.low).max(),
+        1
+        + (np.abs(u - inside) / np.where(inside == 0, loss.high - loss.low, np.abs(inside))).max(),
         (np.abs(A.T @ u)[n_free + unused] / weights[unused]).max(initial=0),
     )
     error = block.error(block.objective(x, r), abs(loss.slack(r, u)), max(outside - 1, 0))
-    return Fit(x, u, error) if error < _FEASIBLE else None
+    return Iterate(x, inside, error) if error < _FEASIBLE else None
 
 
-def degenerate(block: Block, x: Array, is_tight: Array) -> Array:
+def _solver(square: Matrix) -> Callable[[Array, str], Array]:
+    """A function that solves with `square` ("N") or with its transpose ("T")."""
+    if not is_large_and_sparse(square):
+        matrix = dense(square)
+        return lambda b, how: np.linalg.solve(matrix.T if how == "T" else matrix, b)
+    if structural_rank(square) < square.shape[0]:  # SuperLU is slow to find that out.
+        raise np.linalg.LinAlgError
+    return splu(square.tocsc()).solve
+
+
+def degenerate(block: Block, x: Array, is_tight: Array, budget: Budget) -> Array:
     """A vertex of the face on which the tight residuals vanish, when ties leave several or none.
 
-    The objective is constant on the optimal face, so any direction within it will do.
+    The objective is constant on the optimal face, so any direction within it will do. That takes
+    a dense basis of the face, so a large sparse block gets the face's nearest point instead.
     """
     n, n_free = len(block.y), block.penalty.n_free
     rows, used = _rows_and_unknowns(is_tight, n, n_free)
     A, z = block.A[:, used], x[used]
-    fitted = dense(A[rows])
-    if fitted.size:
+    if is_large_and_sparse(A):
+        nearest = Saddle(A[rows], np.ones(len(rows)), np.full(len(used), _SINGULAR))
+        z, loose = z + nearest.solve((block.y - A @ z)[rows])[1], np.zeros((len(used), 0))
+    elif (fitted := dense(A[rows])).size:
         left, lengths, right = np.linalg.svd(fitted, full_matrices=len(rows) < len(used))
         rank = np.count_nonzero(lengths > _SINGULAR * lengths[0])
         z = z + (block.y[rows] - fitted @ z) @ left[:, :rank] / lengths[:rank] @ right[:rank]
@@ -69,7 +89,7 @@ def degenerate(block: Block, x: Array, is_tight: Array) -> Array:
     else:
         loose = np.eye(len(used))
     penalized = np.flatnonzero(used >= n_free)
-    while loose.shape[1]:
+    while loose.shape[1] and not budget.is_spent:
         r = np.concatenate([block.y - A @ z, -z[penalized]])
         rates = np.concatenate([A @ loose[:, 0], loose[penalized, 0]])
         moving = np.flatnonzero(np.abs(rates) > np.sqrt(_SINGULAR))

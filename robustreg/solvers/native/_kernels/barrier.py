@@ -1,4 +1,7 @@
-"""The interior of the pinball loss's dual box, and Mehrotra's steps through it."""
+"""The interior of the pinball loss's dual box, and Mehrotra's steps through it.
+
+Mehrotra (1992), "On the implementation of a primal-dual interior point method".
+"""
 
 import numpy as np
 

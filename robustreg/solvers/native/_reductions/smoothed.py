@@ -1,19 +1,17 @@
 """A first guess for tall quantile regression, by Newton's method on a smoothed pinball loss.
 
-The loss is made quadratic on the band |rᵢ| ≤ width·reachᵢ. Only rows in the band have curvature, so
+The loss is made quadratic on the band |rᵢ| ≤ width·lengthsᵢ. Only rows in the band have curvature, so
 a step costs two products with A and little more. The band narrows whenever the fit has settled.
 """
-
-from dataclasses import replace
 
 import numpy as np
 
 from robustreg._data.design import weighted_gram
 from robustreg._support.types import Array
-from robustreg.solvers.native._block import Block, Euclidean, Pinball
-from robustreg.solvers.native._gradient import Smooth
-from robustreg.solvers.native._linear import Cholesky
-from robustreg.solvers.native._method import Budget, Fit
+from robustreg.solvers.native._block import Block
+from robustreg.solvers.native._losses import Pinball
+from robustreg.solvers.native._method import Budget, Choose
+from robustreg.solvers.native._reductions.quadratic import QuadraticModel
 
 _NARROWING = 3
 _MOST_STEPS = 40
@@ -45,15 +43,15 @@ class Smoothed:
     ----------
     x, r
         The fit and its residuals.
-    reach
+    lengths
         How fast each row's residual moves with x. Rows of high leverage get a wider band.
     """
 
-    def __init__(self, block: Block, x: Array, n_rows: int, budget: Budget) -> None:
+    def __init__(self, block: Block, x: Array, n_rows: int, budget: Budget, choose: Choose) -> None:
         assert isinstance(block.loss, Pinball)
-        self._block, self._n_rows, self._budget = block, n_rows, budget
+        self._block, self._n_rows, self._budget, self._choose = block, n_rows, budget, choose
         self._low, self._weights = block.loss.low, block.loss.high - block.loss.low
-        self.x, self.r, self.reach = x, block.y - block.A @ x, block.A.row_lengths()
+        self.x, self.r, self.lengths = x, block.y - block.A @ x, block.A.row_lengths()
         self.width = self._width_for(len(block.y) // 2)
         for _ in range(_MOST_STEPS):
             if budget.is_spent:
@@ -66,12 +64,12 @@ class Smoothed:
 
     def slopes(self, r: Array) -> Array:
         """The derivative of the smoothed loss."""
-        return self._low + self._weights * (r / (2 * self.width * self.reach) + 0.5).clip(0, 1)
+        return self._low + self._weights * (r / (2 * self.width * self.lengths) + 0.5).clip(0, 1)
 
     def _width_for(self, n_rows: int) -> float:
         """The width of a band of about `n_rows` rows, from an evenly spaced sample of them."""
         thinning = 1 + n_rows // 200
-        distances, at = np.abs(self.r[::thinning]) / self.reach[::thinning], n_rows // thinning
+        distances, at = np.abs(self.r[::thinning]) / self.lengths[::thinning], n_rows // thinning
         even = distances.mean() * n_rows / len(self.r)
         return float(max(np.partition(distances, at)[at], _THINNEST * even, _EXACT))
 
@@ -85,22 +83,17 @@ class Smoothed:
         while length > 1e-6 and rise - self.slopes(self.r - length * moved) @ moved > steep:
             length /= 2
         self.x, self.r = self.x + length * dx, self.r - length * moved
-        return float(np.sqrt(np.mean((moved / self.reach) ** 2))), length
+        return float(np.sqrt(np.mean((moved / self.lengths) ** 2))), length
 
     def _direction(self, descent: Array) -> Array:
-        block, band = self._block, np.flatnonzero(np.abs(self.r) <= self.width * self.reach)
+        block, band = self._block, np.flatnonzero(np.abs(self.r) <= self.width * self.lengths)
         thinning = 1 + len(band) // (_SAMPLED_BANDS * self._n_rows)
         rows = band[::thinning]
-        curvatures = thinning * self._weights[rows] / (2 * self.width * self.reach[rows])
+        curvatures = thinning * self._weights[rows] / (2 * self.width * self.lengths[rows])
         hessian, typical = weighted_gram(block.A.take(rows), curvatures), max(curvatures.sum(), 1.0)
-        hessian.flat[:: len(hessian) + 1] += _RIDGE * typical
-        factor = Cholesky(hessian)
-        step = factor.solve(descent)
-        if not block.penalty.size:
-            return step
-        # The quadratic model is a squared loss on the rows of the Cholesky factor.
-        R = factor.upper
-        model = replace(block, A=R, y=R @ (self.x + step), loss=Euclidean(None), null_loss=0.0)
-        budget = Budget(_STEPS_FOR_MODEL, self._budget.deadline)
-        method = Smooth(model, Fit(self.x, R @ step), budget, typical)
-        return method.advance(1e-2 * min(self.width, 1.0)).x - self.x
+        model = QuadraticModel(block, hessian, typical, _RIDGE)
+        accuracy, budget = (
+            1e-2 * min(self.width, 1.0),
+            Budget(_STEPS_FOR_MODEL, self._budget.deadline),
+        )
+        return model.minimizer(self.x, descent, accuracy, budget, self._choose) - self.x

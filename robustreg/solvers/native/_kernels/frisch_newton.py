@@ -2,42 +2,46 @@
 
 wⱼ|xⱼ| is the pinball loss of one more row, whose residual is −xⱼ. So the dual asks for a point of
 one box with Aᵀu + s = 0, and the penalty only adds a diagonal to the normal equations.
+
+Portnoy and Koenker (1997), "The Gaussian hare and the Laplacian tortoise".
 """
 
 import numpy as np
 
-from robustreg._data.design import weighted_gram
 from robustreg._support.types import Array
-from robustreg.solvers.native import _vertex
-from robustreg.solvers.native._barrier import Barrier
-from robustreg.solvers.native._block import Block, Pinball
-from robustreg.solvers.native._linear import Saddle
-from robustreg.solvers.native._method import Budget, Fit, Kernel
+from robustreg.solvers.native._block import Block
+from robustreg.solvers.native._kernels import vertex
+from robustreg.solvers.native._kernels.barrier import Barrier
+from robustreg.solvers.native._linear import Saddle, normal_matrix
+from robustreg.solvers.native._losses import Pinball
+from robustreg.solvers.native._method import Budget, Iterate, Kernel
+from robustreg.solvers.native._traits import Trait
 
 _NEAR_VERTEX = 5e-5
 """From this error on, the iterate usually shows which rows and features the solution uses."""
 
 
-class InteriorPoint(Kernel):
-    def __init__(self, block: Block, start: Fit, budget: Budget, spread: float) -> None:
-        """`spread` is how far the residuals at `start` may be from their final values."""
+class FrischNewton(Kernel):
+    needs = Trait.PIECEWISE_LINEAR | Trait.WEIGHTED_L1
+
+    def __init__(self, block: Block, start: Iterate, budget: Budget) -> None:
         super().__init__(block, start, budget)
         loss, weights = block.loss, block.penalty.l1_weights
         assert isinstance(loss, Pinball) and weights is not None
         self._x, self._weights, self._has_drifted = start.x, weights, False
         low, high = np.concatenate([loss.low, -weights]), np.concatenate([loss.high, weights])
         self._extended, self._r = Pinball(low, high), self._residuals(start.x)
-        self._barrier = Barrier(low, high, self._r, spread)
+        self._barrier = Barrier(low, high, self._r, start.spread)
 
     def _residuals(self, x: Array) -> Array:
         return np.concatenate([self.block.y - self.block.A @ x, -x[self.block.penalty.n_free :]])
 
-    def _step(self, target: float) -> Fit:
+    def _step(self, target: float) -> tuple[Iterate, float]:
         block, barrier, n = self.block, self._barrier, len(self.block.y)
         n_free, theta, u = block.penalty.n_free, barrier.theta, barrier.u
         self.budget.used += 1
         E = np.concatenate([np.zeros(n_free), 1 / theta[n:]])
-        gram = weighted_gram(block.A, 1 / theta[:n]) if self._has_drifted else None
+        gram = normal_matrix(block.A, 1 / theta[:n]) if self._has_drifted else None
         system, imbalance = Saddle(block.A, theta[:n], E, gram), block.A.T @ u[:n]
         imbalance[n_free:] += u[n:]
 
@@ -51,15 +55,16 @@ class InteriorPoint(Kernel):
         du, dx = newton(self._r - barrier.pull(aim))
         self._x = self._x + barrier.step(du, aim) * dx
         self._r = self._residuals(self._x)
-        return self._assess(target)
+        objective = block.objective(self._x, self._r[:n])
+        found = self._assess(target, objective)
+        return found, objective if found.x is self._x else block.objective(found.x)
 
-    def _assess(self, target: float) -> Fit:
+    def _assess(self, target: float, objective: float) -> Iterate:
         block, barrier, n = self.block, self._barrier, len(self.block.y)
         n_free, u = block.penalty.n_free, barrier.u[:n]
-        objective = block.objective(self._x, self._r[:n])
         error = block.error(objective, barrier.complementarity, 0.0)
         if error > max(target, _NEAR_VERTEX):
-            return Fit(self._x, u, error)
+            return Iterate(self._x, u, error)
         g = np.abs(block.A.T @ u)
         violation = (g[n_free:] / self._weights - 1).max(initial=0)
         violation += g[:n_free].max(initial=0) / (np.abs(u).sum() or 1.0)
@@ -70,13 +75,13 @@ class InteriorPoint(Kernel):
         # A residual is heading for zero if it is small beside the room that its dual has left.
         room = barrier.room.min(axis=0) / (barrier.high - barrier.low)
         tightness = room / barrier.parts.sum(axis=0) * block.scale(objective) / n
-        if error < _NEAR_VERTEX and (vertex := _vertex.simple(block, tightness)) is not None:
-            return vertex
+        if error < _NEAR_VERTEX and (corner := vertex.simple(block, tightness)) is not None:
+            return corner
         if target > _NEAR_VERTEX:  # Good enough to choose features by.
             is_zero = np.concatenate([np.zeros(n_free, bool), tightness[n:] > 1])
-            return Fit(np.where(is_zero, 0, self._x), u, error)
+            return Iterate(np.where(is_zero, 0, self._x), u, error)
         if error > target:
-            return Fit(self._x, u, error)
-        x = _vertex.degenerate(block, self._x, tightness > 1)
+            return Iterate(self._x, u, error)
+        x = vertex.degenerate(block, self._x, tightness > 1, self.budget)
         worse = (block.objective(x) - objective) / block.scale(objective)
-        return Fit(x, u, error + max(worse, 0))
+        return Iterate(x, u, error + max(worse, 0))

@@ -10,15 +10,13 @@ from robustreg.compiler import Model, Point
 from robustreg.solvers._certificate import Multipliers, Result, certify, gap_scale
 from robustreg.solvers._rounding import rounded
 from robustreg.solvers._settings import Settings
-from robustreg.solvers.native import _selection
-from robustreg.solvers.native._block import Block, Euclidean, Pinball
-from robustreg.solvers.native._compressed import Compressed
-from robustreg.solvers.native._folded import Folded, is_tall
-from robustreg.solvers.native._kernels import kernel
-from robustreg.solvers.native._method import Budget, Fit, Method
-from robustreg.solvers.native._standard import Standard
+from robustreg.solvers.native._losses import Pinball
+from robustreg.solvers.native._method import Budget, Iterate, Running
+from robustreg.solvers.native._outer.selection import Correlations
+from robustreg.solvers.native._outer.standard import Standard
+from robustreg.solvers.native._table import Relay
 
-_STAGES = {Pinball: (5e-2, 1e-3), Euclidean: (5e-2,)}
+_STAGES, _PINBALL_STAGES = (5e-2,), (5e-2, 1e-3)
 """A round looks for violators at these errors, since accuracy on the wrong features is wasted."""
 
 _FINEST = 1e-15
@@ -29,7 +27,7 @@ _ROUNDS_WITH_DROPPING = 20
 _COLD, _WARM = 0.5, 0.2
 """How far inside the box an interior point starts, as a share of the objective for each row."""
 
-_DUST = 1e-7
+_NEGLIGIBLE = 1e-7
 """With ties, a coefficient that is zero at the optimum can be left this small."""
 
 _NO_BETTER = 1e-5
@@ -37,7 +35,7 @@ _NO_BETTER = 1e-5
 
 
 class WorkingSet:
-    """One solve. `_x` has the free unknowns and then every entry; `_g` is Aᵀ·`_u` for those."""
+    """One solve. `_x` has the free unknowns and then every entry; `_g` has Aᵀ·`_u` for those."""
 
     def __init__(self, model: Model, settings: Settings, budget: Budget) -> None:
         self._model, self._settings, self._budget = model, settings, budget
@@ -46,7 +44,7 @@ class WorkingSet:
     def solve(self, start: Point | None, dual: Array | None) -> Result:
         form, chosen = self._form, np.zeros(0, int)
         self._x, self._u = self._start(start, dual)
-        self._g = form.correlations(self._u) if form.penalty.size else np.zeros(0)
+        self._correlate()
         origin = form.point(self._x)
         could_be_optimal = form.n_free <= self._model.fit_intercept or not self._model.null_loss
         if could_be_optimal and not origin.coef.any() and not self._has_violators(chosen):
@@ -60,7 +58,7 @@ class WorkingSet:
             before, in_use = in_use, (self._x[form.n_free :] != 0) | form.required
             # Dropping the unused is safe only while the features in use keep changing.
             may_drop = rounds <= _ROUNDS_WITH_DROPPING and (in_use & ~before).any()
-            chosen = _selection.working_set(form.penalty, self._g, in_use, chosen, may_drop)
+            chosen = self._g.working_set(in_use, chosen, may_drop)
             if (best := self._round(chosen, start is None and rounds == 1)) is not None:
                 is_solved = best.is_within(self._model, self._settings.tol)
                 earlier = [origin] if is_solved else [origin, *map(form.point, passed)]
@@ -71,9 +69,11 @@ class WorkingSet:
         """Solve on the `chosen` entries. Give up, with None, once others turn out to be needed."""
         form, tol, best = self._form, self._settings.tol, None
         places = np.r_[: form.n_free, form.n_free + chosen]
-        method = self._method(form.block(chosen), Fit(self._x[places], self._u), is_cold)
+        method = self._method(chosen, places, is_cold)
         is_whole = len(chosen) == form.penalty.size
-        stages = iter(() if is_whole else _STAGES[type(form.loss)])
+        stages = iter(
+            () if is_whole else _PINBALL_STAGES if isinstance(form.loss, Pinball) else _STAGES
+        )
         target = max(next(stages, 0), tol / 10)
         while True:
             fit = method.advance(target)
@@ -89,7 +89,7 @@ class WorkingSet:
                 if best.is_within(self._model, tol) or self._budget.is_spent:
                     return best
             if not is_whole:
-                self._g = form.correlations(fit.u)
+                self._correlate()
                 if self._has_violators(chosen):
                     return None
             if is_final and (method.has_stalled or fit.error < _FINEST):
@@ -103,39 +103,35 @@ class WorkingSet:
             return x, form.standard_dual(dual)
         r = model.residuals(form.point(x)) if x.any() else model.y
         u = form.standard_dual(model.loss.subgradient(r))
-        if isinstance(form.loss, Pinball) and (is_fitted := r == 0).any():
+        is_fitted = form.y == 0 if not x.any() else np.zeros(len(u), bool)
+        if isinstance(form.loss, Pinball) and is_fitted.any():
             # Rows that are fitted exactly may take any slope. These make the slopes sum to zero.
             low, high = form.loss.low[is_fitted], form.loss.high[is_fitted]
-            share = -u[~is_fitted].sum() / high.sum() if model.fit_intercept else 0
-            u[is_fitted] = (share * high).clip(low, high)
+            share = -u[~is_fitted].sum() / (high - low).sum() if model.fit_intercept else 0
+            u[is_fitted] = (share * (high - low)).clip(low, high)
         return x, u
 
-    def _method(self, block: Block, start: Fit, is_cold: bool) -> Method:
-        n, k = block.A.shape
+    def _method(self, chosen: Array, places: Array, is_cold: bool) -> Running:
+        block, start = self._form.block(chosen), Iterate(self._x[places], self._u)
         if isinstance(block.loss, Pinball):
-            if is_tall(block):
-                return Folded(block, start, self._budget)
-        elif n > 2 * k and not self._model.design.is_sparse:
-            return Compressed(block, start, self._budget)
-        block = replace(block, A=block.A.take())
-        return kernel(
-            block,
-            start,
-            self._budget,
-            block.scale(block.objective(start.x)) / n * (_COLD if is_cold else _WARM),
-        )
+            per_row = block.scale(block.objective(start.x)) / len(block.y)
+            start = replace(start, spread=per_row * (_COLD if is_cold else _WARM))
+        return Relay(block, start, self._budget)
+
+    def _correlate(self) -> None:
+        form = self._form
+        g = form.correlations(self._u) if form.penalty.size else np.zeros(0)
+        self._g = Correlations(form.penalty, g, self._x[form.n_free :], 1 / len(form.y))
 
     def _has_violators(self, chosen: Array) -> bool:
-        penalty, strength = self._form.penalty, 1 + self._settings.tol / 10
-        return bool(
-            penalty.size
-            and np.delete(_selection.violators(penalty, self._g, strength), chosen).any()
-        )
+        if not self._form.penalty.size:
+            return False
+        return bool(np.delete(self._g.violators(1 + self._settings.tol / 10), chosen).any())
 
     def _certified(self) -> Result:
         model, form, tol = self._model, self._form, self._settings.tol
         point, sizes = form.point(self._x), np.abs(self._x[form.n_free :])
-        if (sizes[sizes > 0] < _DUST).any():
+        if (sizes[sizes > 0] < _NEGLIGIBLE).any():
             point = rounded(model, point, form.size / model.design.units, tol)
         return certify(model, point, Multipliers(form.dual(self._u)), "native", tol)
 

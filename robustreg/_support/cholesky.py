@@ -1,0 +1,111 @@
+"""Solving with a positive semidefinite matrix, dense or sparse."""
+
+from typing import Protocol
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.linalg.blas import dtrsv
+from scipy.sparse.linalg import splu
+
+from robustreg._support.types import Array, Matrix
+
+SMALL = 400
+"""Up to this order, a dense factorization costs less than the overhead of a sparse one."""
+
+_JITTERS = (0.0, 1e-14, 1e-11, 1e-8, 1e-5)
+"""Shares by which a diagonal is raised, in turn, if rounding has cost a matrix its definiteness."""
+
+_DENSE = 0.02
+"""With this share of nonzero entries the factor fills in, and dense arithmetic is faster."""
+
+_WORTH_ELIMINATING = 0.1
+"""The least share of the columns that a diagonal block must have."""
+
+
+class Factorization(Protocol):
+    def solve(self, b: Array) -> Array: ...
+
+
+def factorize(matrix: Matrix) -> Factorization:
+    """Factor a symmetric positive semidefinite matrix. A dense one may be overwritten.
+
+    A singular matrix has its diagonal raised a little, so `solve` finds a solution if there is one.
+    """
+    if not sp.issparse(matrix):
+        return Cholesky(matrix)
+    diagonal = matrix.diagonal()
+    for jitter in _JITTERS[1:]:
+        try:
+            raised = sp.diags_array(jitter * diagonal + jitter**2 * diagonal.max())
+            return _sparse(sp.csr_array(matrix + raised))
+        except np.linalg.LinAlgError:
+            continue
+    raise np.linalg.LinAlgError("The matrix is not positive semidefinite.")
+
+
+class Cholesky:
+    """The factorization `upper`ᵀ·`upper` of a dense matrix, which may be overwritten."""
+
+    def __init__(self, matrix: Array, jitters: tuple[float, ...] = _JITTERS) -> None:
+        diagonal = matrix.diagonal().copy()
+        for jitter in jitters:
+            if jitter:
+                np.fill_diagonal(matrix, diagonal * (1 + jitter) + jitter**2 * diagonal.max())
+            try:
+                # NumPy's and SciPy's BLAS keep separate threads, which fight if both are woken.
+                # So NumPy factors, and SciPy only does the substitutions, which use one thread.
+                self.upper = np.linalg.cholesky(matrix.T).T
+                return
+            except np.linalg.LinAlgError:
+                if jitter == jitters[-1]:
+                    raise
+
+    def solve(self, b: Array) -> Array:
+        return dtrsv(self.upper, dtrsv(self.upper, b, trans=1), overwrite_x=True) if len(b) else b
+
+
+class _Schur:
+    """Block elimination of a diagonal block, such as the dummies of one factor give."""
+
+    def __init__(self, matrix: sp.csr_array, block: slice) -> None:
+        self._block, self._pivots = block, matrix.diagonal()[block]
+        if not (self._pivots > 0).all():
+            raise np.linalg.LinAlgError
+        self._rest = np.r_[: block.start, block.stop : matrix.shape[0]]
+        self._coupling = matrix[block][:, self._rest]
+        update = self._coupling.T.tocsr() @ (sp.diags_array(1 / self._pivots) @ self._coupling)
+        self._complement = _sparse(matrix[self._rest][:, self._rest] - update)
+
+    def solve(self, b: Array) -> Array:
+        x, partial = np.empty(len(b)), b[self._block] / self._pivots
+        x[self._rest] = self._complement.solve(b[self._rest] - self._coupling.T @ partial)
+        x[self._block] = partial - (self._coupling @ x[self._rest]) / self._pivots
+        return x
+
+
+def _sparse(matrix: sp.csr_array) -> Factorization:
+    order = matrix.shape[0]
+    if order > SMALL:
+        block = _longest_diagonal_block(matrix)
+        if block.stop - block.start > _WORTH_ELIMINATING * order:
+            return _Schur(matrix, block)
+    if order <= SMALL or matrix.nnz > _DENSE * order**2:
+        return Cholesky(matrix.toarray(), (0.0,))
+    try:
+        factors = splu(matrix.tocsc(), "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
+    except RuntimeError as error:  # SuperLU's way to report a zero pivot.
+        raise np.linalg.LinAlgError from error
+    if not (factors.U.diagonal() > 0).all():
+        raise np.linalg.LinAlgError
+    return factors
+
+
+def _longest_diagonal_block(matrix: sp.csr_array) -> slice:
+    """The longest run of consecutive columns that have no entry in each other's rows."""
+    positions = np.arange(matrix.shape[0])
+    rows = np.repeat(positions, np.diff(matrix.indptr))
+    nearest_before = np.full(len(positions), -1)
+    np.maximum.at(nearest_before, rows, np.where(matrix.indices < rows, matrix.indices, -1))
+    starts = np.maximum.accumulate(nearest_before) + 1
+    last = int(np.argmax(positions - starts))
+    return slice(int(starts[last]), last + 1)

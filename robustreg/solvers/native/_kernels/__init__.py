@@ -1,0 +1,1 @@
+"""Tier 3, the kernels: iterate on a block whose matrix has been formed."""

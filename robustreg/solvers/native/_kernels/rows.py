@@ -1,0 +1,59 @@
+"""Row models: the residual r(u) with which the loss answers a dual vector in one subproblem."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from robustreg._support.types import Array
+from robustreg.solvers.native._losses import Euclidean, Rescaled
+
+_ANCHOR = 1e-2
+"""Over ρ, the pull of the previous u. It keeps Newton's system definite at a kink of the loss."""
+
+
+class Response(NamedTuple):
+    """r(u), whose Jacobian is diag(theta) + vector·vectorᵀ, and the loss's next proximal centre."""
+
+    residual: Array
+    theta: Array
+    vector: Array | None
+    center: Array
+
+
+class Affine:
+    """r(u) = offset + theta·(u − origin): a squared loss with a weight for each row."""
+
+    def __init__(self, offset: Array, theta: Array, origin: Array) -> None:
+        self.offset, self.theta, self.origin = offset, theta, origin
+
+    def __call__(self, u: Array) -> Response:
+        residual = self.offset + self.theta * (u - self.origin)
+        return Response(residual, self.theta, None, residual)
+
+
+class Proximal:
+    """r(u) = prox of ρ·loss at (center + ρu), plus a small multiple of u − origin.
+
+    This serves every loss that has a prox.
+    """
+
+    def __init__(self, loss: Euclidean | Rescaled, center: Array, rho: float, origin: Array):
+        self._loss, self._center, self._rho, self._origin = loss, center, rho, origin
+
+    def __call__(self, u: Array) -> Response:
+        rho, anchor = self._rho, _ANCHOR / self._rho
+        point, diagonal, vector = self._loss.prox(self._center + rho * u, rho)
+        vector = None if vector is None else np.sqrt(rho) * vector
+        return Response(point + anchor * (u - self._origin), anchor + rho * diagonal, vector, point)
+
+    def slack(self, r: Array, u: Array, point: Array) -> float:
+        """About the Fenchel-Young gap of r and u, where `point` is the prox for u.
+
+        The prox gives an exact subgradient at `point`, so the loss's conjugate is not needed.
+        """
+        loss = self._loss
+        if isinstance(loss, Euclidean):
+            return loss.slack(r, u)
+        shift, value = (self._center - point) / self._rho, loss(r)
+        bregman = value - loss(point) - (u + shift) @ (r - point)
+        return float(abs(bregman) + value * np.abs(shift).max() / (np.abs(u).max() or 1.0))
