@@ -26,18 +26,18 @@ class Factorization(Protocol):
     def solve(self, b: Array) -> Array: ...
 
 
-def factorize(matrix: Matrix) -> Factorization:
-    """Factor a symmetric positive semidefinite matrix. A dense one may be overwritten.
+def factorize(matrix: Matrix, added: Array | float = 0.0) -> Factorization:
+    """Factor a positive semidefinite matrix + diag(`added`). A dense one may be overwritten.
 
     A singular matrix has its diagonal raised a little, so `solve` finds a solution if there is one.
     """
     if not sp.issparse(matrix):
-        return Cholesky(matrix)
-    diagonal = matrix.diagonal()
+        return Cholesky(matrix, added)
+    matrix = sp.csr_array(matrix.T if matrix.format == "csc" else matrix)
+    diagonal = matrix.diagonal() + added
     for jitter in _JITTERS[1:]:
         try:
-            raised = sp.diags_array(jitter * diagonal + jitter**2 * diagonal.max())
-            return _sparse(sp.csr_array(matrix + raised))
+            return _sparse(matrix, added + jitter * diagonal + jitter**2 * diagonal.max())
         except np.linalg.LinAlgError:
             continue
     raise np.linalg.LinAlgError("The matrix is not positive semidefinite.")
@@ -46,8 +46,11 @@ def factorize(matrix: Matrix) -> Factorization:
 class Cholesky:
     """The factorization `upper`ᵀ·`upper` of a dense matrix, which may be overwritten."""
 
-    def __init__(self, matrix: Array, jitters: tuple[float, ...] = _JITTERS) -> None:
-        diagonal = matrix.diagonal().copy()
+    def __init__(
+        self, matrix: Array, added: Array | float = 0.0, jitters: tuple[float, ...] = _JITTERS
+    ) -> None:
+        diagonal = matrix.diagonal() + added
+        np.fill_diagonal(matrix, diagonal)
         for jitter in jitters:
             if jitter:
                 np.fill_diagonal(matrix, diagonal * (1 + jitter) + jitter**2 * diagonal.max())
@@ -67,14 +70,14 @@ class Cholesky:
 class _Schur:
     """Block elimination of a diagonal block, such as the dummies of one factor give."""
 
-    def __init__(self, matrix: sp.csr_array, block: slice) -> None:
-        self._block, self._pivots = block, matrix.diagonal()[block]
+    def __init__(self, matrix: sp.csr_array, added: Array, block: slice) -> None:
+        self._block, self._pivots = block, (matrix.diagonal() + added)[block]
         if not (self._pivots > 0).all():
             raise np.linalg.LinAlgError
         self._rest = np.r_[: block.start, block.stop : matrix.shape[0]]
         self._coupling = matrix[block][:, self._rest]
         update = self._coupling.T.tocsr() @ (sp.diags_array(1 / self._pivots) @ self._coupling)
-        self._complement = _sparse(matrix[self._rest][:, self._rest] - update)
+        self._complement = _sparse(matrix[self._rest][:, self._rest] - update, added[self._rest])
 
     def solve(self, b: Array) -> Array:
         x, partial = np.empty(len(b)), b[self._block] / self._pivots
@@ -83,16 +86,17 @@ class _Schur:
         return x
 
 
-def _sparse(matrix: sp.csr_array) -> Factorization:
+def _sparse(matrix: sp.csr_array, added: Array) -> Factorization:
     order = matrix.shape[0]
     if order > SMALL:
         block = _longest_diagonal_block(matrix)
         if block.stop - block.start > _WORTH_ELIMINATING * order:
-            return _Schur(matrix, block)
+            return _Schur(matrix, added, block)
     if order <= SMALL or matrix.nnz > _DENSE * order**2:
-        return Cholesky(matrix.toarray(), (0.0,))
+        return Cholesky(matrix.toarray(), added, (0.0,))
+    whole = sp.csc_array(matrix + sp.diags_array(added))
     try:
-        factors = splu(matrix.tocsc(), "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
+        factors = splu(whole, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
     except RuntimeError as error:  # SuperLU's way to report a zero pivot.
         raise np.linalg.LinAlgError from error
     if not (factors.U.diagonal() > 0).all():
@@ -102,10 +106,11 @@ def _sparse(matrix: sp.csr_array) -> Factorization:
 
 def _longest_diagonal_block(matrix: sp.csr_array) -> slice:
     """The longest run of consecutive columns that have no entry in each other's rows."""
-    positions = np.arange(matrix.shape[0])
-    rows = np.repeat(positions, np.diff(matrix.indptr))
-    nearest_before = np.full(len(positions), -1)
-    np.maximum.at(nearest_before, rows, np.where(matrix.indices < rows, matrix.indices, -1))
+    positions = np.arange(matrix.shape[0], dtype=matrix.indices.dtype)
+    counts, nearest_before = np.diff(matrix.indptr), np.full(len(positions), -1)
+    # The product with a mask is several times faster than `np.where`.
+    before = (matrix.indices + 1) * (matrix.indices < np.repeat(positions, counts)) - 1
+    nearest_before[counts > 0] = np.maximum.reduceat(before, matrix.indptr[:-1][counts > 0])
     starts = np.maximum.accumulate(nearest_before) + 1
     last = int(np.argmax(positions - starts))
     return slice(int(starts[last]), last + 1)

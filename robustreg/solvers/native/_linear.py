@@ -29,7 +29,7 @@ class Saddle:
             matrix, diagonal = weighted_gram(Z.T, 1 / self._E), theta
         else:
             matrix, diagonal = normal_matrix(Z, 1 / theta) if gram is None else gram, E
-        self._factor = factorize(plus_diagonal(matrix, diagonal))
+        self._factor = factorize(matrix, diagonal)
 
     def solve(self, b: Array, c: Array | float = 0.0) -> tuple[Array, Array]:
         Z = self._Z
@@ -59,14 +59,6 @@ def normal_matrix(Z: Matrix, weights: Array) -> Matrix:
     if not is_large_and_sparse(Z):
         return weighted_gram(Z, weights)
     return Z.T @ (sp.diags_array(weights) @ Z)
-
-
-def plus_diagonal(matrix: Matrix, diagonal: Array | float) -> Matrix:
-    """The sum, in the place of `matrix` if that is dense."""
-    if sp.issparse(matrix):
-        return matrix + sp.diags_array(np.broadcast_to(diagonal, matrix.shape[0]))
-    matrix.flat[:: len(matrix) + 1] += diagonal
-    return matrix
 
 
 def beside(left: Matrix, right: Matrix) -> Matrix:

@@ -47,6 +47,9 @@ class Newton:
         y − A·x(u) − r(u), where y − A·x(u) is `residuals` and r(u) is in `response`.
     """
 
+    mismatch: Array
+    _solve: Callable[[Array], Array] | None
+
     def __init__(
         self,
         block: Block,
@@ -103,7 +106,7 @@ class Newton:
     def _measure(self) -> None:
         self.residuals = self._block.y - self._block.A @ self.x
         self.mismatch = self.residuals - self.response.residual
-        self._solve: Callable[[Array], Array] | None = None
+        self._solve = None
 
     @cached_property
     def _gram(self) -> Matrix:

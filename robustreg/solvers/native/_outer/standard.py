@@ -42,7 +42,7 @@ class Standard:
         lifted = norm_ops.lift(model.penalty, model.n_features)
         sources, norm = lifted or (np.arange(model.n_features), model.penalty)
         can_restrict = norm_ops.can_restrict(norm)
-        is_loose = model.free & ~region.is_bounded & can_restrict
+        is_loose = model.free & ~region.is_bounded
         self._free = np.flatnonzero(is_loose & (design.spread > 0))
         self._whitening = _whitening(model, self._free)
         width = len(self._free) if self._whitening is None else self._whitening.shape[1]
@@ -50,7 +50,8 @@ class Standard:
 
         # A constant column is best left at zero, unless the norm ties it to other columns.
         is_idle = (design.spread == 0) & norm.is_absolute & can_restrict
-        kept = np.flatnonzero((~is_loose & ~is_idle)[sources])
+        is_pinned = norm_ops.pinned(norm, len(sources))
+        kept = np.flatnonzero((~is_loose & ~is_idle)[sources] & ~is_pinned)
         self._resting = np.where(is_idle, self._resting, 0)
         self._sources = sources[kept]
         norm = _restricted(norm, kept, len(sources))

@@ -5,7 +5,6 @@ from dataclasses import replace
 from robustreg._support.cholesky import Cholesky
 from robustreg._support.types import Array
 from robustreg.solvers.native._block import Block
-from robustreg.solvers.native._linear import plus_diagonal
 from robustreg.solvers.native._losses import Squared
 from robustreg.solvers.native._method import Budget, Choose, Iterate
 
@@ -17,7 +16,7 @@ class QuadraticModel:
     """
 
     def __init__(self, block: Block, hessian: Array, curvature: float, ridge: float) -> None:
-        self._factor = Cholesky(plus_diagonal(hessian, ridge * curvature))
+        self._factor = Cholesky(hessian, ridge * curvature)
         self._block = replace(
             block, A=self._factor.upper, loss=Squared(), null_loss=0.0, curvature=curvature
         )

@@ -1,7 +1,7 @@
 """A first guess for tall quantile regression, by Newton's method on a smoothed pinball loss.
 
-The loss is made quadratic on the band |rᵢ| ≤ width·lengthsᵢ. Only rows in the band have curvature, so
-a step costs two products with A and little more. The band narrows whenever the fit has settled.
+The loss is made quadratic on the band |rᵢ| ≤ width·lengthsᵢ. Only rows in the band have curvature,
+so a step costs two products with A and little more. The band narrows whenever the fit has settled.
 """
 
 import numpy as np
