@@ -5,6 +5,7 @@ from dataclasses import replace
 from robustreg.compiler._statement import Statement
 from robustreg.errors import NoExactCounterpartError
 from robustreg.losses.rules import Rule
+from robustreg.losses.rules.choice import rule_for
 from robustreg.sets import set_ops
 
 
@@ -18,7 +19,7 @@ def match(statement: Statement) -> Rule:
         for effect in set_ops.effects(term, layout)
         if not effect.is_nothing(layout)
     ]
-    rule = statement.loss.rule(effects)
+    rule = rule_for(statement.loss, effects)
     if rule.inexact() and not statement.allow_bound:
         raise NoExactCounterpartError(rule.refusal())
     return rule

@@ -12,6 +12,7 @@ from robustreg._support.types import Array
 from robustreg.compiler._statement import Region, Statement
 from robustreg.losses.loss_ops import BoundLoss
 from robustreg.losses.rules import Rule
+from robustreg.losses.rules.choice import WrappingRule
 from robustreg.norms import L1, Norm, norm_ops
 from robustreg.norms.norm_ops import add_up
 
@@ -136,6 +137,8 @@ class Model:
         if not rule.effects:
             return None
         if (penalized := rule.penalized(self.fit_intercept)) is None:
+            if isinstance(rule, WrappingRule) and (parts := rule.separated()):
+                return self._with_penalty(parts[0], parts[1].norm, parts[1].constant)
             # A large constant would dilute the relative gap until any point passed.
             varying, constant = rule.without_constant()
             if not constant:
@@ -151,6 +154,17 @@ class Model:
         penalty = add_up([penalized.norm, self.penalty], self.n_features)
         plain = replace(self, rule=rule.scaled(0), penalty=penalty)
         return Reduction(plain, shifted, lambda value, dual: (value + penalized.constant, dual))
+
+    def _with_penalty(self, rule: Rule, norm: Norm, constant: float) -> Reduction:
+        """The reduction of a model in which some effects are only a norm and a constant."""
+        penalty = add_up([norm, self.penalty], self.n_features)
+        rest = replace(self, rule=rule, penalty=penalty).reduction
+
+        def bound(value: float, dual: Array) -> tuple[float, Array]:
+            value, dual = rest.bound(value, dual)
+            return value + constant, dual
+
+        return replace(rest, bound=bound)
 
 
 def _through_square(root: Reduction, n_samples: float) -> Reduction:

@@ -19,7 +19,7 @@ from robustreg.errors import NoExactCounterpartError, SpecificationError
 from robustreg.norms import Norm, norm_ops
 from robustreg.norms.norm_ops import add_up
 from robustreg.sets import _conic_defaults as defaults
-from robustreg.sets.effects import Effect, Piece, Reach, sample_factor
+from robustreg.sets.effects import Effect, PerSample, Piece, Reach, sample_factor
 from robustreg.sets.noise import Noise
 
 
@@ -79,6 +79,11 @@ class UncertaintySet(Declaration):
                 f"uncertainty: {self!r} does not state its balls, so it cannot be compiled. Write "
                 "its balls() method, or test a formula of your own with verify(problem, claim=...)."
             )
+        if any(isinstance(effect, PerSample) for effect in self._effects(None)):
+            raise SpecificationError(
+                f"balls: the residuals' moves under {self!r} do not fill a ball. "
+                "compile(uncertainty=...) shows what they are."
+            )
         return [Ball(effect.norm, effect.reach) for effect in self._reaches(None)]
 
     def reach(self, n_samples: float | None = None) -> Norm:
@@ -89,9 +94,9 @@ class UncertaintySet(Declaration):
         if n_samples is not None:
             n_samples = number(n_samples, "reach: n_samples", above=0)
         effects = self._reaches(n_samples)
-        if len({effect.norm for effect in effects}) > 1:
+        if len({(type(effect), effect.norm) for effect in effects}) > 1:
             raise SpecificationError(
-                f"reach: {self!r} is a sum of balls of different norms, so its reach is not one "
+                f"reach: {self!r} is a sum of balls of different kinds, so its reach is not one "
                 "norm. Ask each term for its own."
             )
         return add_up(effect.reach for effect in effects)

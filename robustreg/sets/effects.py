@@ -208,8 +208,8 @@ class Transport(PerSample):
     """The ball, over rows that may each be split into parts which move differently."""
 
     @property
-    def order(self) -> float | None:
-        return norm_ops.exponent(self.norm)
+    def order(self) -> float:
+        return norm_ops.exponent(self.norm) or np.inf
 
     @property
     def description(self) -> tuple[str, Formula]:

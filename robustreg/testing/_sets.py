@@ -15,7 +15,6 @@ from robustreg._support.arguments import instance, whole_number
 from robustreg._support.text import brief
 from robustreg._support.types import Array
 from robustreg.errors import NoExactCounterpartError, SpecificationError
-from robustreg.norms import norm_ops
 from robustreg.sets import UncertaintySet, set_ops
 from robustreg.sets.effects import Effect
 from robustreg.testing._expect import Expect, patterns
@@ -91,13 +90,13 @@ def _check_balls(
     predicted = np.inf
     if all(np.isfinite(size).all() for size in sizes):
         pairs = zip(effects, sizes, strict=True)
-        predicted = sum(norm_ops.dual_value(effect.norm, u * size) for effect, size in pairs)
+        predicted = sum(effect.dual_value(u * size) for effect, size in pairs)
     expect.equal(predicted, largest, "Σ reach(x)·norm*(u) over its balls = max uᵀΔx over Δ")
     try:
         reach = region.reach(layout.n_rows)
     except SpecificationError:  # It is not one norm.
         return
-    predicted = reach(x) * norm_ops.dual_value(effects[0].norm, u)
+    predicted = reach(x) * effects[0].dual_value(u)
     expect.equal(predicted, largest, "reach()(x)·norm*(u) = max uᵀΔx over Δ")
 
 
