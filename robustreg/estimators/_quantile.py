@@ -1,15 +1,24 @@
 """Penalized quantile regression as a scikit-learn estimator."""
 
-from typing import Any
+from __future__ import annotations
+
+import warnings
+import zlib
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from robustreg._data.axis import Axis
+from robustreg._data.tables import Table, read_column
 from robustreg._support.arguments import flag, instance, numbers, probability
 from robustreg._support.text import brief, count, listing
 from robustreg._support.types import Array
 from robustreg.errors import SpecificationError
+from robustreg.estimators._conformal import shortage, widened
 from robustreg.estimators._curve import CrossValidation
+from robustreg.estimators._estimates import InferenceWarning
+from robustreg.estimators._formula import FormulaMixin
 from robustreg.estimators._recipe import Fit, Recipe
 from robustreg.estimators._regressor import Plan, Regressor
 from robustreg.estimators._sample import Sample
@@ -20,38 +29,50 @@ _SAME_LEVEL = 1e-9
 """Levels this close are one, as are 0.1 and (1 − 0.8)/2."""
 
 
-class StructuredQuantileRegressor(Regressor):
+class StructuredQuantileRegressor(Regressor, FormulaMixin):
     """Minimize mean ρ_τ(y − X coef − intercept) + alpha·penalty(coef), for one or more levels τ.
 
     Parameters
     ----------
-    quantile
-        A level strictly between 0 and 1, or a list of them.
-    penalty
-        Any norm. By default it is `L1()`, and `alpha` is then scikit-learn's.
-    alpha
-        A number, "cv" or "pivotal". With a list of quantiles, it can be a list too.
-    noncrossing
-        Whether to fit the quantiles jointly, so that they are in order on every training row.
-    standardize
+    quantile : float or list of q floats, default 0.5
+        Levels strictly between 0 and 1.
+    penalty : Norm, optional
+        By default it is `L1()`, and `alpha` is then scikit-learn's.
+    alpha : float, "cv" or "pivotal", or a list of q of them, default "cv"
+        The strength of the penalty. 0 gives ordinary quantile regression.
+    noncrossing : bool or "sort", default False
+        True fits the quantiles jointly, so that they are in order on every training row. "sort"
+        fits them separately and sorts each row's predictions, so they are in order on any row.
+    standardize : bool, default False
         Whether the penalty sees columns of unit variance. `coef_` and `bounds` keep X's units.
-    debias
+    debias : bool, default False
         Whether to refit, with no penalty, on the features that were selected.
     fit_intercept, bounds, cv, grid, min_ratio, select, solver, tol, n_jobs, random_state, verbose
         As for `RobustRegressor`.
 
     Attributes
     ----------
-    coef_, intercept_
+    coef_ : ndarray of shape (m,) or (q, m)
+    intercept_ : float or ndarray of shape (q,)
         The fit. With a list of quantiles, this and what follows has an entry (or row) for each.
-    quantile_, alpha_
+    quantile_, alpha_ : float or ndarray of shape (q,)
         The level and the strength that were used.
-    cv_curve_
-        The `CrossValidation`, or None if there was none.
-    gap_
-        The relative duality gap. It is NaN for a joint fit, which rests on the conic solver's word.
-    n_features_in_, feature_names_in_
+    cv_curve_ : CrossValidation, list of them, or None
+        None if there was no cross-validation.
+    gap_ : float or ndarray of shape (q,)
+        The relative duality gap. For a joint fit, each entry is that of the sum of the objectives.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
         As everywhere in scikit-learn.
+
+    References
+    ----------
+    Koenker and Bassett (1978), Regression quantiles, Econometrica 46.
+
+    Bondell, Reich and Wang (2010), Noncrossing quantile regression curve estimation, Biometrika 97.
+
+    Chernozhukov, Fernández-Val and Galichon (2010), Quantile and probability curves without
+    crossing, Econometrica 78.
 
     Examples
     --------
@@ -62,6 +83,10 @@ class StructuredQuantileRegressor(Regressor):
     """
 
     _strength_name = "alpha"
+    _sorts: bool = False
+    _y_checksum: int | None = None
+    _held_out: Array | None = None
+    """y minus the prediction of each quantile, in a row for each calibration row."""
 
     def __init__(
         self,
@@ -70,7 +95,7 @@ class StructuredQuantileRegressor(Regressor):
         penalty: Norm | None = None,
         alpha: Any = "cv",
         fit_intercept: bool = True,
-        noncrossing: bool = False,
+        noncrossing: bool | str = False,
         standardize: bool = False,
         bounds: tuple[Any, Any] | None = None,
         debias: bool = False,
@@ -102,31 +127,110 @@ class StructuredQuantileRegressor(Regressor):
         self.random_state = random_state
         self.verbose = verbose
 
-    def predict_interval(self, X: Any, coverage: float | None = None) -> Array:
-        """The low and the high end of an interval for y, in a row for each row of X.
+    def calibrate(self, X: Any, y: Any = None) -> Self:
+        """Give `predict_interval` the split-conformal guarantee, from rows that the fit never saw.
 
-        The ends are the fitted quantiles (1 ∓ `coverage`)/2, or by default the outermost two.
-        Where they cross on a new row, they are swapped.
+        If these rows and a new one are exchangeable, the new y falls in its interval with at least
+        the stated probability, whatever the model. That is an average over rows and over
+        calibrations. It does not hold for each x, nor when the data drifts. Calibrating again
+        replaces the rows, and fitting again discards them. `predict` does not change.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n, m)
+        y : array-like of shape (n,), optional with a formula
+            A coverage of c needs at least c/(1 − c) rows.
+
+        Returns
+        -------
+        StructuredQuantileRegressor
+            The estimator itself.
+
+        References
+        ----------
+        Romano, Patterson and Candès (2019), Conformalized quantile regression, NeurIPS 32.
+        """
+        table = self._table(X)
+        if (y := self._response(X, y)) is None:
+            raise SpecificationError("calibrate: y is None. Give the responses of these rows.")
+        y = read_column(y, "y", Axis(table.rows.size, None, "X", "row"))
+        doubt = shortage(len(y), self._default_coverage())
+        if _checksum(y) == self._y_checksum:
+            doubt = (
+                "calibrate was given the y that the model was fitted on, so the intervals will "
+                "cover less than they say. Give rows that were held out."
+            )
+        if doubt is not None:
+            warnings.warn(doubt, InferenceWarning, stacklevel=2)
+        self._held_out = y[:, None] - self._predict(table).reshape(len(y), -1)
+        return self
+
+    def predict_interval(self, X: Any, coverage: float | None = None) -> Array:
+        """An interval for y in each row of X.
+
+        The ends are the fitted quantiles (1 ∓ `coverage`)/2, swapped where they cross. They tend to
+        cover less than that. After `calibrate`, the nearest fitted quantiles are moved outwards or
+        inwards until the coverage is guaranteed, so any coverage can be asked for.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n, m)
+        coverage : float, optional
+            By default, the distance between the outermost two quantiles, which are then the ends.
+            With a single quantile it is 0.9.
+
+        Returns
+        -------
+        ndarray of shape (n, 2)
+            The low and the high end.
         """
         check_is_fitted(self)
         levels = np.atleast_1d(self.quantile_)
-        if coverage is None:
-            wanted = [levels.min(), levels.max()] if len(levels) > 1 else [0.05, 0.95]
-        else:
-            tail = (1 - probability(coverage, "coverage")) / 2
-            wanted = [tail, 1 - tail]
+        share = self._default_coverage() if coverage is None else probability(coverage, "coverage")
+        is_outermost = coverage is None and len(levels) > 1
+        wanted = (
+            [levels.min(), levels.max()] if is_outermost else [(1 - share) / 2, (1 + share) / 2]
+        )
         distances = np.abs(levels[:, None] - wanted)
-        if distances.min(axis=0).max() > _SAME_LEVEL:
+        if self._held_out is None and distances.min(axis=0).max() > _SAME_LEVEL:
             raise SpecificationError(
                 f"predict_interval needs two quantiles, but the model has {listing(levels)}. "
-                f"Fit it with quantile=[{wanted[0]:g}, {wanted[1]:g}]."
+                f"Fit it with quantile=[{wanted[0]:g}, {wanted[1]:g}], or calibrate it."
             )
-        return np.sort(self.predict(X)[:, distances.argmin(axis=0)], axis=1)
+        pair = distances.argmin(axis=0)
+        ends = np.sort(self.predict(X).reshape(-1, len(levels))[:, pair], axis=1)
+        return ends if self._held_out is None else widened(ends, self._held_out[:, pair], share)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """D², the share of a constant's pinball loss that is explained; the mean over quantiles."""
+        """D², the share of a constant's pinball loss that is explained.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n, m)
+        y : array-like of shape (n,), optional with a formula
+        sample_weight : array-like of shape (n,), optional
+
+        Returns
+        -------
+        float
+            The mean over the quantiles. It is at most 1.
+        """
         check_is_fitted(self)
         return self._score(X, y, sample_weight, self.quantile_)
+
+    def _default_coverage(self) -> float:
+        return float(np.ptp(self.quantile_)) or 0.9
+
+    def _predict(self, table: Table) -> Array:
+        predictions = super()._predict(table)
+        if self._sorts:
+            predictions[:, np.argsort(self.quantile_)] = np.sort(predictions, axis=1)
+        return predictions
+
+    def _read(self, X: Any, y: Any, sample_weight: Any) -> Sample:
+        sample = super()._read(X, y, sample_weight)
+        self._held_out, self._y_checksum = None, _checksum(sample.y)
+        return sample
 
     def _plan(self, sample: Sample) -> Plan:
         levels, shared = self._levels(), self._shared(sample)
@@ -139,11 +243,12 @@ class StructuredQuantileRegressor(Regressor):
                 f"alpha has {count(len(alphas), 'entry', 'entries')} but quantile has "
                 f"{len(levels)}. Give one for each quantile, or a single value."
             )
-        is_joint = flag(self.noncrossing, "noncrossing") and len(levels) > 1
-        if is_joint and shared["settings"].solver == "native":
+        is_sorted = isinstance(self.noncrossing, str) and self.noncrossing == "sort"
+        if not is_sorted and not isinstance(self.noncrossing, bool | np.bool_):
             raise SpecificationError(
-                "solver is 'native', but noncrossing needs a conic solver. Use solver='auto'."
+                f"noncrossing is {brief(self.noncrossing)}. Give True, False or 'sort'."
             )
+        is_joint = not is_sorted and bool(self.noncrossing) and len(levels) > 1
         recipes = [Recipe(loss=Quantile(level), **shared) for level in levels]
         return Plan(recipes, list(map(self._strength, alphas)), is_joint)
 
@@ -162,7 +267,12 @@ class StructuredQuantileRegressor(Regressor):
             return values[0] if is_single else np.array(values, float)
 
         self.quantile_, self.alpha_ = gathered(self._levels()), gathered(plan.strengths)
+        self._sorts = self.noncrossing == "sort" and not is_single
         self.cv_curve_ = curves[0] if is_single or not any(curves) else curves
         self.gap_ = gathered([fit.gap for fit in fits])
         self.intercept_ = gathered([fit.intercept for fit in fits])
         self.coef_ = gathered([fit.coef for fit in fits])
+
+
+def _checksum(y: Array) -> int:
+    return zlib.crc32(np.sort(y).tobytes())

@@ -1,17 +1,18 @@
 """The outcome of a bootstrap."""
 
-from collections.abc import Hashable, Iterator
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from robustreg._render.cards import Card, CardText, Displayed, feature_label
+from robustreg._render.cards import Card, feature_label
 from robustreg._support.text import count, listing
 from robustreg._support.types import Array
-
-_FEW_CLUSTERS = 30
-"""With fewer clusters than this, percentile intervals are noticeably too short."""
+from robustreg.estimators._covariance import FEW_CLUSTERS
+from robustreg.estimators._tables import Tabulated
 
 _BIASED = (
     "The fit is penalized, so these intervals are biased: shrinkage and selection pull them "
@@ -21,27 +22,32 @@ _BIASED = (
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Bootstrap(Displayed):
+class Bootstrap(Tabulated):
     """The coefficients of each resample, and what they say of the fit. `bootstrap` makes one.
 
     Attributes
     ----------
-    coef, intercept
+    coef : ndarray of shape (m,) or (q, m)
+    intercept : float or ndarray of shape (q,)
         The fit on all the data, shaped like the estimator's `coef_` and `intercept_`.
-    coefs, intercepts
+    coefs, intercepts : ndarray
         The same for each resample, along a new first axis.
-    confidence
+    confidence : float
         The level of the intervals.
-    feature_names
-        The names of X's columns, or None.
-    quantiles
-        The levels, if the estimator has a list of them, or None.
-    n_clusters
-        How many clusters were drawn from, or None if rows were.
-    is_penalized
+    feature_names : tuple or None
+        The names of X's columns.
+    quantiles : ndarray of shape (q,) or None
+        The levels, if the estimator has a list of them.
+    n_clusters : int or None
+        How many clusters were drawn from. None if rows were.
+    is_penalized : bool
         Whether a set or a penalty shaped the fit, so that the intervals are biased.
-    constant_frequency
+    constant_frequency : ndarray of shape (m,)
         The share of resamples in which each feature, such as a rare indicator, stopped varying.
+    classes : ndarray of shape (q,) or None
+        For a classifier, the class that each row of `coef` tells from the rest.
+    notes : tuple of str
+        What else to know before trusting the numbers.
     """
 
     coef: Array
@@ -54,10 +60,12 @@ class Bootstrap(Displayed):
     n_clusters: int | None
     is_penalized: bool
     constant_frequency: Array
+    classes: Array | None = None
+    notes: tuple[str, ...] = ()
 
     @property
     def stderr(self) -> Array:
-        """The standard deviation of each coefficient over the resamples."""
+        """The standard deviation of each coefficient over the resamples, shaped like `coef`."""
         return self.coefs.std(axis=0, ddof=1)
 
     @property
@@ -67,66 +75,67 @@ class Bootstrap(Displayed):
 
     @property
     def selection_frequency(self) -> Array:
-        """The share of resamples in which each coefficient is not zero."""
+        """The share of resamples in which each coefficient is not zero, shaped like `coef`."""
         return (self.coefs != 0).mean(axis=0)
 
     @property
     def intercept_stderr(self) -> Any:
+        """The standard deviation of the intercept, shaped like `intercept`."""
         return self.intercepts.std(axis=0, ddof=1)
 
     @property
     def intercept_interval(self) -> Array:
+        """The percentile interval of the intercept. The last axis holds its two ends."""
         return self._percentiles(self.intercepts)
-
-    def summary(self) -> str:
-        """The estimates as a table, with notes on how far they can be trusted."""
-        return CardText(self._card())
 
     def _percentiles(self, draws: Array) -> Array:
         # This method puts a new draw outside with the stated probability, however few there are.
         tails = (1 + self.confidence * np.array([-1, 1])) / 2
         return np.moveaxis(np.quantile(draws, tails, axis=0, method="weibull"), 0, -1)
 
-    def _card(self) -> Card:
+    def _outputs(self) -> dict[str, Sequence[Any]]:
+        each = {"quantile": self.quantiles, "class": self.classes}
+        return {name: values.tolist() for name, values in each.items() if values is not None}
+
+    def _numbers(self) -> dict[str, Array]:
+        intercepts, coefs = self.intercept_interval, self.interval
+        selected = (self.intercepts != 0).mean(axis=0), self.selection_frequency
+        return {
+            "coef": self._stacked(self.intercept, self.coef),
+            "stderr": self._stacked(self.intercept_stderr, self.stderr),
+            "lower": self._stacked(intercepts[..., 0], coefs[..., 0]),
+            "upper": self._stacked(intercepts[..., 1], coefs[..., 1]),
+            "selected": self._stacked(*selected),
+        }
+
+    def _card(self, is_whole: bool = False) -> Card:
         units = "rows" if self.n_clusters is None else count(self.n_clusters, "cluster")
-        ends = [f"{50 * (1 + side * self.confidence):g}%" for side in (-1, 1)]
-        columns, skipped = (
-            ("quantile", "", "coef", "stderr", *ends, "selected"),
-            self.quantiles is None,
-        )
-        return Card(
-            f"Bootstrap: {count(len(self.coefs), 'resample')} of {units}",
-            columns=columns[skipped:],
-            rows=[row[skipped:] for row in self._rows()],
-            notes=list(self._notes()),
-        )
-
-    def _rows(self) -> Iterator[tuple[Any, ...]]:
-        levels = [None] if self.quantiles is None else self.quantiles
-        first = (self.intercept, self.intercept_stderr, self.intercept_interval)
-        rest = (self.coef, self.stderr, self.interval, self.selection_frequency)
-        intercepts = np.column_stack([np.reshape(part, (len(levels), -1)) for part in first])
-        shape = len(levels), self.coef.shape[-1], -1
-        tables = np.concatenate([np.reshape(part, shape) for part in rest], axis=2)
-        for level, intercept, table in zip(levels, intercepts, tables, strict=True):
-            yield (level, "intercept", *intercept, None)
+        (columns, rows), shown = self._written(), []
+        shares, coefs = np.atleast_2d(self.selection_frequency, self.coef)
+        for output, (share, coef) in enumerate(zip(shares, coefs, strict=True)):
+            intercept, *features = rows[output * (len(coef) + 1) : (output + 1) * (len(coef) + 1)]
+            shown.append([*intercept[:-1], None])
             # A long table is abridged, so the features that are chosen most often come first.
-            for at in np.argsort(-table[:, -1], kind="stable"):
-                if table[at].any():
-                    name = feature_label(self.feature_names, at)
-                    yield (level, name, *table[at, :-1], f"{table[at, -1]:.0%}")
+            for at in np.argsort(-share, kind="stable"):
+                if is_whole or share[at] or coef[at]:
+                    shown.append([*features[at][:-1], f"{share[at]:.0%}"])
+        title = f"Bootstrap: {count(len(self.coefs), 'resample')} of {units}"
+        return Card(
+            title, columns=columns, rows=shown, notes=[*self._notes(len(rows) - len(shown))]
+        )
 
-    def _notes(self) -> Iterator[str]:
+    def _notes(self, n_hidden: int) -> Iterator[str]:
+        yield from self.notes
         if self.is_penalized:
             yield _BIASED
-        if unused := int(((self.selection_frequency == 0) & (self.coef == 0)).sum()):
-            yield f"Not shown: {count(unused, 'coefficient')} that stayed at zero in every fit."
-        if (reach := (len(self.coefs) - 1) / (len(self.coefs) + 1)) < round(self.confidence, 12):
+        if n_hidden:
+            yield f"Not shown: {count(n_hidden, 'coefficient')} that stayed at zero in every fit."
+        if (level := (len(self.coefs) - 1) / (len(self.coefs) + 1)) < round(self.confidence, 12):
             yield (
                 f"With {len(self.coefs)} resamples the intervals span all the values, "
-                f"and their level is only {reach:.1%}. Raise n_resamples."
+                f"and their level is only {level:.1%}. Raise n_resamples."
             )
-        if self.n_clusters is not None and self.n_clusters < _FEW_CLUSTERS:
+        if self.n_clusters is not None and self.n_clusters < FEW_CLUSTERS:
             yield f"With only {self.n_clusters} clusters, the intervals tend to be too short."
         if (rare := np.flatnonzero(self.constant_frequency)).size:
             names = listing((feature_label(self.feature_names, at) for at in rare.tolist()), str)

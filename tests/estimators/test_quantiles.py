@@ -102,7 +102,7 @@ def test_leaving_out_the_far_rows_of_tall_data_changes_nothing(container):
     X, weights = X.clip(0), np.random.default_rng(0).uniform(0.5, 2, 700)
     model = StructuredQuantileRegressor([0.49, 0.5, 0.51], alpha=[0, 0.02, 0.005], noncrossing=True)
     model.fit(container(X), y, weights)
-    assert crossing(model, X) < 1e-8 and np.isnan(model.gap_).all()
+    assert crossing(model, X) < 1e-8
     assert objective(model, X, y, weights) == approx(joint_optimum(model, X, y, weights), rel=1e-7)
 
 
@@ -111,7 +111,6 @@ def test_units_offsets_and_a_far_outlier_do_not_disturb_the_joint_fit():
     y[0] = 50
     model = StructuredQuantileRegressor(LEVELS, alpha=0.01, noncrossing=True, standardize=True)
     expected = model.fit(X, y).coef_
-    assert np.isnan(model.gap_).all()
     units, y[0] = 10.0 ** np.array([-6, 6, 0, 3, -3]), 1e10
     assert model.fit((X + 1e3) * units, 1e-9 * y).coef_ * units / 1e-9 == approx(expected, abs=1e-5)
 
