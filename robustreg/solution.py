@@ -16,7 +16,7 @@ from robustreg._support.types import EPSILON, Array
 from robustreg.compiler import Perturbation
 from robustreg.errors import ConvergenceWarning, SolverError, SpecificationError
 from robustreg.norms import norm_ops
-from robustreg.solvers import Result, typical
+from robustreg.solvers import Result, advice, not_unique, typical
 
 if TYPE_CHECKING:
     from robustreg.problem import Problem
@@ -130,6 +130,7 @@ class Solution(Displayed):
             _accuracy_note(self),
             _bound_note(self),
             _forced_note(self),
+            not_unique(self._problem._model, self.coef),
             _vanishing_note(self, may_search),
             _interpolation_note(self),
         )
@@ -149,9 +150,10 @@ class Solution(Displayed):
         model, layout, point = problem._model, problem._model.layout, result.point
         gap, is_optimal = result.gap(model), result.is_within(model, tol)
         if not is_optimal:
-            shortfall = "without converging" if gap is None else f"at a relative gap of {gap:.1e}"
-            advice = "Allow more time or iterations, raise tol, or try another solver."
-            message = f"{result.solver} stopped {shortfall}, and tol is {tol:g}. {advice}"
+            message = (
+                f"{result.solver} stopped at a relative gap of {gap:.1e}, and tol is {tol:g}. "
+                f"{advice(model, point.coef)}"
+            )
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         intercept, kept = model.intercept(point), model.residuals(point)
         residuals = kept if layout.kept is None else problem.y - problem.X @ point.coef - intercept
@@ -185,7 +187,8 @@ def quick_cards(solution: Solution) -> tuple[Card, Card]:
 def _accuracy_note(solution: Solution) -> str | None:
     if solution.status == "optimal":
         return None
-    return "The solver stopped short of the tolerance, so better coefficients may exist."
+    remedy = advice(solution._problem._model, solution.coef)
+    return f"The solver stopped short of the tolerance, so better coefficients may exist. {remedy}"
 
 
 def _bound_note(solution: Solution) -> str | None:

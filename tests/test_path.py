@@ -73,7 +73,7 @@ def test_it_can_be_pickled_without_its_problem():
     copy = pickle.loads(pickle.dumps(path))
     assert (copy.coefs == path.coefs).all()
     assert copy[1].objective == path.objectives[1]
-    assert np.isnan(copy.gaps).all()
+    assert copy.gaps.max() <= 1e-8
     assert repr(copy) == repr(path)
 
 

@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from robustreg._conic import backends, conic
 from robustreg._conic.cones import Cones
 from robustreg._conic.equilibration import equilibrate
+from robustreg._conic.membership import Rows
 from robustreg._support.types import Array, Form
 from robustreg.errors import SolverError, SpecificationError
 
@@ -127,6 +128,28 @@ class Body:
         own, auxiliary = self._matrix[:, : self.size], self._matrix[:, self.size :]
         image = own @ (point / self.units) + auxiliary @ cp.Variable(auxiliary.shape[1])
         return self.cones.contain(self._offset - image)
+
+    def priced_form(
+        self, point: cp.Expression
+    ) -> tuple[list[cp.Constraint], Callable[[Array, float, float], Rows | None]]:
+        """`member_form`, and a function that reads the rows with their multipliers after a solve.
+
+        Its arguments are the origin of the body's coordinates, and the units that the rows and the
+        multipliers are to have.
+        """
+        own, auxiliary = self._matrix[:, : self.size], self._matrix[:, self.size :]
+        slack, witness = cp.Variable(len(self._offset)), cp.Variable(auxiliary.shape[1])
+        balance = own @ (point / self.units) + auxiliary @ witness + slack == self._offset
+
+        def rows(origin: Array, unit: float, dual_unit: float) -> Rows | None:
+            if balance.dual_value is None or not np.isfinite(balance.dual_value).all():
+                return None
+            scaled = sp.csc_array(own @ sp.diags_array(unit / self.units))
+            found = conic.value_of(witness), dual_unit * np.reshape(balance.dual_value, -1)
+            offset = unit * self._offset
+            return Rows(scaled, unit * auxiliary, offset, origin, self.cones, unit, *found)
+
+        return [balance, *self.cones.contain(slack)], rows
 
     def support_form(self, direction: cp.Expression) -> Form:
         """max directionᵀz over the body, as the minimum of the dual conic program."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from typing import Any
 
@@ -10,7 +11,10 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
-from robustreg._support.types import Array
+from robustreg._support.types import EPSILON, Array
+
+_INSIDE_EXP = (-1.0, 0.5, 1.25)
+"""A point inside both the exponential cone and its dual."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,66 @@ class Cones:
             np.concatenate([np.arange(n_linear) >= dims.zero, *heads]),
         )
 
+    @cached_property
+    def is_equality(self) -> Array:
+        return np.arange(len(self._owners)) < self.dims.zero
+
+    @cached_property
+    def is_curved(self) -> Array:
+        return np.arange(len(self._owners)) >= self.dims.zero + self.dims.nonneg
+
+    def sizes(self, vector: Array) -> Array:
+        """For each row, the length of the part of `vector` in that row's cone."""
+        return np.sqrt(np.bincount(self._owners, vector**2))[self._owners]
+
+    def entered(self, vector: Array, *, dual: bool = False) -> Array:
+        """A point of the cones, or of their duals, that is near `vector` if any is.
+
+        A curved cone is entered along its axis, by steps that double.
+        """
+        moved = np.where(self.is_curved, vector, np.maximum(vector, 0))
+        moved[self.is_equality] = vector[self.is_equality] if dual else 0
+        step = EPSILON * self.sizes(vector) * self._axes
+        while (is_outside := ~self._holds(moved, dual)[self._owners]).any():
+            moved, step = moved + is_outside * step, 2 * step
+        return moved
+
+    @cached_property
+    def _axes_by_cone(self) -> list[Any]:
+        dims = self.dims
+        return [
+            *[[0.0]] * (dims.zero + dims.nonneg),
+            *(np.eye(1, size)[0] for size in dims.soc),
+            *(np.eye(order)[np.tril_indices(order)] for order in dims.psd),
+            *[_INSIDE_EXP] * dims.exp,
+            *[[1.0, 1.0, 0.0]] * len(dims.p3d),
+            *([*[1.0] * len(powers), 0.0] for powers in dims.pnd),
+        ]
+
+    @cached_property
+    def _axes(self) -> Array:
+        return np.concatenate(self._axes_by_cone)
+
+    @cached_property
+    def _owners(self) -> Array:
+        lengths = list(map(len, self._axes_by_cone))
+        return np.repeat(np.arange(len(lengths)), lengths)
+
+    def _holds(self, vector: Array, dual: bool) -> Array:
+        """Whether each curved cone has its part of `vector`. Zero is in every cone."""
+        dims, n_linear = self.dims, self.dims.zero + self.dims.nonneg
+        ends = np.cumsum(list(map(len, self._axes_by_cone[n_linear:])), dtype=int)
+        parts = iter(np.split(vector[n_linear:], ends))
+        holds = [
+            *(_in_second_order(next(parts)) for _ in dims.soc),
+            *(_in_semidefinite(next(parts), order) for order in dims.psd),
+            *(_in_exponential(next(parts), dual) for _ in range(dims.exp)),
+            *(_in_power(next(parts), np.array([a, 1 - a]), dual) for a in dims.p3d),
+            *(_in_power(next(parts), np.array(powers), dual) for powers in dims.pnd),
+        ]
+        is_zero = np.bincount(self._owners, vector**2) == 0
+        return np.array([*[True] * n_linear, *holds]) | is_zero
+
     def contain(self, vector: cp.Expression, *, dual: bool = False) -> list[cp.Constraint]:
         """Constraints that put `vector` in the cones, or in their duals."""
         return list(self._constraints(vector, dual))
@@ -113,6 +177,24 @@ class Cones:
         for powers in map(np.array, dims.pnd):
             block = take(len(powers) + 1)[:, 0]
             yield cp.PowConeND(block[:-1] / powers if dual else block[:-1], block[-1], powers)
+
+
+def _in_second_order(part: Array) -> bool:
+    return bool(part[0] >= np.linalg.norm(part[1:]))
+
+
+def _in_semidefinite(part: Array, order: int) -> bool:
+    return bool(np.linalg.eigvalsh((_unpacking(order) @ part).reshape(order, order))[0] >= 0)
+
+
+def _in_exponential(part: Array, dual: bool) -> bool:
+    x, y, z = (-part[1], -part[0], np.e * part[2]) if dual else part
+    return bool(y > 0 and z > 0 and x <= y * (np.log(z) - np.log(y)))
+
+
+def _in_power(part: Array, powers: Array, dual: bool) -> bool:
+    heads = part[:-1] / powers if dual else part[:-1]
+    return bool((heads >= 0).all() and np.prod(heads**powers) >= abs(part[-1]))
 
 
 def _unpacking(order: int) -> sp.csr_array:

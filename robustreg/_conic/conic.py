@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import cvxpy as cp
@@ -38,30 +39,35 @@ def problem_data(problem: cp.Problem, solver: str, **options: Any) -> tuple[Any,
 
 
 def run(
-    problem: cp.Problem, solver: str, *, verbose: bool = False, enough: float = 0.0, **options: Any
+    problem: cp.Problem,
+    solver: str,
+    *,
+    verbose: bool = False,
+    deadline: float = np.inf,
+    **options: Any,
 ) -> str:
     """Solve `problem`, and return the status where CVXPY would warn or raise.
 
-    If Clarabel stalls short of its tolerances but within `enough`, that counts as optimal.
+    Work that goes on past `deadline`, on the clock of `time.monotonic`, raises `TimeoutError`.
     """
-    data, chain, inverse = problem_data(problem, solver, **options)
+    data, chain, inverse = backends.within(
+        deadline, partial(problem_data, problem, solver, **options)
+    )
     if solver == cp.CLARABEL:
         parts = data.get("P"), data["c"], data["A"], data["b"], Cones(data["dims"]).for_clarabel()
         options.pop("accept_unknown", None)  # It is CVXPY's, and is in `inverse` already.
-        raw = backends.run_clarabel(*parts, options | {"verbose": verbose})
+        raw = backends.run_clarabel(*parts, options | {"verbose": verbose}, deadline)
     elif solver == cp.SCS:
         matrices = {name: data[name] for name in ("P", "A", "b", "c") if name in data}
         settings = chain.solver.parse_solver_options(options) | {"verbose": verbose}
-        raw = backends.run_scs(matrices, Cones(data["dims"]).for_scs(), settings)
+        raw = backends.run_scs(matrices, Cones(data["dims"]).for_scs(), settings, deadline)
     else:
-        raw = chain.solve_via_data(problem, data, False, verbose, dict(options))
+        solve = partial(chain.solve_via_data, problem, data, False, verbose, dict(options))
+        raw = backends.run_other(solver, solve, deadline)
     solution = chain.invert(raw, inverse)
     if solution.status != cp.SOLVER_ERROR:
         with np.errstate(all="ignore"):  # Unpacking evaluates the objective, at any point.
             problem.unpack(solution)
-    if solver == cp.CLARABEL and solution.status == cp.OPTIMAL_INACCURATE:
-        gap = abs(raw.obj_val - raw.obj_val_dual) / max(1, abs(raw.obj_val))
-        return cp.OPTIMAL if max(gap, raw.r_prim, raw.r_dual) < enough else cp.OPTIMAL_INACCURATE
     return str(solution.status)
 
 
@@ -85,6 +91,13 @@ def optimum(problem: cp.Problem) -> float:
 def value_of(expression: cp.Expression) -> Array:
     """The value of an expression that is constant or has been solved for."""
     return np.asarray(expression.value, float)
+
+
+def holds(constraint: cp.Constraint) -> bool:
+    """Whether the values of its variables meet `constraint`, within its functions' domains."""
+    domain = [condition for side in constraint.args for condition in side.domain]
+    with np.errstate(all="ignore"):
+        return all(np.max(condition.violation()) == 0 for condition in (*domain, constraint))
 
 
 def _called(function: Callable[..., Any], label: str, *arguments: Any) -> Any:
@@ -135,7 +148,7 @@ def users_form(function: Callable[..., Any], label: str, given: cp.Expression, *
 
 def _check_convex(item: Any, is_convex: bool, label: str, given: cp.Expression) -> None:
     whole = any(v.attributes["integer"] or v.attributes["boolean"] for v in item.variables())
-    if whole or not is_convex:
+    if whole or isinstance(item, cp.FiniteSet) or not is_convex:
         raise SpecificationError(
             f"{label} returned {brief(str(item))}, which is not convex by CVXPY's rules. "
             "Rewrite it by the rules of disciplined convex programming, on continuous variables."

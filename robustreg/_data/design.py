@@ -44,6 +44,9 @@ class Design(Protocol):
         """The size of the numbers that a product with each column adds up, and so rounds."""
 
     @property
+    def is_centered(self) -> bool: ...
+
+    @property
     def is_sparse(self) -> bool: ...
 
     @property
@@ -89,7 +92,7 @@ def design_of(X: Matrix, weights: Array | None, centered: bool) -> Design:
     shares = np.full(n_rows, 1 / n_rows) if weights is None else weights / weights.sum()
     squares = _mean_squares(X, None if weights is None else shares)
     if not centered:
-        return form(X, np.zeros(n_columns), np.zeros(n_columns), np.sqrt(squares))
+        return form(X, np.zeros(n_columns), np.zeros(n_columns), np.sqrt(squares), False)
     means = shares @ X
     far = means**2 > _MILD_OFFSET**2 * (squares - means**2)
     if not far.any():
@@ -119,6 +122,7 @@ class _InMemory:
     _pending: Array
     means: Array
     spread: Array
+    is_centered: bool = True
     remembered: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -163,7 +167,13 @@ class _InMemory:
     def columns(self, chosen: Array) -> Self:
         is_all = np.array_equal(chosen, np.arange(self.shape[1]))
         stored = self._stored if is_all else self._stored[:, chosen]
-        return type(self)(stored, self._pending[chosen], self.means[chosen], self.spread[chosen])
+        return replace(
+            self,
+            _stored=stored,
+            _pending=self._pending[chosen],
+            means=self.means[chosen],
+            spread=self.spread[chosen],
+        )
 
     def rows(self, chosen: Array) -> Self:
         return replace(self, _stored=self._stored[chosen])
@@ -197,7 +207,7 @@ class _Sparse(_InMemory):
         return self._stored
 
     def uncentered(self) -> Self:
-        return replace(self, _pending=np.zeros(self.shape[1]))
+        return replace(self, _pending=np.zeros(self.shape[1]), is_centered=False)
 
 
 def weighted_gram(X: Matrix, weights: Array | None) -> Array:

@@ -32,6 +32,8 @@ _USABLE = 1e-2
 
 N_ATTEMPTS = len(_MARGINS)
 
+TIMED_OUT = "out of time"
+
 
 def check_time_limit(name: str, settings: Settings) -> None:
     if settings.deadline < np.inf and name not in _TIME_OPTION:
@@ -45,14 +47,22 @@ def run(problem: cp.Problem, name: str, settings: Settings, attempt: int) -> str
     wanted, options = settings.tol * _MARGINS[attempt], {}
     if name == "clarabel":
         options = conic.clarabel_tolerances(wanted, _USABLE) | _CLARABEL_TACTICS[attempt]
-        options |= {"accept_unknown": True, "enough": settings.tol / 10}
-    elif name == "scs":
+        options |= {"accept_unknown": True}
+    elif name in ("scs", "osqp"):
         options = dict.fromkeys(("eps_abs", "eps_rel"), settings.tol / 100)
     if settings.deadline < np.inf:
         options[_TIME_OPTION[name]] = max(settings.seconds_left, 1e-3)
     own = dict(settings.options)
     try:
-        return conic.run(problem, name.upper(), verbose=settings.verbose, **options | own)
+        return conic.run(
+            problem,
+            name.upper(),
+            verbose=settings.verbose,
+            deadline=settings.deadline,
+            **options | own,
+        )
+    except TimeoutError:
+        return TIMED_OUT
     except cp.SolverError as error:
         raise SolverError(
             f"{name} cannot solve this problem. Use solver='auto'. CVXPY says: {error}"

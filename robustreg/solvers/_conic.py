@@ -9,14 +9,13 @@ import cvxpy as cp
 import numpy as np
 
 from robustreg._conic import conic
-from robustreg._data.span import Span
 from robustreg._support.limits import Limit
 from robustreg.compiler import Model, Point
 from robustreg.errors import InfeasibleError, SolverError
 from robustreg.solvers import _attempts
-from robustreg.solvers._certificate import GAP_FLOOR, Result, certify, gap_scale
+from robustreg.solvers._certificate import GAP_FLOOR, Result, certify
 from robustreg.solvers._program import Program, nearest_feasible
-from robustreg.solvers._rounding import has_dust, rounded
+from robustreg.solvers._rounding import has_near_zeros, rounded
 from robustreg.solvers._settings import Settings
 
 _SMALLER = "Use a problem that the native solver takes, or less data"
@@ -24,14 +23,8 @@ ENTRIES = Limit(5_000_000, "stored entries of X in a conic solver", _SMALLER)
 # Even a sparse X usually fills in, to a dense factor of the order of its shorter side.
 SHORTER_SIDE = Limit(5_000, "rows and as many columns in a conic solver", _SMALLER)
 
-_SAME_SCALE = 100.0
-"""A solver is taken at its word only if the objective is within this factor of its unit."""
-
 _LEAST_SQUARE = 1e-16
 """A squared loss this small, as a share of the null model's, is within `tol` of rounding."""
-
-_FAINTEST = 1e-8
-"""Columns of unit size that cancel to less than this look collinear to a solver."""
 
 
 class ConicSolver:
@@ -49,21 +42,23 @@ class ConicSolver:
         model, settings = self._model.scaled(scale), self._settings
         if model.region.constraints is not None or model.objective(origin) == np.inf:
             origin = self._feasible(model, origin)
-            if model.objective(origin) == 0 and model.region.constraints is not None:
-                return Result(origin, 0.0, self._name, None, vouched=True)  # Nothing is less.
+        if model.objective(origin) == 0 or settings.seconds_left <= 0:
+            return Result(origin, model.objective(origin), self._name, 0.0, np.zeros(len(model.y)))
         program, best = self._first_program(scale, origin), None
         floor = _least_unit(model, origin)
         for attempt in range(_attempts.N_ATTEMPTS):
             if attempt:
                 usable = best is not None and best.objective < np.inf
-                program = Program(model, best.point if best and usable else origin, floor)
+                program = Program(
+                    model,
+                    best.point if best and usable else origin,
+                    floor,
+                    whiten_all=attempt % 2 == 1,
+                )
             status = _attempts.run(program.problem, self._name, settings, attempt)
             if status in (*conic.SOLVED, cp.USER_LIMIT) and (point := program.point()) is not None:
                 point = rounded(model, point, program.resolution, settings.tol)
-                if model.region.constraints is None:
-                    found = self._certified(model, program, point)
-                else:
-                    found = self._on_trust(model, program, point, status, floor)
+                found = self._certified(model, program, point)
                 is_enough = found.is_within(model, settings.tol)
                 best = found if best is None or is_enough else best.merged(found)
                 settings.report(
@@ -71,14 +66,13 @@ class ConicSolver:
                     f"gap {best.gap(model)}"
                 )
                 # Where rounding cost too much, a second and finer solve lets it through.
-                is_rough = attempt == 0 and has_dust(model, point, program.resolution)
+                is_rough = attempt == 0 and has_near_zeros(model, point, program.resolution)
                 if best.is_within(model, settings.tol) and not is_rough:
                     break
             if settings.seconds_left <= 0 or (settings.options and status != cp.OPTIMAL):
                 break  # A limit that the user set is not spent several times over.
         if best is None and settings.seconds_left <= 0:
-            bound = 0.0 if model.region.constraints is None else None
-            return Result(origin, model.objective(origin), self._name, bound)
+            return Result(origin, model.objective(origin), self._name)
         if best is None or best.objective == np.inf:
             raise SolverError(
                 f"{self._name} ended with status {status!r}, and left no usable point. Try "
@@ -103,24 +97,15 @@ class ConicSolver:
         return replace(origin, coef=coef)
 
     def _certified(self, model: Model, program: Program, point: Point) -> Result:
+        settings = self._settings
         try:
-            return certify(model, point, program.multipliers(), self._name, self._settings.tol)
-        except SolverError:  # A dual norm could not be evaluated. Zero is still a bound.
-            return Result(point, model.objective(point), self._name, 0.0, np.zeros(len(model.y)))
-
-    def _on_trust(
-        self, model: Model, program: Program, point: Point, status: str, floor: float
-    ) -> Result:
-        """With constraints there is no gap. The solver's word counts if its figures hold up."""
-        objective = model.objective(point)
-        scale = max(gap_scale(model, objective), floor)
-        vouched = (
-            status == cp.OPTIMAL
-            and program.unit <= _SAME_SCALE * scale
-            and abs(program.claimed() - objective) <= self._settings.tol * scale
-            and not _hides_a_direction(model)
-        )
-        return Result(point, objective, self._name, None, vouched=vouched)
+            guess = program.multipliers()
+            return certify(model, point, guess, self._name, settings.tol, settings.deadline)
+        except SolverError:  # A dual norm or a multiplier is missing. Zero is still a bound.
+            feasible = self._feasible(model, point)
+            return Result(
+                feasible, model.objective(feasible), self._name, 0.0, np.zeros(len(model.y))
+            )
 
 
 def _least_unit(model: Model, origin: Point) -> float:
@@ -128,12 +113,3 @@ def _least_unit(model: Model, origin: Point) -> float:
     if not model.null_loss:  # Then nothing but the origin says what counts as small.
         return GAP_FLOOR * model.objective(origin)
     return model.null_loss * (_LEAST_SQUARE if model.loss.degree == 2 else GAP_FLOOR)
-
-
-def _hides_a_direction(model: Model) -> bool:
-    """Whether free columns are so nearly collinear that a solver may miss what sets them apart."""
-    design = model.design
-    if not (free := np.flatnonzero(model.free & (design.spread > 0))).size:
-        return False
-    whitening = Span.of(design, free, model.layout.weights).whitening
-    return bool(np.abs(whitening * design.spread[free, None]).max() > 1 / _FAINTEST)

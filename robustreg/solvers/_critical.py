@@ -27,9 +27,6 @@ from robustreg.solvers._solver import Solver
 _TOL = 1e-10
 """The gap that solves aim for. Near the critical scale a gap of g can hide an error of √g."""
 
-_TOL_ON_TRUST = 1e-8
-"""With constraints there is no gap, and this is as much as a solver will vouch for."""
-
 _ACCEPTED = 1e-7
 """A solve that stalls within this gap still places the scale well. A wider one is warned of."""
 
@@ -57,14 +54,14 @@ _MOST_STEPS = 60
 class Critical:
     """The critical scale of a model, and its null model."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, deadline: float = np.inf) -> None:
         refuse_without_null(model)
         self._model, reduced = model, model.reduction.model
-        self._tol = _TOL if model.region.constraints is None else _TOL_ON_TRUST
+        self._settings = Settings(tol=_TOL, deadline=deadline)
         try:
             # A far outlier would hide every improvement behind the objective's rounding.
             for self._plain in (*clipped_models(reduced), reduced):
-                self._null = null_fit(self._plain, self._tol)
+                self._null = null_fit(self._plain, self._settings)
                 if is_exact(reduced, self._plain, self._null.point):
                     break
         except InfeasibleError as error:
@@ -78,7 +75,7 @@ class Critical:
     def vanished(self, found: Result, scale: float) -> Result:
         """A solve at the critical scale, with the null model for its point. Others may tie."""
         model = self._model.scaled(scale)
-        null = null_fit(self._plain.scaled(scale), self._tol) if self._is_noisy else self._null
+        null = null_fit(self._plain.scaled(scale), self._settings) if self._is_noisy else self._null
         point = model.reduction.point(null.point)
         if null.dual is not None:  # Solvers find this scale hard, since the fit is about to change.
             guess = Multipliers(null.dual)
@@ -94,7 +91,7 @@ class Critical:
         if np.abs(residuals).max() <= _EXACT_FIT * np.abs(model.y).max():
             return 0.0
         self._check(null)
-        if null.dual is None:
+        if null.dual is None or model.region.constraints is not None:
             u = model.loss.subgradient(residuals)
             return self._climb(self._implied_by(u) or 1.0)
         estimate = self._implied_by(null.dual)
@@ -139,7 +136,7 @@ class Critical:
         return not rows.size or np.linalg.matrix_rank(equations, rtol=_AT_KINK) == len(rows)
 
     def _climb(self, estimate: float) -> float:
-        solver = Solver(self._plain, Settings(tol=self._tol))
+        solver = Solver(self._plain, self._settings)
         for share in _TRIALS:
             if scale := self._beaten_until(solver, share * estimate):
                 break
@@ -186,10 +183,10 @@ class Critical:
 
     def _bisect(self, estimate: float) -> float:
         """With noise in y the null model itself moves with the scale, so both are solved anew."""
-        solver = Solver(self._plain, Settings(tol=self._tol))
+        solver = Solver(self._plain, self._settings)
 
         def is_beaten(scale: float) -> bool:
-            null = self._check(null_fit(self._plain.scaled(scale), self._tol))
+            null = self._check(null_fit(self._plain.scaled(scale), self._settings))
             return self._check(solver.solve(scale)).objective < self._floor(null)
 
         low = next((s * estimate for s in _TRIALS if is_beaten(s * estimate)), 0.0)
@@ -210,8 +207,6 @@ class Critical:
 
     def _floor(self, null: Result) -> float:
         """A value that only a fit with penalized coefficients can get below."""
-        if null.bound is None:
-            return null.objective * (1 - _TOL)
         return min(null.bound, null.objective) - 64 * EPSILON * gap_scale(
             self._plain, null.objective
         )

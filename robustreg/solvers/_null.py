@@ -23,7 +23,7 @@ def response_noise(model: Model) -> list[Effect]:
     return [effect for effect in model.rule.effects if np.any(effect.size(zero))]
 
 
-def null_fit(model: Model, tol: float) -> Result:
+def null_fit(model: Model, settings: Settings) -> Result:
     """The best point along the directions that the set and the penalty leave free."""
     noise, region = response_noise(model), model.region
     flat, free = norm_ops.flat(model.structure, model.n_features), np.flatnonzero(model.free)
@@ -43,7 +43,7 @@ def null_fit(model: Model, tol: float) -> Result:
         design, allowed = design_of(images, model.layout.weights, False), _along(region, basis)
     rule = model.loss.rule(noise)
     small = replace(model, design=design, rule=rule, penalty=L1(0), region=allowed)
-    found = Solver(small, Settings(tol=tol)).solve()
+    found = Solver(small, settings).solve()
     coef = (basis @ found.point.coef).clip(region.lower, region.upper)
     return replace(found, point=Point(coef + 0.0, found.point.level))
 
@@ -53,8 +53,8 @@ def refuse_without_null(model: Model) -> None:
     region, features = model.region, model.layout.features
     if model.free.all():
         raise SpecificationError(
-            "There is no critical scale, because neither uncertainty nor penalty has a hold on any "
-            "coefficient. Give one that has, or give the path its scales."
+            "There is no critical scale, because no coefficient is penalized. Give an "
+            "uncertainty set or a penalty that is not zero, or give the path its scales."
         )
     may_move = model.free | norm_ops.flat(model.structure, model.n_features).any(axis=1)
     if (kept := np.flatnonzero(~may_move & ((region.lower > 0) | (region.upper < 0)))).size:

@@ -15,6 +15,7 @@ from robustreg._conic.body import Body
 from robustreg._data.span import Span
 from robustreg._support.types import Array, Matrix
 from robustreg.compiler import Model, Point
+from robustreg.errors import SolverError
 from robustreg.norms import norm_ops
 from robustreg.solvers._certificate import Multipliers, gap_scale
 from robustreg.solvers._rounding import made_finite
@@ -36,7 +37,9 @@ class Program:
         The unit of each coefficient. Solvers' errors are small multiples of it.
     """
 
-    def __init__(self, model: Model, origin: Point, floor: float = 0.0) -> None:
+    def __init__(
+        self, model: Model, origin: Point, floor: float = 0.0, whiten_all: bool = False
+    ) -> None:
         self._model, self._origin = model, origin
         layout, design, degree = model.layout, model.design, model.loss.degree
         self.unit = max(gap_scale(model, model.objective(origin)), floor) or 1.0
@@ -49,7 +52,7 @@ class Program:
             np.nan_to_num(resolution, nan=self.size) if allowed is None else allowed.units
         )
         self._units = self.size / self.resolution
-        self._basis = _basis(model, self._units)
+        self._basis = _basis(model, self._units, whiten_all)
         self._step, self._level = cp.Variable(self._basis.shape[1]), cp.Variable()
         self.scale = cp.Parameter(nonneg=True, value=1.0)
 
@@ -74,14 +77,12 @@ class Program:
         constraints = [self._balance, *self._worst.constraints, *definitions]
         constraints += [constraint for constraint, _, _ in self._bounds]
         constraints += _finite(model, cp.multiply(self._units, coef), 1 / self._units)
+        self._rows = None
         if allowed is not None:
-            constraints += allowed.member_form(self.size * change)
+            membership, self._rows = allowed.priced_form(self.size * change)
+            constraints += membership
         objective = layout.n_rows / unit_loss * (self._worst.expression + penalty)
         self.problem = cp.Problem(cp.Minimize(objective), constraints)
-
-    def claimed(self) -> float:
-        """The objective according to the solver."""
-        return conic.optimum(self.problem) * self.unit / self._model.layout.n_rows
 
     def _bound(
         self, change: cp.Expression, ends: Array, side: int
@@ -107,7 +108,14 @@ class Program:
         for constraint, chosen, factors in self._bounds:
             pressure[chosen] += self._multiplier(constraint) * factors
         widths = None if box is None else self._multiplier(box)
-        return Multipliers(-self._multiplier(self._balance), widths, pressure)
+        rows = (
+            None
+            if self._rows is None
+            else self._rows(self._origin.coef, self.size, self._dual_unit)
+        )
+        if rows is None and self._rows is not None:
+            raise SolverError("The solver gave no multipliers for the constraints.")
+        return Multipliers(-self._multiplier(self._balance), widths, pressure, rows)
 
     def _multiplier(self, constraint: cp.Constraint) -> Array:
         value = np.nan if constraint.dual_value is None else constraint.dual_value
@@ -121,9 +129,7 @@ def nearest_feasible(model: Model, coef: Array) -> Array | None:
     def constraints(x: cp.Expression) -> list[cp.Constraint]:
         return [*region.form(x), *_finite(model, x, ones)]
 
-    if all(
-        not c.variables() and np.max(c.violation()) == 0 for c in constraints(cp.Constant(coef))
-    ):
+    if all(not c.variables() and conic.holds(c) for c in constraints(cp.Constant(coef))):
         return coef
     found = Body(constraints, model.n_features, "the constraints").nearest(coef)
     if found is None:
@@ -175,14 +181,20 @@ def _units(model: Model, unit_cost: float) -> Array:
     return np.where((units > 0) & (units < np.inf), units, np.nan)
 
 
-def _basis(model: Model, units: Array) -> Matrix:
-    """The directions of the step: each feature, but an orthogonal basis of collinear free ones."""
+def _basis(model: Model, units: Array, whiten_all: bool) -> Matrix:
+    """The directions of the step: each feature, but an orthogonal basis of collinear free ones.
+
+    Whitening the features that are bounded or constrained helps where those limits leave the short
+    directions alone, and harms where they do not. So it is done only if it is asked for.
+    """
     design, diagonal = model.design, sp.diags_array(1 / units, format="csc")
-    loose = model.free & ~model.region.is_bounded & (design.spread > 0)
-    if not loose.any() or design.is_sparse or model.region.constraints is not None:
+    is_limited = model.region.is_bounded | (model.region.constraints is not None)
+    loose = model.free & (design.spread > 0) & (whiten_all | ~is_limited)
+    if not loose.any() or design.is_sparse:
         return diagonal
     span = Span.of(design, np.flatnonzero(loose), model.layout.weights)
-    if span.is_well_conditioned:
+    # A dependence changes no prediction, but a constraint may need the freedom that it gives.
+    if span.is_well_conditioned or (span.dependent.any() and is_limited[loose].any()):
         return diagonal
     whitening = sp.eye_array(len(units), format="csc")[:, loose] @ sp.csc_array(span.whitening)
     return sp.hstack([diagonal[:, ~loose], whitening], format="csc")

@@ -37,7 +37,7 @@ def rounded(model: Model, point: Point, resolution: Array, tol: float) -> Point:
     return unrounded
 
 
-def has_dust(model: Model, point: Point, resolution: Array) -> bool:
+def has_near_zeros(model: Model, point: Point, resolution: Array) -> bool:
     """Whether a penalized coefficient is left that is more likely a solver's zero than real."""
     sizes = np.abs(point.coef) / resolution
     return bool(((sizes > 0) & (sizes < _ROUNDINGS[1]) & ~model.free).any())

@@ -13,6 +13,7 @@ from robustreg.norms import norm_ops
 from robustreg.solvers import _outliers, native
 from robustreg.solvers._certificate import Multipliers, Result, certify, gap_scale
 from robustreg.solvers._conic import ConicSolver
+from robustreg.solvers._relaxation import Relaxation, Route
 from robustreg.solvers._settings import Settings
 
 _MARGIN = 0.4
@@ -26,8 +27,10 @@ class Solver:
         self.model, self.settings = model, settings
         reduced = model.reduction.model
         inner = settings if reduced is model else replace(settings, tol=_MARGIN * settings.tol)
-        self._clipped = [_Route(version, inner) for version in _outliers.clipped_models(reduced)]
-        self._whole = _Route(reduced, inner)
+        self._clipped = [
+            (version, _route(version, inner)) for version in _outliers.clipped_models(reduced)
+        ]
+        self._reduced, self._whole, self._tol = reduced, _route(reduced, inner), inner.tol
 
     def solve(self, scale: float = 1.0, start: Point | None = None) -> Result:
         """Solve from `start`, or else from where the previous solve ended."""
@@ -36,21 +39,19 @@ class Solver:
             return found
         point = reduction.point(found.point)
         found = replace(found, point=point, objective=model.objective(point))
-        if found.bound is None or found.dual is None:
+        if found.dual is None:
             return found
         bound, dual = reduction.bound(found.bound, found.dual)
         return replace(found, bound=bound, dual=dual)
 
     def _solve_reduced(self, scale: float, start: Point | None) -> Result:
-        whole, tol = self._whole.model, self._whole.settings.tol
-        for route in self._clipped:
+        whole, tol = self._reduced, self._tol
+        for clipped, route in self._clipped:
             found = route.solve(scale, start)
-            unclipped = _unclipped(found, route.model.scaled(scale), whole.scaled(scale))
-            if not found.is_within(route.model, tol):
+            unclipped = _unclipped(found, clipped.scaled(scale), whole.scaled(scale))
+            if not found.is_within(clipped, tol):
                 return unclipped  # With the outliers back, any point would look optimal.
-            if _outliers.is_exact(whole, route.model, found.point) and unclipped.is_within(
-                whole, tol
-            ):
+            if _outliers.is_exact(whole, clipped, found.point) and unclipped.is_within(whole, tol):
                 return unclipped
         return self._whole.solve(scale, start)
 
@@ -61,11 +62,16 @@ def _unclipped(found: Result, clipped: Model, whole: Model) -> Result:
     The gap is kept at least as wide as it was, since the outliers would only dilute it.
     """
     objective, gap = whole.objective(found.point), found.gap(clipped)
-    if found.bound is None or gap is None:
-        return replace(found, objective=objective)
     bound = 0.0 if found.dual is None else found.bound + float(found.dual @ (whole.y - clipped.y))
-    bound = min(bound, objective - gap * gap_scale(whole, objective))
+    bound = min(bound, objective - (gap - found.infeasibility) * gap_scale(whole, objective))
     return replace(found, objective=objective, bound=bound)
+
+
+def _route(model: Model, settings: Settings) -> Route:
+    whole = _Route(model, settings)  # It refuses a solver that cannot take all the constraints.
+    if model.region.constraints is None and not model.region.is_bounded.any():
+        return whole
+    return Relaxation(model, lambda relaxed: _Route(relaxed, settings))
 
 
 class _Route:

@@ -164,8 +164,8 @@ def test_it_is_zero_if_the_free_features_fit_exactly(loss):
 @pytest.mark.parametrize(
     ("arguments", "reason"),
     [
-        ({}, "neither uncertainty nor penalty"),
-        ({"uncertainty": rr.ResponseNoise(1.0)}, "neither uncertainty nor penalty"),
+        ({}, "no coefficient is penalized"),
+        ({"uncertainty": rr.ResponseNoise(1.0)}, "no coefficient is penalized"),
         ({"penalty": L1, "bounds": (0.1, None)}, "bounds keep column 0"),
         ({"penalty": L1, "constraints": lambda coef: [cp.sum(coef) == 1]}, "constraints do not"),
         (

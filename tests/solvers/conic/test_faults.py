@@ -33,7 +33,7 @@ def test_a_solver_that_is_stopped_early_is_not_called_optimal(problem, solver, l
         stopped = problem.solve(solver, **limit)
     best = problem.solve(solver)
     assert (stopped.status, best.status) == ("inaccurate", "optimal")
-    assert stopped.gap is None or stopped.objective * (1 - stopped.gap) <= best.objective
+    assert stopped.objective * (1 - stopped.gap) <= best.objective
 
 
 @each_solver
@@ -140,7 +140,7 @@ from robustreg._conic import backends
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 wait = backends._interruptibly
-backends._interruptibly = lambda work: print("started", flush=True) or wait(work)
+backends._interruptibly = lambda *work: print("started", flush=True) or wait(*work)
 X = np.random.default_rng(0).normal(size=(2000, 700))
 try:
     rr.Problem(X, X[:, 0] ** 2, loss=rr.L1(), penalty=rr.L1()).solve(sys.argv[1])

@@ -64,7 +64,7 @@ def test_constraints_hold_in_any_units(name, unit):
     solution = rr.Problem(
         X, unit * y, uncertainty=rr.FeatureWise(1), constraints=lambda c: CONSTRAINTS[name](c, unit)
     ).solve()
-    assert solution.gap is None and solution.objective / unit == approx(best, rel=1e-7)
+    assert solution.gap <= 1e-8 and solution.objective / unit == approx(best, rel=1e-7)
     assert solution.coef / unit == approx(coef.value, rel=1e-3, abs=1e-3)
 
 

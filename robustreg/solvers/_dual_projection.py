@@ -1,0 +1,135 @@
+"""Making a dual vector orthogonal to every direction in which the coefficients are free."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from robustreg._conic.membership import Rows
+from robustreg._data.design import ROUNDING, design_of
+from robustreg._data.span import MOST_FACTORED, Span, SparseSpan, span_of
+from robustreg._support.types import Array, Matrix
+from robustreg.compiler import Model
+from robustreg.norms import norm_ops
+
+_MOST_ROUNDS = 8
+
+_NEGLIGIBLE = 1e-14
+"""A multiplier that must keep its sign is set to zero below this share of the typical one."""
+
+
+def projected(
+    model: Model, u: Array, rows: Rows | None, free: Array, pressure: Array, deadline: float
+) -> tuple[Array, Rows | None] | None:
+    """Multipliers near the given ones, at which the Lagrangian is flat in all that is free.
+
+    That is the intercept, the `free` features, the norms' null space and the constraints' own
+    variables. `pressure` has the bounds' multipliers. None means that none were found.
+    """
+    design, layout, bounds = model.design, model.layout, model.loss.dual_bounds
+    flat = norm_ops.flat(model.structure, model.n_features)
+    chosen = np.flatnonzero(free & (design.spread > 0))
+    span = span_of(design, chosen, layout.weights) if chosen.size else None
+    is_clear = span is None or span.has_clear_rank
+    is_one_sided = bounds is not None and not (bounds[0].all() and bounds[1].all())
+    if rows is not None or flat.size or is_one_sided:
+        system = _System(model, rows, np.flatnonzero(free), flat, bounds if is_one_sided else None)
+        return system.solve(u, pressure @ flat, is_clear, deadline)
+    if model.fit_intercept:
+        u = u - layout.counts * (u.sum() / layout.n_samples)
+    found = u if span is None else span.corrected(u, deadline=deadline) if is_clear else None
+    return None if found is None else (found, None)
+
+
+class _System:
+    """The equations Mᵀz = target, where z is u followed by the constraints' multipliers.
+
+    A multiplier that must stay in a cone moves in proportion to its size, as in affine scaling
+    (Dikin, 1967). One that leaves its cone all the same is put back, and the step is repeated.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        rows: Rows | None,
+        free: Array,
+        flat: Array,
+        bounds: tuple[Array, Array] | None,
+    ) -> None:
+        design, n_rows = model.design, model.layout.n_rows
+        self._rows, self._counts, self._bounds = rows, model.layout.counts, bounds
+        ones = np.ones((n_rows, int(model.fit_intercept)))
+        images = np.array([design.dot(direction) for direction in flat.T]).reshape(-1, n_rows).T
+        # A null space is found numerically, so X maps a direction of it to zero only as nearly.
+        images *= np.sqrt(model.layout.shares @ images**2) > norm_ops.FLAT * (
+            design.spread @ np.abs(flat)
+        )
+        blocks = [[images, ones, design.columns(free).matrix()]]
+        offsets = [np.abs(design.means) @ np.abs(flat), np.zeros(ones.shape[1]), design.means[free]]
+        if rows is not None:
+            blocks[0].append(sp.csc_array((n_rows, rows.auxiliary.shape[1])))
+            beneath = sp.csc_array((len(rows.offset), ones.shape[1]))
+            blocks.append([-(rows.own @ flat), beneath, -rows.own[:, free], -rows.auxiliary])
+            offsets.append(np.zeros(rows.auxiliary.shape[1]))
+        self._offsets = np.abs(np.concatenate(offsets))
+        self._matrix = _assembled(blocks, design.is_sparse)
+
+    def solve(
+        self, u: Array, along_flat: Array, is_clear: bool, deadline: float
+    ) -> tuple[Array, Rows | None] | None:
+        rows, n_rows = self._rows, len(u)
+        target = np.r_[along_flat, np.zeros(len(self._offsets) - len(along_flat))]
+        z = self._admitted(u if rows is None else np.r_[u, rows.multipliers])
+        for attempt in range(_MOST_ROUNDS):
+            moved = self._corrected(z, target, is_clear, deadline)
+            if moved is None:
+                return None
+            z = self._admitted(moved)
+            if self._is_solved(z, target):
+                return z[:n_rows], None if rows is None else rows.with_multipliers(z[n_rows:])
+            if rows is not None:  # On a curved boundary, the next step needs room.
+                curved = n_rows + np.flatnonzero(rows.cones.is_curved)
+                z[curved] += 4**attempt * (z - moved)[curved]
+        return None
+
+    def _corrected(self, z: Array, target: Array, is_clear: bool, deadline: float) -> Array | None:
+        n_rows = len(self._counts)
+        typical = np.abs(z[:n_rows]).mean() or np.abs(z).mean()
+        alike = typical * self._counts / self._counts.mean()
+        weights = alike if self._bounds is None else np.abs(z[:n_rows])
+        if self._rows is not None:
+            cones = self._rows.cones
+            sizes = cones.sizes(z[n_rows:])
+            weights = np.r_[weights, np.maximum(sizes, typical * cones.is_equality)]
+        kept, moved = np.flatnonzero(weights > _NEGLIGIBLE * typical), np.zeros(len(z))
+        moved[kept] = z[kept]
+        if not kept.size or not len(target):
+            return moved
+        design = design_of(self._matrix[kept], weights[kept], centered=False)
+        if not (chosen := np.flatnonzero(design.spread > 0)).size:
+            return moved
+        offsets = self._offsets[chosen] * np.sqrt(weights[:n_rows].sum() / weights.sum())
+        kind = SparseSpan if design.is_sparse and len(chosen) > MOST_FACTORED else Span
+        span = kind(design, chosen, weights[kept], offsets)
+        if not (is_clear or span.has_clear_rank):
+            return None
+        if (corrected := span.corrected(z[kept], target[chosen], deadline)) is None:
+            return None
+        moved[kept] = corrected
+        return moved
+
+    def _admitted(self, z: Array) -> Array:
+        """z, with each multiplier moved into its cone."""
+        u, rest = np.split(z, [len(self._counts)])
+        if self._bounds is not None:
+            u = np.where(np.where(u > 0, self._bounds[1], self._bounds[0]) == 0, 0, u)
+        return u if self._rows is None else np.r_[u, self._rows.cones.entered(rest, dual=True)]
+
+    def _is_solved(self, z: Array, target: Array) -> bool:
+        squares = (self._matrix**2).sum(axis=0) + len(self._counts) * self._offsets**2
+        rounding = ROUNDING * np.sqrt(squares) * np.linalg.norm(z)
+        return bool((np.abs(z @ self._matrix - target) <= rounding).all())
+
+
+def _assembled(blocks: list[list[Matrix]], is_sparse: bool) -> Matrix:
+    if is_sparse or sum(block.shape[1] for block in blocks[0]) > MOST_FACTORED:
+        return sp.block_array([list(map(sp.csc_array, row)) for row in blocks], format="csc")
+    return np.block([[b.toarray() if sp.issparse(b) else b for b in row] for row in blocks])
