@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
+
+from robustreg._support.arguments import instance
+from robustreg.errors import SpecificationError
+from robustreg.estimators._formula import FormulaMixin
+
+_KINDS = "an estimator of robustreg.estimators, or a Pipeline that ends in one"
 
 HELD_FIXED = (
     "The Pipeline's earlier steps were fitted once, and these are coefficients of their output. "
@@ -44,9 +50,15 @@ def transformed(model: Any, X: Any) -> Any:
     return X
 
 
-def fit_earlier_steps(model: Any, X: Any, y: Any) -> Unwrapped:
+def fit_earlier_steps(model: Any, X: Any, y: Any, who: str) -> Unwrapped:
     """Fit copies of all steps but the last. `model` is not changed."""
     *earlier, last = _steps(model)
+    instance(last, FormulaMixin, f"{who}: estimator", _KINDS)
+    if isinstance(last.cv, Iterator):
+        raise SpecificationError(
+            f"{who}: the estimator's cv is a generator, which cannot be copied. "
+            "Give the splitter itself, or a list of splits."
+        )
     copy = clone(last)
     if (
         (encoding := last._encoder) is not None

@@ -1,0 +1,208 @@
+"""Standard errors from formulas, for fits that no set, penalty or constraint has shaped."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from robustreg._support.arguments import flag, probability
+from robustreg._support.text import brief, count, listing
+from robustreg.errors import SpecificationError
+from robustreg.estimators._covariance import CovarianceEstimator, level_of
+from robustreg.estimators._estimates import Inference, InferenceWarning
+from robustreg.estimators._pipelines import HELD_FIXED, fit_earlier_steps
+from robustreg.estimators._regressor import Plan
+from robustreg.estimators._sample import Sample, read_labels
+from robustreg.estimators._sandwich import Sampling
+from robustreg.losses import loss_ops
+from robustreg.problem import Problem, model_of
+
+_OF_QUANTILES = {"sandwich": "Hendricks–Koenker sandwich", "kernel": "Powell's kernel sandwich"}
+_OF_OTHERS = {"sandwich": "Huber–White sandwich", "hc3": "HC3 sandwich", "classical": "classical"}
+
+_ONE_UNIT = (
+    "Each row is one observation, whatever its weight. If the weights count independent "
+    "observations, pass frequency_weights=True."
+)
+
+
+def inference(
+    estimator: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    method: str = "sandwich",
+    clusters: Any = None,
+    confidence: float = 0.95,
+    sample_weight: Any = None,
+    frequency_weights: bool = False,
+) -> Inference:
+    """Fit a copy of an unpenalized estimator, with standard errors, intervals and tests.
+
+    The covariance is H⁻¹JH⁻¹, where H is the loss's Hessian and J the variance of its gradient.
+    It holds in large samples, also when the spread of y varies with X. Under a quantile loss, H
+    needs the density of y at the fit in each row, estimated with the Hall–Sheather bandwidth.
+
+    Parameters
+    ----------
+    estimator : estimator of this package, or Pipeline that ends in one
+        With `alpha=0` or `scale=0`, and a quantile, ℓ1, squared, ℓ2, Huber, expectile or logistic
+        loss. It is not changed. A Pipeline's earlier steps are fitted once, and taken as given.
+    X : array-like, sparse matrix or data frame of shape (n, m)
+    y : array-like of shape (n,), optional with a formula
+    method : str, default "sandwich"
+        For quantiles, "sandwich" is Hendricks and Koenker's estimate (quantreg's "nid") and
+        "kernel" is Powell's ("ker"). For other losses, "sandwich" is HC1, or HC0 under the logistic
+        loss; "hc3" is safer in small samples; and "classical" takes least squares to have one
+        variance, or the logistic model to be true.
+    clusters : array-like of shape (n,), optional
+        A label for each row. Rows with one label may then depend on each other in any way.
+    confidence : float, default 0.95
+        The level of the intervals.
+    sample_weight : array-like of shape (n,), optional
+        The weights of the fit. As in `bootstrap`, a row is one observation whatever its weight.
+    frequency_weights : bool, default False
+        Whether a row of weight 3 is instead three independent observations.
+
+    Returns
+    -------
+    Inference
+
+    Raises
+    ------
+    SpecificationError
+        If the fit is penalized, robust or constrained, or the data cannot give standard errors.
+
+    Warns
+    -----
+    InferenceWarning
+        For small samples, few clusters, rare levels, extreme quantiles, ties and crossing fits.
+
+    References
+    ----------
+    Hendricks and Koenker (1992), Hierarchical spline models for conditional quantiles and the
+    demand for electricity, JASA 87.
+
+    Powell (1991), Estimation of monotonic regression models under quantile restrictions.
+
+    MacKinnon and White (1985), Some heteroskedasticity-consistent covariance matrix estimators
+    with improved finite sample properties, Journal of Econometrics 29.
+
+    Parente and Santos Silva (2016), Quantile regression with clustered data, Journal of
+    Econometric Methods 5.
+
+    Examples
+    --------
+    >>> import robustreg as rr
+    >>> data, median = rr.datasets.engel(), rr.estimators.StructuredQuantileRegressor(alpha=0)
+    >>> result = inference(median, data.X, data.y)
+    >>> result.coef.round(4), result.stderr.round(4)
+    (array([0.5602]), array([0.0283]))
+    """
+    confidence = probability(confidence, "inference: confidence")
+    are_counts = flag(frequency_weights, "inference: frequency_weights")
+    if are_counts and sample_weight is None:
+        raise SpecificationError("inference: frequency_weights is True. Give sample_weight too.")
+    unwrapped = fit_earlier_steps(estimator, X, y, "inference")
+    model = unwrapped.estimator
+    sample = model._read(unwrapped.X, y, sample_weight)
+    plan = model._plan(sample)
+    _refuse_unless_plain(model, plan, sample)
+    recipe = plan.recipes[0]
+    levels = [level_of(loss_ops.bind(each.loss)) for each in plan.recipes]
+    described = _describe(method, levels[0] is not None, clusters is not None)
+    sampling = _sampling(sample, clusters, are_counts, sample.features.size + recipe.fit_intercept)
+    names = unwrapped.names(sample.features.names)
+
+    problem = Problem(
+        sample.table,
+        sample.y,
+        loss=recipe.loss,
+        fit_intercept=recipe.fit_intercept,
+        sample_weight=sample.weights,
+    )
+    plain = model_of(problem)
+    covariance = CovarianceEstimator(problem, recipe.settings, sampling, names)
+    model._fit(sample, None)
+    points = list(map(plain.point, np.atleast_2d(model.coef_), np.atleast_1d(model.intercept_)))
+    if levels[0] is None:
+        matrix = covariance.of_smooth_loss(points[0], method)
+    else:
+        matrix = covariance.of_quantiles(np.array(levels), points, method)
+    for doubt in covariance.doubts:
+        warnings.warn(doubt, InferenceWarning, stacklevel=2)
+
+    is_weighted = not are_counts and np.ptp(sampling.weights) > 0
+    general = [_ONE_UNIT] * bool(is_weighted) + [HELD_FIXED] * (unwrapped.steps is not None)
+    is_several = np.ndim(getattr(model, "quantile_", 0)) == 1
+    return Inference(
+        coef=model.coef_ if is_several else model.coef_.ravel(),
+        intercept=model.intercept_ if is_several else np.asarray(model.intercept_).item(),
+        covariance=(matrix + matrix.T) / 2,
+        df=covariance.df,
+        confidence=confidence,
+        method=described,
+        feature_names=names,
+        term_names=None if sample.features.terms is None else tuple(sample.features.terms),
+        quantiles=model.quantile_ if is_several else None,
+        n_samples=sampling.n_samples,
+        n_clusters=sampling.n_clusters,
+        loss=f"quantiles {listing(levels)}" if is_several else repr(recipe.loss),
+        notes=(*covariance.doubts, *covariance.notes, *general),
+    )
+
+
+def _refuse_unless_plain(model: Any, plan: Plan, sample: Sample) -> None:
+    """The formulas hold only where the gradient of the loss alone is zero."""
+    name = model._strength_name
+    if any(s != 0 for s in plan.strengths) and not plan.fitters(sample)[0].model.free.all():
+        raise SpecificationError(
+            f"inference: {name} is {brief(getattr(model, name))}, so the fit is penalized or robust. "
+            "It is biased towards zero, and intervals around it would miss the true coefficients. "
+            f"Set {name}=0, or use bootstrap to see how this fit varies."
+        )
+    for name in ("bounds", "constraints"):
+        if getattr(model, name, None) is not None:
+            raise SpecificationError(
+                f"inference: the estimator has {name}, and estimates at or near a limit are not "
+                f"normally distributed. Set {name}=None, or use bootstrap."
+            )
+    if plan.noncrossing:
+        raise SpecificationError(
+            "inference: noncrossing is True, which constrains the coefficients. Use "
+            "noncrossing='sort', which orders only the predictions, or use bootstrap."
+        )
+
+
+def _describe(method: Any, is_quantile: bool, is_clustered: bool) -> str:
+    known = _OF_QUANTILES if is_quantile else _OF_OTHERS
+    if not isinstance(method, str) or method not in known:
+        raise SpecificationError(
+            f"inference: method is {brief(method)}. Under this loss, give one of {listing(known)}."
+        )
+    if is_clustered and method in ("hc3", "classical"):
+        raise SpecificationError(
+            f"inference: method is {method!r}, which takes the rows to be independent. With "
+            "clusters, use method='sandwich'."
+        )
+    return known[method] + ", clustered" * is_clustered
+
+
+def _sampling(sample: Sample, clusters: Any, are_counts: bool, n_parameters: int) -> Sampling:
+    is_live, members = sample.counts > 0, None
+    if clusters is not None:
+        labels = read_labels(clusters, "clusters", sample.rows)[is_live]
+        distinct, members = np.unique(labels, return_inverse=True)
+        if len(distinct) < 2:
+            raise SpecificationError("inference: the data has 1 cluster. Give many more.")
+    weights = sample.counts[is_live]
+    sampling = Sampling(weights if are_counts else weights / weights.mean(), are_counts, members)
+    if sampling.n_samples <= n_parameters:
+        raise SpecificationError(
+            f"inference: the data has {sampling.n_samples:g} observations for "
+            f"{count(n_parameters, 'parameter')}, which leaves none to measure the noise with. "
+            "Give more rows or fewer features."
+        )
+    return sampling
