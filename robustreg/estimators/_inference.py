@@ -18,6 +18,7 @@ from robustreg.estimators._sample import Sample, read_labels
 from robustreg.estimators._sandwich import Sampling
 from robustreg.losses import loss_ops
 from robustreg.problem import Problem, model_of
+from robustreg.solvers import not_unique
 
 _OF_QUANTILES = {"sandwich": "Hendricks–Koenker sandwich", "kernel": "Powell's kernel sandwich"}
 _OF_OTHERS = {"sandwich": "Huber–White sandwich", "hc3": "HC3 sandwich", "classical": "classical"}
@@ -124,6 +125,8 @@ def inference(
         sample_weight=sample.weights,
     )
     plain = model_of(problem)
+    if (dependence := not_unique(plain)) is not None:
+        raise SpecificationError(f"inference: there are no standard errors. {dependence}")
     covariance = CovarianceEstimator(problem, recipe.settings, sampling, names)
     model._fit(sample, None)
     points = list(map(plain.point, np.atleast_2d(model.coef_), np.atleast_1d(model.intercept_)))
@@ -159,9 +162,9 @@ def _refuse_unless_plain(model: Any, plan: Plan, sample: Sample) -> None:
     name = model._strength_name
     if any(s != 0 for s in plan.strengths) and not plan.fitters(sample)[0].model.free.all():
         raise SpecificationError(
-            f"inference: {name} is {brief(getattr(model, name))}, so the fit is penalized or robust. "
-            "It is biased towards zero, and intervals around it would miss the true coefficients. "
-            f"Set {name}=0, or use bootstrap to see how this fit varies."
+            f"inference: {name} is {brief(getattr(model, name))}, so the fit is penalized or "
+            "robust. It is biased towards zero, and intervals around it would miss the true "
+            f"coefficients. Set {name}=0, or use bootstrap to see how this fit varies."
         )
     for name in ("bounds", "constraints"):
         if getattr(model, name, None) is not None:
