@@ -17,6 +17,7 @@ from robustreg.sets._columns import MeasuredSet
 from robustreg.sets._columns import SizeSupport as SizeSupport
 from robustreg.sets._conic_defaults import MEMBERSHIP as MEMBERSHIP
 from robustreg.sets._conic_defaults import body as body
+from robustreg.sets._covariance import Covariance
 from robustreg.sets._row_wise import RowWise
 from robustreg.sets._set import UncertaintySet
 from robustreg.sets._set import exceeding as exceeding
@@ -88,6 +89,11 @@ def excess(region: UncertaintySet, delta: Array, response: Array, layout: Layout
 def ruler(region: MeasuredSet, layout: Layout) -> Norm:
     """The norm that measures a disturbance of the layout's rows, weights included."""
     return region._ruler(layout)
+
+
+def root(region: Covariance) -> Array:
+    """An F with FᵀF = M."""
+    return region._root
 
 
 def allowed(region: ColumnSet, z: cp.Expression) -> list[cp.Constraint]:
