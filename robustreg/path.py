@@ -1,27 +1,33 @@
 """One problem, solved with its set and penalty at many scales."""
 
+from __future__ import annotations
+
 import operator
 import warnings
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from tqdm import tqdm
 
+from robustreg._compiled import Compiled
 from robustreg._data.axis import Axis
 from robustreg._data.tables import read_table
-from robustreg._render.cards import Card, Displayed, feature_label
+from robustreg._notes import BOUND
+from robustreg._render.cards import Card, Displayed, feature_label, summary_of
 from robustreg._support.arguments import flag, numbers, probability, whole_number
+from robustreg._support.extras import needs
 from robustreg._support.text import count, listing
 from robustreg._support.types import Array
 from robustreg.errors import ConvergenceWarning, SpecificationError
-from robustreg.solution import Solution
-from robustreg.solvers import Result, Settings, Solver
+from robustreg.solution import Solution, solution_of
+from robustreg.solvers import Critical, Result, Settings, Solver, advice
 
 if TYPE_CHECKING:
-    from robustreg.problem import Problem
+    from pandas import DataFrame
 
-_N_SCALES, _MIN_RATIO = 50, 1e-2
+N_SCALES, MIN_RATIO = 50, 1e-2
 
 _ROWS_SHOWN = 12
 
@@ -35,14 +41,20 @@ class Path(Displayed):
 
     Attributes
     ----------
-    scales
+    scales : ndarray of shape (s,)
         The multipliers, in the order in which they were given.
-    coefs
+    coefs : ndarray of shape (s, m)
         The coefficients, with a row for each scale.
-    intercepts, objectives, gaps
-        One for each scale. A gap is NaN where `Solution.gap` is None.
-    feature_names
-        The names of X's columns, or None.
+    intercepts : ndarray of shape (s,)
+        The intercept at each scale.
+    objectives : ndarray of shape (s,)
+        The worst loss plus the penalty at each scale.
+    gaps : ndarray of shape (s,)
+        The relative duality gap at each scale.
+    exact : bool
+        False if the objectives are only upper bounds on the worst loss.
+    feature_names : tuple or None
+        The names of X's columns.
 
     Examples
     --------
@@ -54,27 +66,77 @@ class Path(Displayed):
     """
 
     def __init__(
-        self, problem: "Problem", scales: Array, results: list[Result], tol: float
+        self, compiled: Compiled, scales: Array, results: list[Result], tol: float
     ) -> None:
-        model = problem._model
+        model = compiled.model
         self.scales = scales
         self.coefs = np.array([result.point.coef for result in results])
         self.intercepts = np.array([model.intercept(result.point) for result in results])
         self.objectives = np.array([result.objective for result in results])
         self.gaps = np.array([result.gap(model) for result in results], float)
-        self.feature_names: tuple[Hashable, ...] | None = problem.feature_names
-        self._problem, self._results, self._tol = problem, results, tol
+        self.feature_names: tuple[Hashable, ...] | None = compiled.feature_names
+        self.exact: bool = compiled.counterpart.exact
+        self._compiled, self._results, self._tol = compiled, results, tol
         self._solutions: dict[int, Solution] = {}
 
     @property
     def n_nonzero(self) -> Array:
-        """How many coefficients are not zero at each scale."""
+        """How many coefficients are not zero at each scale, of shape (s,)."""
         return np.count_nonzero(self.coefs, axis=1)
 
     def predict(self, X: Any) -> Array:
-        """Predictions, with a row for each row of X and a column for each scale."""
+        """Predictions, with a row for each row of X and a column for each scale.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (k, m)
+            A frame's columns are matched by name.
+
+        Returns
+        -------
+        ndarray of shape (k, s)
+        """
         table = read_table(X, like=Axis(self.coefs.shape[1], self.feature_names))
         return table.values @ self.coefs.T + self.intercepts
+
+    def to_frame(self) -> DataFrame:
+        """The path as a long table, with a row for each scale and term. It needs pandas.
+
+        Returns
+        -------
+        pandas.DataFrame of shape (s·(m + 1), 6)
+            The columns are "scale", "term", "coef", "objective", "gap" and "exact".
+        """
+        with needs("notebook", "to_frame"):
+            from pandas import DataFrame
+        names = (feature_label(self.feature_names, at) for at in range(self.coefs.shape[1]))
+        terms = ["intercept", *names]
+        return DataFrame(
+            {
+                "scale": self.scales.repeat(len(terms)),
+                "term": terms * len(self),
+                "coef": np.c_[self.intercepts, self.coefs].ravel(),
+                "objective": self.objectives.repeat(len(terms)),
+                "gap": self.gaps.repeat(len(terms)),
+                "exact": self.exact,
+            }
+        )
+
+    def summary(self, max_rows: int | None = _ROWS_SHOWN) -> str:
+        """The objective and the features that enter, at evenly spaced positions along the path.
+
+        Parameters
+        ----------
+        max_rows : int or None
+            How many scales to show. None shows all of them.
+
+        Returns
+        -------
+        str
+            In Jupyter it shows as a formatted table.
+        """
+        size = len(self) if max_rows is None else whole_number(max_rows, "summary: max_rows")
+        return summary_of(self._card(size), None)
 
     def __len__(self) -> int:
         return len(self.scales)
@@ -87,8 +149,8 @@ class Path(Displayed):
             raise IndexError(f"The index is {index}, but the path has {count(len(self), 'scale')}.")
         at = index % len(self)
         if at not in self._solutions:  # Restating the problem can take longer than solving it.
-            problem = self._problem._scaled(float(self.scales[at]))
-            self._solutions[at] = Solution._of(problem, self._results[at], self._tol)
+            scaled = self._compiled.scaled(float(self.scales[at]))
+            self._solutions[at] = solution_of(scaled, self._results[at], self._tol)
         return self._solutions[at]
 
     def __getstate__(self) -> dict[str, Any]:
@@ -98,10 +160,11 @@ class Path(Displayed):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({name: state[name] for name in _PUBLIC})
         self._solutions = dict(enumerate(state["solutions"]))
+        self.exact = all(solution.exact for solution in state["solutions"])
 
-    def _card(self) -> Card:
+    def _card(self, size: int = _ROWS_SHOWN) -> Card:
         order = np.argsort(-self.scales, kind="stable")
-        shown = order[np.unique(np.linspace(0, len(self) - 1, _ROWS_SHOWN).round().astype(int))]
+        shown = order[np.unique(np.linspace(0, len(self) - 1, size).round().astype(int))]
         rows, before = [], np.zeros(self.coefs.shape[1], bool)
         for at in shown:
             used = self.coefs[at] != 0
@@ -109,17 +172,19 @@ class Path(Displayed):
             new = [feature_label(self.feature_names, j) for j in entered]
             rows.append((at, self.scales[at], self.objectives[at], used.sum(), listing(new, str)))
             before = used
+        notes = [f"{len(shown)} of the scales are shown."] if len(shown) < len(self) else []
+        objective = "objective" if self.exact else "objective (an upper bound)"
         return Card(
             f"Path over {count(len(self), 'scale')}",
             {} if np.isnan(self.gaps).all() else {"largest gap": f"{np.nanmax(self.gaps):.1e}"},
-            ("index", "scale", "objective", "nonzero", "new since the row above"),
+            ("index", "scale", objective, "nonzero", "new since the row above"),
             rows,
-            [f"{len(shown)} of the scales are shown."] if len(shown) < len(self) else [],
+            notes if self.exact else [BOUND, *notes],
         )
 
 
-def _trace(
-    problem: "Problem",
+def trace(
+    compiled: Compiled,
     scales: Any,
     n_scales: Any,
     min_ratio: Any,
@@ -127,41 +192,50 @@ def _trace(
     progress: Any,
 ) -> Path:
     """Solve from the largest scale to the smallest, each time from the solution before."""
-    model, is_hidden = problem._model, not flag(progress, "progress")
-    grid = _grid(problem, scales, n_scales, min_ratio)
-    solver, found = Solver(model, settings), {}
+    model, is_hidden = compiled.model, not flag(progress, "progress")
+    grid, critical = _grid(compiled, scales, n_scales, min_ratio, settings.deadline)
+    solver, last = Solver(model, settings), None
+    found: dict[float, Result] = {}
     descending = np.unique(grid)[::-1].tolist()
     for scale in descending if is_hidden else tqdm(descending, desc="path"):
-        found[scale] = solver.solve(scale)
-        if scales is None and scale == grid[0]:
-            found[scale] = problem._critical.vanished(found[scale], scale)
+        if last is not None and settings.seconds_left <= 0:
+            objective = model.scaled(scale).objective(last.point)
+            last = replace(last, objective=objective, bound=0.0, dual=None)
+        elif critical is not None and last is None:
+            last = critical.vanished(solver.solve(scale), scale)
+        else:
+            last = solver.solve(scale)
+        found[scale] = last
     results = [found[scale] for scale in grid.tolist()]
     if missed := [at for at, one in enumerate(results) if not one.is_within(model, settings.tol)]:
         warnings.warn(
             f"The path is not certified to tol={settings.tol:g} at the indices {listing(missed)}; "
-            "see its gaps. Allow more time or iterations, raise tol, or try another solver.",
+            f"see its gaps. {advice(model, results[missed[-1]].point.coef)}",
             ConvergenceWarning,
             stacklevel=3,
         )
-    return Path(problem, grid, results, settings.tol)
+    return Path(compiled, grid, results, settings.tol)
 
 
-def _grid(problem: "Problem", scales: Any, n_scales: Any, min_ratio: Any) -> Array:
+def _grid(
+    compiled: Compiled, scales: Any, n_scales: Any, min_ratio: Any, deadline: float
+) -> tuple[Array, Critical | None]:
+    """The scales, and the critical scale if they start from it."""
     size, ratio = whole_number(n_scales, "n_scales"), probability(min_ratio, "min_ratio")
-    if problem.uncertainty is None and problem.penalty is None:
+    if compiled.declared.uncertainty is None and compiled.declared.penalty is None:
         raise SpecificationError(
             "path: uncertainty and penalty are both None, so there is nothing to scale. Give one."
         )
     if scales is not None:
-        if (size, ratio) != (_N_SCALES, _MIN_RATIO):
+        if (size, ratio) != (N_SCALES, MIN_RATIO):
             raise SpecificationError(
                 f"path: scales is given, so n_scales={size} and min_ratio={ratio:g} would have no "
                 "effect. Give either the scales, or those two."
             )
-        return numbers(scales, "scales", at_least=0)
-    if (critical := problem.critical_scale()) == 0:
+        return numbers(scales, "scales", at_least=0), None
+    if (critical := compiled.critical(deadline)).scale == 0:
         raise SpecificationError(
             "path: the critical scale is 0, because no penalized feature improves the fit (is y "
             "constant, or mostly tied?). Every scale gives the same solution, so use solve()."
         )
-    return critical * np.geomspace(1, ratio, size)
+    return critical.scale * np.geomspace(1, ratio, size), critical

@@ -1,14 +1,17 @@
 """A regression problem: data, with a statement of how it may be wrong."""
 
+from __future__ import annotations
+
 import copy
+import warnings
 from collections.abc import Callable, Hashable
-from functools import cached_property
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
+from robustreg._compiled import Compiled
 from robustreg._data.axis import Axis
 from robustreg._data.data import Data
 from robustreg._data.tables import Table, index_of
@@ -22,17 +25,15 @@ from robustreg.compiler import (
     Perturbation,
     Point,
     Statement,
-    model_for,
     problem_card,
-    worst_case,
 )
-from robustreg.errors import SpecificationError
+from robustreg.errors import ConvergenceWarning, SpecificationError
 from robustreg.losses import Loss
 from robustreg.norms import L2, Norm
-from robustreg.path import _MIN_RATIO, _N_SCALES, Path, _trace
+from robustreg.path import MIN_RATIO, N_SCALES, Path, trace
 from robustreg.sets import UncertaintySet
-from robustreg.solution import Solution
-from robustreg.solvers import Critical, Settings, Solver
+from robustreg.solution import Solution, solution_of
+from robustreg.solvers import Settings, Solver
 
 _DATA = ("X", "y", "sample_weight")
 _DECLARATIONS = (
@@ -54,26 +55,26 @@ class Problem(Displayed):
 
     Parameters
     ----------
-    X
+    X : array-like, sparse matrix or data frame of shape (n, m)
         The features, with a row for each sample: an array, a list of rows, a SciPy sparse matrix,
         or a pandas or polars frame, whose column names can then be used in the declarations.
-    y
-        The response, one number for each row.
-    loss
-        A norm of the residuals, `Quantile(tau)` or `SquaredError()`.
-    uncertainty
+    y : array-like of shape (n,)
+        The response. Under a margin loss it holds two labels of any kind.
+    loss : Norm or Loss
+        A norm of the residuals, or a loss such as `Quantile(tau)`, `Huber()` or `Logistic()`.
+    uncertainty : UncertaintySet, optional
         The set of disturbances that may have been added to X (or to y).
-    penalty
+    penalty : Norm, optional
         A norm of the coefficients, which expresses the structure expected of them.
-    fit_intercept
+    fit_intercept : bool
         Whether to fit an intercept. It is never disturbed or penalized.
-    sample_weight
+    sample_weight : array-like of shape (n,), optional
         A row of weight 3 counts as three rows, in the loss and in the size of a disturbance.
-    bounds
+    bounds : tuple, optional
         A pair `(lower, upper)`. Each is None, a number, one for each feature, or a mapping.
-    constraints
+    constraints : callable, optional
         A function of the CVXPY vector `coef` that returns a list of convex constraints.
-    allow_bound
+    allow_bound : bool
         Whether a safe upper bound may stand in where there is no exact counterpart.
 
     Examples
@@ -104,7 +105,7 @@ class Problem(Displayed):
         if isinstance(X, Data) and margin != (X.classes is not None):
             X = X.table
         self._data = X if isinstance(X, Data) else Data.read(X, y, sample_weight, margin=margin)
-        self._statement = declared.bind(self._data, bounds, constraints)
+        self._compiled = Compiled(declared.bind(self._data, bounds, constraints))
         self.loss, self.uncertainty, self.penalty = loss, uncertainty, penalty
         self.fit_intercept, self.allow_bound = declared.fit_intercept, declared.allow_bound
         self.bounds, self.constraints = copy.deepcopy(bounds), constraints
@@ -126,17 +127,22 @@ class Problem(Displayed):
 
     @property
     def sample_weight(self) -> Array | None:
+        """The weights, of shape (n,), or None."""
         return self._data.weights
 
     @property
     def feature_names(self) -> tuple[Hashable, ...] | None:
         """The names of X's columns, if it was a data frame."""
-        names = self._data.table.columns.names
-        return None if names is None else tuple(names)
+        return self._compiled.feature_names
 
     def compile(self) -> Counterpart:
-        """The equivalent regularized problem, with its derivation."""
-        return self._counterpart
+        """The equivalent regularized problem, with its derivation.
+
+        Returns
+        -------
+        Counterpart
+        """
+        return self._compiled.counterpart
 
     def solve(
         self,
@@ -152,31 +158,44 @@ class Problem(Displayed):
 
         Parameters
         ----------
-        solver
+        solver : str
             "native", "clarabel", "scs" or any other solver that CVXPY has installed. "auto" takes
             the native solver where it applies, and Clarabel if that does not close the gap.
-        tol
+        tol : float
             The relative duality gap at which a solution is "optimal".
-        time_limit
+        time_limit : float, optional
             Seconds, after which the best point so far is returned.
-        warm_start
+        warm_start : Solution, array-like of shape (m,) or mapping, optional
             A solution or coefficients to start from. The conic solvers cannot resume, so for them
             it only becomes the origin of the coordinates.
-        verbose
+        verbose : bool
             Whether to print progress.
         **options
             The solver's own settings. The native solver has `max_iter`.
+
+        Returns
+        -------
+        Solution
         """
         settings = Settings.read(solver, tol, time_limit, verbose, options)
         start = None if warm_start is None else self._start(warm_start)
         result = Solver(self._model, settings).solve(start=start)
-        return Solution._of(self, result, settings.tol)
+        return solution_of(self._compiled, result, settings.tol)
 
-    def critical_scale(self) -> float:
+    def critical_scale(self, *, time_limit: float | None = None) -> float:
         """The least multiplier of the set and penalty at which all penalized coefficients vanish.
 
         It is 0 if no penalized feature can improve the fit. Where there is no such multiplier, as
         when a bound keeps a coefficient from zero, a `SpecificationError` says why.
+
+        Parameters
+        ----------
+        time_limit : float, optional
+            Seconds, after which an estimate is returned with a `ConvergenceWarning`.
+
+        Returns
+        -------
+        float
 
         Examples
         --------
@@ -185,14 +204,18 @@ class Problem(Displayed):
         >>> problem.critical_scale()
         3.0
         """
-        return self._critical.scale
+        found = self._compiled.critical(Settings.read("auto", 1e-8, time_limit, False, {}).deadline)
+        if not found.is_complete:
+            message = "critical_scale ran out of time, so the result is only an estimate."
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return found.scale
 
     def path(
         self,
         scales: ArrayLike | None = None,
         *,
-        n_scales: int = _N_SCALES,
-        min_ratio: float = _MIN_RATIO,
+        n_scales: int = N_SCALES,
+        min_ratio: float = MIN_RATIO,
         solver: str = "auto",
         tol: float = 1e-8,
         time_limit: float | None = None,
@@ -204,39 +227,92 @@ class Problem(Displayed):
 
         Parameters
         ----------
-        scales
+        scales : array-like of shape (s,), optional
             The multipliers, in any order.
-        n_scales, min_ratio
-            Without `scales`, there are `n_scales` of them, in equal ratios from the critical scale
-            down to `min_ratio` times it.
-        solver, tol, time_limit, verbose, **options
-            As for `solve`. The time limit is for all the scales together.
-        progress
+        n_scales : int
+            Without `scales`, how many there are, in equal ratios from the critical scale down.
+        min_ratio : float
+            The last of those scales, as a share of the first.
+        solver : str
+            As for `solve`.
+        tol : float
+            The relative duality gap that each point must reach.
+        time_limit : float, optional
+            Seconds for the critical scale and all the solves together.
+        verbose : bool
+            Whether to print each solve's progress.
+        progress : bool
             Whether to show a progress bar.
+        **options
+            The solver's own settings.
+
+        Returns
+        -------
+        Path
         """
         settings = Settings.read(solver, tol, time_limit, verbose, options)
-        return _trace(self, scales, n_scales, min_ratio, settings, progress)
+        return trace(self._compiled, scales, n_scales, min_ratio, settings, progress)
 
     def objective(self, coef: PerFeatureLike, intercept: float = 0.0) -> float:
-        """The worst loss (or its bound) plus the penalty, for anyone's coefficients."""
+        """The worst loss (or its bound) plus the penalty, for anyone's coefficients.
+
+        Parameters
+        ----------
+        coef : array-like of shape (m,) or mapping
+            The coefficients, by position or by name.
+        intercept : float
+            The intercept that goes with them.
+
+        Returns
+        -------
+        float
+            Bounds and constraints are not checked.
+        """
         return self._model.objective(self._point(coef, intercept))
 
     def worst_case(self, coef: PerFeatureLike, intercept: float = 0.0) -> Perturbation:
-        """The disturbance in the set that does the most harm to the given coefficients."""
-        return worst_case(self._statement, self._model, self._point(coef, intercept))
+        """The disturbance in the set that does the most harm to the given coefficients.
 
-    def as_robust(self) -> "Problem":
-        """The problem with a set in place of the penalty, and the same optimal value and `coef`."""
+        Parameters
+        ----------
+        coef : array-like of shape (m,) or mapping
+            The coefficients, by position or by name.
+        intercept : float
+            The intercept that goes with them.
+
+        Returns
+        -------
+        Perturbation
+        """
+        return self._compiled.worst_case(self._point(coef, intercept))
+
+    def as_robust(self) -> Problem:
+        """The problem with a set in place of the penalty, and the same optimal value and `coef`.
+
+        Returns
+        -------
+        Problem
+        """
         if self.penalty is None:
             return self
-        added = self._statement.equivalent_set()
+        added = self._compiled.statement.equivalent_set()
         return self.replace(
             penalty=None,
             uncertainty=added if self.uncertainty is None else self.uncertainty + added,
         )
 
-    def replace(self, **changes: Any) -> "Problem":
-        """A copy with other arguments. Unchanged data is shared, so this is cheap."""
+    def replace(self, **changes: Any) -> Problem:
+        """A copy with other arguments. Unchanged data is shared, so this is cheap.
+
+        Parameters
+        ----------
+        **changes
+            Any arguments of `Problem`.
+
+        Returns
+        -------
+        Problem
+        """
         if unknown := [name for name in changes if name not in (*_DATA, *_DECLARATIONS)]:
             raise SpecificationError(
                 f"replace: {brief(unknown[0])} is not an argument of Problem. "
@@ -261,7 +337,7 @@ class Problem(Displayed):
             )
 
     def _card(self) -> Card:
-        return problem_card(self._statement)
+        return problem_card(self._compiled.statement)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in vars(self):
@@ -288,23 +364,9 @@ class Problem(Displayed):
             self, table, **{name: state[name] for name in ("y", "sample_weight", *_DECLARATIONS)}
         )
 
-    @cached_property
-    def _counterpart(self) -> Counterpart:
-        return Counterpart(self._statement)
-
-    @cached_property
-    def _critical(self) -> Critical:
-        return Critical(self._model)
-
-    def _scaled(self, factor: float) -> "Problem":
-        return self.replace(
-            uncertainty=None if self.uncertainty is None else factor * self.uncertainty,
-            penalty=None if self.penalty is None else factor * self.penalty,
-        )
-
     @property
     def _model(self) -> Model:
-        return model_for(self._counterpart)
+        return self._compiled.model
 
     def _coefficients(self, coef: Any, label: str = "coef") -> Array:
         features = self._data.table.columns
@@ -329,7 +391,7 @@ class Problem(Displayed):
 
 
 def statement_of(problem: Problem) -> Statement:
-    return problem._statement
+    return problem._compiled.statement
 
 
 def data_of(problem: Problem) -> Data:

@@ -8,6 +8,7 @@ up to a larger one, where the problem is solved again (Dinkelbach's iteration).
 
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -52,7 +53,13 @@ _MOST_STEPS = 60
 
 
 class Critical:
-    """The critical scale of a model, and its null model."""
+    """The critical scale of a model, and its null model.
+
+    Attributes
+    ----------
+    scale
+        The result. If the deadline passed first, it is an estimate, and `is_complete` is False.
+    """
 
     def __init__(self, model: Model, deadline: float = np.inf) -> None:
         refuse_without_null(model)
@@ -70,12 +77,20 @@ class Critical:
                 "penalized coefficient be zero. Loosen them, or give the path its scales."
             ) from error
         self._is_noisy = bool(response_noise(reduced))
-        self.scale = self._find()
+        self.scale, self.is_complete = 1.0, False
+        with suppress(TimeoutError):
+            self.scale, self.is_complete = self._find(), True
 
     def vanished(self, found: Result, scale: float) -> Result:
         """A solve at the critical scale, with the null model for its point. Others may tie."""
+        if not self.is_complete:
+            return found
         model = self._model.scaled(scale)
-        null = null_fit(self._plain.scaled(scale), self._settings) if self._is_noisy else self._null
+        null = (
+            null_fit(self._plain.scaled(scale), Settings(tol=_TOL))
+            if self._is_noisy
+            else self._null
+        )
         point = model.reduction.point(null.point)
         if null.dual is not None:  # Solvers find this scale hard, since the fit is about to change.
             guess = Multipliers(null.dual)
@@ -90,10 +105,10 @@ class Critical:
             return self._bisect((u is not None and self._implied_by(u)) or 1.0)
         if np.abs(residuals).max() <= _EXACT_FIT * np.abs(model.y).max():
             return 0.0
+        self.scale = self._implied_by(model.loss.subgradient(residuals)) or 1.0
         self._check(null)
         if null.dual is None or model.region.constraints is not None:
-            u = model.loss.subgradient(residuals)
-            return self._climb(self._implied_by(u) or 1.0)
+            return self._climb(self.scale)
         estimate = self._implied_by(null.dual)
         return estimate if estimate == 0 or self._is_only_dual(residuals) else self._climb(estimate)
 
@@ -136,7 +151,7 @@ class Critical:
         return not rows.size or np.linalg.matrix_rank(equations, rtol=_AT_KINK) == len(rows)
 
     def _climb(self, estimate: float) -> float:
-        solver = Solver(self._plain, self._settings)
+        solver, self.scale = Solver(self._plain, self._settings), estimate
         for share in _TRIALS:
             if scale := self._beaten_until(solver, share * estimate):
                 break
@@ -213,6 +228,8 @@ class Critical:
 
     def _check(self, found: Result) -> Result:
         if not found.is_within(self._plain, _ACCEPTED):
+            if self._settings.seconds_left <= 0:
+                raise TimeoutError
             warnings.warn(
                 f"The critical scale rests on a solve by {found.solver} that did not converge, so "
                 "it may be inexact.",
