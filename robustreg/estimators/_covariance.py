@@ -110,6 +110,8 @@ class CovarianceEstimator:
         reason = f"{loss!r} has no curvature in the rows that matter to them. Use bootstrap."
         inverse = self._inverse(found.curvature, ratios, reason)
         bread, factor = basis.to_parameters @ inverse, sampling.correction(basis.size)
+        if found.is_likelihood:
+            self._refuse_if_separated(found.slope, inverse)
         if found.is_likelihood and sampling.clusters is None:
             self.df, factor = np.inf, 1.0  # It has no scale whose estimate would be uncertain.
         if method == "classical":
@@ -153,8 +155,10 @@ class CovarianceEstimator:
                 )
             fitted.append(model.design.dot(result.point.coef) + result.point.level + model.y_center)
         widths = fitted[1] - fitted[0]
-        if crossings := int(np.count_nonzero(is_crossed := widths <= self._rounding)):
-            is_many = is_crossed.mean() > _MANY_ROWS and (widths < -self._rounding).sum() > 0
+        if crossings := int(np.count_nonzero(widths <= self._rounding)):
+            # Both fits may pass through the same p rows, which is no sign of trouble.
+            excess = max(np.count_nonzero(widths < -self._rounding), crossings - self.basis.size)
+            is_many = excess > _MANY_ROWS * len(widths)
             (self.doubts if is_many else self.notes).append(
                 f"At quantile {tau:g}, the fits on either side cross or touch in "
                 f"{count(crossings, 'row')} of {len(widths)}, whose density is taken as zero."
@@ -171,6 +175,17 @@ class CovarianceEstimator:
             raise SpecificationError(
                 f"inference: there are no standard errors for {names}: {reason}"
             ) from None
+
+    def _refuse_if_separated(self, slope: Array, inverse: Array) -> None:
+        """At a minimum, Newton's step is zero. Where there is none, it adds about 1 to log-odds."""
+        step = inverse @ ((self.sampling.weights * slope) @ self.basis.columns)
+        if np.abs(self.basis.columns @ step).max() > 0.5:
+            names = listing(self._names[self.basis.moved_by(step[:, None])], str)
+            raise SpecificationError(
+                f"inference: there are no standard errors for {names}: they separate the classes "
+                "in some rows, so their estimates are infinite. Merge or drop the levels that have "
+                "only one class."
+            )
 
     def _jackknife_factors(self, inverse: Array, curvature: Array) -> Array:
         """1/(1 − leverage), which turns a residual into that of a fit without its row."""

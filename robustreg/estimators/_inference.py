@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -118,7 +119,7 @@ def inference(
     names = unwrapped.names(sample.features.names)
 
     problem = Problem(
-        sample.table,
+        replace(sample.table, columns=replace(sample.features, names=names)),
         sample.y,
         loss=recipe.loss,
         fit_intercept=recipe.fit_intercept,

@@ -23,6 +23,9 @@ _GRAM_RESOLVES = 1e-6
 _SINGULAR = 1e-10
 """In orthonormal columns, H is singular if its eigenvalues are in a smaller ratio than this."""
 
+_MAIN = 1e-3
+"""A parameter is named if it has this share of the largest part in a direction."""
+
 _BLOCK_ENTRIES = 1_000_000
 
 
@@ -124,11 +127,13 @@ class Basis:
         values, directions = np.linalg.eigh(whitening.T @ hessian @ whitening)
         directions = whitening @ directions
         if (is_null := values <= _SINGULAR * values[-1]).any():
-            moved = (
-                np.linalg.norm(self.to_parameters @ directions[:, is_null], axis=1) * self._units
-            )
-            raise SingularError(np.flatnonzero(moved > 1e-3 * moved.max()))
+            raise SingularError(self.moved_by(directions[:, is_null]))
         return (directions / values) @ directions.T @ lift
+
+    def moved_by(self, directions: Array) -> Array:
+        """The positions of the parameters that change along some columns of `directions`."""
+        moves = np.linalg.norm(self.to_parameters @ directions, axis=1) * self._units
+        return np.flatnonzero(moves > _MAIN * moves.max())
 
     def scores(self, slope: Array, scale_slope: Array | None = None) -> Matrix:
         """Each row's term of the estimating equations, unweighted."""
