@@ -1,6 +1,10 @@
-"""Native against Clarabel on random problems: python -m benchmarks.stress [COUNT] [FIRST]."""
+"""Looking for false certificates: python -m benchmarks.stress [--tables] [COUNT] [FIRST].
 
-import sys
+Random problems set the native solver against Clarabel. With --tables, fits of real tables are set
+against references that share no code with the library.
+"""
+
+import argparse
 import warnings
 from collections import Counter
 
@@ -9,44 +13,57 @@ from threadpoolctl import threadpool_limits
 
 import robustreg as rr
 from benchmarks.random_problems import random_problem
+from benchmarks.real_tables import real_problem
 
 
 def is_beaten(problem, solution, rival):
-    """Whether `rival` shows that `solution`, which claims a gap of 1e-8, is further off."""
+    """Whether an objective of `rival` shows that `solution` is further off than its gap says."""
     level = np.median(problem.y) if problem.fit_intercept else 0.0
     null = problem.objective(np.zeros(problem.X.shape[1]), level)
     is_squared = problem.loss == rr.SquaredError()
     floor = 1e-4 * (np.sqrt(null * solution.objective) if is_squared else null)
-    return solution.objective > rival.objective + 2e-8 * max(rival.objective, floor)
+    claimed = max(solution.gap, 1e-8) + 1e-8
+    return solution.objective > rival + claimed * max(solution.objective, floor)
 
 
-def main(count=2000, first=0):
+def judge_random(seed):
+    problem, description = random_problem(seed)
+    native, conic = problem.solve("native"), problem.solve("clarabel")
+    return description, {
+        "native with a false bound": is_beaten(problem, native, conic.objective),
+        "Clarabel with a false bound": is_beaten(problem, conic, native.objective),
+        "native uncertified": native.status != "optimal",
+        "Clarabel uncertified": conic.status != "optimal",
+        "both uncertified": "optimal" not in (native.status, conic.status),
+    }
+
+
+def judge_table(seed):
+    problem, description, reference = real_problem(seed)
+    solution = problem.solve()
+    return f"{description}, gap {solution.gap:.0e}", {
+        "with a false bound": is_beaten(problem, solution, reference),
+        "uncertified": solution.status != "optimal",
+        "without a reference": reference == np.inf,
+    }
+
+
+def main(judge, count, first):
     tally = Counter()
     for seed in range(first, first + count):
-        problem, description = random_problem(seed)
-        native, conic = problem.solve("native"), problem.solve("clarabel")
-        findings = {
-            "native wrongly optimal": native.status == "optimal"
-            and is_beaten(problem, native, conic),
-            "Clarabel wrongly optimal": conic.status == "optimal"
-            and is_beaten(problem, conic, native),
-            "native uncertified": native.status != "optimal",
-            "Clarabel uncertified": conic.status != "optimal",
-            "both uncertified": "optimal" not in (native.status, conic.status),
-        }
-        tally.update(findings)
-        if any(findings.values()):
-            print(
-                seed, description, [name for name, found in findings.items() if found], flush=True
-            )
-    print(
-        f"Of {count} problems:",
-        *(f"{int(times)} {name}" for name, times in tally.items()),
-        sep="\n  ",
-    )
+        description, findings = judge(seed)
+        tally.update({name: int(found) for name, found in findings.items()})
+        if found := [name for name, is_found in findings.items() if is_found]:
+            print(seed, description, found, flush=True)
+    print(f"Of {count} problems:", *(f"{n} {name}" for name, n in tally.items()), sep="\n  ")
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore", rr.ConvergenceWarning)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tables", action="store_true")
+    parser.add_argument("count", type=int, nargs="?", default=2000)
+    parser.add_argument("first", type=int, nargs="?", default=0)
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore", UserWarning)
     with threadpool_limits(1):
-        main(*map(int, sys.argv[1:]))
+        main(judge_table if arguments.tables else judge_random, arguments.count, arguments.first)

@@ -41,7 +41,9 @@ class Rows:
         normal = self.multipliers @ self.own
         return normal, float(self.multipliers @ self.offset + normal @ self.origin)
 
-    def violations(self, x: Array) -> Array:
-        """How far each row must move for `x` and the witness to be feasible."""
+    def infeasibility(self, x: Array, objective: float) -> float:
+        """The largest relative violation, plus the share of `objective` that violations gain."""
         slack = self.offset - self.own @ (x - self.origin) - self.auxiliary @ self.witness
-        return np.abs(self.cones.entered(slack) - slack)
+        violations = np.abs(self.cones.entered(slack) - slack)
+        gained = np.abs(self.multipliers) @ violations / (objective or 1.0)
+        return float(violations.max() / self.unit + gained)

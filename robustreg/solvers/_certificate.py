@@ -96,9 +96,8 @@ def certify(
     if not np.isfinite(objective):
         return result
     if guess.rows is not None:
-        violations = guess.rows.violations(point.coef)
-        cost = np.abs(guess.rows.multipliers) @ violations / (gap_scale(model, objective) or 1.0)
-        result = replace(result, infeasibility=float(violations.max() / guess.rows.unit + cost))
+        excess = guess.rows.infeasibility(point.coef, gap_scale(model, objective))
+        result = replace(result, infeasibility=excess)
     for value, dual in lower_bounds(model, point, guess, residuals, deadline):
         # Both values are uncertain by the rounding in X·coef, which cancellation makes large.
         rounding = ROUNDING * (model.design.magnitudes @ np.abs(point.coef)) * np.linalg.norm(dual)

@@ -57,7 +57,6 @@ class ConicSolver:
                 )
             status = _attempts.run(program.problem, self._name, settings, attempt)
             if status in (*conic.SOLVED, cp.USER_LIMIT) and (point := program.point()) is not None:
-                point = rounded(model, point, program.resolution, settings.tol)
                 found = self._certified(model, program, point)
                 is_enough = found.is_within(model, settings.tol)
                 best = found if best is None or is_enough else best.merged(found)
@@ -66,7 +65,7 @@ class ConicSolver:
                     f"gap {best.gap(model)}"
                 )
                 # Where rounding cost too much, a second and finer solve lets it through.
-                is_rough = attempt == 0 and has_near_zeros(model, point, program.resolution)
+                is_rough = attempt == 0 and has_near_zeros(model, found.point, program.resolution)
                 if best.is_within(model, settings.tol) and not is_rough:
                     break
             if settings.seconds_left <= 0 or (settings.options and status != cp.OPTIMAL):
@@ -100,9 +99,12 @@ class ConicSolver:
         settings = self._settings
         try:
             guess = program.multipliers()
+            point = rounded(model, point, program.resolution, settings.tol, guess.rows)
             return certify(model, point, guess, self._name, settings.tol, settings.deadline)
         except SolverError:  # A dual norm or a multiplier is missing. Zero is still a bound.
-            feasible = self._feasible(model, point)
+            feasible = self._feasible(
+                model, rounded(model, point, program.resolution, settings.tol)
+            )
             return Result(
                 feasible, model.objective(feasible), self._name, 0.0, np.zeros(len(model.y))
             )

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from robustreg._conic.membership import Rows
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
 from robustreg.norms import norm_ops
@@ -16,23 +17,31 @@ _FREE_OF_COST = 0.3
 """Rounding may raise the objective by this share of `tol`."""
 
 
-def rounded(model: Model, point: Point, resolution: Array, tol: float) -> Point:
-    """Put coefficients that are all but zero, or all but on a bound, exactly there."""
+def rounded(
+    model: Model, point: Point, resolution: Array, tol: float, rows: Rows | None = None
+) -> Point:
+    """Put coefficients that are all but zero, or all but on a bound, exactly there.
+
+    `rows` are the constraints, if there are any. Rounding must not break them.
+    """
     region, finest = model.region, _ROUNDINGS[-1]
     is_pinned = norm_ops.pinned(model.structure, model.n_features)
     coef = np.where(is_pinned, 0, point.coef).clip(region.lower, region.upper)
     unrounded = replace(point, coef=made_finite(model, coef, resolution))
     objective = model.objective(unrounded)
-    allowed = objective + _FREE_OF_COST * tol * gap_scale(model, objective)
+    scale = gap_scale(model, objective)
+    allowed = objective + _FREE_OF_COST * tol * scale
     # Nothing draws a free coefficient to zero, so a small one is more likely real.
     is_loose = model.free & ~region.is_bounded
-    # The objective does not tell whether rounding breaks a constraint, so only the finest is safe.
-    for rounding in _ROUNDINGS if region.constraints is None else [finest]:
-        reach, moved = np.where(is_loose, finest, rounding) * resolution, coef
+    for rounding in _ROUNDINGS:
+        radius, moved = np.where(is_loose, finest, rounding) * resolution, coef
         for target in (region.lower, region.upper, np.clip(0, region.lower, region.upper)):
-            moved = np.where(np.abs(coef - target) <= reach, target, moved)
+            moved = np.where(np.abs(coef - target) <= radius, target, moved)
         candidate = replace(point, coef=made_finite(model, moved, resolution) + 0.0)
-        if model.objective(candidate) <= allowed:
+        is_feasible = (
+            rows is None or rows.infeasibility(candidate.coef, scale) <= _FREE_OF_COST * tol
+        )
+        if is_feasible and model.objective(candidate) <= allowed:
             return candidate
     return unrounded
 
