@@ -126,7 +126,7 @@ class _Program:
 
 
 def _priced_rows(level: Level) -> tuple[Matrix, Array, Array, Array]:
-    """A, b, low and high of the data, and then of the penalty: w|c| is the loss of a residual −c."""
+    """A, b, low and high of the data, and then of the penalty, whose residuals are −coef."""
     weights = _weights(level)
     assert weights is not None
     at = np.flatnonzero(weights)

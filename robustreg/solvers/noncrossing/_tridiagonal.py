@@ -6,7 +6,7 @@ from scipy.linalg.blas import dtrsv
 from robustreg._support.types import Array
 
 _JITTERS = (1e-15, 1e-13, 1e-10, 1e-7)
-"""Shares by which the diagonal is raised, in turn, while rounding costs a block its definiteness."""
+"""Shares by which the diagonal is raised, in turn, until a block is positive definite."""
 
 
 class BlockCholesky:
