@@ -52,7 +52,7 @@ class Level:
             model.design.columns(self.chosen),
             origin.coef[self.chosen] / size,
         )
-        self._directions = _directions(model, self.chosen, features.any())
+        self._directions = _directions(model, self.chosen, bool(features.any()))
         n_columns = self._directions.shape[1]
         self.basis = self._directions @ sp.eye_array(
             n_columns, n_columns + model.fit_intercept, format="csc"
