@@ -24,6 +24,14 @@ _NOTATION = {
         "φ_q(k) = ‖(k entries τ, n − k entries 1 − τ)‖_q*",
         r"\varphi_q(k)=\lVert(k\text{ entries }\tau,\ n-k\text{ entries }1-\tau)\rVert_q^*",
     ),
+    "±": formula(
+        "± takes the worse sign in each row", r"\pm\text{ takes the worse sign in each row}"
+    ),
+    "Huber_": formula(
+        "Huber_ε(r) = min over o of ‖r − o‖₂/√n + ε‖o‖₁/n",
+        r"\operatorname{Huber}_\varepsilon(r)=\min_o\frac{\lVert r-o\rVert_2}{\sqrt{n}}"
+        r"+\frac{\varepsilon\lVert o\rVert_1}{n}",
+    ),
     "k₀": formula(
         "k₀ = (1 − τ)n, with φ interpolated between whole k",
         r"k_0=(1-\tau)n,\text{ with }\varphi\text{ interpolated between whole }k",
@@ -148,16 +156,7 @@ class Counterpart(Displayed):
         declared, steps = statement.uncertainty, []
         for effect in rule.effects:
             assert declared is not None
-            term, moved = set_ops.summands(declared)[effect.summand], formula("v")
-            if effect.is_box:
-                ball = formula("|v| ≤ <h>", r"\lvert v\rvert\le <h>", h=effect.formula)
-            else:
-                ball = formula(
-                    "<v> ≤ <h>",
-                    r"<v>\le <h>",
-                    v=norm_ops.formula(effect.norm, moved),
-                    h=effect.formula,
-                )
+            term, (text, ball) = set_ops.summands(declared)[effect.summand], effect.description
             change = (
                 formula("e")
                 if set_ops.moves_response(term)
@@ -167,14 +166,7 @@ class Counterpart(Displayed):
             filled = formula(*templates, change=change, set=set_ops.statement(term), ball=ball)
             if sum(other.summand == effect.summand for other in rule.effects) > 1:
                 filled = formula("{v : <ball>}", r"\{v : <ball>\}", ball=ball)
-            shape = "box" if effect.is_box else "ball"
-            steps.append(
-                Step(
-                    f"The set moves the residuals anywhere within a {shape}.",
-                    filled,
-                    set_ops.source(term),
-                )
-            )
+            steps.append(Step(text, filled, set_ops.source(term)))
         return steps + self._unbounded_steps()
 
     def _unbounded_steps(self) -> list[Step]:

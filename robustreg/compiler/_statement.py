@@ -98,7 +98,18 @@ class Statement:
         if penalty is not None:
             instance(penalty, Norm, "penalty", "a norm such as 0.1 * L1()")
         flags = flag(fit_intercept, "fit_intercept"), flag(allow_bound, "allow_bound")
-        return cls(loss_ops.bind(loss), uncertainty, penalty, *flags)
+        statement = cls(loss_ops.bind(loss), uncertainty, penalty, *flags)
+        if statement.loss.margin and statement._moves_response:
+            raise SpecificationError(
+                f"uncertainty is {uncertainty!r}, which adds noise to y, but under {loss!r} y holds "
+                "labels. Disturb only the features."
+            )
+        return statement
+
+    @property
+    def _moves_response(self) -> bool:
+        terms = () if self.uncertainty is None else set_ops.summands(self.uncertainty)
+        return any(map(set_ops.moves_response, terms))
 
     def bind(self, data: Data, bounds: Any, constraints: Any) -> "Statement":
         layout = data.layout
@@ -125,7 +136,10 @@ class Statement:
         return self.loss.equivalent_set(penalty, self.fit_intercept)
 
     def residual_formula(self) -> Formula:
-        """The definition of r."""
+        """The definition of r: the residuals, or under a margin loss the margins."""
+        if self.loss.margin:
+            text, latex = (" + intercept", r"+\beta_0") if self.fit_intercept else ("", "")
+            return formula(f"r = y∘(X <x>{text})", rf"r=y\circ(X<x>{latex})", x=COEF)
         intercept = (" − intercept", r"-\beta_0") if self.fit_intercept else ("", "")
         return formula("r = y − X <x>" + intercept[0], "r=y-X<x>" + intercept[1], x=COEF)
 
@@ -143,13 +157,12 @@ class Statement:
         declared = self.declared or self
         if declared.uncertainty is None:
             return declared.minimum_of(declared.loss.formula(formula("r")))
-        moves_y = any(
-            set_ops.moves_response(term) for term in set_ops.summands(declared.uncertainty)
-        )
-        noise = " + e" if moves_y else ""
+        noise = " + e" if declared._moves_response else ""
         disturbed = formula(f"r − Δ <x>{noise}", rf"r-\Delta<x>{noise}", x=COEF)
+        if self.loss.margin:
+            disturbed = formula("r + y∘Δ <x>", r"r+y\circ\Delta<x>", x=COEF)
         parts = {
-            "f": declared.loss.formula(total([disturbed])),
+            "f": declared.loss.formula(replace(disturbed, is_sum=True)),
             "set": set_ops.statement(declared.uncertainty),
         }
         return declared.minimum_of(formula("max{<f> : <set>}", r"\max_{<set>}\ <f>", **parts))

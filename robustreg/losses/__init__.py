@@ -1,5 +1,6 @@
 """Losses: how predictions are scored. Any norm of the residuals is a loss too."""
 
+from robustreg.losses._custom import CustomLoss
 from robustreg.losses._expectile import Expectile
 from robustreg.losses._hinge import Hinge
 from robustreg.losses._huber import Huber
@@ -10,6 +11,7 @@ from robustreg.losses._quantile import Quantile
 from robustreg.losses._squared import SquaredError
 
 __all__ = [
+    "CustomLoss",
     "EpsilonInsensitive",
     "Expectile",
     "Hinge",

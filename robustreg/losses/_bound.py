@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import cvxpy as cp
 import numpy as np
@@ -67,13 +67,13 @@ class BoundLoss:
         Whether this is a `RowLoss`: a mean over the rows of a function of one residual.
     """
 
-    degree: ClassVar[int] = 1
+    degree: float = 1
     exponent: float | None = None
     quantile: float | None = None
-    has_prox: ClassVar[bool] = False
-    has_hessian: ClassVar[bool] = False
-    is_piecewise_linear: ClassVar[bool] = False
-    is_separable: ClassVar[bool] = False
+    has_prox: bool = False
+    has_hessian: bool = False
+    is_piecewise_linear: bool = False
+    is_separable: bool = False
 
     def __init__(self, declared: Any, layout: Layout | None) -> None:
         self.declared, self._layout = declared, layout

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import cvxpy as cp
 import numpy as np
 
@@ -12,6 +14,9 @@ from robustreg.losses._bound import BoundLoss
 from robustreg.losses._loss import Loss
 from robustreg.losses._quantile import sample_quantile
 from robustreg.losses._row import RowLoss
+from robustreg.losses.rules import Rule
+from robustreg.losses.rules._hinge import HingeRule
+from robustreg.sets.effects import Effect
 
 
 class Hinge(Loss):
@@ -75,6 +80,9 @@ class BoundHinge(RowLoss):
     @property
     def slopes(self) -> tuple[Array, Array] | None:
         return self.dual_bounds
+
+    def rule(self, effects: Sequence[Effect]) -> Rule:
+        return HingeRule(self, effects, 0.0) if effects else super().rule(effects)
 
     def center(self, y: Array) -> float:
         positive = self.layout.shares @ (self.layout.signs > 0)

@@ -6,8 +6,6 @@ scale at which their mean square is 1.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import cvxpy as cp
 import numpy as np
 from scipy.optimize import brentq
@@ -18,10 +16,11 @@ from robustreg._support.arguments import number
 from robustreg._support.types import EPSILON, Array, Form
 from robustreg.losses._bound import BoundLoss, Derivatives
 from robustreg.losses._loss import Loss
+from robustreg.losses._norm import NormLike
 from robustreg.losses._quantile import sample_quantile
-from robustreg.losses.rules import Rule
-from robustreg.losses.rules._plain import PlainRule
-from robustreg.sets.effects import Effect
+from robustreg.norms import L2, Norm, norm_ops
+from robustreg.sets import NormCoupled, UncertaintySet
+from robustreg.sets.effects import power_of_n
 
 
 class Huber(Loss):
@@ -56,8 +55,8 @@ class Huber(Loss):
         return BoundHuber(self, layout)
 
 
-class BoundHuber(BoundLoss):
-    has_prox = has_hessian = is_lipschitz = True
+class BoundHuber(NormLike):
+    has_prox = has_hessian = is_lipschitz = is_absolute = True
 
     @property
     def epsilon(self) -> float:
@@ -95,12 +94,34 @@ class BoundHuber(BoundLoss):
     def formula(self, r: Formula) -> Formula:
         return formula("Huber_<e>(<r>)", r"\operatorname{Huber}_{<e>}(<r>)", e=self.epsilon, r=r)
 
-    def conjugate(self, u: Array) -> float:
-        return 0.0
-
-    def shrinkage(self, u: Array) -> float:
+    def dual_value(self, u: Array) -> float:
         scores = u / self.layout.shares
-        return 1 / max(1.0, np.sqrt(u @ scores), np.abs(scores).max() / self.epsilon)
+        return float(max(np.sqrt(u @ scores), np.abs(scores).max() / self.epsilon))
+
+    def has_extremes_of_one_length(self, q: float) -> bool:
+        return q == 2 or self.epsilon <= 1
+
+    def extreme_subgradient(self, r: Array) -> Array:
+        """At a scale of zero, the rows that are fitted exactly make up the mean square."""
+        shares, scores = self.layout.shares, self.scores(r)
+        if not self.scale(r) and not r.all():
+            needed = max(1 - shares @ scores**2, 0) / (shares @ (r == 0))
+            scores[r == 0] = min(np.sqrt(needed), self.epsilon)
+        return shares * scores
+
+    def stretch(self, ball: Norm) -> float:
+        if (q := norm_ops.exponent(ball)) is None:
+            return self.stretch(L2()) * norm_ops.euclidean_radius(ball, self.layout.n_rows)
+        return self._score_size(q) * self.layout.n_samples ** (-1 / q)
+
+    def stretch_formula(self, ball: Norm) -> Formula:
+        if (q := norm_ops.exponent(ball)) is None:
+            return super().stretch_formula(ball)
+        return formula("(<a>/<n>)", r"\frac{<a>}{<n>}", a=self._score_size(q), n=power_of_n(1 / q))
+
+    def _score_size(self, q: float) -> float:
+        """The largest power mean of the scores, for the exponent that is dual to q."""
+        return min(self.epsilon, self.epsilon ** max(0, 2 / q - 1))
 
     def prox(self, v: Array, step: float) -> tuple[Array, Array, Array | None]:
         """The result has the scores clip(v/(step·shares + σ), −ε, ε), where σ is its scale."""
@@ -139,10 +160,6 @@ class BoundHuber(BoundLoss):
         is_inside = np.abs(r) <= self.epsilon * scale
         return Derivatives(scores, is_inside / scale, scale=(r / scale, (1 - scores**2) / 2))
 
-    def rule(self, effects: Sequence[Effect]) -> Rule:
-        assert not effects
-        return PlainRule(self, effects)
-
     @property
     def dual_bounds(self) -> tuple[Array, Array]:
         return -self.epsilon * self.layout.shares, self.epsilon * self.layout.shares
@@ -153,6 +170,9 @@ class BoundHuber(BoundLoss):
 
     def has_gradient(self, r: Array) -> bool:
         return self.scale(r) > np.sqrt(EPSILON) * np.median(np.abs(r))
+
+    def equivalent_set(self, penalty: Norm, fit_intercept: bool) -> UncertaintySet:
+        return NormCoupled(penalty.dual(), 1 / self.stretch(L2()))
 
     def center(self, y: Array) -> float:
         return sample_quantile(y, 0.5, self.layout.weights)

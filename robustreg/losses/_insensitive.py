@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import cvxpy as cp
 import numpy as np
 
@@ -13,6 +15,9 @@ from robustreg.losses._bound import BoundLoss
 from robustreg.losses._loss import Loss
 from robustreg.losses._quantile import sample_quantile
 from robustreg.losses._row import RowLoss
+from robustreg.losses.rules import Rule
+from robustreg.losses.rules._hinge import HingeRule
+from robustreg.sets.effects import Effect
 
 
 class EpsilonInsensitive(Loss):
@@ -81,6 +86,9 @@ class BoundInsensitive(RowLoss):
     def pieces(self) -> list[tuple[float, Array, Array]]:
         shares = self.layout.shares
         return [(self.epsilon, 0 * shares, shares), (-self.epsilon, -shares, 0 * shares)]
+
+    def rule(self, effects: Sequence[Effect]) -> Rule:
+        return HingeRule(self, effects, self.epsilon) if effects else super().rule(effects)
 
     def center(self, y: Array) -> float:
         """The loss is half of |r − ε| + |r + ε|, less ε, so a median of y ± ε is best."""

@@ -1,7 +1,7 @@
 """A loss that is the mean, over the rows, of a convex function ℓ of one residual."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 import cvxpy as cp
 import numpy as np
@@ -12,6 +12,7 @@ from robustreg._render.formula import Formula
 from robustreg._support.types import EPSILON, Array, Form
 from robustreg.losses._bound import BoundLoss, Derivatives
 from robustreg.losses.rules._plain import PlainRule
+from robustreg.losses.rules._row import RowRule
 from robustreg.sets.effects import Effect
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ class RowLoss(BoundLoss):
     """
 
     is_separable = True
-    is_homogeneous: ClassVar[bool] = False
+    is_homogeneous: bool = False
 
     def row_values(self, r: Array) -> Array:
         raise NotImplementedError
@@ -62,6 +63,20 @@ class RowLoss(BoundLoss):
     def slope_range(self) -> tuple[Array | float, Array | float]:
         """The least and the largest slope of ℓ."""
         return -np.inf, np.inf
+
+    @property
+    def sides(self) -> Array:
+        """The directions in which ℓ can rise: one row of signs if it is monotone, else two."""
+        ones = np.ones(self.layout.n_rows)
+        low, high = (end * ones for end in self.slope_range)
+        if ((low == 0) | (high == 0)).all():
+            return np.where(high > 0, ones, -ones)[None]
+        return np.array([ones, -ones])
+
+    @property
+    def falls_with_margin(self) -> bool:
+        """Whether this is a margin loss that never rises with the margin."""
+        return self.margin
 
     @property
     def lipschitz(self) -> float:
@@ -100,8 +115,7 @@ class RowLoss(BoundLoss):
         return Derivatives(self.row_slopes(r), self.row_curvatures(r)) if self.has_hessian else None
 
     def rule(self, effects: Sequence[Effect]) -> "Rule":
-        assert not effects
-        return PlainRule(self, effects)
+        return (RowRule if effects else PlainRule)(self, effects)
 
     @property
     def dual_bounds(self) -> tuple[Array, Array] | None:
@@ -144,7 +158,7 @@ class Rescaled(RowLoss):
     def __init__(self, loss: RowLoss, size: float) -> None:
         super().__init__(loss.declared, loss.layout)
         self._loss, self._size = loss, size
-        vars(self).update(has_prox=loss.has_prox, has_hessian=loss.has_hessian)
+        self.has_prox, self.has_hessian = loss.has_prox, loss.has_hessian
 
     def on(self, layout: Layout) -> "Rescaled":
         return Rescaled(self._loss.on(layout), self._size)

@@ -16,4 +16,4 @@ __all__ = ["BoundLoss", "Derivatives", "RowLoss", "bind"]
 def bind(loss: Any, layout: Layout | None = None) -> BoundLoss:
     """A user's `loss` argument, checked, on the rows of `layout`."""
     instance(loss, (Norm, Loss), "loss", "a norm such as L2(), or a loss such as Quantile(0.5)")
-    return loss._bind(layout) if isinstance(loss, Loss) else NormLoss(loss, layout)
+    return loss._bound(layout) if isinstance(loss, Loss) else NormLoss(loss, layout)

@@ -10,12 +10,12 @@ import numpy as np
 from robustreg._render.formula import Formula, formula, total
 from robustreg._support.types import Array
 from robustreg.losses.rules._rule import Attack, Lowered, Minorant, Penalized, Rule, Step
-from robustreg.norms import Norm, norm_ops
+from robustreg.norms import L2, norm_ops
 from robustreg.norms.norm_ops import weighted
 from robustreg.sets.effects import Effect, power_of_n
 
 if TYPE_CHECKING:
-    from robustreg.losses._norm import NormLoss
+    from robustreg.losses._norm import NormLike
 
 
 @dataclass(frozen=True)
@@ -41,29 +41,38 @@ _LINF = _Case(
     "Under the ℓ∞ loss the adversary spends its budget on the largest residual.",
     "every ℓq ball reaches 1 along each axis, and no further",
 )
+_EXTREME = _Case(
+    "The loss is the largest uᵀr over extreme points u that all have one length κ in the ball's "
+    "dual norm. So the adversary pushes along the best u, and gains κ for each unit.",
+    "Hölder's inequality is tight along each extreme point",
+)
 _BOUND = _Case(
-    "No exact rule joins this loss and this ball. The ball is enclosed in one of the loss's own.",
+    "No exact rule is known for this pair. The ball is enclosed in one of the loss's own.",
     "the triangle inequality, which is only an upper bound here",
     exact=False,
 )
 
 
 class NormRule(Rule):
-    loss: "NormLoss"
+    loss: "NormLike"
 
     @cached_property
     def _cases(self) -> list[_Case]:
         return [self._case(effect) for effect in self.effects]
 
     def _case(self, effect: Effect) -> _Case:
-        norm, is_lq = self.loss.norm, norm_ops.exponent(effect.norm) is not None
-        if effect.norm == norm and not effect.differs_by_row:
+        loss, q = self.loss, norm_ops.exponent(effect.norm)
+        if effect.norm == loss.norm and not effect.differs_by_row:
             return _OWN
-        if norm_ops.exponent(norm) == 1 and is_lq:
+        if loss.exponent == 1 and q is not None:
             return _L1
-        if effect.is_box and norm.is_absolute:
+        if effect.is_box and loss.is_absolute:
             return _BOX
-        return _LINF if norm_ops.exponent(norm) == np.inf and is_lq else _BOUND
+        if q is None or effect.differs_by_row:
+            return _BOUND
+        if loss.exponent == np.inf:
+            return _LINF
+        return _EXTREME if loss.has_extremes_of_one_length(q) else _BOUND
 
     def _with_case(self, case: _Case) -> list[Effect]:
         return [e for e, own in zip(self.effects, self._cases, strict=True) if own is case]
@@ -72,35 +81,26 @@ class NormRule(Rule):
         return self._with_case(_BOUND)
 
     @property
-    def _exact_ball(self) -> str:
-        return repr(self.loss)
-
-    @cached_property
-    def _norm(self) -> Norm:
-        return self.loss.weighted_norm
+    def _exact_balls(self) -> str:
+        if self.loss.norm is None:
+            return "Give the set norm=L2(), use a box (EntryWise or RowWise)"
+        return f"Give the set norm={self.loss!r}, use loss={self.inexact()[0].norm!r}"
 
     @cached_property
     def _prices(self) -> list[Array | float]:
-        """What a unit of each ball's size adds to the loss. A box's price depends on r."""
-        return [
-            0.0 if case is _BOX else self.loss.factor * self._stretch(effect, case)
-            for effect, case in zip(self.effects, self._cases, strict=True)
-        ]
+        return list(map(self._price, self.effects, self._cases))
 
-    def _stretch(self, effect: Effect, case: _Case) -> Array | float:
-        """The largest loss of a vector in the unit ball, or a bound on it."""
-        layout, p, q = self.layout, self.loss.exponent, norm_ops.exponent(effect.norm)
+    def _price(self, effect: Effect, case: _Case) -> Array | float:
+        """What a unit of a ball's size adds to the loss. A box's price depends on r."""
+        if case is _BOX:
+            return 0.0
         if case is _OWN:
-            return 1.0
-        if effect.differs_by_row:
-            return layout.counts if p == 1 else np.full(layout.n_rows, self._euclidean_gain)
-        if p is None or q is None:
-            return self._euclidean_gain * norm_ops.euclidean_radius(effect.norm, layout.n_rows)
-        return (layout.n_samples if p < q else min(1.0, layout.counts.min())) ** (1 / p - 1 / q)
-
-    @cached_property
-    def _euclidean_gain(self) -> float:
-        return norm_ops.euclidean_gain(self.loss.norm, self.layout.n_rows)
+            return self.loss.factor
+        if not effect.differs_by_row:
+            return self.loss.stretch(effect.norm)
+        if case is _L1:
+            return self.loss.factor * self.layout.counts
+        return np.full(self.layout.n_rows, self.loss.stretch(L2()))
 
     def _widths(self, coef: Array) -> Array | float:
         return sum(box.size(coef) for box in self._with_case(_BOX))
@@ -114,7 +114,7 @@ class NormRule(Rule):
             for effect, price, case in zip(self.effects, self._prices, self._cases, strict=True)
             if case is not _BOX
         )
-        return float(self.loss.factor * norm_ops.value(self._norm, widened) + added)
+        return float(self.loss.value(widened) + added)
 
     def lower(self, r: cp.Expression, coef: cp.Expression, one: cp.Expression | float) -> Lowered:
         added, widths, constraints, box = [], [], [], None
@@ -137,13 +137,12 @@ class NormRule(Rule):
         widened = r + signs * self._widths(coef)
         outwards = widened if widened.any() else signs
         is_l1 = self.loss.exponent == 1
-        steepest = (
-            self.layout.counts * signs if is_l1 else norm_ops.subgradient(self._norm, outwards)
-        )
+        slope = self.loss.extreme_subgradient if _EXTREME in self._cases else self.loss.subgradient
+        steepest = self.layout.counts * signs if is_l1 else slope(outwards)
 
         def direction(effect: Effect, case: _Case) -> Array:
             if case is _OWN:
-                return outwards / norm_ops.value(self._norm, outwards)
+                return outwards / (self.loss.value(outwards) / self.loss.factor)
             return (
                 signs if case is _BOX else norm_ops.atom(weighted(effect.norm, weights), steepest)
             )
@@ -152,7 +151,7 @@ class NormRule(Rule):
 
     def minorant(self, u: Array, widths: Array | None, r: Array, coef: Array) -> Minorant:
         envelope = self.envelope(u, widths)
-        scale = 1 / max(1.0, norm_ops.dual_value(self._norm, envelope) / self.loss.factor)
+        scale = self.loss.shrinkage(envelope)
         prices = [
             scale * envelope if case is _BOX else price
             for price, case in zip(self._prices, self._cases, strict=True)
@@ -185,7 +184,7 @@ class NormRule(Rule):
             if case is _BOX:
                 widths.append(effect.formula)
             else:
-                added.append(self._term(effect, case).times(self.loss.factor))
+                added.append(self._term(effect, case))
             loss = self.loss.formula(total(widths) if len(widths) > 1 else formula("r"))
             steps.append(Step(case.text, total([loss, *added]), case.source, case.exact))
         return steps
@@ -195,9 +194,9 @@ class NormRule(Rule):
         if effect.differs_by_row:
             size = formula("Σᵢ(<h>)ᵢ", r"\sum_i (<h>)_i", h=size)
         if case is _OWN or (effect.differs_by_row and case is _L1):
-            return size
+            return size.times(self.loss.factor)
         if p is not None and q is not None and (p < q or not self.loss.has_data):
-            return size.times(power_of_n(max(0, 1 / p - 1 / q)))
+            return size.times(power_of_n(max(0, 1 / p - 1 / q))).times(self.loss.factor)
         if not self.loss.has_data:
-            return size.times(formula("κ", r"\kappa"))
-        return size.times(float(np.max(self._stretch(effect, case))))
+            return size.times(self.loss.stretch_formula(effect.norm))
+        return size.times(float(np.max(self._price(effect, case))))

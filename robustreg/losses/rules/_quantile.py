@@ -5,7 +5,6 @@ ball's dual norm. For an ℓq ball that norm, φ(k), depends only on the number 
 those entries go to the k largest residuals. docs/explanation/mathematics.md derives the rest.
 """
 
-from bisect import bisect_left
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -14,17 +13,22 @@ import numpy as np
 
 from robustreg._render.formula import formula, total
 from robustreg._support.types import Array
-from robustreg.losses.rules._quantile_gain import Gain, envelope_form
-from robustreg.losses.rules._rule import Attack, Lowered, Minorant, Penalized, Rule, Step
-from robustreg.norms import norm_ops
+from robustreg.losses.rules._quantile_gain import COUNTS, Gain, envelope_form, raised_copies
+from robustreg.losses.rules._rule import (
+    Attack,
+    Lowered,
+    Minorant,
+    Penalized,
+    Rule,
+    Step,
+    split_rows,
+)
+from robustreg.norms import Norm, norm_ops
 from robustreg.norms.norm_ops import weighted
 from robustreg.sets.effects import Effect
 
 if TYPE_CHECKING:
     from robustreg.losses._quantile import BoundQuantile
-
-_FINE_STEPS = 2**50
-"""With fractional weights k is a real number, which is searched for on a grid this fine."""
 
 
 class QuantileRule(Rule):
@@ -44,22 +48,15 @@ class QuantileRule(Rule):
         return [Gain.of(ball.norm, self.loss.tau, self.layout) for ball in self._balls]
 
     def inexact(self) -> list[Effect]:
-        countable = not self.loss.has_data or self.layout.has_whole_weights or self.loss.tau == 0.5
+        countable = self.has_copies or self.loss.tau == 0.5
         return [
             b
             for b in self._balls
             if norm_ops.exponent(b.norm) is None or not (countable or b.is_box)
         ]
 
-    def refusal(self) -> str:
-        ball = self.inexact()[0].norm
-        if norm_ops.exponent(ball) is None:
-            return super().refusal()
-        return (
-            f"sample_weight has fractional entries, and then {self.loss!r} has no exact "
-            f"counterpart for disturbances measured by {ball!r}. Use whole weights, use a box "
-            "(EntryWise, or norm=Linf()), or pass allow_bound=True for a safe upper bound."
-        )
+    def _is_exact_with_copies(self, ball: Norm) -> bool:
+        return norm_ops.exponent(ball) is not None
 
     @property
     def robust_dual_unit(self) -> float:
@@ -71,24 +68,6 @@ class QuantileRule(Rule):
         sizes = np.array([ball.size(coef) for ball in self._balls])
         return r + (2 * self.loss.tau - 1) * widths, widths, sizes
 
-    def _raised(self, r: Array, sizes: Array) -> Array:
-        """How much of each row's weight the adversary pushes upwards."""
-        layout, order = self.layout, np.argsort(-r)
-        ends = layout.counts[order].cumsum()
-        steps = int(layout.n_samples) if layout.has_whole_weights else _FINE_STEPS
-        width = layout.n_samples / steps
-
-        def is_enough(step: int) -> bool:
-            """Whether the objective, which is concave in k, has stopped rising."""
-            k = step * width
-            following = r[order[np.searchsorted(ends[:-1], k, side="right")]]
-            rises = (h * gain.slope(k) for h, gain in zip(sizes, self._gains, strict=True) if h)
-            return bool(following + sum(rises) <= 0)
-
-        k, raised = width * bisect_left(range(steps), True, key=is_enough), np.empty(len(r))
-        raised[order] = (k - ends + layout.counts[order]).clip(0, layout.counts[order])
-        return raised
-
     def value(self, r: Array, coef: Array) -> float:
         if not self.effects:
             return self.loss.value(r)
@@ -97,7 +76,7 @@ class QuantileRule(Rule):
             r, widths, sizes = self._sizes(r, coef)
         if not (np.isfinite(r).all() and np.isfinite(sizes).all()):
             return np.inf
-        raised = self._raised(r, sizes)
+        raised = raised_copies(r, sizes, self._gains, self.layout)
         pinball = (tau * raised - (1 - tau) * (counts - raised)) @ r
         added = sizes @ [gain(raised.sum()) for gain in self._gains]
         from_boxes = 2 * tau * (1 - tau) * np.sum(counts * widths)
@@ -119,20 +98,16 @@ class QuantileRule(Rule):
             added.append(2 * tau * (1 - tau) / layout.n_samples * layout.counts @ widths)
         if self._balls:
             threshold, sizes = cp.Variable(), [bounding([ball], ()) for ball in self._balls]
-            envelope, definitions = envelope_form(threshold, sizes, self._gains)
+            envelope, definitions = envelope_form(threshold, sizes, self._gains, COUNTS)
             r, constraints = r - threshold, constraints + definitions
             added.append(envelope)
         return Lowered(sum(added, self.loss.form(r)[0]), constraints)
 
     def attack(self, r: Array, coef: Array) -> Attack:
-        layout, (shifted, _, sizes) = self.layout, self._sizes(r, coef)
-        raised = self._raised(shifted, sizes)
-        if not layout.has_whole_weights:  # Such a row has no copies to treat differently.
-            raised = np.where(2 * raised > layout.counts, layout.counts, 0)
-        parts = np.c_[raised, layout.counts - raised]
-        rows, is_lowered = np.nonzero(parts)
-        weights = None if layout.weights is None else parts[rows, is_lowered]
-        scores = parts[rows, is_lowered] * (self.loss.tau - is_lowered)
+        shifted, _, sizes = self._sizes(r, coef)
+        raised = raised_copies(shifted, sizes, self._gains, self.layout)
+        rows, weights, is_raised = split_rows(raised, self.layout)
+        scores = (1 if weights is None else weights) * (self.loss.tau - ~is_raised)
         directions = [
             norm_ops.atom(weighted(effect.norm, weights), scores) for effect in self.effects
         ]

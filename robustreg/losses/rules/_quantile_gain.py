@@ -1,5 +1,6 @@
 """φ(k): what a unit ball adds to n times the pinball loss if k residuals are pushed upwards."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -17,6 +18,9 @@ COUNTS = Limit(
     "constraints (one for each sample, counting weights)",
     "Fit an intercept, which needs none of them, or use smaller weights",
 )
+
+_FINE_STEPS = 2**50
+"""With fractional weights k is a real number, which is searched for on a grid this fine."""
 
 
 @dataclass(frozen=True)
@@ -57,8 +61,9 @@ class Gain:
             below = min(np.floor(k), self.n - 1)
             return float(self.smooth(below + 1) - self.smooth(below))
         up, down = self._powers()
-        with np.errstate(divide="ignore"):
-            return float(self.smooth(k) / self.p * (up - down) / (k * up + (self.n - k) * down))
+        if not (mean := k * up + (self.n - k) * down):
+            return np.copysign(np.inf, up - down)
+        return float(self.smooth(k) / self.p * (up - down) / mean)
 
     def smooth(self, k: Array | float) -> Array:
         tau, k = self.tau, np.clip(k, 0, self.n)
@@ -86,11 +91,32 @@ class Gain:
         return peak * (a * self._powers()[::-1] + b), [cone]
 
 
-def envelope_form(t: cp.Expression, sizes: Sequence[cp.Expression], gains: Sequence[Gain]) -> Form:
+def raised_copies(r: Array, sizes: Array, gains: Sequence[Gain], layout: Layout) -> Array:
+    """How much of each row's weight the adversary pushes upwards."""
+    order = np.argsort(-r)
+    ends = layout.counts[order].cumsum()
+    steps = int(layout.n_samples) if layout.has_whole_weights else _FINE_STEPS
+    width = layout.n_samples / steps
+
+    def is_enough(step: int) -> bool:
+        """Whether the objective, which is concave in k, has stopped rising."""
+        k = step * width
+        following = r[order[np.searchsorted(ends[:-1], k, side="right")]]
+        rises = (h * gain.slope(k) for h, gain in zip(sizes, gains, strict=True) if h)
+        return bool(following + sum(rises) <= 0)
+
+    k, raised = width * bisect_left(range(steps), True, key=is_enough), np.empty(len(r))
+    raised[order] = (k - ends + layout.counts[order]).clip(0, layout.counts[order])
+    return raised
+
+
+def envelope_form(
+    t: cp.Expression, sizes: Sequence[cp.Expression], gains: Sequence[Gain], limit: Limit
+) -> Form:
     """max over k of ((k − k₀)·t + Σ size·φ(k)) / n."""
     tau, n = gains[0].tau, gains[0].n
     if gains[0].is_counted and not all(gain.is_linear for gain in gains):
-        COUNTS.check(n, "The exact quantile rule in CVXPY")
+        limit.check(n, "The exact rule in CVXPY")
         k = np.arange(n + 1)
         terms, constraints = [h * gain.smooth(k) for h, gain in zip(sizes, gains, strict=True)], []
     else:

@@ -55,7 +55,7 @@ def with_outcome(step: Step, outcome: Formula) -> Step:
 
 @dataclass(frozen=True, eq=False)
 class Lowered:
-    """The worst loss in CVXPY. The multipliers of `box`, if any, are the prices of its widths."""
+    """The worst loss in CVXPY. The multipliers of `box`, if any, reach `minorant` as `widths`."""
 
     expression: cp.Expression
     constraints: list[cp.Constraint]
@@ -69,6 +69,15 @@ class Attack:
     rows: Array
     weights: Array | None
     directions: list[Array]
+
+
+def split_rows(chosen: Array, layout: Layout) -> tuple[Array, Array | None, Array]:
+    """An attack's rows and weights, and a mask of those that are the `chosen` copies."""
+    if not layout.has_whole_weights:  # Such a row has no copies to treat differently.
+        chosen = np.where(2 * chosen > layout.counts, layout.counts, 0)
+    parts = np.c_[chosen, layout.counts - chosen]
+    rows, is_rest = np.nonzero(parts)
+    return rows, None if layout.weights is None else parts[rows, is_rest], is_rest == 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,18 +132,30 @@ class Rule:
         """The balls for which the rule is only an upper bound."""
         raise NotImplementedError
 
+    @property
+    def has_copies(self) -> bool:
+        """Whether each row stands for a whole number of samples, which can move separately."""
+        return not self.loss.has_data or self.layout.has_whole_weights
+
     def refusal(self) -> str:
         """Why the rule is only a bound, and what the user can do."""
-        ball, matching = self.inexact()[0].norm, self._exact_ball
-        return (
-            f"The loss {self.loss!r} has no exact counterpart for disturbances measured by "
-            f"{ball!r}. Give the set norm={matching}, use loss={ball!r}, or pass allow_bound=True "
-            "for a safe upper bound."
-        )
+        ball, bound = self.inexact()[0].norm, "or pass allow_bound=True for a safe upper bound."
+        unknown = f"no exact counterpart is known for disturbances measured by {ball!r}"
+        if self._is_exact_with_copies(ball):
+            return (
+                f"sample_weight has fractional entries, and then under {self.loss!r} {unknown}. "
+                f"Use whole weights, use a box (EntryWise, or norm=Linf()), {bound}"
+            )
+        return f"Under the loss {self.loss!r}, {unknown}. {self._exact_balls}, {bound}"
+
+    def _is_exact_with_copies(self, ball: Norm) -> bool:
+        """Whether only fractional weights keep the rule from being exact for `ball`."""
+        return False
 
     @property
-    def _exact_ball(self) -> str:
-        return "L2()"
+    def _exact_balls(self) -> str:
+        """How to get an exact rule, as a command."""
+        return f"Give the set norm=L2(), use loss={self.inexact()[0].norm!r}"
 
     def steps(self, fit_intercept: bool) -> list[Step]:
         """The derivation. The formula of its last step is the counterpart's loss term."""
