@@ -170,6 +170,11 @@ class BoundLoss:
         """Whether the loss is a mean whose `dual_bounds` are finite, and reached far out."""
         return False
 
+    @property
+    def falls_for_ever(self) -> bool:
+        """Whether this is a margin loss that tends to zero without reaching it."""
+        return False
+
     def has_gradient(self, r: Array) -> bool:
         """Whether the loss is known to have only one subgradient at r."""
         return self.is_smooth and bool(r.any())
@@ -198,6 +203,11 @@ class BoundLoss:
     def dual_bounds(self) -> tuple[Array, Array] | None:
         """The least and the largest slope of each row, if any is finite. They enclose zero."""
         return self.slopes
+
+    @property
+    def dual_ellipsoid(self) -> Array | None:
+        """d, if the loss is the largest uᵀr over the u within `dual_bounds` with Σ uᵢ²/dᵢ ≤ 1."""
+        return None
 
     def equivalent_set(self, penalty: Norm, fit_intercept: bool) -> UncertaintySet:
         """The set that has the effect of an absolute `penalty`."""

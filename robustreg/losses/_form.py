@@ -56,6 +56,10 @@ class FormLoss(RowLoss):
     def falls_with_margin(self) -> bool:
         return self.margin and self._function.slope_range[1] == 0
 
+    @property
+    def falls_for_ever(self) -> bool:
+        return self.falls_with_margin and self._function.underflows
+
     def residual_size(self, value: float) -> float:
         if self.margin:
             return 1.0

@@ -165,6 +165,10 @@ class BoundHuber(NormLike):
         return -self.epsilon * self.layout.shares, self.epsilon * self.layout.shares
 
     @property
+    def dual_ellipsoid(self) -> Array:
+        return self.layout.shares
+
+    @property
     def slopes(self) -> tuple[Array, Array] | None:
         return self.dual_bounds if self.epsilon <= 1 else None
 

@@ -47,11 +47,12 @@ class Logistic(Loss):
 class BoundLogistic(RowLoss):
     """In the residuals it is log(1 + exp(t)), with t = y·r − 1."""
 
-    has_prox = has_hessian = True
+    has_prox = has_hessian = falls_for_ever = True
     lipschitz = 1.0
 
     def row_values(self, r: Array) -> Array:
-        return np.logaddexp(0, self.layout.signs * r - 1)
+        t = self.layout.signs * r - 1
+        return np.maximum(t, 0) + np.log1p(np.exp(-np.abs(t)))  # Faster than np.logaddexp.
 
     def row_slopes(self, r: Array) -> Array:
         return self.layout.signs * expit(self.layout.signs * r - 1)

@@ -61,6 +61,12 @@ class ScalarFunction:
             holds = np.isfinite(doubled).all() and np.allclose(doubled, 2**p * values, 1e-10, 0)
         return float(p) if holds and p >= 1 else None
 
+    @cached_property
+    def underflows(self) -> bool:
+        """Whether f tends to zero on the right through values that no kink would leave."""
+        values = self.values(np.geomspace(1e-6, 1e12, 500))
+        return bool(((values > 0) & (values < 1e-200)).any())
+
     def conjugates(self, slopes: Array) -> Array:
         """Upper bounds on f*, tight to rounding."""
         distinct, where = np.unique(slopes, return_inverse=True)

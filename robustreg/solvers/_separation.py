@@ -1,0 +1,131 @@
+"""Detecting classes that can be separated, for which the logistic loss has no minimizer.
+
+That is so if the coefficients can move, at no cost, in a direction that lowers no row's worst
+margin and raises some row's (Albert and Anderson, 1984). A fit usually proves or disproves that
+at little cost. Otherwise the direction is sought by a linear program (Konis, 2007).
+"""
+
+import cvxpy as cp
+import numpy as np
+import scipy.sparse as sp
+
+from robustreg._conic import conic
+from robustreg._data.design import design_of
+from robustreg._data.span import MOST_FACTORED, Span
+from robustreg._render.cards import feature_label
+from robustreg._support.text import listing
+from robustreg._support.types import Array, Matrix
+from robustreg.compiler import Model, Point
+from robustreg.errors import SpecificationError
+from robustreg.norms import norm_ops
+
+_FAR = 1e12
+"""A fit that separates the classes has no loss left at this multiple of itself."""
+
+_NEGLIGIBLE = 1e-6
+"""A slope or a margin below this share of the largest counts as zero."""
+
+_FEASIBLE = 1e-8
+"""The share of the largest margin by which a solver's direction may lower another."""
+
+
+def refuse_separable(model: Model, point: Point) -> None:
+    """Raise if the model has no minimizer. `point` is where a solver ended."""
+    if (direction := separating_direction(model, point)) is None:
+        return
+    sizes, names = np.abs(direction) * model.design.spread, model.layout.features.names
+    used = np.flatnonzero(sizes > _NEGLIGIBLE * sizes.max()).tolist()
+    columns = listing(used, lambda at: feature_label(names, at))
+    is_disturbed = norm_ops.value(model.structure, direction) > 0 and not model.free[used].all()
+    despite, larger = (
+        (", even under the set's worst disturbance", "enlarge the set, ")
+        if is_disturbed
+        else ("", "")
+    )
+    raise SpecificationError(
+        f"The loss {model.loss!r} has no minimizer: the classes are separable, wholly or for some "
+        f"rows, by the columns {columns}{despite}. The loss falls for ever as their coefficients "
+        f"grow. Add a penalty on them, such as penalty=0.01 * L2(), {larger}give bounds, or use "
+        "Hinge()."
+    )
+
+
+def separating_direction(model: Model, point: Point) -> Array | None:
+    """Coefficients along which the objective falls for ever, if there are any.
+
+    With `constraints`, none is sought, since it is not known which directions they allow.
+    """
+    if not model.loss.falls_for_ever or model.region.constraints is not None:
+        return None
+    region, size = model.region, model.n_features
+    low, high = -1.0 * np.isinf(region.lower), 1.0 * np.isinf(region.upper)
+    direction = np.where(np.where(point.coef > 0, high, low) == 0, 0, point.coef)
+    direction = np.where(norm_ops.free(model.penalty, size), direction, 0)
+    if direction.any() and model.objective(Point(_FAR * direction, _FAR * point.level)) == 0:
+        return direction
+    # Any other direction leaves some margin at zero, which only a box that spares rows allows.
+    rule = model.rule
+    uniform = [e.priced(1.0)[0] for e in rule.effects if not e.differs_by_row]
+    held = norm_ops.add_up([model.penalty, *uniform], size)
+    free = np.flatnonzero(norm_ops.free(held, size) & (low < high))
+    selection = sp.eye_array(size, format="csc")[:, free]
+    basis = sp.hstack([selection, sp.csc_array(norm_ops.flat(held, size))], format="csc")
+    if not basis.shape[1]:
+        return None
+    images = _images(model, free, basis)
+    return None if _overlaps(model, point, images) else _solved(model, basis, images, low, high)
+
+
+def _images(model: Model, free: Array, basis: Matrix) -> Matrix:
+    """The predictions of each direction in `basis`, and then of the intercept."""
+    design = model.design
+    rest = [design.dot(direction) for direction in basis[:, len(free) :].T.toarray()]
+    rest += [np.ones(design.shape[0])] * model.fit_intercept
+    columns, others = design.columns(free).matrix(), np.reshape(rest, (-1, design.shape[0])).T
+    return sp.hstack([columns, others], "csr") if design.is_sparse else np.c_[columns, others]
+
+
+def _overlaps(model: Model, point: Point, images: Matrix) -> bool:
+    """Whether the fit's slopes prove that no direction separates.
+
+    They do if they can be made orthogonal to the columns with their signs intact, on rows that
+    span as much as all the rows do (Stiemke's lemma).
+    """
+    u = model.loss.subgradient(model.residuals(point))
+    sizes = np.abs(u)
+    rows = np.flatnonzero(sizes > _NEGLIGIBLE * sizes.max())
+    whole = design_of(images, None, centered=False)
+    chosen = np.flatnonzero(whole.spread > 0)
+    if not chosen.size or not rows.size or len(chosen) > MOST_FACTORED:
+        return not chosen.size
+    part = design_of(images[rows], sizes[rows], centered=False)
+    if not part.spread[chosen].all():
+        return False
+    span = Span(part, chosen, sizes[rows])
+    rank, corrected = span.whitening.shape[1], span.corrected(u[rows])
+    if rank < len(chosen) and rank < Span(whole, chosen, None).whitening.shape[1]:
+        return False
+    return corrected is not None and bool((corrected / u[rows] > _NEGLIGIBLE**0.5).all())
+
+
+def _solved(model: Model, basis: Matrix, images: Matrix, low: Array, high: Array) -> Array | None:
+    """The direction with the largest sum of worst margins, among those with none negative."""
+    units = design_of(images, None, centered=False).units
+    step = cp.Variable(images.shape[1], bounds=[-1, 1])
+    direction = basis @ (step / units)[: basis.shape[1]]
+    margins = cp.multiply(model.layout.signs, images @ (step / units))
+    constraints = [
+        side * direction[at] <= 0
+        for side, ends in ((-1, low), (1, high))
+        if (at := np.flatnonzero(ends == 0)).size
+    ]
+    boxes = [effect for effect in model.rule.effects if effect.differs_by_row]
+    for box in boxes:
+        width, definitions = box.size_form(direction, 0.0)
+        margins, constraints = margins - width, constraints + definitions
+    problem = cp.Problem(cp.Maximize(cp.sum(margins)), [margins >= 0, *constraints])
+    if conic.run(problem, "HIGHS" if problem.is_lp() else "CLARABEL") not in conic.SOLVED:
+        return None
+    found, worst = conic.value_of(direction), conic.value_of(margins)
+    is_clear = worst.max() > _NEGLIGIBLE and worst.min() >= -_FEASIBLE * worst.max()
+    return found if is_clear and found.any() else None

@@ -1,0 +1,49 @@
+"""Making a dual vector feasible where shrinking it does not.
+
+Under a margin loss a set's price is proportional to u, so Xᵀu and the ball that must hold it
+shrink together. Instead u is tilted: each entry changes by a small factor of its own, chosen by
+least squares to lower the correlations that are too large. That lowers the price by only R² times
+as much, where R² is that of the labels on those columns.
+"""
+
+import numpy as np
+import scipy.sparse as sp
+
+from robustreg._data.design import design_of
+from robustreg._data.span import span_of
+from robustreg._support.types import Array
+from robustreg.compiler import Model
+from robustreg.norms import Norm, norm_ops
+
+_NEGLIGIBLE = 1e-6
+"""A row with less than this share of the largest |u| is too light to take part."""
+
+
+def tilted(
+    model: Model, u: Array, coef: Array, norm: Norm, g: Array, share: float, deadline: float
+) -> Array | None:
+    """u, changed so that the correlations `g` fall `share` inside the dual ball of `norm`.
+
+    Its products with the intercept's column and with all that is free stay as they are.
+    """
+    design, sizes = model.design, np.abs(u)
+    rows = np.flatnonzero(sizes > _NEGLIGIBLE * sizes.max())
+    wanted, is_tight = -share * g, np.ones(len(g), bool)
+    if norm_ops.has_jacobian(norm):
+        surplus = norm_ops.prox(norm, g, 1 - share)
+        wanted, is_tight = -surplus, (coef != 0) | (surplus != 0)
+    chosen = np.flatnonzero(is_tight | model.free)
+    directions = list(norm_ops.flat(model.structure, model.n_features).T)
+    targets = [0.0] * len(directions)
+    if len(chosen) + model.fit_intercept >= len(rows):  # Then R² is 1. Take the worst direction.
+        chosen, atom = np.flatnonzero(model.free), norm_ops.atom(norm, g)
+        directions, targets = [*directions, atom], [*targets, 1 - share - g @ atom]
+    images = np.c_[np.ones((len(u), int(model.fit_intercept))), *map(design.dot, directions)]
+    columns = design.columns(chosen).matrix()
+    matrix = sp.hstack([images, columns], "csr") if design.is_sparse else np.c_[images, columns]
+    target = np.r_[np.zeros(int(model.fit_intercept)), targets, (wanted * ~model.free)[chosen]]
+    weighted = design_of(matrix[rows], sizes[rows], centered=False)
+    if not (used := np.flatnonzero(weighted.spread > 0)).size:
+        return None
+    change = span_of(weighted, used, sizes[rows]).corrected(0 * u[rows], target[used], deadline)
+    return None if change is None else u + np.bincount(rows, change, len(u))
