@@ -101,8 +101,8 @@ class Statement:
         statement = cls(loss_ops.bind(loss), uncertainty, penalty, *flags)
         if statement.loss.margin and statement._moves_response:
             raise SpecificationError(
-                f"uncertainty is {uncertainty!r}, which adds noise to y, but under {loss!r} y holds "
-                "labels. Disturb only the features."
+                f"uncertainty is {uncertainty!r}, which adds noise to y, but under {loss!r} y "
+                "holds labels. Disturb only the features."
             )
         return statement
 
