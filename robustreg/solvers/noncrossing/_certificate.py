@@ -13,6 +13,7 @@ order constraints are not needed: vₖ is the loss's slope less their net force 
 
 from dataclasses import replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -20,9 +21,7 @@ from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
 from robustreg.errors import SolverError
 from robustreg.losses.rules import Rule
-from robustreg.losses.rules._rule import Minorant
-from robustreg.norms import L1
-from robustreg.solvers._certificate import Multipliers, _Bound, gap_scale
+from robustreg.solvers._certificate import Multipliers, gap_scale, lower_bounds
 
 
 def overlaps(models: list[Model], points: list[Point]) -> Array:
@@ -61,15 +60,12 @@ def lower_bound(models: list[Model], points: list[Point], guesses: list[Multipli
 
 def _linear_bounds(model: Model, point: Point, guess: Multipliers) -> list[tuple[float, Array]]:
     """Pairs of a number b and a vector v near the guess, with vᵀr + penalty ≥ b for every fit."""
-    linear, residuals = replace(model, rule=_AnySlope(model.loss, [])), model.residuals(point)
-    bounds = [_Bound(linear, point, guess, residuals)]
-    if (repaired := bounds[0].repaired()) is not None:
-        bounds.append(_Bound(linear, point, replace(guess, u=repaired), residuals))
-    return [(bound.value, bound.dual) for bound in bounds]
+    linear = replace(model, rule=_AnySlope(model.loss, []))
+    return list(lower_bounds(linear, point, guess, model.residuals(point)))
 
 
 class _AnySlope(Rule):
     """Lets every dual vector through, since the losses' slopes are tested on all levels at once."""
 
-    def minorant(self, u: Array, widths: Array | None, r: Array, coef: Array) -> Minorant:
-        return Minorant(1.0, L1(0), 0.0)
+    def minorant(self, u: Array, widths: Array | None, r: Array, coef: Array) -> Any:
+        return replace(self.loss.rule([]).minorant(0 * u, widths, r, coef), scale=1.0)
