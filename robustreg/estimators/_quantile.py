@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 import zlib
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +19,6 @@ from robustreg.errors import SpecificationError
 from robustreg.estimators._conformal import shortage, widened
 from robustreg.estimators._curve import CrossValidation
 from robustreg.estimators._estimates import InferenceWarning
-from robustreg.estimators._formula import FormulaMixin
 from robustreg.estimators._recipe import Fit, Recipe
 from robustreg.estimators._regressor import Plan, Regressor
 from robustreg.estimators._sample import Sample
@@ -29,7 +29,7 @@ _SAME_LEVEL = 1e-9
 """Levels this close are one, as are 0.1 and (1 − 0.8)/2."""
 
 
-class StructuredQuantileRegressor(Regressor, FormulaMixin):
+class StructuredQuantileRegressor(Regressor):
     """Minimize mean ρ_τ(y − X coef − intercept) + alpha·penalty(coef), for one or more levels τ.
 
     Parameters
@@ -108,6 +108,9 @@ class StructuredQuantileRegressor(Regressor, FormulaMixin):
         n_jobs: int | None = None,
         random_state: Any = 0,
         verbose: bool | int = False,
+        constraints: Callable[..., Any] | None = None,
+        formula: str | None = None,
+        context: Mapping[str, Any] | None = None,
     ) -> None:
         self.quantile = quantile
         self.penalty = penalty
@@ -126,6 +129,9 @@ class StructuredQuantileRegressor(Regressor, FormulaMixin):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.constraints = constraints
+        self.formula = formula
+        self.context = context
 
     def calibrate(self, X: Any, y: Any = None) -> Self:
         """Give `predict_interval` the split-conformal guarantee, from rows that the fit never saw.
@@ -201,7 +207,7 @@ class StructuredQuantileRegressor(Regressor, FormulaMixin):
         ends = np.sort(self.predict(X).reshape(-1, len(levels))[:, pair], axis=1)
         return ends if self._held_out is None else widened(ends, self._held_out[:, pair], share)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """D², the share of a constant's pinball loss that is explained.
 
         Parameters

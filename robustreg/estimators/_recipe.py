@@ -1,33 +1,29 @@
 """How an estimator fits any sample: the full data, a fold or a resample."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from robustreg._data.axis import Axis
 from robustreg._data.data import make_layout
-from robustreg._data.tables import Table
 from robustreg._support.types import Array
-from robustreg.compiler import Model, Point, Region
 from robustreg.errors import SpecificationError
+from robustreg.estimators._noise import SHIFTS, NoiseModel
 from robustreg.estimators._sample import Sample
 from robustreg.losses import Loss, loss_ops
 from robustreg.norms import Norm, norm_ops
-from robustreg.problem import Problem, data_of, model_of
 from robustreg.sets import UncertaintySet, set_ops
-from robustreg.solvers import Result, Settings, Solver, typical
+from robustreg.solvers import Settings
 
-_NEGLIGIBLE = 1e-6
-"""A conic solver may leave a coefficient just off zero, which a refit would blow up. One that moves
-the fit by less than this share of a residual does not count as selected."""
+_DENSE_FACTOR = 4e6
+"""The most entries that a sparse factor of the noise may have when it is made dense."""
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """Coefficients in the user's units. `gap` is None where only the solver vouches for them."""
+    """Coefficients in the user's units."""
 
     coef: Array
     intercept: float
@@ -37,7 +33,22 @@ class Fit:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Recipe:
-    """A problem without its data. The set's size refers to a sample of size `n_samples`."""
+    """A problem without its data. The set's size refers to a sample of size `n_samples`.
+
+    Attributes
+    ----------
+    noise
+        In place of `uncertainty`, the noise under which the expected loss is to be least.
+    scale, alpha
+        Fixed multipliers of the set (or noise) and of the penalty. The strength of a fit multiplies
+        the one that is None, or else both.
+    standardize, units
+        The set and the penalty see the columns divided by each sample's own spread, or by `units`.
+    positive
+        Under a margin loss, the number of the class that is fitted against the rest.
+    is_ridge
+        Whether the fit is generalized ridge regression, with `alpha` times the squared penalty.
+    """
 
     loss: Norm | Loss
     n_samples: float
@@ -49,6 +60,55 @@ class Recipe:
     allow_bound: bool = False
     standardize: bool = False
     debias: bool = False
+    constraints: Callable[..., Any] | None = None
+    noise: NoiseModel | None = None
+    scale: float | None = None
+    alpha: float | None = None
+    units: Array | None = None
+    positive: int | None = None
+    is_ridge: bool = False
+
+    @property
+    def is_partly_fixed(self) -> bool:
+        return (self.scale is None) != (self.alpha is None)
+
+    def at(self, strength: float) -> "Recipe":
+        """The recipe whose fit at strength 1 is this one's at `strength`."""
+        if self.is_partly_fixed:
+            return replace(self, **{"scale" if self.scale is None else "alpha": strength})  # type: ignore[arg-type]
+        scale, alpha = (1.0 if given is None else given for given in (self.scale, self.alpha))
+        return replace(self, scale=strength * scale, alpha=strength * alpha)
+
+    @property
+    def has_quadratic_noise(self) -> bool:
+        """Whether the expected loss is the worst loss under `Offset(Covariance)`, exactly."""
+        if self.noise is None or not self.fit_intercept or loss_ops.bind(self.loss).exponent != 2:
+            return False
+        return (
+            int(np.count_nonzero(self.noise.variances)) * len(self.noise.variances) <= _DENSE_FACTOR
+        )
+
+    def response(self, sample: Sample) -> Array:
+        return sample.y if self.positive is None else np.where(sample.y == self.positive, 1.0, -1.0)
+
+    def residuals(self, fit: Fit, sample: Sample, noise: NoiseModel | None = None) -> Array:
+        """With `noise`, each row comes once for each error that it may cause in a prediction."""
+        residuals = self.response(sample) - sample.X @ fit.coef - fit.intercept
+        if noise is None:
+            return residuals
+        return (residuals + noise.size(fit.coef) * SHIFTS[:, None]).ravel()
+
+    def loss_on(self, sample: Sample, noise: NoiseModel | None = None) -> loss_ops.BoundLoss:
+        """The loss, bound to the rows of `residuals`."""
+        copies = 1 if noise is None else len(SHIFTS)
+        rows, weights = sample.rows, sample.weights
+        if noise is not None:
+            rows = Axis(copies * rows.size, None, "X", "row")
+            weights = None if weights is None else np.tile(weights, copies)
+        layout = make_layout(sample.features, rows, None, weights)
+        if self.positive is not None:
+            layout = replace(layout, labels=np.tile(self.response(sample), copies))
+        return loss_ops.bind(self.loss, layout)
 
     def refuse_if_tied_to_rows(self, purpose: str) -> None:
         """Other rows can be fitted only if nothing depends on which, or how many, they are."""
@@ -74,15 +134,6 @@ class Recipe:
         first, *rest = (ratio ** (_growth(term) or 0) * term for term in self._terms())
         return sum(rest, first)
 
-    def plain_loss(self, fit: Fit, sample: Sample) -> float:
-        """The loss per sample, with no set and no penalty."""
-        residuals = sample.y - sample.X @ fit.coef - fit.intercept
-        layout = make_layout(sample.features, sample.table.rows, None, sample.weights)
-        loss = loss_ops.bind(self.loss, layout)
-        value = loss.value(layout.keep(residuals))
-        is_total = isinstance(self.loss, Norm)
-        return value / sample.size ** (1 / (loss.exponent or np.inf)) if is_total else value
-
     def _terms(self) -> tuple[UncertaintySet, ...]:
         if self.uncertainty is None:
             return ()
@@ -100,102 +151,9 @@ def _growth(term: UncertaintySet) -> float | None:
     return powers.pop() if len(powers) == 1 else None
 
 
-class Fitter:
-    """Fits one recipe to one sample, at any number of scales, each time from the fit before.
+def __getattr__(name: str) -> Any:
+    if name != "Fitter":
+        raise AttributeError(name)
+    from robustreg.estimators._fitter import Fitter
 
-    Attributes
-    ----------
-    problem
-        The problem at scale 1. Its columns are the sample's divided by `units`.
-    last
-        The latest solve of that problem, before any debiasing.
-    """
-
-    def __init__(self, recipe: Recipe, sample: Sample) -> None:
-        self.recipe = recipe
-        self.last: Result | None = None
-        self.units, table = np.ones(sample.features.size), sample.table
-        self._region = Region.read(recipe.bounds, None, sample.features)
-        if recipe.standardize:
-            self.units = sample.units()
-            table = replace(table, values=sample.X @ sp.diags_array(1 / self.units, format="csc"))
-        self.problem = Problem(
-            table,
-            sample.y,
-            loss=recipe.loss,
-            uncertainty=recipe.set_for(sample.size),
-            penalty=recipe.penalty,
-            fit_intercept=recipe.fit_intercept,
-            sample_weight=sample.weights,
-            bounds=(self._region.lower * self.units, self._region.upper * self.units),
-            allow_bound=recipe.allow_bound,
-        )
-        self._refitted: tuple[Array, Fit] | None = None
-
-    @property
-    def model(self) -> Model:
-        return model_of(self.problem)
-
-    def fit(self, scale: float, start: Point | None = None) -> Fit:
-        """The fit at `scale`, debiased if the recipe says so."""
-        penalized = self.penalized(scale, start)
-        if not self.recipe.debias or scale == 0:
-            return penalized
-        refit = self.refit(self.kept(penalized))
-        return replace(refit, is_accurate=refit.is_accurate and penalized.is_accurate)
-
-    def penalized(self, scale: float, start: Point | None = None) -> Fit:
-        self.last = self._solver.solve(scale, start)
-        return self._fit_of(self.last, self.model, np.arange(len(self.units)))
-
-    def kept(self, fit: Fit) -> Array:
-        """The features that debiasing keeps: those in use, and those that were never penalized."""
-        model, coef = self.model, fit.coef * self.units
-        residuals = model.residuals(model.point(coef, fit.intercept))
-        # A wide fit passes through many rows, so the median residual could be rounding.
-        size = min(np.quantile(np.abs(residuals), 0.9, method="lower"), typical(np.abs(model.y)))
-        is_used = np.abs(coef) * model.design.units > _NEGLIGIBLE * size
-        is_forced = (model.region.lower > 0) | (model.region.upper < 0)
-        return np.flatnonzero(is_used | is_forced | model.free)
-
-    def critical_scale(self) -> float:
-        """The critical scale, with any bounds stretched to take in zero so that there is one."""
-        region = self.model.region
-        widened = np.minimum(region.lower, 0), np.maximum(region.upper, 0)
-        is_free = self.model.free
-        bounds = tuple(map(np.where, (is_free, is_free), (region.lower, region.upper), widened))
-        return self.problem.replace(bounds=bounds).critical_scale()
-
-    def unscaled(self, coef: Array) -> Array:
-        """Coefficients of `problem` in the user's units. Rounding must not breach a bound."""
-        return (coef / self.units).clip(self._region.lower, self._region.upper)
-
-    @cached_property
-    def _solver(self) -> Solver:
-        return Solver(self.model, self.recipe.settings)
-
-    def refit(self, kept: Array) -> Fit:
-        """The fit on the `kept` features, with no set and no penalty."""
-        if self._refitted is None or not np.array_equal(self._refitted[0], kept):
-            problem, region = self.problem, self.model.region
-            # A problem needs a column. With none kept, one is held at zero.
-            columns, is_open = (kept, True) if kept.size else (np.array([0]), False)
-            plain = model_of(
-                problem.replace(
-                    X=Table(problem.X[:, columns], Axis(len(columns)), data_of(problem).table.rows),
-                    uncertainty=None,
-                    penalty=None,
-                    bounds=(region.lower[columns], region.upper[columns]) if is_open else (0, 0),
-                )
-            )
-            result = Solver(plain, self.recipe.settings).solve()
-            self._refitted = kept, self._fit_of(result, plain, columns)
-        return self._refitted[1]
-
-    def _fit_of(self, result: Result, model: Model, columns: Array) -> Fit:
-        coef = np.zeros(len(self.units))
-        coef[columns] = result.point.coef
-        is_accurate = result.is_within(model, self.recipe.settings.tol)
-        return Fit(
-            self.unscaled(coef), model.intercept(result.point), result.gap(model), is_accurate
-        )
+    return Fitter

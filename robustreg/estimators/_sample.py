@@ -1,22 +1,24 @@
 """The rows that an estimator is fitted on, in a form that is cheap to subset and to send."""
 
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
-from narwhals.dependencies import is_pandas_like_series
+import scipy.sparse as sp
 
 from robustreg._data.axis import Axis
 from robustreg._data.data import Data
-from robustreg._data.design import design_of
-from robustreg._data.tables import Table, read_column
+from robustreg._data.design import dense, design_of
+from robustreg._data.tables import Table, index_of, read_table
 from robustreg._support.types import Array, Matrix
 from robustreg.errors import SpecificationError
+from robustreg.estimators._notes import warn
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """X, y and the weights, once they have been checked."""
+    """X, y and the weights, once they have been checked. Classes are numbered from 0 in y."""
 
     X: Matrix
     y: Array
@@ -26,8 +28,15 @@ class Sample:
 
     @classmethod
     def read(cls, X: Any, y: Any, sample_weight: Any) -> "Sample":
-        data = Data.read(X, y, sample_weight)
-        return cls(data.table.values, data.y, data.weights, data.table.columns, data.table.rows)
+        table = X if isinstance(X, Table) else read_table(X)
+        if isinstance(sample_weight, Real):
+            sample_weight = np.full(table.rows.size, sample_weight)
+        data = Data.read(
+            table,
+            by_position(y, "y", table.rows),
+            by_position(sample_weight, "sample_weight", table.rows),
+        )
+        return cls(table.values, data.y, data.weights, table.columns, table.rows)
 
     @property
     def table(self) -> Table:
@@ -51,6 +60,17 @@ class Sample:
             rows=Axis(len(rows), None, "X", "row"),
         )
 
+    def followed_by(self, other: "Sample") -> "Sample":
+        """The rows of both, stored as this sample's are."""
+        if sp.issparse(self.X):
+            X = sp.vstack([self.X, sp.csc_array(other.X)], format="csc")
+        else:
+            X = np.vstack([self.X, dense(other.X)])
+        is_weighted = self.weights is not None or other.weights is not None
+        weights = np.r_[self.counts, other.counts] if is_weighted else None
+        rows = Axis(X.shape[0], None, "X", "row")
+        return replace(self, X=X, y=np.r_[self.y, other.y], weights=weights, rows=rows)
+
     def spread(self, centered: bool = True) -> Array:
         """Each column's standard deviation, or its root mean square if it is not `centered`."""
         return design_of(self.X, self.weights, centered).spread
@@ -63,12 +83,38 @@ class Sample:
         return np.where(units > 0, units, 1.0)
 
 
+def by_position(source: Any, name: str, rows: Axis) -> Any:
+    """`source` without its pandas index, since scikit-learn's tools reset and shuffle those."""
+    if (index := index_of(source)) is None:
+        return source
+    if rows.names is None or len(index) != rows.size:
+        return source.reset_index(drop=True)
+    if not index.equals(rows.names) and set(index) == set(rows.names):
+        warn(
+            f"The index of {name} is a reordering of X's, but rows are paired by position, as in "
+            f"scikit-learn. To pair them by label, pass {name}.loc[X.index]."
+        )
+    return source.set_axis(rows.names)
+
+
 def read_labels(source: Any, name: str, rows: Axis) -> Array:
     """Turn a label for each row into numbers from 0, in the labels' sorted order."""
-    labels = np.asarray(source)
+    return distinct_labels(source, name, rows)[1]
+
+
+def distinct_labels(
+    source: Any, name: str, rows: Axis, *, column: bool = False
+) -> tuple[Array, Array]:
+    """The sorted labels, and each row's place among them. A `column` may have shape (n, 1)."""
+    labels = np.asarray(by_position(source, name, rows))
+    if column and labels.shape[1:] == (1,):
+        labels = labels[:, 0]
     if labels.ndim != 1:
         raise SpecificationError(f"{name} has shape {labels.shape}. Give one label for each row.")
+    rows.expect(len(labels), name)
     try:
+        if isinstance(source, list | tuple):  # NumPy has turned [1, "a"] into text.
+            np.unique(np.array(source, object))
         distinct, codes = np.unique(labels, return_inverse=True)
         is_complete = all(label is not None and label == label for label in distinct)
     except TypeError:  # Missing values cannot be sorted among text.
@@ -77,6 +123,4 @@ def read_labels(source: Any, name: str, rows: Axis) -> Array:
         raise SpecificationError(
             f"{name} has missing labels, or labels of several types. Give every row one of a kind."
         )
-    # Reading the codes as a column checks their number, and the index of a pandas Series.
-    coded = type(source)(codes, source.index) if is_pandas_like_series(source) else codes
-    return read_column(coded, name, rows).astype(int)
+    return distinct, codes

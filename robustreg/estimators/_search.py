@@ -1,30 +1,34 @@
 """Cross-validation: all folds walk down one grid together, until nothing better is in sight."""
 
-import warnings
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from numbers import Integral
-from typing import Any
 
 import numpy as np
-from sklearn.model_selection import GroupKFold, KFold, check_cv
-from sklearn.utils.metadata_routing import get_routing_for_object
 from tqdm import tqdm
 
-from robustreg._support.arguments import whole_number
 from robustreg._support.parallel import run_all
-from robustreg._support.text import brief
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
 from robustreg.errors import ConvergenceWarning, SpecificationError
 from robustreg.estimators._curve import CrossValidation, GridEdgeWarning, _stderr
-from robustreg.estimators._recipe import Fitter, Recipe
+from robustreg.estimators._fitter import Fitter
+from robustreg.estimators._folds import Split
+from robustreg.estimators._folds import takes_groups as takes_groups
+from robustreg.estimators._notes import warn
+from robustreg.estimators._recipe import Recipe
 from robustreg.estimators._sample import Sample
+from robustreg.estimators._scoring import Scorer
 from robustreg.norms import norm_ops
+from robustreg.problem import model_of
 
-Split = tuple[Array, Array]
+MIN_RATIO = 1e-4
+"""The default of `min_ratio`. Only with it does a grid go further, when the curve asks for that."""
 
-_FOLDS = 5
+_FURTHEST = 1e-16
+"""No grid extends below this share of its start, where a penalty is lost in rounding."""
+
+_PROBED = 16
+"""How many columns of the smallest spread, and of the largest, a penalty is evaluated on."""
 
 _STRIDE = 3
 """Scales between two looks at the curve. On wide data it is 1, since the solves past the minimum
@@ -49,41 +53,6 @@ _LEVEL = 1e-4
 """A curve that falls by less than this share in a step has levelled off."""
 
 
-def takes_groups(cv: Any) -> bool:
-    """Whether the argument `cv` can keep the rows of a group together."""
-    if cv is None or isinstance(cv, Integral):
-        return True
-    return bool(get_routing_for_object(cv).consumes("split", ["groups"]))
-
-
-def splits_of(cv: Any, sample: Sample, groups: Array | None, seed: int) -> list[Split]:
-    """The training and held-out rows of each fold."""
-    if groups is not None and not takes_groups(cv):
-        raise SpecificationError(
-            f"groups is given, but cv is {brief(cv)}, which would ignore it. Give a number of "
-            "folds, or a splitter such as GroupKFold."
-        )
-    if cv is None or isinstance(cv, Integral):
-        kind = KFold if groups is None else GroupKFold
-        cv = kind(
-            _FOLDS if cv is None else whole_number(cv, "cv", at_least=2),
-            shuffle=True,
-            random_state=seed,
-        )
-    positions, counts = np.arange(len(sample.y)), sample.counts
-    splits = [
-        (positions[train], positions[test])
-        for train, test in check_cv(cv).split(sample.X, sample.y, groups)
-        if len(train) and len(test) and counts[train].any() and counts[test].any()
-    ]
-    if not splits:
-        raise SpecificationError(
-            f"cv is {brief(cv)}, which gives no fold with weight in both its training and its "
-            "held-out rows. Give other folds. (A generator is empty after its first use.)"
-        )
-    return splits
-
-
 @dataclass(frozen=True, eq=False)
 class _Leg:
     """One fold's walk over a few scales. `end` is where its next leg starts from."""
@@ -96,79 +65,148 @@ class _Leg:
     end: Point
 
 
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """A recipe and its strength, with the curve that chose them and how many fits fell short."""
+
+    recipe: Recipe
+    strength: float
+    curve: CrossValidation | None = None
+    misses: int = 0
+
+    @property
+    def loss(self) -> float:
+        assert self.curve is not None
+        return float(self.curve.mean.min())
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Search:
-    """The settings of a cross-validation. `grid` is a number of scales, or a list of them."""
+    """The settings of a cross-validation.
+
+    Attributes
+    ----------
+    sample, splits
+        The rows, and each fold's positions in them.
+    grid
+        A number of scales, or a list of them.
+    is_deployed
+        Whether the held-out rows come from deployment, and so have their errors already.
+    is_default
+        Whether the folds are the default ones, for which leave-one-out may stand in.
+    """
 
     parameter: str
+    sample: Sample
     splits: list[Split]
     grid: int | Array
     min_ratio: float
     select: str
     n_jobs: int | None
     progress: bool
+    is_deployed: bool = False
+    is_default: bool = False
 
-    def run(self, fitter: Fitter, sample: Sample) -> CrossValidation:
-        recipe = fitter.recipe
+    def run(self, fitter: Fitter, *, at_worst: bool = False) -> Choice:
+        """The best strength. Folds are scored by their worst loss over the set if `at_worst`."""
+        recipe, model = fitter.recipe, model_of(fitter.varied)
         recipe.refuse_if_tied_to_rows("cross-validation")
-        scales, label = self._scales(fitter), f"{self.parameter} for {recipe.loss!r}"
-        is_wide = sample.features.size > len(sample.y) / 2
+        folds, label = self._folds(recipe), f"{self.parameter} for {recipe.loss!r}"
+        walk = partial(_walk, recipe, self.sample, self.is_deployed, at_worst, len(folds))
+
+        def legs_over(scales: Array, starts: list[Point | None]) -> list[_Leg]:
+            tasks = zip(range(len(folds)), folds, starts, strict=True)
+            return run_all(partial(walk, scales), tasks, n_jobs=self.n_jobs)
+
+        scales, planned = self._scales(fitter)
+        imbalance = _imbalance(model)
+        # Columns in small units enter that much later, after the curve has long been level.
+        end = max(scales[planned - 1] / imbalance, scales[-1])
+        is_wide = model.n_features > len(fitter.sample.y) / 2
         stride = 1 if is_wide else _STRIDE
-        # Nearly equal columns enter together, long after the curve first turns. On tall data it is
-        # cheap to look at the far end of the grid for such a second fall.
-        far_end = cache(lambda: np.inf if is_wide else self._mean_loss(recipe, sample, scales[-1:]))
-        starts: list[Point | None] = [None] * len(self.splits)
+        starts: list[Point | None] = [None] * len(folds)
+
+        @cache
+        def far_end() -> float:
+            """Nearly equal columns enter together, long after the curve first turns."""
+            legs = [] if is_wide else legs_over(np.array([end]), [None] * len(folds))
+            return float(np.mean([leg.losses for leg in legs])) if legs else np.inf
+
         losses: list[tuple[float, ...]] = []
         sizes, misses, stopped = [], 0, None
-        with tqdm(total=len(scales), desc=label, disable=not self.progress) as bar:
-            for done in range(0, len(scales), stride):
-                walk = partial(_walk, recipe, sample, scales[done : done + stride])
-                legs = run_all(walk, zip(self.splits, starts, strict=True), n_jobs=self.n_jobs)
+        with tqdm(total=planned, desc=label, disable=not self.progress) as bar:
+            while (done := len(losses)) < len(scales):
+                upto = min(done + stride, planned) if done < planned else done + 1
+                legs = legs_over(scales[done:upto], starts)
                 starts = [leg.end for leg in legs]
                 losses += zip(*(leg.losses for leg in legs), strict=True)
                 sizes += np.mean([leg.sizes for leg in legs], axis=0).tolist()
                 misses += sum(leg.misses for leg in legs)
-                arrays = scales[: len(losses)], np.array(losses), np.array(sizes)
+                arrays = scales[:upto], np.array(losses), np.array(sizes)
                 curve = CrossValidation(self.parameter, recipe.loss, *arrays, self.select, None)
-                bar.update(len(losses) - done)
-                may_stop = isinstance(self.grid, int) and len(losses) < len(scales)
-                reason = _reason_to_stop(curve, legs, fitter.model) if may_stop else None
+                bar.total = max(planned, upto)
+                bar.update(upto - done)
+                may_stop = isinstance(self.grid, int) and upto < len(scales)
+                reason = _reason_to_stop(curve, legs, model, imbalance) if may_stop else None
                 if reason == "interpolated" or (reason and curve.mean.min() <= far_end()):
                     stopped = reason
                     break
+                if (
+                    upto >= planned
+                    and not _is_falling(curve)
+                    and curve.scales[-1] <= _BALANCED * end
+                ):
+                    break
         curve = replace(curve, stopped=stopped)
-        if misses:
-            warnings.warn(
-                f"{misses} of {curve.losses.size} fits in cross-validation are not certified to "
-                f"tol={recipe.settings.tol:g}. Raise tol, or try another solver.",
+        if recipe.is_partly_fixed:
+            return Choice(recipe.at(curve.chosen), 1.0, curve, misses)
+        return Choice(recipe, curve.chosen, curve, misses)
+
+    def report(self, choice: Choice) -> None:
+        """Warn of what makes a choice doubtful."""
+        assert choice.curve is not None
+        if choice.misses:
+            warn(
+                f"{choice.misses} of {choice.curve.losses.size} fits in cross-validation are not "
+                f"certified to tol={choice.recipe.settings.tol:g}. Raise tol, or try another "
+                "solver.",
                 ConvergenceWarning,
-                stacklevel=4,
             )
-        if (message := self._at_edge(curve)) is not None:
-            warnings.warn(message, GridEdgeWarning, stacklevel=4)
-        return curve
+        if (message := self._at_edge(choice.curve)) is not None:
+            warn(message, GridEdgeWarning)
 
-    def _mean_loss(self, recipe: Recipe, sample: Sample, scales: Array) -> float:
-        tasks = [(split, None) for split in self.splits]
-        legs = run_all(partial(_walk, recipe, sample, scales), tasks, n_jobs=self.n_jobs)
-        return float(np.mean([leg.losses for leg in legs]))
+    def _folds(self, recipe: Recipe) -> list[Split]:
+        """The splits that can be fitted. Under a margin loss that takes rows of both classes."""
+        if recipe.positive is None:
+            return self.splits
+        signs, is_live = recipe.response(self.sample), self.sample.counts > 0
+        folds = [split for split in self.splits if np.ptp(signs[split[0]][is_live[split[0]]])]
+        if not folds:
+            raise SpecificationError(
+                "cv gives no fold whose training rows have both classes. Give stratified folds, "
+                f"more rows, or a number for {self.parameter}."
+            )
+        return folds
 
-    def _scales(self, fitter: Fitter) -> Array:
+    def _scales(self, fitter: Fitter) -> tuple[Array, int]:
+        """All the scales that may be tried, and how many of them are planned."""
         if not isinstance(self.grid, int):
-            return np.unique(self.grid)[::-1]
-        if fitter.model.free.all():
+            return (scales := np.unique(self.grid)[::-1]), len(scales)
+        if model_of(fitter.varied).free.all():
             raise SpecificationError(
                 f"{self.parameter} is to be cross-validated, but no feature is penalized, so every "
                 f"value gives the same coefficients. Give a number for {self.parameter}."
             )
-        critical = fitter.critical_scale()
-        if critical == 0:  # Every positive scale gives the null model.
-            return np.ones(1)
-        return _ABOVE_CRITICAL * critical * np.geomspace(1, self.min_ratio, self.grid)
+        largest = fitter.largest_strength()
+        if largest == 0:  # Every positive scale gives the null model.
+            return np.ones(1), 1
+        step = np.log(self.min_ratio) / (self.grid - 1)
+        size = 1 + round(np.log(_FURTHEST) / step) if self.min_ratio == MIN_RATIO else self.grid
+        return _ABOVE_CRITICAL * largest * np.exp(step * np.arange(size)), self.grid
 
     def _at_edge(self, curve: CrossValidation) -> str | None:
         is_automatic, at = isinstance(self.grid, int), curve._best_at
-        opening = f"For {curve.loss!r}, the best {self.parameter}, {curve.best:.4g}, is the"
+        opening = f"For {curve.loss!r}, the best {curve.parameter}, {curve.best:.4g}, is the"
         if at == 0 and is_automatic:
             return (
                 f"{opening} largest tried, at which no penalized feature is used. None of the "
@@ -180,7 +218,7 @@ class Search:
             return None
         if not is_automatic:
             return f"{opening} smallest in grid. Add smaller values."
-        if curve.mean[-1] < (1 - _LEVEL) * curve.mean[-2]:
+        if _is_falling(curve):
             return (
                 f"{opening} smallest tried, and the held-out loss is still falling. Lower "
                 "min_ratio, or put the columns on one scale."
@@ -188,16 +226,28 @@ class Search:
         return None
 
 
-def _walk(recipe: Recipe, sample: Sample, scales: Array, task: tuple[Split, Point | None]) -> _Leg:
+def _walk(
+    recipe: Recipe,
+    sample: Sample,
+    is_deployed: bool,
+    at_worst: bool,
+    n_folds: int,
+    scales: Array,
+    task: tuple[int, Split, Point | None],
+) -> _Leg:
     """A task keeps nothing, so any worker can take it, and it gives the same result on each."""
-    (train, test), start = task
-    fitter, held_out = Fitter(recipe, sample.take(train)), sample.take(test)
+    (fold, (train, test), start), noise = task, None
+    if recipe.noise is not None and not is_deployed:
+        seen, noise = recipe.noise.split(fold, n_folds)
+        recipe = replace(recipe, noise=seen)
+    fitter = Fitter(recipe, sample.take(train))
+    score = Scorer(recipe, sample.take(test), noise, at_worst)
     fits = [fitter.fit(scale, None if at else start) for at, scale in enumerate(scales.tolist())]
     assert fitter.last is not None
     model, end = fitter.model, fitter.last.point
     training_loss = model.loss.value(model.residuals(end))
     return _Leg(
-        losses=[recipe.plain_loss(fit, held_out) for fit in fits],
+        losses=list(map(score, fits)),
         sizes=[int(np.count_nonzero(fit.coef)) for fit in fits],
         n_rows=model.layout.n_rows,
         misses=sum(not fit.is_accurate for fit in fits),
@@ -206,21 +256,32 @@ def _walk(recipe: Recipe, sample: Sample, scales: Array, task: tuple[Split, Poin
     )
 
 
+def _is_falling(curve: CrossValidation) -> bool:
+    return len(curve.scales) > 1 and bool(curve.mean[-1] < (1 - _LEVEL) * curve.mean[-2])
+
+
 def _imbalance(model: Model) -> float:
-    """How many times harder the penalty presses on one column than on another, for its spread.
+    """How many times more one column is penalized than another, relative to their spreads."""
+    size, spread = model.n_features, model.design.spread
+    columns = np.flatnonzero(~model.free & (spread > 0))
+    if (weights := norm_ops.l1_weights(model.structure, size)) is not None:
+        weights = weights[columns]
+    else:
+        columns = columns[np.argsort(spread[columns])]
+        columns = np.union1d(columns[:_PROBED], columns[-_PROBED:])
+        weights = np.array(
+            [norm_ops.value(model.structure, np.eye(1, size, j)[0]) for j in columns.tolist()]
+        )
+    relative = (weights / spread[columns])[np.isfinite(weights)]
+    return float(relative.max() / relative.min()) if relative.size else 1.0
 
-    Columns in small units enter the fit that much further down the grid, and may be what matters.
-    """
-    weights, spread = norm_ops.l1_weights(model.structure, model.n_features), model.design.spread
-    held = ~model.free & (spread > 0)
-    pressures = (1 if weights is None else weights[held]) / spread[held]
-    return float(pressures.max() / pressures.min()) if held.any() else 1.0
 
-
-def _reason_to_stop(curve: CrossValidation, legs: list[_Leg], model: Model) -> str | None:
+def _reason_to_stop(
+    curve: CrossValidation, legs: list[_Leg], model: Model, imbalance: float
+) -> str | None:
     if all(leg.interpolates for leg in legs):
         return "interpolated"
-    if len(legs) < 2 or curve.scales[-1] * _imbalance(model) > _BALANCED * curve.best:
+    if len(legs) < 2 or curve.scales[-1] * imbalance > _BALANCED * curve.best:
         return None
     best, mean = curve._best_at, curve.mean
     rise = mean[-2:].min() - mean[best]

@@ -86,10 +86,15 @@ def test_names_that_scikit_learn_ignores_are_matched_too():
 
 
 @each_estimator
-def test_rows_that_do_not_line_up_are_refused(model):
-    table, response = pd.DataFrame(X, columns=NAMES), pd.Series(y)
-    with pytest.raises(rr.SpecificationError, match="different pandas indexes"):
-        clone(model).fit(table, response[::-1])
+@pytest.mark.filterwarnings("error")
+def test_rows_are_paired_by_position_with_a_warning_for_a_reordered_index(model):
+    table, expected = pd.DataFrame(X, columns=NAMES), clone(model).fit(X, y)
+    elsewhere, reordered = pd.Series(y, 100 + np.arange(41)), pd.Series(y, np.arange(41)[::-1])
+    fitted = clone(model).fit(table, elsewhere, pd.Series(1.0, 7 + np.arange(41)))
+    assert fitted.score(table, elsewhere) == approx(expected.score(X, y))
+    with pytest.warns(UserWarning, match="y is a reordering") as caught:
+        assert clone(model).fit(table, reordered).coef_ == approx(expected.coef_, abs=1e-6)
+    assert caught[0].filename == __file__
 
 
 @each_estimator
@@ -167,7 +172,6 @@ def test_the_score_of_quantiles_is_the_explained_share_of_the_pinball_loss():
         ({"debias": "yes"}, "debias is 'yes'"),
         ({"random_state": "a"}, "random_state is 'a'"),
         ({"cv": 1}, "cv is 1"),
-        ({"quantile": [0.1, 0.9], "noncrossing": True, "solver": "native"}, "needs a conic"),
     ],
 )
 def test_bad_arguments_are_named(arguments, message):

@@ -188,7 +188,8 @@ def test_debiasing_is_least_squares_on_the_support():
     assert [*model.coef_, model.intercept_] == approx(
         [*expected[:2], 0, 0, 0, 0, expected[2]], abs=1e-5
     )
-    empty = StructuredQuantileRegressor(alpha=9, debias=True).fit(X, y)
+    with pytest.warns(rr.EmptyFitWarning):
+        empty = StructuredQuantileRegressor(alpha=9, debias=True).fit(X, y)
     assert not empty.coef_.any() and empty.intercept_ == approx(np.median(y))
 
 
@@ -233,7 +234,8 @@ def test_settings_of_a_search_that_is_not_run_are_warned_of(arguments):
         RobustRegressor(rr.FeatureWise(0.1), **arguments).fit(X, y)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("ignore::robustreg.EmptyFitWarning")
+@pytest.mark.filterwarnings("error:sample_weight sums")
 def test_the_pivotal_choice_warns_of_normalized_weights_only():
     for model in RobustRegressor(scale="pivotal"), StructuredQuantileRegressor(alpha="pivotal"):
         model.fit(X, y, np.resize([0, 1], 47))

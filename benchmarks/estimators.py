@@ -1,4 +1,4 @@
-"""The figures in the estimators guide. Run `python tests/estimators/measurements.py [STUDY ...]`."""
+"""The figures in the estimators guide. Run `python -m benchmarks.estimators [STUDY ...]`."""
 
 import sys
 import time

@@ -1,0 +1,57 @@
+"""The loss of a fit on held-out rows: as they are, under noise, or at their worst."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from robustreg.estimators._noise import NoiseModel
+from robustreg.estimators._recipe import Fit, Recipe
+from robustreg.estimators._sample import Sample
+from robustreg.losses import loss_ops
+from robustreg.norms import Norm
+from robustreg.problem import Problem
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    """The loss per sample on some rows, with no penalty.
+
+    With `noise` it is the expected loss, when the error that the noise causes in a prediction is
+    normal. A squared loss depends only on that error's variance, so for it this is exact. With
+    `at_worst` it is the worst loss over the recipe's set.
+    """
+
+    recipe: Recipe
+    sample: Sample
+    noise: NoiseModel | None = None
+    at_worst: bool = False
+
+    def __call__(self, fit: Fit) -> float:
+        loss = self._loss
+        # A problem under a margin loss needs rows of both classes.
+        if self.at_worst and (not loss.margin or np.ptp(loss.layout.signs)):
+            value = self._robust.objective(fit.coef, fit.intercept)
+        else:
+            value = loss.value(
+                loss.layout.keep(self.recipe.residuals(fit, self.sample, self.noise))
+            )
+        if isinstance(self.recipe.loss, Norm):  # It is a total over the rows.
+            return value / loss.layout.n_samples ** (1 / (loss.exponent or np.inf))
+        return value
+
+    @cached_property
+    def _loss(self) -> loss_ops.BoundLoss:
+        return self.recipe.loss_on(self.sample, self.noise)
+
+    @cached_property
+    def _robust(self) -> Problem:
+        recipe, sample = self.recipe, self.sample
+        return Problem(
+            sample.table,
+            recipe.response(sample),
+            loss=recipe.loss,
+            uncertainty=recipe.set_for(sample.size),
+            sample_weight=sample.weights,
+            allow_bound=recipe.allow_bound,
+        )

@@ -1,0 +1,51 @@
+"""Choosing the scale of a set and the strength of a penalty beside it."""
+
+from dataclasses import replace
+from functools import cache
+
+from robustreg.estimators._fitter import Fitter
+from robustreg.estimators._ridge import choose_ridge
+from robustreg.estimators._search import Choice, Search
+
+_LADDER = (30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 0.0)
+"""The scales that are tried beside a penalty, as multiples of a first guess."""
+
+_FEWEST = 8
+"""Each of those scales has a third of the grid for alpha, but at least this many values."""
+
+
+def choose(fitter: Fitter, search: Search) -> Choice:
+    """The scale and alpha, where the recipe leaves them open, with the least held-out loss."""
+    recipe = fitter.recipe
+    if recipe.is_ridge:
+        return choose_ridge(recipe, search)
+    if recipe.penalty is None or recipe.alpha is not None:
+        return search.run(fitter)
+    search = replace(search, parameter="alpha")
+    if recipe.scale is not None:  # A set at face value asks for the least worst loss.
+        return search.run(fitter, at_worst=recipe.noise is None and not search.is_deployed)
+    if isinstance(search.grid, int):
+        search = replace(search, grid=min(search.grid, max(search.grid // 3, _FEWEST)))
+    guess = _first_guess(fitter)
+
+    @cache
+    def tried(rung: int) -> Choice:
+        return search.run(Fitter(replace(recipe, scale=guess * _LADDER[rung]), fitter.sample))
+
+    # Walk from the guess in the direction in which the loss falls.
+    best = _LADDER.index(1.0)
+    for step in (1, -1):
+        start = best
+        while 0 <= best + step < len(_LADDER) and tried(best + step).loss < tried(best).loss:
+            best += step
+        if best != start:
+            break
+    return tried(best)
+
+
+def _first_guess(fitter: Fitter) -> float:
+    recipe = fitter.recipe
+    if recipe.noise is not None:
+        # Where a set stands in for the noise, its worst case is more than the noise does.
+        return 1.0 if recipe.has_quadratic_noise else 0.3
+    return Fitter(replace(recipe, alpha=0.0), fitter.sample).critical_scale() / 30 or 1.0
