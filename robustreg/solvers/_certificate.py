@@ -17,6 +17,9 @@ from robustreg.compiler import Model, Point
 from robustreg.norms import Norm, norm_ops
 from robustreg.norms.norm_ops import add_up
 from robustreg.solvers._dual_projection import projected
+from robustreg.solvers._tilt import tilted
+
+_MOST_TILTS = 6
 
 GAP_FLOOR = 1e-4
 """The gap is relative to the objective, or to this share of the null model's loss if that is
@@ -117,8 +120,11 @@ def lower_bounds(
         return
     bound = _Bound(model, point, guess, residuals, deadline)
     yield bound.value, bound.dual
-    if (repaired := bound.repaired()) is not None:
-        bound = _Bound(model, point, repaired, residuals, deadline)
+    for attempt in range(_MOST_TILTS if bound.needs_tilt else 1):
+        moved = bound.tilted(4**attempt) if bound.needs_tilt else bound.repaired()
+        if moved is None:
+            return
+        bound = _Bound(model, point, moved, residuals, deadline)
         yield bound.value, bound.dual
 
 
@@ -134,6 +140,7 @@ class _Bound:
         deadline: float = np.inf,
     ) -> None:
         self._model, self._coef, self._deadline = model, point.coef, deadline
+        self.needs_tilt = False
         given = None if guess.pressure is None else self._at_bounds(guess.pressure)
         if (found := self._projected(guess, given)) is None:
             self._excess, self.value, self.dual = 0.0, -np.inf, np.zeros(len(residuals))
@@ -148,7 +155,8 @@ class _Bound:
         u = self._scale * u
         self._rest = np.where(model.free, 0, _beyond_rounding(g - pressure, u, model))
         self._excess = norm_ops.dual_value(self._norm, self._rest) - 1 if self._rest.any() else -1.0
-        shrink = minorant.kept / (minorant.kept + max(self._excess, 0))
+        shrink = minorant.kept / (minorant.kept + self._excess) if self._excess > 0 else 1.0
+        self.needs_tilt = minorant.kept == 0 and 0 < self._excess < np.inf
         ends = np.where(
             pressure > 0, model.region.upper, np.where(pressure < 0, model.region.lower, 0)
         )
@@ -194,6 +202,12 @@ class _Bound:
         model = self._model
         has_bound = np.isfinite(np.where(pressure > 0, model.region.upper, model.region.lower))
         return np.where(has_bound & ~model.free, pressure, 0)
+
+    def tilted(self, factor: float) -> Multipliers | None:
+        """The multipliers, with u moved `factor` times as far inside as it now is outside."""
+        share, u = min(factor * self._excess, 0.5), self._scale * self._guess.u
+        u = tilted(self._model, u, self._coef, self._norm, self._rest, share, self._deadline)
+        return None if u is None else replace(self._guess, u=u / self._scale)
 
     def repaired(self) -> Multipliers | None:
         """The multipliers, with u moved so as to violate no dual constraint.
