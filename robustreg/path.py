@@ -22,7 +22,7 @@ from robustreg._support.text import count, listing
 from robustreg._support.types import Array
 from robustreg.errors import ConvergenceWarning, SpecificationError
 from robustreg.solution import Solution, solution_of
-from robustreg.solvers import Critical, Result, Settings, Solver, advice
+from robustreg.solvers import Critical, Result, Settings, Solver, advice, refuse_separable
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -205,6 +205,7 @@ def trace(
             last = critical.vanished(solver.solve(scale), scale)
         else:
             last = solver.solve(scale)
+        refuse_separable(model.scaled(scale), last.point)
         found[scale] = last
     results = [found[scale] for scale in grid.tolist()]
     if missed := [at for at, one in enumerate(results) if not one.is_within(model, settings.tol)]:

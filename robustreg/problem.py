@@ -33,7 +33,7 @@ from robustreg.norms import L2, Norm
 from robustreg.path import MIN_RATIO, N_SCALES, Path, trace
 from robustreg.sets import UncertaintySet
 from robustreg.solution import Solution, solution_of
-from robustreg.solvers import Settings, Solver
+from robustreg.solvers import Settings, Solver, refuse_separable
 
 _DATA = ("X", "y", "sample_weight")
 _DECLARATIONS = (
@@ -180,6 +180,7 @@ class Problem(Displayed):
         settings = Settings.read(solver, tol, time_limit, verbose, options)
         start = None if warm_start is None else self._start(warm_start)
         result = Solver(self._model, settings).solve(start=start)
+        refuse_separable(self._model, result.point)
         return solution_of(self._compiled, result, settings.tol)
 
     def critical_scale(self, *, time_limit: float | None = None) -> float:

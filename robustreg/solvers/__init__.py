@@ -5,6 +5,7 @@ from robustreg.solvers._conic import ENTRIES
 from robustreg.solvers._critical import Critical
 from robustreg.solvers._diagnosis import advice, not_unique
 from robustreg.solvers._outliers import typical
+from robustreg.solvers._separation import refuse_separable, separating_direction
 from robustreg.solvers._settings import Settings
 from robustreg.solvers._solver import Solver
 
@@ -17,5 +18,7 @@ __all__ = [
     "advice",
     "floored",
     "not_unique",
+    "refuse_separable",
+    "separating_direction",
     "typical",
 ]

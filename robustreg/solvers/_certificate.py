@@ -79,7 +79,7 @@ def gap_scale(model: Model, objective: float) -> float:
     return floored(objective, model.null_loss, model.loss.degree)
 
 
-def floored(objective: float, null_loss: float, degree: int) -> float:
+def floored(objective: float, null_loss: float, degree: float) -> float:
     """What a gap is relative to. For a squared loss the floor applies to the square roots."""
     return max(objective, GAP_FLOOR * objective ** (1 - 1 / degree) * null_loss ** (1 / degree))
 

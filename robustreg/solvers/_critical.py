@@ -22,6 +22,7 @@ from robustreg.norms.norm_ops import add_up
 from robustreg.solvers._certificate import Multipliers, Result, certify, gap_scale
 from robustreg.solvers._null import null_fit, refuse_without_null, response_noise
 from robustreg.solvers._outliers import clipped_models, is_exact, typical
+from robustreg.solvers._separation import refuse_separable
 from robustreg.solvers._settings import Settings
 from robustreg.solvers._solver import Solver
 
@@ -64,7 +65,7 @@ class Critical:
     def __init__(self, model: Model, deadline: float = np.inf) -> None:
         refuse_without_null(model)
         self._model, reduced = model, model.reduction.model
-        self._settings = Settings(tol=_TOL, deadline=deadline)
+        self._settings = Settings(tol=_TOL, deadline=deadline, good_enough=_ACCEPTED)
         try:
             # A far outlier would hide every improvement behind the objective's rounding.
             for self._plain in (*clipped_models(reduced), reduced):
@@ -76,6 +77,7 @@ class Critical:
                 "There is no critical scale, because the bounds and constraints do not let every "
                 "penalized coefficient be zero. Loosen them, or give the path its scales."
             ) from error
+        refuse_separable(self._plain, self._null.point)
         self._is_noisy = bool(response_noise(reduced))
         self.scale, self.is_complete = 1.0, False
         with suppress(TimeoutError):
@@ -136,7 +138,7 @@ class Critical:
         on_bound = (coef <= region.lower) | (coef >= region.upper)
         if (on_bound & ~model.free).any() and not model.structure.is_absolute:
             return False
-        if model.loss.is_smooth:  # A box that spares some rows may set no price on a feature.
+        if model.loss.has_gradient(residuals):  # A box that spares some rows may set no price on a feature.
             return bool(residuals.all()) or not any(e.differs_by_row for e in model.rule.effects)
         if model.loss.slopes is None:
             return False

@@ -1,4 +1,4 @@
-"""Pulling in far outliers of y, which a piecewise-linear loss does not notice.
+"""Pulling in far outliers of y, which a loss with linear tails does not notice.
 
 One value of 1e9 would otherwise hide poor coefficients behind a tiny relative gap. The fit is the
 same for any value of y beyond it, so clipping is exact while the clipped residuals keep their sign.
@@ -24,7 +24,8 @@ _SAFE = 0.1
 
 def clipped_models(model: Model) -> Iterator[Model]:
     """Versions of the model with y clipped ever further out, for as long as anything is clipped."""
-    if model.loss.slopes is None:
+    loss = model.loss
+    if loss.margin or (loss.slopes is None and not loss.is_lipschitz):
         return
     sizes = np.abs(model.y)
     limit = _FAR * typical(sizes)
@@ -34,8 +35,12 @@ def clipped_models(model: Model) -> Iterator[Model]:
 
 
 def is_exact(model: Model, clipped: Model, point: Point) -> bool:
-    moved = model.y != clipped.y
-    return bool((clipped.residuals(point)[moved] / clipped.y[moved] > _SAFE).all())
+    """Whether the clipped residuals are still far out, where the loss is linear."""
+    moved, residuals = model.y != clipped.y, clipped.residuals(point)
+    if not (residuals[moved] / clipped.y[moved] > _SAFE).all():
+        return False
+    slopes = (model.loss.subgradient(r)[moved] for r in (residuals, model.residuals(point)))
+    return not moved.any() or np.allclose(*slopes, rtol=1e-12, atol=0)
 
 
 def typical(sizes: Array) -> float:

@@ -14,13 +14,17 @@ from robustreg.errors import SpecificationError
 
 @dataclass(frozen=True)
 class Settings:
-    """`solver` is in lower case, and `deadline` is on the clock of `time.monotonic`."""
+    """`solver` is in lower case, and `deadline` is on the clock of `time.monotonic`.
+
+    A native solve that misses `tol`, but not `good_enough`, is not repeated by a conic solver.
+    """
 
     solver: str = "auto"
     tol: float = 1e-8
     deadline: float = np.inf
     verbose: bool = False
     options: tuple[tuple[str, Any], ...] = ()
+    good_enough: float = 0.0
 
     @classmethod
     def read(

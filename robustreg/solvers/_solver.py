@@ -107,7 +107,7 @@ class _Route:
         if (
             settings.solver == "auto"
             and not was_stopped
-            and not found.is_within(model, settings.tol)
+            and not found.is_within(model, max(settings.tol, settings.good_enough))
         ):
             settings.report("The native solver did not close the gap. Going on with Clarabel.")
             # If the conic route fails or refuses the size, what was found is still worth returning.
