@@ -138,7 +138,8 @@ class Critical:
         on_bound = (coef <= region.lower) | (coef >= region.upper)
         if (on_bound & ~model.free).any() and not model.structure.is_absolute:
             return False
-        if model.loss.has_gradient(residuals):  # A box that spares some rows may set no price on a feature.
+        if model.loss.has_gradient(residuals):
+            # A box that spares some rows may set no price on a feature.
             return bool(residuals.all()) or not any(e.differs_by_row for e in model.rule.effects)
         if model.loss.slopes is None:
             return False

@@ -108,6 +108,7 @@ def test_unusable_constraints_are_named(constraints, complaint):
         ({"time_limit": -1}, "time_limit"),
         ({"solver": "clarabel", "max_iterations": 5}, "max_iterations"),
         ({"solver": "clarabel", "max_iter": "many"}, "max_iter"),
+        ({"solver": "clarabel", "direct_solve_method": "guess"}, "direct_solve_method"),
         ({"solver": "scs", "max_iterations": 5}, "max_iterations"),
         ({"solver": "scipy", "time_limit": 5}, "time_limit"),
     ],

@@ -1,0 +1,93 @@
+"""Nearly collinear free columns are fitted or count against the gap. Exact dependence is noted."""
+
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+from pytest import approx
+
+import robustreg as rr
+
+YEAR = np.arange(1950.0, 2021)
+WAVE = np.cos(np.linspace(-2 * np.pi, 2 * np.pi, 71))
+each_loss = pytest.mark.parametrize(
+    "loss", [rr.L2(), rr.SquaredError(), rr.Quantile(0.5)], ids=repr
+)
+
+
+def on_legendre_basis(degree, loss):
+    basis = np.polynomial.legendre.legvander((YEAR - 1985) / 35, degree)[:, 1:]
+    return rr.Problem(basis, WAVE, loss=loss).solve().objective
+
+
+def on_powers(degree, loss):
+    return rr.Problem(YEAR[:, None] ** np.arange(1, degree + 1), WAVE, loss=loss).solve()
+
+
+def one_hot(levels):
+    return sp.csc_array((np.ones(len(levels)), (np.arange(len(levels)), levels)))
+
+
+@each_loss
+def test_a_cubic_in_the_year_is_certified(loss):
+    solution = on_powers(3, loss)
+    assert solution.status == "optimal" and "not unique" not in solution.summary()
+    assert solution.objective == approx(on_legendre_basis(3, loss), rel=1e-8)
+
+
+@each_loss
+@pytest.mark.parametrize("degree", [6, 8])
+def test_higher_powers_get_a_true_bound_and_advice(loss, degree):
+    with pytest.warns(rr.ConvergenceWarning, match="Centre .* orthogonal basis"):
+        solution = on_powers(degree, loss)
+    assert solution.objective * (1 - solution.gap) <= 1.01 * on_legendre_basis(degree, loss)
+    assert solution.objective <= 1.02 * on_legendre_basis(6, loss)
+
+
+@pytest.mark.filterwarnings("ignore::robustreg.ConvergenceWarning")
+@given(seed=st.integers(0, 1000), bits=st.integers(10, 44), is_sparse=st.booleans())
+def test_a_faint_direction_is_never_certified_away(seed, bits, is_sparse):
+    a, b, noise = np.random.default_rng(seed).integers(-8, 8, (3, 30)).astype(float)
+    X, y = np.c_[a, a + 2.0**-bits * b], a + b + noise  # Every entry is exact.
+    best = rr.Problem(np.c_[a, b], y).solve().objective
+    solution = rr.Problem(sp.csr_array(X) if is_sparse else X, y).solve("native")
+    assert solution.objective * (1 - solution.gap) <= best * (1 + 1e-12)
+
+
+@each_loss
+def test_exact_dependences_are_certified_and_named(loss):
+    rng = np.random.default_rng(0)
+    frame = pd.get_dummies(pd.DataFrame({"site": rng.choice(list("abc"), 80)}), dtype=float)
+    frame[["age", "wage", "tips"]] = 100 + rng.normal(size=(80, 3))
+    frame["total"], y = frame.wage + frame.tips, rng.normal(size=80)
+    solution = rr.Problem(frame, y, loss=loss).solve()
+    reduced = rr.Problem(frame.drop(columns=["total", "site_a"]), y, loss=loss).solve()
+    assert solution.status == "optimal" and solution.objective == approx(reduced.objective)
+    (note,) = [line for line in solution.summary().split("\n\n") if "unique" in line]
+    assert "site_a" in note and "tips" in note and "age," not in note.replace("wage", "")
+    assert "unique" not in reduced.summary()
+
+
+def test_thousands_of_sparse_columns_need_no_dense_square():
+    levels = np.repeat(np.arange(10_000), 4)
+    y = np.random.default_rng(0).normal(size=len(levels))
+    problem = rr.Problem(one_hot(levels), y)
+    tracemalloc.start()
+    solution, peak = problem.solve(), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    within = y.reshape(-1, 4) - y.reshape(-1, 4).mean(axis=1, keepdims=True)
+    assert solution.objective == approx(np.linalg.norm(within), rel=1e-9) and peak < 40e6
+    assert "not unique" in solution.summary()
+
+
+def test_a_faint_direction_among_many_sparse_columns_is_not_certified_away():
+    rng, levels = np.random.default_rng(0), np.repeat(np.arange(1200), 3)
+    y = rng.normal(size=len(levels))
+    X = sp.hstack([one_hot(levels), sp.csc_array((levels / 1000 + 1e-12 * y)[:, None])])
+    with pytest.warns(rr.ConvergenceWarning):
+        solution = rr.Problem(X, y).solve("native")
+    assert solution.gap > 0.99  # The last column less its levels' means is y, so the optimum is 0.
