@@ -1,5 +1,6 @@
-"""Seeded random problems that cover what the native solver takes, hard regimes included."""
+"""Seeded random problems that cover the losses, regularizers and sets, hard regimes included."""
 
+import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
@@ -18,6 +19,12 @@ DESIGNS = [
 ]
 RESPONSES = ["noisy", "heavy", "ties", "exact", "quiet"]
 LOSSES = ["l2", "l1", "quantile", "squared"]
+MORE_LOSSES = ["huber", "expectile", "insensitive", "hinge", "logistic"]
+CONIC_LOSSES = ["top-k", "custom", "custom margin"]
+SETS = [
+    "entries", "relative", "rows", "rows by row", "budget", "columns", "ℓ1.5 columns", "covariance",
+    "offset", "wasserstein 1", "wasserstein 2", "sum",
+]  # fmt: skip
 PENALTIES = [
     "l1", "weighted l1", "l2", "group", "latent group", "k-support", "owl", "top-k",
     "sparse group", "l1 + l2", "none",
@@ -70,6 +77,67 @@ def penalty(rng, kind, m):
     }[kind]
 
 
+def measured(rng, kind, y, tau):
+    """The response, as labels if the loss needs them, and the loss."""
+    size = float(np.median(np.abs(y - np.median(y))) or np.abs(y).max() or 1)
+    loss = {
+        "l2": rr.L2(),
+        "l1": rr.L1(),
+        "quantile": rr.Quantile(tau),
+        "squared": rr.SquaredError(),
+        "huber": rr.Huber(1 + tau),
+        "expectile": rr.Expectile(tau),
+        "insensitive": rr.EpsilonInsensitive(tau * size),
+        "hinge": rr.Hinge(),
+        "logistic": rr.Logistic(),
+        "top-k": rr.TopK(max(tau * len(y), 1)),
+        "custom": rr.CustomLoss(lambda r: cp.huber(r / size, tau) + cp.pos(r / size)),
+        "custom margin": rr.CustomLoss(lambda m: cp.square(cp.pos(1 - m)), margin=True),
+    }[kind]
+    if getattr(loss, "margin", False):
+        rank = np.argsort(np.argsort(y, kind="stable"))
+        y = np.where(rank < len(y) * rng.choice([0.1, 0.3, 0.5]), 1.0, -1.0)
+    return y, loss
+
+
+def uncertainty(rng, kind, X):
+    """A set whose errors are a random share of each column's spread."""
+    (n, m), share = X.shape, 10 ** rng.uniform(-2.5, -0.3)
+    spread = (X.toarray() if sp.issparse(X) else X).std(axis=0)
+    sizes = share * np.where(spread > 0, spread, 1)
+    size, factor = float(np.median(sizes)), rng.standard_normal((5, m)) * sizes
+    budget = rr.FeatureWise(sizes, rr.L1(), per_sample=True)
+    return {
+        "entries": rr.EntryWise(sizes),
+        "relative": rr.EntryWise(relative=share),
+        "rows": rr.RowWise(size),
+        "rows by row": rr.RowWise(size * rng.choice([0, 1, 2], n) + size * np.eye(1, n)[0]),
+        "budget": budget,
+        "columns": rr.FeatureWise(sizes, per_sample=True),
+        "ℓ1.5 columns": rr.FeatureWise(sizes, rr.Lp(1.5), per_sample=True),
+        "covariance": rr.Covariance(factor=factor),
+        "offset": rr.Offset(rr.EntryWise(sizes)),
+        "wasserstein 1": rr.Wasserstein(size),
+        "wasserstein 2": rr.Wasserstein(size, order=2),
+        "sum": rr.EntryWise(sizes / 2) + 0.5 * budget,
+    }[kind]
+
+
+def random_robust_problem(seed, shapes=SHAPES[:6]):
+    """A problem with any loss and any set, and its description. Its rule may be only a bound."""
+    rng = np.random.default_rng([seed, 1])
+    loss = str(rng.choice([*MORE_LOSSES, *MORE_LOSSES, *CONIC_LOSSES, *LOSSES]))
+    kind = str(rng.choice(SETS))
+    structure = str(rng.choice(["none", "none", "l1", "weighted l1", "l2", "group"]))
+    problem, description = random_problem(seed, loss, structure, shapes)
+    weights = problem.sample_weight
+    if weights is not None and rng.random() < 0.7:
+        weights = np.ceil(weights)
+    noise = uncertainty(rng, kind, problem.X)
+    robust = problem.replace(uncertainty=noise, sample_weight=weights, allow_bound=True)
+    return robust, f"{description}, under {kind}"
+
+
 def random_problem(seed, loss=None, structure=None, shapes=SHAPES):
     """A problem, and a line that describes it. `loss` and `structure` are random unless given."""
     rng = np.random.default_rng(seed)
@@ -81,13 +149,12 @@ def random_problem(seed, loss=None, structure=None, shapes=SHAPES):
     X = design(rng, columns, n, m)
     y = response(rng, rows, X) * 10.0 ** rng.integers(-3, 4)
     tau = rng.choice([0.01, 0.1, 0.3, 0.5, 0.7, 0.99])
-    measure = {
-        "l2": rr.L2(),
-        "l1": rr.L1(),
-        "quantile": rr.Quantile(tau),
-        "squared": rr.SquaredError(),
-    }[loss]
+    y, measure = measured(rng, loss, y, tau)
     weights = rng.choice([0, 0.5, 1, 3], n) + np.eye(1, n)[0] if rng.random() < 0.25 else None
+    if loss == "top-k":
+        weights = None
+    if getattr(measure, "margin", False) and weights is not None:
+        weights[[y.argmin(), y.argmax()]] = 1
     options = {
         "fit_intercept": bool(rng.random() < 0.8),
         "sample_weight": weights,
@@ -108,7 +175,10 @@ def _rough_critical_scale(X, y, loss, tau, norm, fit_intercept):
         "l1": np.sign(r),
         "quantile": (tau - (r < 0)) / len(r),
         "squared": r / len(r),
-    }[loss]
+        "expectile": r / len(r),
+        "top-k": tau * np.sign(r),
+        "custom": np.sign(r) / len(r) / (np.median(np.abs(r)) or 1),
+    }.get(loss, np.sign(r) / len(r) / 2)
     g = X.T @ (score - fit_intercept * score.mean())
     direction = norm.prox(g, 1e-9) * (np.abs(g) >= 0.7 * np.abs(g).max())
     return (g @ direction) / (norm(direction) or np.inf) or 1.0
