@@ -62,6 +62,12 @@ class Penalty:
             return v
         return np.where(np.where(v > 0, self.bounds[1] == 0, self.bounds[0] == 0), 0, v)
 
+    def clipped(self, x: Array) -> Array:
+        """The nearest point within the bounds."""
+        if self.bounds is None:
+            return x
+        return np.concatenate([x[: self.n_free], x[self.n_free :].clip(*self.bounds)])
+
     def prox(self, v: Array, step: float) -> Array:
         if not self.size:
             return v

@@ -43,6 +43,20 @@ class Saddle:
         return u + rest, w + (Z.T @ rest) / self._E
 
 
+class Product:
+    """The matrix left·right, for products with vectors only."""
+
+    def __init__(self, left: Array, right: Array) -> None:
+        self._left, self._right = left, right
+
+    def __matmul__(self, vector: Array) -> Array:
+        return self._left @ (self._right @ vector)
+
+    @property
+    def T(self) -> "Product":
+        return Product(self._right.T, self._left.T)
+
+
 def _is_cheaper_by_rows(Z: Matrix) -> bool:
     n_rows, n_columns = Z.shape
     stays_sparse = is_large_and_sparse(Z) and Z.nnz**2 < _SPARSE_PRODUCT * n_rows**3

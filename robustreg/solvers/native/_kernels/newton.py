@@ -12,12 +12,13 @@ from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
+import scipy.sparse as sp
 
 from robustreg._support.types import Array, Matrix
 from robustreg.norms.norm_ops import Factor
 from robustreg.solvers.native._block import Block
 from robustreg.solvers.native._kernels.rows import Affine, Proximal
-from robustreg.solvers.native._linear import Saddle, beside, normal_matrix
+from robustreg.solvers.native._linear import Product, Saddle, beside, normal_matrix
 from robustreg.solvers.native._method import Budget
 
 _FLAT_ENOUGH = 0.5
@@ -29,7 +30,7 @@ _SHORT, _LONG = 0.3, 0.7
 """After a step shorter than the first the damping rises, and after one past the second it falls."""
 
 _FIRST_DAMPING, _NO_DAMPING = 5e-3, 1e-5
-"""Damping is a multiple of the identity that is added to the prox's Jacobian."""
+"""Damping is a multiple of the identity that is added to the prox's Jacobian, which is at most 1."""
 
 
 class Newton:
@@ -77,7 +78,7 @@ class Newton:
             self._measure()
             self.steps += 1
             if length < _SHORT:
-                self._damping = max(4 * self._damping, _FIRST_DAMPING)
+                self._damping = min(max(4 * self._damping, _FIRST_DAMPING), 1.0)
             elif length > _LONG:
                 self._damping /= 10
             self._peak_damping = max(self._peak_damping, self._damping)
@@ -127,7 +128,9 @@ class Newton:
 
         gram = mixed(mixed(self._gram).T) if is_tall and isinstance(self.rows, Affine) else None
         E = np.full(penalty.n_free + factor.width, 1 / self._sigma)
-        system = Saddle(mixed(A), theta, E, gram)
+        is_implicit = gram is not None and not sp.issparse(A)  # That saves a copy of tall data.
+        Z = Product(A, mixed(np.eye(A.shape[1]))) if is_implicit else mixed(A)
+        system = Saddle(Z, theta, E, gram)
         if vector is None:
             return lambda b: system.solve(b)[0]
         along = system.solve(vector)[0]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from robustreg._data.design import design_of
-from robustreg._data.span import Span
+from robustreg._data.span import Span, span_of
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
 from robustreg.norms import L1, Norm, norm_ops
@@ -167,8 +167,8 @@ def _whitening(model: Model, free: Array) -> Array | None:
         return None
     if design.is_sparse and design.shape[0] * len(free) > max(_MOST_FILL, design.n_entries):
         return None
-    span = Span.of(design, free, model.layout.weights)
-    return None if span.is_well_conditioned else span.whitening
+    span = span_of(design, free, model.layout.weights)
+    return span.whitening if isinstance(span, Span) and not span.is_well_conditioned else None
 
 
 def _restricted(norm: Norm, chosen: Array, size: int) -> Norm:

@@ -129,11 +129,16 @@ class WorkingSet:
         return bool(np.delete(self._g.violators(1 + self._settings.tol / 10), chosen).any())
 
     def _certified(self) -> Result:
-        model, form, tol = self._model, self._form, self._settings.tol
+        model, form, tol, deadline = (
+            self._model,
+            self._form,
+            self._settings.tol,
+            self._budget.deadline,
+        )
         point, sizes = form.point(self._x), np.abs(self._x[form.n_free :])
         if (sizes[sizes > 0] < _NEGLIGIBLE).any():
             point = rounded(model, point, form.size / model.design.units, tol)
-        return certify(model, point, Multipliers(form.dual(self._u)), "native", tol)
+        return certify(model, point, Multipliers(form.dual(self._u)), "native", tol, deadline)
 
     def _or_earlier(self, best: Result, earlier: Point) -> Result:
         """An earlier point, if nothing better was found since. At the critical scale it is zero."""

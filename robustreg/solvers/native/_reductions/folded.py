@@ -21,8 +21,14 @@ from robustreg.solvers.native._traits import Trait
 
 _WIDENING = 3
 
+_NOT_WORTH_IT = 0.2
+"""Once a band of this share of the rows has failed, all are kept."""
+
 _LEAST_SPREAD = 1e-3
 """However good the guess, an interior point needs this share of the objective as room to move."""
+
+_HARMLESS = 1e-3
+"""With ties, rows cross by rounding alone. They stay folded if they cost this share of the target."""
 
 _FIRST_LOOK = 1e-4
 """The signs are first checked at this error, so that a band that is too narrow costs little."""
@@ -56,6 +62,7 @@ class Folded(Method):
         self._is_above = self._guess.r > 0
         self._distances = np.abs(self._guess.r) / self._guess.lengths
         self._is_kept = _least(self._distances, self._size) | (self._distances <= self._guess.width)
+        self._is_kept |= self._guess.is_influential
         self._inner = self._fold()
 
     @property
@@ -66,13 +73,15 @@ class Folded(Method):
         stage = max(target, _FIRST_LOOK)
         while True:
             # The folded rows add a constant that dwarfs the band's loss, and would hide its error.
-            fit = self._inner.advance(stage * self._is_kept.mean())
+            fit = self._inner.advance(stage if stage == target else stage * self._is_kept.mean())
             r = self.block.y - self.block.A @ fit.x
             crossed = ~self._is_kept & np.where(self._is_above, r < 0, r > 0)
+            hidden = self._weights[crossed] @ np.abs(r[crossed])  # The most that folding hides.
+            hidden /= self.block.scale(self.block.objective(fit.x, r)) if hidden else 1
             if self.budget.is_spent:
                 fit = replace(fit, x=min(fit.x, self._guess.x, key=self.block.objective))
                 break
-            if crossed.any():
+            if hidden > stage * _HARMLESS:
                 self._unfold(crossed)
                 stage = max(target, _FIRST_LOOK)
             elif stage == target:
@@ -92,6 +101,7 @@ class Folded(Method):
             crossed &= _least(np.where(crossed, self._distances, np.inf), self._size // 2)
             self._size *= _WIDENING
         self._is_kept |= crossed | _least(self._distances, self._size)
+        self._is_kept |= self._is_kept.mean() > _NOT_WORTH_IT
         self._inner = self._fold()
 
     def _fold(self) -> Running:

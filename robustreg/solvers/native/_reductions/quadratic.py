@@ -29,4 +29,6 @@ class QuadraticModel:
         if not self._block.penalty.size:
             return x + step
         model = replace(self._block, y=R @ (x + step))
-        return choose(model, Iterate(x, R @ step), budget).advance(accuracy).x
+        # Under a faint penalty, the unpenalized Newton point is all but the answer.
+        start = min(x, model.penalty.clipped(x + step), key=model.objective)
+        return choose(model, Iterate(start, model.y - R @ start), budget).advance(accuracy).x

@@ -14,7 +14,7 @@ from robustreg.solvers.native._method import Budget, Choose
 from robustreg.solvers.native._reductions.quadratic import QuadraticModel
 
 _NARROWING = 3
-_MOST_STEPS = 40
+_MOST_STEPS = 20
 
 _SAMPLED_BANDS = 4
 """A wide band is thinned to this many final bands' worth of rows to estimate the curvature."""
@@ -32,6 +32,10 @@ _EXACT = 1e-7
 _STEPS_FOR_MODEL = 20
 """A rough minimum of the quadratic model is as good a direction as an exact one."""
 
+_THROWN = 8
+"""A row is influential if a step would move it this many times further than the band and than the
+average row. It is then among the few that settle some direction, as a rare category's rows are."""
+
 _RIDGE = 1e-4
 """A share of the typical curvature that is added for columns which the band misses."""
 
@@ -45,6 +49,8 @@ class Smoothed:
         The fit and its residuals.
     lengths
         How fast each row's residual moves with x. Rows of high leverage get a wider band.
+    is_influential
+        A mask of the rows whose leverage only showed in the steps.
     """
 
     def __init__(self, block: Block, x: Array, n_rows: int, budget: Budget, choose: Choose) -> None:
@@ -52,6 +58,7 @@ class Smoothed:
         self._block, self._n_rows, self._budget, self._choose = block, n_rows, budget, choose
         self._low, self._weights = block.loss.low, block.loss.high - block.loss.low
         self.x, self.r, self.lengths = x, block.y - block.A @ x, block.A.row_lengths()
+        self.is_influential = np.zeros(len(self.r), bool)
         self.width = self._width_for(len(block.y) // 2)
         for _ in range(_MOST_STEPS):
             if budget.is_spent:
@@ -77,23 +84,37 @@ class Smoothed:
         """Step. Return how far a full step would move the residuals, and the share taken."""
         self._budget.used += 1
         slopes, penalty = self.slopes(self.r), self._block.penalty
-        dx = self._direction(slopes @ self._block.A)
-        moved, rise, length = self._block.A @ dx, penalty(self.x + dx) - penalty(self.x), 1.0
+        dx, moved = self._direction(slopes)
+        if self._finds_influential(np.abs(moved) / self.lengths):
+            dx, moved = self._direction(slopes)
+        rise, length = penalty(self.x + dx) - penalty(self.x), 1.0
         steep = 0.5 * (slopes @ moved - rise)
         while length > 1e-6 and rise - self.slopes(self.r - length * moved) @ moved > steep:
             length /= 2
         self.x, self.r = self.x + length * dx, self.r - length * moved
         return float(np.sqrt(np.mean((moved / self.lengths) ** 2))), length
 
-    def _direction(self, descent: Array) -> Array:
-        block, band = self._block, np.flatnonzero(np.abs(self.r) <= self.width * self.lengths)
+    def _finds_influential(self, moves: Array) -> bool:
+        thrown = np.flatnonzero(moves > _THROWN * max(self.width, moves.mean()))
+        thrown = thrown[~self.is_influential[thrown]]
+        self.is_influential[thrown[:: 1 + len(thrown) // self._n_rows]] = True
+        return bool(thrown.size)
+
+    def _direction(self, slopes: Array) -> tuple[Array, Array]:
+        """The step in x, and in the fitted values."""
+        block, half_widths = self._block, self.width * self.lengths
+        in_band, influential = np.abs(self.r) <= half_widths, np.flatnonzero(self.is_influential)
+        band = np.flatnonzero(in_band & ~self.is_influential)
         thinning = 1 + len(band) // (_SAMPLED_BANDS * self._n_rows)
-        rows = band[::thinning]
-        curvatures = thinning * self._weights[rows] / (2 * self.width * self.lengths[rows])
+        rows = np.r_[influential, band[::thinning]]
+        curvatures = self._weights[rows] / (2 * half_widths[rows])
+        curvatures[len(influential) :] *= thinning
+        # Outside the band, an influential row gets the curvature that leads it to its kink.
+        outside = rows[~in_band[rows]]
+        curvatures[~in_band[rows]] = slopes[outside] / self.r[outside]
         hessian, typical = weighted_gram(block.A.take(rows), curvatures), max(curvatures.sum(), 1.0)
         model = QuadraticModel(block, hessian, typical, _RIDGE)
-        accuracy, budget = (
-            1e-2 * min(self.width, 1.0),
-            Budget(_STEPS_FOR_MODEL, self._budget.deadline),
-        )
-        return model.minimizer(self.x, descent, accuracy, budget, self._choose) - self.x
+        budget = Budget(_STEPS_FOR_MODEL, self._budget.deadline)
+        accuracy = 1e-2 * min(self.width, 1.0)
+        dx = model.minimizer(self.x, slopes @ block.A, accuracy, budget, self._choose) - self.x
+        return dx, block.A @ dx
