@@ -17,7 +17,8 @@ class Pinball:
     low: Array
     high: Array
     degree = 1
-    traits = Trait.PIECEWISE_LINEAR
+    ellipsoid = None
+    traits = Trait.PIECEWISE_LINEAR | Trait.DUAL_BOX
 
     def __call__(self, r: Array) -> float:
         return float(self.high @ np.maximum(r, 0) + self.low @ np.minimum(r, 0))
@@ -101,6 +102,27 @@ class Rescaled:
     def prox(self, v: Array, step: float) -> tuple[Array, Array, Array | None]:
         point, diagonal, vector = self.loss.prox(self.size * v, step * self.size / self.dual_unit)
         return point / self.size, diagonal, vector
+
+    # The rest is for a loss with the trait DUAL_BOX.
+
+    @property
+    def low(self) -> Array:
+        return self._box[0]
+
+    @property
+    def high(self) -> Array:
+        return self._box[1]
+
+    @property
+    def ellipsoid(self) -> Array:
+        return np.asarray(self.loss.dual_ellipsoid) / self.dual_unit**2
+
+    def slack(self, r: Array, u: Array) -> float:
+        return abs(self(r) - float(u @ r))
+
+    @cached_property
+    def _box(self) -> Array:
+        return np.array(self.loss.dual_bounds) / self.dual_unit
 
 
 StandardLoss = Pinball | Squared | Euclidean | Rescaled

@@ -14,6 +14,9 @@ from robustreg.solvers.native._traits import Trait
 _PROGRESS = 0.05
 """Progress takes this share of the error off the error, or off the objective."""
 
+_COLD, _WARM = 0.5, 0.2
+"""How far inside the box an interior point starts, as a share of the objective for each row."""
+
 
 @dataclass(frozen=True, eq=False)
 class Iterate:
@@ -25,13 +28,17 @@ class Iterate:
         An estimate of the relative duality gap. It only steers the iteration; the certificate
         computes the true one.
     spread
-        At the start of an interior-point method, how far the residuals may yet have to move.
+        At the start of an interior-point method, how far the residuals may yet have to move, if
+        that is known.
+    is_cold
+        Whether this is a start that owes nothing to an earlier solve.
     """
 
     x: Array
     u: Array
     error: float = np.inf
-    spread: float = 1.0
+    spread: float | None = None
+    is_cold: bool = False
 
 
 @dataclass
@@ -122,3 +129,7 @@ class Stepwise(Method):
 
 class Kernel(Stepwise):
     """A stepwise method that works on the matrix itself."""
+
+    def _spread(self, start: Iterate) -> float:
+        per_row = self.block.scale(self._cheapest[0]) / len(self.block.y)
+        return start.spread or per_row * (_COLD if start.is_cold else _WARM)

@@ -8,6 +8,8 @@ from robustreg.losses.loss_ops import BoundLoss
 class Trait(Flag):
     PIECEWISE_LINEAR = auto()
     """The loss is a sum over the rows of terms with one kink each."""
+    DUAL_BOX = auto()
+    """The loss is the largest uᵀr over a box, which may be cut by an ellipsoid."""
     EUCLIDEAN = auto()
     """The loss depends on the residuals through their ℓ2 norm alone."""
     LOSS_PROX = auto()
@@ -24,6 +26,7 @@ NONE = Trait(0)
 
 IN_WORDS = {
     Trait.PIECEWISE_LINEAR: "linear pieces",
+    Trait.DUAL_BOX: "linear pieces",
     Trait.EUCLIDEAN: "invariance under rotations",
     Trait.LOSS_PROX: "prox with a Jacobian",
     Trait.HESSIAN: "Hessian",
@@ -36,9 +39,11 @@ OF_PENALTIES = Trait.PENALTY_PROX | Trait.WEIGHTED_L1
 
 def traits_of(loss: BoundLoss) -> Trait:
     if loss.pieces is not None:
-        return Trait.PIECEWISE_LINEAR
+        return Trait.PIECEWISE_LINEAR | Trait.DUAL_BOX
     if loss.exponent == 2:
         return Trait.EUCLIDEAN | Trait.LOSS_PROX
-    return (Trait.LOSS_PROX if loss.has_prox else NONE) | (
-        Trait.HESSIAN if loss.has_hessian else NONE
+    return (
+        (Trait.LOSS_PROX if loss.has_prox else NONE)
+        | (Trait.HESSIAN if loss.has_hessian else NONE)
+        | (NONE if loss.dual_ellipsoid is None else Trait.DUAL_BOX)
     )

@@ -6,11 +6,15 @@ Mehrotra (1992), "On the implementation of a primal-dual interior point method".
 import numpy as np
 
 from robustreg._support.types import Array
+from robustreg.solvers.native._kernels.rows import Affine
 
 _SIDES = np.array([[-1.0], [1.0]])
 
 _TO_BOUNDARY = 0.99
 """How much of the way to the boundary a step may go."""
+
+_ELLIPSOID_WEIGHT = 0.25
+"""The ellipsoid counts as much as this share of the rows."""
 
 
 class Barrier:
@@ -30,6 +34,7 @@ class Barrier:
         smaller = floor + 2 * floor**2 / (np.abs(r) + np.hypot(r, 2 * floor))
         self.parts = smaller + np.maximum(-_SIDES * r, 0)
         self.room = mu / self.parts
+        self._shares: Array | float = 1 / self.room.size  # Of the complementarity, on the path.
 
     @property
     def u(self) -> Array:
@@ -45,6 +50,18 @@ class Barrier:
     def complementarity(self) -> float:
         return float(np.vdot(self.parts, self.room))
 
+    @property
+    def margin(self) -> Array:
+        """How far each entry of u is from the nearer end of its box."""
+        return self.room.min(axis=0)
+
+    def row_model(self) -> Affine:
+        """The residuals that a step predicts, before the `pull` of its target is added."""
+        return Affine(np.zeros(len(self.low)), self.theta, self.u)
+
+    def feasible(self, u: Array) -> Array:
+        return u.clip(self.low, self.high)
+
     def pull(self, target: Array) -> Array:
         ratios = target / self.room
         return ratios[0] - ratios[1]
@@ -54,7 +71,7 @@ class Barrier:
 
         It does not ask for less complementarity than `least`, unless there already is less.
         """
-        relative = _SIDES * du / self.room
+        relative = self._relative(du)
         primal, dual = 1 / max(1.0, 1 + relative.max()), 1 / max(1.0, -relative.min())
         products = self.parts * self.room
         reached = np.vdot(products * (1 + dual * relative), 1 - primal * (1 + relative))
@@ -62,11 +79,11 @@ class Barrier:
         wanted = min(max((reached / now) ** 3 * now, least), now)
         # The second-order term is only as good as the step that it was estimated from.
         trust = (1 - wanted / now) * min(primal, dual)
-        return wanted / products.size + trust * products * relative * (1 + relative)
+        return wanted * self._shares + trust * products * relative * (1 + relative)
 
     def step(self, du: Array, target: Array) -> float:
         """Move as far towards `target` as the interior allows. Return the primal step length."""
-        relative = _SIDES * du / self.room
+        relative = self._relative(du)
         change = target / (self.parts * self.room) - 1 - relative
         primal = _TO_BOUNDARY / max(_TO_BOUNDARY, -change.min())
         dual = _TO_BOUNDARY / max(_TO_BOUNDARY, -relative.min())
@@ -75,3 +92,53 @@ class Barrier:
             self.room * (1 + dual * relative),
         )
         return primal
+
+    def _relative(self, du: Array) -> Array:
+        """The share by which the step `du` changes each entry of `room`."""
+        return _SIDES * du / self.room
+
+
+class EllipsoidBarrier(Barrier):
+    """The box is cut by the ellipsoid Σ uᵢ²/dᵢ ≤ 1, as it is for Huber's loss.
+
+    The residual gains the term s·u/d. The multiplier s and the slack z, which tends to
+    (1 − Σ uᵢ²/dᵢ)/2, are one more column of `parts` and `room`, with half of s in each row. That
+    column keeps a fixed share of the complementarity, since the ellipsoid curves in every row.
+    """
+
+    def __init__(self, low: Array, high: Array, r: Array, mu: float, d: Array) -> None:
+        super().__init__(low, high, r, mu)
+        n, slack, self._d = len(r), 0.25, d
+        weights = np.append(np.ones(n), _ELLIPSOID_WEIGHT * n)
+        self._shares = weights / (2 * weights.sum())
+        self.room = np.c_[self.room, [slack] * 2]
+        self.parts = mu * weights / self.room
+
+    @property
+    def u(self) -> Array:
+        upper, lower = self.room[:, :-1]
+        return np.where(upper < lower, self.high - upper, self.low + lower)
+
+    @property
+    def margin(self) -> Array:
+        return super().margin[:-1]
+
+    def row_model(self) -> Affine:
+        u, s, z = self.u, self.parts[:, -1].sum(), self.room[0, -1]
+        normal, theta = u / self._d, self.theta[:-1] + s / self._d
+        return Affine(-s / z * self._excess(u) * normal, theta, u, np.sqrt(s / z) * normal)
+
+    def feasible(self, u: Array) -> Array:
+        u = super().feasible(u)
+        return u / max(1.0, np.sqrt(u @ (u / self._d)))
+
+    def pull(self, target: Array) -> Array:
+        return super().pull(target)[:-1] + target[:, -1].sum() / self.room[0, -1] * self.u / self._d
+
+    def _relative(self, du: Array) -> Array:
+        u = self.u
+        return np.c_[_SIDES * du, [self._excess(u) - (u / self._d) @ du] * 2] / self.room
+
+    def _excess(self, u: Array) -> float:
+        """By how much the true slack exceeds z."""
+        return (1 - u @ (u / self._d)) / 2 - self.room[0, -1]

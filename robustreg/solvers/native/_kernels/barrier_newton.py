@@ -1,6 +1,6 @@
-"""The pinball loss with any penalty: an interior point for the loss, and Newton for the penalty.
+"""A pinball or Huber loss with any penalty: an interior point for the loss, Newton for the penalty.
 
-Near the central path the pinball loss looks like a squared loss with a weight for each row. Each
+Near the central path such a loss looks like a squared loss with a weight for each row. Each
 step fits that, with the penalty kept whole, and then moves as far as the interior allows. The
 targets are Mehrotra's, and the fit is one step of a semismooth Newton augmented Lagrangian method.
 """
@@ -8,10 +8,9 @@ targets are Mehrotra's, and the fit is one step of a semismooth Newton augmented
 import numpy as np
 
 from robustreg.solvers.native._block import Block
-from robustreg.solvers.native._kernels.barrier import Barrier
+from robustreg.solvers.native._kernels.barrier import Barrier, EllipsoidBarrier
 from robustreg.solvers.native._kernels.newton import Newton
-from robustreg.solvers.native._kernels.rows import Affine
-from robustreg.solvers.native._losses import Pinball
+from robustreg.solvers.native._losses import Pinball, Rescaled
 from robustreg.solvers.native._method import Budget, Iterate, Kernel
 from robustreg.solvers.native._traits import Trait
 
@@ -30,24 +29,26 @@ _EASY = 3
 
 
 class BarrierNewton(Kernel):
-    needs = Trait.PIECEWISE_LINEAR | Trait.PENALTY_PROX
+    needs = Trait.DUAL_BOX | Trait.PENALTY_PROX
     _PATIENCE = 30
 
     def __init__(self, block: Block, start: Iterate, budget: Budget) -> None:
         super().__init__(block, start, budget)
-        assert isinstance(block.loss, Pinball)
+        assert isinstance(block.loss, Pinball | Rescaled)
         self._loss, low, high = block.loss, block.loss.low, block.loss.high
-        self._barrier = Barrier(low, high, block.y - block.A @ start.x, start.spread)
+        arguments = low, high, block.y - block.A @ start.x, self._spread(start)
+        d = self._loss.ellipsoid
+        self._barrier = Barrier(*arguments) if d is None else EllipsoidBarrier(*arguments, d)
         self._x, self._guess = start.x, start.u
         self._sigma, self._damping, self._least = _FIRST_SIGMA / (high - low).sum(), 0.0, 0.0
 
     def _step(self, target: float) -> tuple[Iterate, float]:
-        block, barrier, u = self.block, self._barrier, self._barrier.u
-        rows = Affine(np.zeros(len(u)), barrier.theta, u)
+        block, barrier, rows = self.block, self._barrier, self._barrier.row_model()
+        u = rows.origin
         newton = Newton(block, self._x, self._sigma, rows, self._guess, self.budget, self._damping)
         aim = barrier.corrected_target(newton.u + newton.direction() - u, self._least)
         newton.shift_model(barrier.pull(aim))
-        room, allowed = barrier.room.min(axis=0), _INEXACTNESS * barrier.complementarity
+        room, allowed = barrier.margin, _INEXACTNESS * barrier.complementarity
         is_solved = newton.run(lambda: np.abs(newton.mismatch) @ room <= allowed)
         self._damping, objective = newton.next_damping, block.objective(newton.x, newton.residuals)
         if not is_solved:  # A step towards a point that solves nothing can undo all progress.
@@ -56,7 +57,7 @@ class BarrierNewton(Kernel):
         length = barrier.step(newton.u - u, aim)
         self._x, self._guess = self._x + length * (newton.x - self._x), newton.u
 
-        inside, dual = newton.u.clip(barrier.low, barrier.high), newton.dual_error()
+        inside, dual = barrier.feasible(newton.u), newton.dual_error()
         self._least = max(_LEAD * min(dual, 1) * objective, target / 10 * block.scale(objective))
         if dual * objective > barrier.complementarity:
             self._sigma *= 5 if newton.steps <= _EASY else 1.4

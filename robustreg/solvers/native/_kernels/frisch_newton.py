@@ -31,7 +31,7 @@ class FrischNewton(Kernel):
         self._x, self._weights, self._has_drifted = start.x, weights, False
         low, high = np.concatenate([loss.low, -weights]), np.concatenate([loss.high, weights])
         self._extended, self._r = Pinball(low, high), self._residuals(start.x)
-        self._barrier = Barrier(low, high, self._r, start.spread)
+        self._barrier = Barrier(low, high, self._r, self._spread(start))
 
     def _residuals(self, x: Array) -> Array:
         return np.concatenate([self.block.y - self.block.A @ x, -x[self.block.penalty.n_free :]])

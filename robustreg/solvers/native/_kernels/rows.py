@@ -21,14 +21,19 @@ class Response(NamedTuple):
 
 
 class Affine:
-    """r(u) = offset + theta·(u − origin): a squared loss with a weight for each row."""
+    """r(u) = offset + theta·(u − origin): a squared loss with a weight for each row.
 
-    def __init__(self, offset: Array, theta: Array, origin: Array) -> None:
-        self.offset, self.theta, self.origin = offset, theta, origin
+    With a `vector` v, the matrix vvᵀ is added to diag(theta).
+    """
+
+    def __init__(self, offset: Array, theta: Array, origin: Array, vector: Array | None = None):
+        self.offset, self.theta, self.origin, self._vector = offset, theta, origin, vector
 
     def __call__(self, u: Array) -> Response:
         residual = self.offset + self.theta * (u - self.origin)
-        return Response(residual, self.theta, None, residual)
+        if self._vector is not None:
+            residual += self._vector * (self._vector @ (u - self.origin))
+        return Response(residual, self.theta, self._vector, residual)
 
 
 class Proximal:

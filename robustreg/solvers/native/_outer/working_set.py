@@ -11,7 +11,7 @@ from robustreg.solvers._certificate import Multipliers, Result, certify, gap_sca
 from robustreg.solvers._rounding import rounded
 from robustreg.solvers._settings import Settings
 from robustreg.solvers.native._losses import Pinball
-from robustreg.solvers.native._method import Budget, Iterate, Running
+from robustreg.solvers.native._method import Budget, Iterate
 from robustreg.solvers.native._outer.selection import Correlations
 from robustreg.solvers.native._outer.standard import Standard
 from robustreg.solvers.native._table import Relay
@@ -23,9 +23,6 @@ _FINEST = 1e-15
 
 _ROUNDS_WITH_DROPPING = 20
 """After this many rounds the working set only grows, so that the loop must end."""
-
-_COLD, _WARM = 0.5, 0.2
-"""How far inside the box an interior point starts, as a share of the objective for each row."""
 
 _NEGLIGIBLE = 1e-7
 """With ties, a coefficient that is zero at the optimum can be left this small."""
@@ -69,7 +66,8 @@ class WorkingSet:
         """Solve on the `chosen` entries. Give up, with None, once others turn out to be needed."""
         form, tol, best = self._form, self._settings.tol, None
         places = np.r_[: form.n_free, form.n_free + chosen]
-        method = self._method(chosen, places, is_cold)
+        start = Iterate(self._x[places], self._u, is_cold=is_cold)
+        method = Relay(form.block(chosen), start, self._budget)
         is_whole = len(chosen) == form.penalty.size
         stages = iter(
             () if is_whole else _PINBALL_STAGES if isinstance(form.loss, Pinball) else _STAGES
@@ -110,13 +108,6 @@ class WorkingSet:
             share = -u[~is_fitted].sum() / (high - low).sum() if model.fit_intercept else 0
             u[is_fitted] = (share * (high - low)).clip(low, high)
         return x, u
-
-    def _method(self, chosen: Array, places: Array, is_cold: bool) -> Running:
-        block, start = self._form.block(chosen), Iterate(self._x[places], self._u)
-        if isinstance(block.loss, Pinball):
-            per_row = block.scale(block.objective(start.x)) / len(block.y)
-            start = replace(start, spread=per_row * (_COLD if is_cold else _WARM))
-        return Relay(block, start, self._budget)
 
     def _correlate(self) -> None:
         form = self._form

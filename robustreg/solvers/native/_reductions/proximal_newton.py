@@ -28,6 +28,10 @@ _STEPS_FOR_MODEL = 100
 _STILL_GOOD = 0.1
 """A Hessian is used again if its last step left at most this share of the error."""
 
+_NEAR = 0.5
+"""Above this error only the Hessian's diagonal part is used. A loss that is a norm has no curvature
+along the residuals, and the full Hessian would overshoot."""
+
 _ARMIJO, _SHORTEST = 1e-2, 1e-6
 """A step must gain the first share of what its slope promises, and is halved down to the second."""
 
@@ -86,7 +90,7 @@ class ProximalNewton(Stepwise):
         if not diagonal.any():
             raise ArithmeticError("The loss has no curvature here.")
         hessian = A.gram(diagonal)
-        if vector is not None:
+        if vector is not None and self._error < _NEAR:
             along = vector @ A
             hessian -= np.outer(along, along)
         ridge = _RIDGE * min(self._error, 1.0) + _LEAST_RIDGE
