@@ -9,9 +9,10 @@ from pathlib import Path
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
+from scipy.optimize import linprog
 
 import robustreg as rr
-from benchmarks.workloads import GROUP, TAU, K
+from benchmarks.workloads import EPSILON, GROUP, TAU, K
 
 PEER_TOLERANCE = 1e-6
 """Iterative peers are asked only for the accuracy that qualifies them. robustreg certifies 1e-8."""
@@ -32,7 +33,13 @@ def problem(work):
             norm = rr.KSupport(K)
         case _:
             norm = rr.L1()
-    loss = rr.Quantile(TAU) if work.loss == "quantile" else rr.SquaredError()
+    loss = {
+        "quantile": rr.Quantile(TAU),
+        "squared": rr.SquaredError(),
+        "logistic": rr.Logistic(),
+        "hinge": rr.Hinge(),
+        "huber": rr.Huber(EPSILON),
+    }[work.loss]
     return rr.Problem(X, y, loss=loss, penalty=work.strength * norm if work.strength else None)
 
 
@@ -73,6 +80,44 @@ def slope(work):
 
     fit = Slope(lam=work.ranks, alpha=work.strength, tol=PEER_TOLERANCE).fit(*work.data)
     return np.ravel(fit.coef_), float(np.ravel(fit.intercept_)[0])
+
+
+def liblinear(work):
+    """It penalizes the intercept as one more feature, whose size makes that negligible."""
+    from sklearn.linear_model import LogisticRegression
+
+    options = {"solver": "liblinear", "intercept_scaling": 100, "max_iter": 10**4}
+    is_old = LogisticRegression().get_params().get("penalty") == "l2"
+    options |= {"penalty": "l1"} if is_old else {"l1_ratio": 1}
+    estimator = LogisticRegression(C=1 / (work.rows * work.strength), tol=PEER_TOLERANCE, **options)
+    fit = estimator.fit(*work.data)
+    return fit.coef_[0], fit.intercept_[0]
+
+
+def sparse_logistic(work):
+    from skglm import SparseLogisticRegression
+
+    fit = SparseLogisticRegression(work.strength, tol=PEER_TOLERANCE).fit(*work.data)
+    return np.ravel(fit.coef_), float(np.ravel(fit.intercept_)[0])
+
+
+def huber_regressor(work):
+    from sklearn.linear_model import HuberRegressor
+
+    fit = HuberRegressor(epsilon=EPSILON, alpha=0, max_iter=10**4).fit(*work.data)
+    return fit.coef_, fit.intercept_
+
+
+def hinge_program(work, method):
+    """The dual linear program, which has a row for each feature and not for each sample."""
+    X, y = work.data
+    signed = sp.csr_array(X.T * y)
+    limits = np.full(2 * work.columns, work.rows * work.strength)
+    found = linprog(
+        -np.ones(work.rows), sp.vstack([signed, -signed]), limits, [y], [0], (0, 1), method
+    )
+    plus, minus = -found.ineqlin.marginals.reshape(2, -1)
+    return plus - minus, -found.eqlin.marginals[0]
 
 
 def conic(work, solver):
@@ -152,8 +197,14 @@ def peers(work):
         ("l2", "l1"): {"skglm": sqrt_lasso},
         ("squared", "l1"): {"scikit-learn": lasso},
         ("squared", "owl"): {"sortedl1": slope},
+        ("logistic", "l1"): {"skglm": sparse_logistic, "liblinear": liblinear},
+        ("huber", "l1"): {"scikit-learn": huber_regressor},
+        ("hinge", "l1"): {
+            f"HiGHS ({method})": partial(hinge_program, method=f"highs-{method}")
+            for method in ("ipm", "ds")
+        },
     }
     found |= specialists.get((work.loss, work.penalty), {})
-    if work.loss == "squared":
+    if work.loss not in ("quantile", "l2"):
         return found
     return found | {name: partial(conic, solver=name.upper()) for name in ("Clarabel", "SCS")}

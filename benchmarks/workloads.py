@@ -9,9 +9,10 @@ from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.optimize import brentq
 from scipy.special import ndtri
 
-TAU, GROUP, K = 0.7, 5, 10
+TAU, GROUP, K, EPSILON = 0.7, 5, 10, 1.35
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,10 @@ class Workload:
 
     @cached_property
     def data(self):
-        """Neighbouring features correlate by 0.5, the first 20 matter, and the noise is t(3)."""
+        """Neighbouring features correlate by 0.5, the first 20 matter, and the noise is t(3).
+
+        To classify, y is replaced by its sign.
+        """
         rng, shape = np.random.default_rng(self.seed), (self.rows, self.columns)
         if self.density is None:
             X = rng.standard_normal(shape[::-1]).T
@@ -46,7 +50,8 @@ class Workload:
                 *shape, self.density, "csc", random_state=rng, data_rvs=rng.standard_normal
             )
         signs = rng.choice([-1, 1], 20) * (1 if self.density is None else 10)
-        return X, 1 + X[:, :20] @ signs + rng.standard_t(3, self.rows)
+        y = 1 + X[:, :20] @ signs + rng.standard_t(3, self.rows)
+        return X, np.sign(y) if self.loss in ("logistic", "hinge") else y
 
     @cached_property
     def ranks(self):
@@ -56,11 +61,15 @@ class Workload:
     @cached_property
     def strength(self):
         X, y = self.data
+        if not self.share:
+            return 0.0
         centred = y - y.mean()
         slopes = {
             "quantile": (TAU - (y < np.quantile(y, TAU))) / self.rows,
             "l2": centred / np.linalg.norm(centred),
             "squared": centred / self.rows,
+            "logistic": centred / (2 * self.rows),
+            "hinge": centred / (1 + abs(y.mean())) / self.rows,  # One of its subgradients.
         }
         return self.share * self._dual_norm(X.T @ slopes[self.loss])
 
@@ -95,11 +104,24 @@ class Workload:
         X, y = self.data
         r = y - X @ coef - intercept
         losses = {
-            "quantile": np.mean(r * (TAU - (r < 0))),
-            "l2": np.linalg.norm(r),
-            "squared": np.mean(r**2) / 2,
+            "quantile": lambda: np.mean(r * (TAU - (r < 0))),
+            "l2": lambda: np.linalg.norm(r),
+            "squared": lambda: np.mean(r**2) / 2,
+            "logistic": lambda: np.mean(np.logaddexp(0, y * r - 1)),
+            "hinge": lambda: np.mean(np.maximum(y * r, 0)),
+            "huber": lambda: _huber(r),
         }
-        return losses[self.loss] + self.strength * self._norm(coef)
+        return losses[self.loss]() + self.strength * self._norm(coef)
+
+
+def _huber(r):
+    """At its best scale, the clipped scores have a mean square of 1."""
+
+    def scores(scale):
+        return np.clip(r / scale, -EPSILON, EPSILON)
+
+    top = 2 * np.abs(r).max()
+    return np.mean(r * scores(brentq(lambda s: np.mean(scores(s) ** 2) - 1, 1e-9 * top, top)))
 
 
 WORKLOADS = {
@@ -116,4 +138,9 @@ WORKLOADS = {
     "cardinality-tall": Workload(5000, 500, "l2", "cardinality", 0.3, target=50),
     "lasso-wide": Workload(500, 5000, "squared", "l1", 0.1, target=1 / 1.5),
     "slope-wide": Workload(500, 5000, "squared", "owl", 0.1, target=1 / 1.5),
+    "logistic-l1-wide": Workload(500, 5000, "logistic", "l1", 0.1),
+    "logistic-l1-tall": Workload(20_000, 100, "logistic", "l1", 0.02),
+    "huber-plain-tall": Workload(20_000, 100, "huber", "l1", 0, target=2),
+    "hinge-l1-wide": Workload(500, 5000, "hinge", "l1", 0.3, target=20),
+    "hinge-l1-tall": Workload(20_000, 100, "hinge", "l1", 0.02, target=20),
 }

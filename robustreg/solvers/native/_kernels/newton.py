@@ -30,7 +30,7 @@ _SHORT, _LONG = 0.3, 0.7
 """After a step shorter than the first the damping rises, and after one past the second it falls."""
 
 _FIRST_DAMPING, _NO_DAMPING = 5e-3, 1e-5
-"""Damping is a multiple of the identity that is added to the prox's Jacobian, which is at most 1."""
+"""Damping, at most 1, is a multiple of the identity that is added to the prox's Jacobian."""
 
 
 class Newton:

@@ -40,14 +40,18 @@ class Correlations:
             return norm_ops.prox(norm, self._g, strength) != 0
         return norm_ops.prox(norm, self._x + self._step / strength * self._g, self._step) != 0
 
-    def working_set(self, in_use: Array, last: Array, may_drop: bool) -> Array:
-        """The entries in use, those of the `last` set that nearly are, and the most pressing."""
+    def working_set(self, in_use: Array, last: Array, may_drop: bool, is_thin: bool) -> Array:
+        """The entries in use, those of the `last` set that nearly are, and the most pressing.
+
+        If the design `is_thin`, columns add little to the cost of a step, so no violator waits.
+        """
         size, weights, kept = self._penalty.size, self._penalty.l1_weights, in_use.copy()
         if size <= _LEAST_ADDED:
             return np.arange(size)
         kept[last] |= self.violators(_NEARLY_IN_USE)[last] if may_drop and len(last) else True
         used, pressing = int(in_use.sum()), int((self.violators() & ~kept).sum())
-        wanted = int(min(max(_LEAST_ADDED, _GROWTH * used), _SPARE + _PER_VIOLATOR * pressing))
+        most = size if is_thin else max(_LEAST_ADDED, _GROWTH * used)
+        wanted = int(min(most, _SPARE + _PER_VIOLATOR * pressing))
         if kept.sum() + wanted >= _NEARLY_ALL * size:
             return np.arange(size)
         if weights is None:

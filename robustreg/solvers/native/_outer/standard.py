@@ -16,6 +16,9 @@ from robustreg.solvers.native._traits import Trait, traits_of
 _MOST_FILL = 1_000_000
 """Whitening fills in the free columns of a sparse X. It may add this many entries, or double X."""
 
+_THIN = 8
+"""With at most this many entries a row, the vectors of a step cost more than its matrix."""
+
 
 class Standard:
     """The unknowns are the intercept and the free features, and then the penalized *entries*.
@@ -30,6 +33,8 @@ class Standard:
         The penalty on all the entries.
     required
         A mask of the entries that every working set must hold.
+    is_thin
+        Whether X is tall and has only a few entries in each row, as one-hot factors have.
     """
 
     def __init__(self, model: Model) -> None:
@@ -62,6 +67,7 @@ class Standard:
         bounds = None if limits is None else limits[:, self._sources] * self._units / self.size
         self.penalty = Penalty(norm, 0, len(kept), bounds)
         self.required = (model.free | (region.lower > 0) | (region.upper < 0))[self._sources]
+        self.is_thin = len(kept) <= design.shape[0] and design.n_entries <= _THIN * design.shape[0]
         self.required |= not can_restrict
 
     def block(self, chosen: Array) -> Block:

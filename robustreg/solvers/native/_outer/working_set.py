@@ -55,7 +55,7 @@ class WorkingSet:
             before, in_use = in_use, (self._x[form.n_free :] != 0) | form.required
             # Dropping the unused is safe only while the features in use keep changing.
             may_drop = rounds <= _ROUNDS_WITH_DROPPING and (in_use & ~before).any()
-            chosen = self._g.working_set(in_use, chosen, may_drop)
+            chosen = self._g.working_set(in_use, chosen, may_drop, form.is_thin)
             if (best := self._round(chosen, start is None and rounds == 1)) is not None:
                 is_solved = best.is_within(self._model, self._settings.tol)
                 earlier = [origin] if is_solved else [origin, *map(form.point, passed)]

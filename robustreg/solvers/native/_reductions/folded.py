@@ -28,7 +28,7 @@ _LEAST_SPREAD = 1e-3
 """However good the guess, an interior point needs this share of the objective as room to move."""
 
 _HARMLESS = 1e-3
-"""With ties, rows cross by rounding alone. They stay folded if they cost this share of the target."""
+"""With ties, rows cross by rounding. They stay folded if they cost this share of the target."""
 
 _FIRST_LOOK = 1e-4
 """The signs are first checked at this error, so that a band that is too narrow costs little."""
