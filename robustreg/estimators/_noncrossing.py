@@ -6,7 +6,8 @@ import numpy as np
 
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Region
-from robustreg.estimators._recipe import Fit, Fitter
+from robustreg.estimators._fitter import Fitter
+from robustreg.estimators._recipe import Fit
 from robustreg.solvers import noncrossing
 
 
@@ -27,7 +28,7 @@ def _confined(model: Model, kept: Array) -> Model:
     """The model with no penalty, and with only the `kept` features."""
     is_kept, region = np.isin(np.arange(model.n_features), kept), model.region
     ends = np.where(is_kept, region.lower, 0), np.where(is_kept, region.upper, 0)
-    return replace(model.scaled(0), region=Region(*ends, None))
+    return replace(model.scaled(0), region=Region(*ends, region.constraints))
 
 
 def _joined(fitter: Fitter, models: list[Model], fits: list[Fit]) -> list[Fit]:

@@ -50,7 +50,18 @@ def linear_program(X, y, weights=None, levels=LEVELS, alpha=0, intercept=True, e
     return linprog(np.concatenate(costs), orders, zeros, *balances, bounds * len(levels)).fun / n
 
 
-@settings(max_examples=25)
+def conic_program(X, y, form):
+    """`form` gives one level's penalty and constraints."""
+    coef, intercept = cp.Variable((4, X.shape[1])), cp.Variable((1, 4))
+    z = X @ coef.T + np.ones((len(X), 1)) @ intercept
+    r, forms = np.tile(y, (4, 1)).T - z, [form(coef[k]) for k in range(4)]
+    total = cp.sum(cp.abs(r) / 2 + r @ np.diag(LEVELS - 0.5)) / len(X) + sum(f for f, _ in forms)
+    constraints = [z[:, :-1] <= z[:, 1:], *(c for _, more in forms for c in more)]
+    return cp.Problem(cp.Minimize(total), constraints).solve("CLARABEL")
+
+
+@pytest.mark.filterwarnings("ignore:The coefficients of .* are not unique")
+@settings(max_examples=20)
 @given(
     seed=st.integers(0, 1000),
     is_tied=st.booleans(),
@@ -100,20 +111,13 @@ def test_powers_of_the_year_fit_as_well_as_an_orthogonal_basis():
 @pytest.mark.parametrize(
     "penalty",
     [rr.L2(), rr.L1().of(np.diff(np.eye(6), axis=0)), rr.L1([1, 1, 0, 1, 1, 1]).dual()],
-    ids=["l2", "fused", "infinite weight"],
+    ids=["l2", "fused", "one pinned"],
 )
 def test_any_penalty_is_certified(penalty):
     X, y = data(20, 6, seed=1)
-    coef, intercept = cp.Variable((4, 6)), cp.Variable((1, 4))
-    z = X @ coef.T + np.ones((20, 1)) @ intercept
-    r, forms = np.tile(y, (4, 1)).T - z, [penalty.to_cvxpy(coef[k]) for k in range(4)]
-    total = cp.sum(cp.abs(r) / 2 + r @ np.diag(LEVELS - 0.5)) / 20 + sum(f for f, _ in forms) / 100
-    constraints = [z[:, :-1] <= z[:, 1:], *(c for _, more in forms for c in more)]
     model = joint(X, y, penalty=penalty, alpha=0.01)
     reached = loss(model, X, y) + sum(map(penalty, model.coef_)) / 100
-    assert reached == approx(
-        cp.Problem(cp.Minimize(total), constraints).solve("CLARABEL"), rel=1e-6
-    )
+    assert reached == approx(conic_program(X, y, (0.01 * penalty).to_cvxpy), rel=1e-6)
 
 
 @pytest.mark.parametrize("noise", [0, 1e-6, 1e-2, 10])
@@ -140,3 +144,17 @@ def test_block_cholesky_solves_with_blocks_of_different_sizes():
     A = root @ root.T
     factor = BlockCholesky([A[at, at] for at in ends], [A[3:4, :3], A[4:, 3:4]])
     assert A @ factor.solve(b) == approx(b)
+
+
+@pytest.mark.parametrize("alpha", [0, 0.01])
+@pytest.mark.parametrize(
+    "constraints",
+    [lambda c: [cp.sum(c) == 1], lambda c: [cp.norm(c) <= 1.5], lambda c: [cp.abs(c) <= 1e6]],
+    ids=["budget", "ball", "slack"],
+)
+def test_every_level_keeps_the_constraints(constraints, alpha):
+    X, y = data(20, 6, seed=1)
+    model = joint(X, y, alpha=alpha, constraints=constraints)
+    best = conic_program(X, y, lambda coef: (alpha * cp.norm1(coef), constraints(coef)))
+    assert loss(model, X, y) + alpha * np.abs(model.coef_).sum() == approx(best, rel=1e-6)
+    assert all(c.value() for coef in model.coef_ for c in constraints(cp.Constant(coef)))

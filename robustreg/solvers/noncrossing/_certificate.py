@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from robustreg._data.design import ROUNDING
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
 from robustreg.errors import SolverError
@@ -44,12 +45,15 @@ def lower_bound(models: list[Model], points: list[Point], guesses: list[Multipli
     if not all(np.isfinite(guess.u).all() for guess in guesses):
         return 0.0
     low, high = np.moveaxis(np.array([model.loss.slopes for model in models]), 1, 0)
+    sizes = np.abs([point.coef for point in points]) @ models[0].design.magnitudes
 
     def proved(bounds: list[tuple[float, Array]]) -> float:
         v = np.array([dual for _, dual in bounds])
         upwards = v.cumsum(axis=0) / high.cumsum(axis=0)
         downwards = v[::-1].cumsum(axis=0) / low[::-1].cumsum(axis=0)
-        return float(sum(value for value, _ in bounds) / max(1, upwards.max(), downwards.max()))
+        value = sum(value for value, _ in bounds) / max(1, upwards.max(), downwards.max())
+        # The objective is uncertain by the rounding in X·coef, which cancellation makes large.
+        return float(value - ROUNDING * sizes @ np.linalg.norm(v, axis=1))
 
     try:
         found = list(map(_linear_bounds, models, points, guesses))

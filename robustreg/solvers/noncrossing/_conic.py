@@ -2,9 +2,9 @@
 
 import cvxpy as cp
 import numpy as np
-import scipy.sparse as sp
 
 from robustreg._conic import conic
+from robustreg._conic.body import Body
 from robustreg._support.types import Array
 from robustreg.errors import SolverError
 from robustreg.norms import norm_ops
@@ -55,17 +55,31 @@ class _Part:
         self.constraints = [self._rows, *self._limits]
         if level.penalty is not None:
             coef = level.start + level.basis @ self.x
-            places = sp.eye_array(level.model.n_features, format="csc")[:, level.chosen]
-            cost, definitions = norm_ops.form(
-                level.penalty, places @ coef if level.keeps_zeros else coef
-            )
+            whole = level.places @ coef if level.keeps_zeros else coef
+            cost, definitions = norm_ops.form(level.penalty, whole)
             self.objective += cost
             self.constraints += definitions
+        self._read_rows = None
+        if (region := level.model.region).constraints is not None:
+            allowed = Body(
+                lambda change: region.stated_constraints(level.origin.coef + change),
+                level.model.n_features,
+                "the constraints",
+                level.size / level.model.design.units,
+            )
+            change = (level.size * level.places @ level.basis) @ self.x
+            membership, self._read_rows = allowed.priced_form(change)
+            self.constraints += membership
 
     def answer(self) -> Answer:
         u = self._slopes - self._factors * _multiplier(self._rows)
         forces = _multiplier(self._limits[0]) if self._limits else np.zeros(0)
-        return Answer(conic.value_of(self.x), u, forces)
+        level, rows = self._level, None
+        if self._read_rows is not None:
+            rows = self._read_rows(level.origin.coef, level.size, 1 / level.model.layout.n_rows)
+            if rows is None:
+                raise SolverError("The solver gave no multipliers for the constraints.")
+        return Answer(conic.value_of(self.x), u, forces, rows)
 
 
 def _multiplier(constraint: cp.Constraint) -> Array:

@@ -12,6 +12,7 @@ from itertools import pairwise
 import numpy as np
 import scipy.sparse as sp
 
+from robustreg._conic.membership import Rows
 from robustreg._data.span import Span
 from robustreg._support.types import Array, Matrix
 from robustreg.compiler import Model, Point
@@ -22,11 +23,12 @@ from robustreg.solvers.noncrossing._working_set import WorkingSet
 
 @dataclass(frozen=True, eq=False)
 class Answer:
-    """A solver's step for one level, with the multipliers of its rows and of its bounds."""
+    """A solver's step for one level, with the multipliers of its rows, bounds and constraints."""
 
     x: Array
     u: Array
     forces: Array
+    rows: Rows | None = None
 
 
 class Level:
@@ -45,7 +47,7 @@ class Level:
     def __init__(
         self, model: Model, origin: Point, size: float, features: Array, rows: Array, above: Array
     ) -> None:
-        self.model, self._origin, self.size = model, origin, size
+        self.model, self.origin, self.size = model, origin, size
         # A program needs a variable, so with no feature at work the first is held at its place.
         self.chosen = np.flatnonzero(features) if features.any() else np.r_[0]
         self._design, self.start = (
@@ -114,12 +116,17 @@ class Level:
             at
         ]
 
+    @property
+    def places(self) -> Matrix:
+        """The matrix that puts the chosen features among all of them."""
+        return sp.eye_array(self.model.n_features, format="csc")[:, self.chosen]
+
     def point(self, answer: Answer) -> Point:
-        change, coef = self.size * (self.basis @ answer.x), self._origin.coef.copy()
+        change, coef = self.size * (self.basis @ answer.x), self.origin.coef.copy()
         coef[self.chosen] += change
         # A sparse matrix is never centred. Its means go into the level instead.
         shift = self.size * answer.x[-1] if self.model.fit_intercept else 0.0
-        return Point(coef, self._origin.level + float(shift + self._design.offset @ change))
+        return Point(coef, self.origin.level + float(shift + self._design.offset @ change))
 
     def spread(self, u: Array) -> Array:
         """A dual vector of `A`'s rows, on the rows of the data."""
@@ -173,7 +180,7 @@ class Relaxation:
             v[at, order.rows] -= force
             v[at + 1, order.rows] += force
         return [
-            Multipliers(u / len(u), pressure=level.pressure(answer) / len(u))
+            Multipliers(u / len(u), None, level.pressure(answer) / len(u), answer.rows)
             for u, level, answer in zip(v, self.levels, answers, strict=True)
         ]
 

@@ -145,7 +145,10 @@ def _solved(
 
 
 def _gap(models: list[Model], points: list[Point], guesses: list[Multipliers]) -> float:
-    return _distance(models, points, lower_bound(models, points, guesses))
+    """A point that breaks the constraints can lie below the optimum, so that counts too."""
+    whole, pairs = scale(models, points), zip(points, guesses, strict=True)
+    broken = sum(g.rows.infeasibility(point.coef, whole) for point, g in pairs if g.rows)
+    return _distance(models, points, lower_bound(models, points, guesses)) + broken
 
 
 def _distance(models: list[Model], points: list[Point], value: float) -> float:
@@ -168,7 +171,8 @@ def _rounded(models: list[Model], points: list[Point], size: float, tol: float) 
     plain = at(0.0)
     value = objective(models, plain)
     allowed = _distance(models, plain, value) + _FREE_OF_COST * tol
-    for rounding in _ROUNDINGS:
+    # The objective does not tell whether rounding breaks a constraint, so only the finest is safe.
+    for rounding in _ROUNDINGS if models[0].region.constraints is None else _ROUNDINGS[-1:]:
         rounded = at(rounding)
         if _distance(models, rounded, min(value, objective(models, rounded))) <= allowed:
             return rounded
