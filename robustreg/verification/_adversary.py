@@ -1,21 +1,25 @@
 """A search for the disturbance that does the most harm, knowing only the set's definition.
 
 The loss is convex, so its subgradient u at the disturbed residuals, handed to the set's oracle,
-gives a disturbance that is no less harmful. That ascent can stop at a local maximum, so it is
-started from several places. Whatever it finds is a member of the set, and so is real evidence.
+gives a disturbance that is no less harmful. This is the conditional gradient method with full
+steps. It can stop at a local maximum, so it is started from several places.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import cache
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import cast
 
 import numpy as np
 
 from robustreg._data.data import Layout
 from robustreg._support.types import Array
-from robustreg.losses.loss_ops import BoundLoss
+from robustreg.losses.loss_ops import BoundLoss, RowLoss
 from robustreg.sets.effects import Piece
 from robustreg.verification._oracles import Oracle, Push
+from robustreg.verification._rows import divided, on_rows
+from robustreg.verification._starts import Starts
+from robustreg.verification._transport import worst_plan
 
 _STALLED = 1e-11
 """An ascent ends when a step adds less than this fraction to the loss."""
@@ -24,8 +28,8 @@ _MOST_STEPS = 200
 _TRIAL_STEPS = 2
 """Where steps are conic solves, a start gets this many before the best one is carried on."""
 
-_FEW_COUNTS = 4
-"""A range of counts this short is scanned and not split."""
+_RANDOM_STARTS = {True: 9, False: 3}
+"""How many a search has, according to whether its steps are cheap."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,118 +46,122 @@ class Attack:
 
 
 class Adversary:
-    """Attacks one vector of coefficients. Its methods raise `Unlimited` if no attack is worst."""
+    """Attacks one vector of coefficients. Its methods raise `Unlimited` if no attack is worst.
+
+    Offsets act first, at each of their two ends. The other sets of disturbances follow, and then
+    any transport of mass.
+    """
 
     def __init__(self, loss: BoundLoss, oracles: list[Oracle], layout: Layout, coef: Array) -> None:
-        self._loss, self._oracles, self._layout = loss, oracles, layout
+        self._loss, self._oracles, self._layout, self._coef = loss, oracles, layout, coef
         self._pushers = [oracle.against(coef) for oracle in oracles]
         self._is_cheap = all(oracle.is_structured for oracle in oracles)
+        self._offsets = [at for at, oracle in enumerate(oracles) if oracle.is_offset]
+        self._transports = [at for at, oracle in enumerate(oracles) if oracle.order]
+        self._others = sorted({*range(len(oracles))} - {*self._offsets, *self._transports})
 
     def attack(self, residuals: Array, rng: np.random.Generator | None = None) -> Attack:
         """The worst attack found on `residuals`, one for each of the user's rows.
 
         With `rng` the search also starts from random places.
         """
-        if not self._oracles:
-            return self._push(residuals, np.zeros(self._layout.n_rows), self._layout)
-        steps = _MOST_STEPS // 10 if self._is_cheap else _TRIAL_STEPS
-        tried = (self._ascend(residuals, start, steps) for start in self._starts(residuals, rng))
-        return self._ascend(residuals, max(tried, key=lambda attack: attack.loss), _MOST_STEPS)
+        sides = (1.0, -1.0) if self._offsets else (1.0,)
+        return max((self._attack(residuals, side, rng) for side in sides), key=_loss_of)
 
-    def _push(self, residuals: Array, u: Array, rows: Layout) -> Attack:
-        pushes = [pusher(u, rows) for pusher in self._pushers]
+    def ceiling(self, residuals: Array) -> float:
+        """An upper bound on the worst loss: that over the least box around the set's moves."""
+        loss, layout, n = self._loss, self._layout, self._layout.n_rows
+        r = layout.keep(residuals)
+        is_split = bool(self._transports) or (layout.weights is not None and not self._is_box)
+        if is_split or not (loss.is_separable or loss.exponent):
+            return np.inf
+
+        def reach(side: float) -> Array:
+            if self._is_box:
+                return sum((push(side * np.ones(n), layout).shift for push in self._pushers), 0 * r)
+            units = (side * np.eye(1, n, row)[0] for row in range(n))
+            return np.array(
+                [sum(p(u, layout).shift @ abs(u) for p in self._pushers) for u in units]
+            )
+
+        ends = r + np.array([reach(1.0), reach(-1.0)])
+        values = cast(RowLoss, loss).row_values(ends) if loss.is_separable else np.abs(ends)
+        return loss.value(ends[values.argmax(axis=0), np.arange(n)])
+
+    @property
+    def _is_box(self) -> bool:
+        return all(oracle.is_box for oracle in self._oracles)
+
+    def _attack(self, residuals: Array, side: float, rng: np.random.Generator | None) -> Attack:
+        layout = self._layout
+        nothing = [Push(np.zeros(layout.n_rows), list)] * len(self._oracles)
+        plain = self._applied(residuals, layout, nothing)
+        attack = shifted = self._push(residuals, plain, side * layout.counts, self._offsets)
+        if self._others:
+            offset = shifted.moved[0] - plain.moved[0]
+            steps = _MOST_STEPS // 10 if self._is_cheap else _TRIAL_STEPS
+            starts = self._starts(residuals, offset, side, rng)
+            best = max(
+                (self._ascend(residuals, s, self._others, steps) for s in starts), key=_loss_of
+            )
+            attack = self._ascend(residuals, best, self._others, _MOST_STEPS)
+        for term in sorted(self._transports, key=lambda at: -(self._oracles[at].order or 0)):
+            attack = self._transported(residuals, attack, term)
+        return attack
+
+    def _starts(
+        self, residuals: Array, offset: float, side: float, rng: np.random.Generator | None
+    ) -> Iterator[Attack]:
+        terms = [(self._oracles[at], self._pushers[at]) for at in self._others]
+        starts = Starts(self._loss, terms, self._layout, residuals + offset)
+        drawn = () if rng is None else islice(starts.random(rng), _RANDOM_STARTS[self._is_cheap])
+        for u, rows in chain(starts.planned(self._coef), drawn):
+            pushes = [Push(0 * u, list)] * len(self._oracles)
+            for at in (*self._offsets, *self._others):
+                pushes[at] = self._pushers[at](
+                    side * rows.counts if at in self._offsets else u, rows
+                )
+            yield self._applied(residuals, rows, pushes)
+
+    def _transported(self, residuals: Array, attack: Attack, term: int) -> Attack:
+        """`attack`, followed by the worst plan for the Wasserstein ball that is the given term."""
+        rows, order = attack.rows, cast(int, self._oracles[term].order)
+        # The set's oracle says how far a unit of transport distance moves a residual.
+        even = self._pushers[term](rows.counts, rows)
+        if not (budget := float(rows.shares @ np.abs(even.shift) ** order) ** (1 / order)):
+            return attack
+        moves, portions = worst_plan(self._loss.on(rows), attack.moved, budget, order)
+        parts, at, part = divided(rows, rows.counts[:, None] * portions)
+        (piece,), shift = even.pieces(), moves[at, part]
+        error = piece.right[0] * (piece.left[np.abs(even.shift).argmax(), 0] / even.shift.max())
+        pushes = [
+            Push(push.shift[at], lambda push=push: [on_rows(p, at) for p in push.pieces()])  # type: ignore[misc]
+            for push in attack.pushes
+        ]
+        pushes[term] = Push(shift, lambda: [Piece.of_features(shift, error)])
+        return self._ascend(residuals, self._applied(residuals, parts, pushes), [term], _MOST_STEPS)
+
+    def _applied(self, residuals: Array, rows: Layout, pushes: list[Push]) -> Attack:
         moved = sum((push.shift for push in pushes), rows.keep(residuals))
         return Attack(rows, pushes, moved, self._loss.on(rows).value(moved))
 
-    def _ascend(self, residuals: Array, attack: Attack, steps: int) -> Attack:
+    def _push(self, residuals: Array, attack: Attack, u: Array, terms: list[int]) -> Attack:
+        """`attack`, with the given terms pushing along u instead."""
+        pushes = [
+            self._pushers[at](u, attack.rows) if at in terms else push
+            for at, push in enumerate(attack.pushes)
+        ]
+        return self._applied(residuals, attack.rows, pushes)
+
+    def _ascend(self, residuals: Array, attack: Attack, terms: list[int], steps: int) -> Attack:
         for _ in range(steps):
             u = self._loss.on(attack.rows).subgradient(attack.moved)
-            following = self._push(residuals, u, attack.rows)
+            following = self._push(residuals, attack, u, terms)
             if not following.loss > attack.loss * (1 + _STALLED):
                 break
             attack = following
         return attack
 
-    def _starts(self, residuals: Array, rng: np.random.Generator | None) -> Iterator[Attack]:
-        slopes = self._loss.slopes
-        rows = _with_single_copies(self._layout) if slopes is None else self._layout
-        r = rows.keep(residuals)
 
-        def towards(target: Array) -> Attack:
-            return self._push(residuals, self._loss.on(rows).subgradient(target), rows)
-
-        signs = np.where(r < 0, -1.0, 1.0)
-        if slopes is None:
-            for tilt in self._tilts(signs * rows.counts, rows):
-                yield towards(r + tilt if (r + tilt).any() else signs)
-        else:
-            low, high = slopes
-            for up, down in zip(self._tilts(high, rows), self._tilts(low, rows), strict=True):
-                yield self._best_split(residuals, r + (high * up - low * down) / (high - low))
-        if rng is not None:
-            # A set that is not a ball of the loss may do best by staking all on one row.
-            for row in np.argsort(rows.counts - np.abs(r) / (np.abs(r).max() or 1))[:1]:
-                yield self._push(residuals, np.eye(1, len(r), row)[0] * signs, rows)
-            for _ in range(8 if self._is_cheap else 2):
-                noise = rng.standard_normal(len(r)) * (np.abs(r).mean() or 1)
-                yield towards(r + rng.choice([1.0, 10.0]) * noise)
-
-    def _tilts(self, u: Array, rows: Layout) -> Iterator[Array]:
-        """Guesses at how far each row can be pushed along u: by the boxes, and by all the terms."""
-        pairs = list(zip(self._pushers, self._oracles, strict=True))
-        boxes = sum((push(u, rows).shift for push, oracle in pairs if oracle.is_box), 0 * u)
-        yield boxes
-        if not self._is_cheap:
-            yield sum((push(u, rows).shift for push, oracle in pairs if not oracle.is_box), boxes)
-
-    def _best_split(self, residuals: Array, merits: Array) -> Attack:
-        """For a piecewise-linear loss: push the k rows of most merit up, and the others down.
-
-        An ascent never changes k, so k is searched for. Under a set that treats the rows alike,
-        uᵀ(disturbed residuals) is concave in k.
-        """
-        layout, order = self._layout, np.argsort(-merits)
-        counts, ends = layout.counts[order], layout.counts[order].cumsum()
-        whole, raised = layout.has_whole_weights, np.empty(len(order))
-        low, high = (slope / layout.counts for slope in self._loss.slopes or ())
-
-        def split(k: int) -> tuple[float, Attack]:
-            raised[order] = (
-                (k - ends + counts).clip(0, counts)
-                if whole
-                else counts * (np.arange(len(ends)) < k)
-            )
-            rows, at, is_rest = _divided(layout, raised)
-            u = rows.counts * np.where(is_rest, low[at], high[at])
-            attack = self._push(residuals, u, rows)
-            return float(u @ attack.moved), attack
-
-        most = round(layout.n_samples) if whole else layout.n_rows
-        return split(_peak(lambda k: split(k)[0], most))[1]
-
-
-def _peak(function: Callable[[int], float], most: int) -> int:
-    """Where a concave function of 0, 1, …, `most` is largest."""
-    function, low, high = cache(function), 0, most
-    while high - low > _FEW_COUNTS:
-        left, right = low + (high - low) * 2 // 5, high - (high - low) * 2 // 5
-        low, high = (left, high) if function(left) < function(right) else (low, right)
-    return max(range(low, high + 1), key=function)
-
-
-def _divided(layout: Layout, first: Array) -> tuple[Layout, Array, Array]:
-    """The rows, with each weight divided into `first` and the rest, and empty shares dropped.
-
-    Also, for each share, the position of its row and whether it is the rest.
-    """
-    if layout.weights is None:
-        return layout, np.arange(layout.n_rows), first == 0
-    shares = np.c_[first, layout.weights - first]
-    at, is_rest = np.nonzero(shares)
-    kept = at if layout.kept is None else layout.kept[at]
-    return replace(layout, X=None, weights=shares[at, is_rest], kept=kept), at, is_rest
-
-
-def _with_single_copies(layout: Layout) -> Layout:
-    """The rows with one copy of each set apart, since a set may do most by disturbing it alone."""
-    return _divided(layout, np.ones(layout.n_rows))[0] if layout.has_whole_weights else layout
+def _loss_of(attack: Attack) -> float:
+    return attack.loss

@@ -23,7 +23,7 @@ from robustreg.errors import (
 from robustreg.norms import Norm
 from robustreg.problem import Problem
 from robustreg.solution import Solution
-from robustreg.verification._subject import TOLERANCE, Fit, Subject
+from robustreg.verification._subject import TOLERANCE, Candidate, Subject
 
 MINIMIZED_ENTRIES = Limit(100_000, "entries of X in a conic solve", "Give the claim as a Problem")
 EVALUATED_ENTRIES = Limit(1_000_000, "entries of X in a conic model", "Give the claim as a Problem")
@@ -49,13 +49,13 @@ class Claim:
     def __init__(self, problem: Problem) -> None:
         self._problem, self.exact = problem, problem.compile().exact
 
-    def value(self, fit: Fit) -> float:
+    def value(self, fit: Candidate) -> float:
         return self._problem.objective(fit.coef, fit.intercept)
 
-    def least_over_intercepts(self, fit: Fit, width: float) -> float:
+    def least_over_intercepts(self, fit: Candidate, width: float) -> float:
         """The least value for `fit.coef`. The search starts within `width` of `fit.intercept`."""
-        best = best_intercept(lambda at: self.value(Fit(fit.coef, at)), fit.intercept, width)
-        return self.value(Fit(fit.coef, best))
+        best = best_intercept(lambda at: self.value(Candidate(fit.coef, at)), fit.intercept, width)
+        return self.value(Candidate(fit.coef, best))
 
     @cached_property
     def solution(self) -> Solution | None:
@@ -64,10 +64,10 @@ class Claim:
             warnings.simplefilter("ignore", ConvergenceWarning)  # The report gives the gap.
             return self._problem.solve()
 
-    def minimizers(self) -> list[Fit]:
+    def minimizers(self) -> list[Candidate]:
         """The fits that are said to be best."""
         solution = self.solution
-        return [] if solution is None else [Fit(solution.coef, solution.intercept)]
+        return [] if solution is None else [Candidate(solution.coef, solution.intercept)]
 
     def suspects(self, subject: Subject) -> Iterable[Array]:
         """Coefficients at which the claim looks wrong, and that random ones could miss."""
@@ -88,19 +88,21 @@ class ProblemClaim(Claim):
         self._order, self._subject = _matching(claim, problem), Subject(claim)
         super().__init__(claim)
 
-    def value(self, fit: Fit) -> float:
+    def value(self, fit: Candidate) -> float:
         coef = fit.coef[self._order]
-        return super().value(Fit(coef, fit.intercept)) if self._subject.admits(coef) else np.inf
+        return (
+            super().value(Candidate(coef, fit.intercept)) if self._subject.admits(coef) else np.inf
+        )
 
-    def least_over_intercepts(self, fit: Fit, width: float) -> float:
+    def least_over_intercepts(self, fit: Candidate, width: float) -> float:
         coef = fit.coef[self._order]
         if not self._subject.admits(coef):
             return np.inf
-        return Claim(self._problem).least_over_intercepts(Fit(coef, fit.intercept), width)
+        return Claim(self._problem).least_over_intercepts(Candidate(coef, fit.intercept), width)
 
-    def minimizers(self) -> list[Fit]:
+    def minimizers(self) -> list[Candidate]:
         back = np.argsort(self._order)
-        return [Fit(fit.coef[back], fit.intercept) for fit in super().minimizers()]
+        return [Candidate(fit.coef[back], fit.intercept) for fit in super().minimizers()]
 
     def suspects(self, subject: Subject) -> Iterator[Array]:
         """Points beyond each bound that is tighter in the claim than in the problem."""
@@ -126,7 +128,7 @@ class FunctionClaim(Claim):
         self.is_solved_for = bool(used - {v.id for v in (coef, *intercept.variables())})
         self._origin = subject.centered(np.zeros(subject.n_features)).intercept
 
-    def value(self, fit: Fit) -> float:
+    def value(self, fit: Candidate) -> float:
         given = cp.Constant(fit.coef), cp.Constant(fit.intercept)
         expression, constraints = conic.users_form(self._function, "claim", *given)
         size = np.abs(fit.coef).max() + self._subject.units.min()
@@ -136,7 +138,7 @@ class FunctionClaim(Claim):
                 return np.inf
         return self._least(fit, 0.0) if self.is_solved_for else float(conic.value_of(expression))
 
-    def least_over_intercepts(self, fit: Fit, width: float) -> float:
+    def least_over_intercepts(self, fit: Candidate, width: float) -> float:
         if self.is_solved_for and self.value(fit) < np.inf:
             return self._least(fit, width)
         return super().least_over_intercepts(fit, width)
@@ -149,7 +151,7 @@ class FunctionClaim(Claim):
             return None
         return counterpart.solution if counterpart.exact else None
 
-    def minimizers(self) -> list[Fit]:
+    def minimizers(self) -> list[Candidate]:
         subject, known = self._subject, super().minimizers()
         if not MINIMIZED_ENTRIES.allows(subject.X.size):
             return known
@@ -161,7 +163,7 @@ class FunctionClaim(Claim):
         if lowest.is_ray:
             return known
         coef, intercept = self._fit_of(lowest.point)
-        return [*known, Fit(subject.tidied(coef), float(intercept))]
+        return [*known, Candidate(subject.tidied(coef), float(intercept))]
 
     def _fit_of(self, point: Any) -> tuple[Any, Any]:
         """A point holds the coefficients, the intercept of the centred data, and a value."""
@@ -182,7 +184,7 @@ class FunctionClaim(Claim):
         EVALUATED_ENTRIES.check(self._subject.X.size, "A claim with variables of its own")
         return self._epigraph(lambda coef: [])
 
-    def _least(self, fit: Fit, width: float) -> float:
+    def _least(self, fit: Candidate, width: float) -> float:
         """The least value over the claim's own variables, and over intercepts if `width` > 0."""
         body, move, value = self._whole_epigraph, cp.Variable(1), cp.Variable(1)
         level = fit.intercept - self._origin + self._subject.design.means @ fit.coef

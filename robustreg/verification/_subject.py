@@ -19,14 +19,20 @@ from robustreg.sets.effects import Piece
 from robustreg.solvers import floored
 from robustreg.verification._adversary import Adversary, Attack
 from robustreg.verification._oracles import oracle_for
+from robustreg.verification._rows import on_rows
 
 TOLERANCE = 1e-6
 """The relative error that every check allows. Conic solves are good to about 1e-8, and a mistake
 in a formula is rarely below 1e-4."""
 
+_MASS_ROUNDING = 1e-12
+"""The parts of a row must add up to its weight within this share."""
+
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class Candidate:
+    """Coefficients and an intercept, in the user's units."""
+
     coef: Array
     intercept: float
 
@@ -43,21 +49,21 @@ class Subject:
         self.fit_intercept, self.n_features = statement.fit_intercept, self.layout.features.size
         terms = () if statement.uncertainty is None else set_ops.summands(statement.uncertainty)
         self.oracles = [oracle_for(term, self.layout, self.X) for term in terms]
-        self._names = problem.feature_names
+        self.names = problem.feature_names
         self.design = self._data.design(self.fit_intercept)
 
-    def residuals(self, fit: Fit) -> Array:
+    def residuals(self, fit: Candidate) -> Array:
         """One for each of the user's rows, those of weight zero included."""
         return self.y - self.X @ fit.coef - fit.intercept
 
-    def centered(self, coef: Array) -> Fit:
+    def centered(self, coef: Array) -> Candidate:
         """`coef` with an intercept that suits the undisturbed data."""
         if not self.fit_intercept:
-            return Fit(coef, 0.0)
-        rest = self.layout.keep(self.residuals(Fit(coef, 0.0)))
-        return Fit(coef, self.loss.center(rest))
+            return Candidate(coef, 0.0)
+        rest = self.layout.keep(self.residuals(Candidate(coef, 0.0)))
+        return Candidate(coef, self.loss.center(rest))
 
-    def plain_loss(self, fit: Fit) -> float:
+    def plain_loss(self, fit: Candidate) -> float:
         return self.loss.value(self.layout.keep(self.residuals(fit)))
 
     def adversary(self, coef: Array) -> Adversary:
@@ -69,13 +75,11 @@ class Subject:
     def null_loss(self) -> float:
         return self.plain_loss(self.centered(np.zeros(self.n_features)))
 
-    def residual_size(self, loss: float) -> float:
-        """The size of residuals, of alternating sign, that have the given loss."""
-        return (loss / self._unit_loss) ** (1 / self.loss.degree)
-
     @cached_property
     def y_unit(self) -> float:
         """A typical deviation of y, which no outlier inflates."""
+        if self.loss.margin:
+            return 1.0
         deviations = np.abs(self.layout.keep(self.residuals(self.centered(0 * self.design.means))))
         return float(np.median(deviations) or deviations.max() or np.abs(self.y).max() or 1)
 
@@ -89,25 +93,28 @@ class Subject:
         """For each feature, the coefficient that would account for y alone."""
         return self.y_unit / self.column_units
 
-    def scale(self, fit: Fit, value: float) -> float:
+    def scale(self, fit: Candidate, value: float) -> float:
         """What an error in the objective `value` at `fit` is measured against.
 
         That is the value itself, unless it is so small that rounding would exceed the tolerance.
         """
         terms = (np.abs(self.design.means) + self.design.spread) @ np.abs(fit.coef)
         noise = 8 * EPSILON * (terms + abs(fit.intercept) + self.y_unit)
-        rounding = self._unit_loss * (self.residual_size(value) + noise) ** self.loss.degree - value
-        return max(floored(max(value, 0), self.null_loss, self.loss.degree), rounding / TOLERANCE)
+        # That much added to a residual of the typical size, or to one of zero.
+        value, size, loss = max(value, 0), self.loss.residual_size(max(value, 0)), self.loss
+        rounding = value * ((1 + noise / size) ** loss.degree - 1) if size > 0 else 0.0
+        if (bounds := loss.dual_bounds) is not None and np.isfinite(bounds).all():
+            rounding += noise * np.abs(bounds).max(axis=0).sum()
+        else:
+            nudged = noise * np.resize([1.0, -1.0], self.layout.n_rows)
+            rounding += abs(loss.value(nudged) - loss.value(0 * nudged))
+        return max(floored(value, self.null_loss, loss.degree), rounding / TOLERANCE)
 
-    def difference(self, fit: Fit, first: float, second: float, floor: float) -> float:
+    def difference(self, fit: Candidate, first: float, second: float, floor: float) -> float:
         """How far the objective `first` is above `second`, in relative terms."""
         if first == second or np.isinf(first) or np.isinf(second):
             return 0.0 if first == second else first - second
         return (first - second) / self.scale(fit, max(abs(first), abs(second), floor))
-
-    @cached_property
-    def _unit_loss(self) -> float:
-        return self.loss.value(np.resize([1.0, -1.0], self.layout.n_rows))
 
     # The feasible region.
 
@@ -166,13 +173,13 @@ class Subject:
         rows, weights = layout.keep(np.arange(len(self.y))), layout.counts
         if self.layout.kept is not None:
             rows, weights, parts = with_weightless_rows(rows, weights, parts, len(self.y))
-        return Perturbation(rows, weights, attack.loss, parts, self.n_features, self._names)
+        return Perturbation(rows, weights, attack.loss, parts, self.n_features, self.names)
 
-    def objective_under(self, fit: Fit, disturbance: Perturbation | None) -> float:
+    def objective_under(self, fit: Candidate, disturbance: Perturbation | None) -> float:
         """The plain loss on the disturbed data, plus the penalty. None stands for no limit."""
         if disturbance is None:
             return np.inf
-        rows, counted = self._rows_of(disturbance)
+        rows, counted = self.rows_of(disturbance)
         moved = self.residuals(fit)[disturbance.rows] + disturbance.shift(fit.coef)
         return self.loss.on(rows).value(moved[counted]) + norm_ops.value(self.penalty, fit.coef)
 
@@ -180,25 +187,30 @@ class Subject:
         """By what fraction a disturbance, if there is one, exceeds the set's definition."""
         if disturbance is None:
             return 0.0
-        rows, counted = self._rows_of(disturbance)
+        rows, counted = self.rows_of(disturbance)
         totals = np.bincount(disturbance.rows, disturbance.weights, len(self.y))
-        has_copies = rows.has_whole_weights or rows.n_rows == self.layout.n_rows
-        if not has_copies or (totals != self.layout.restore(self.layout.counts)).any():
+        parts = [[on_rows(piece, counted) for piece in part] for part in parts_of(disturbance)]
+        terms = list(zip(self.oracles, parts, strict=True))
+        whole_rows = [piece for oracle, part in terms if not oracle.order for piece in part]
+        has_all = np.allclose(totals, self.layout.restore(self.layout.counts), _MASS_ROUNDING, 0)
+        if not has_all or (rows.n_rows > self.layout.n_rows and _splits_a_sample(whole_rows, rows)):
             return np.inf
-        return max(
-            oracle.excess([_rows(piece, counted) for piece in part], rows) if part else 0.0
-            for oracle, part in zip(self.oracles, parts_of(disturbance), strict=True)
-        )
+        return max((oracle.excess(part, rows) for oracle, part in terms if part), default=0.0)
 
-    def _rows_of(self, disturbance: Perturbation) -> tuple[Layout, Array | slice]:
+    def rows_of(self, disturbance: Perturbation) -> tuple[Layout, Array | slice]:
         """The rows that count, and where they are among those of the disturbance."""
-        if not self.layout.is_weighted:
+        if not self.layout.is_weighted and len(disturbance.rows) == len(self.y):
             return self.layout, slice(None)
         counted = np.flatnonzero(disturbance.weights)
         weights, kept = disturbance.weights[counted], disturbance.rows[counted]
         return replace(self.layout, X=None, weights=weights, kept=kept), counted
 
 
-def _rows(piece: Piece, chosen: Array | slice) -> Piece:
-    readings = None if piece.relative_to is None else piece.relative_to[chosen]
-    return Piece(piece.left[chosen], piece.right, piece.response[chosen], readings)
+def _splits_a_sample(pieces: list[Piece], rows: Layout) -> bool:
+    """Whether `pieces` treat parts of a row differently that are not whole copies of it."""
+    assert rows.kept is not None
+    columns = [np.c_[piece.left, piece.response] for piece in pieces]
+    kinds, kind = np.unique(np.column_stack([rows.kept, *columns]), axis=0, return_inverse=True)
+    masses, sources = np.bincount(kind.ravel(), rows.counts), kinds[:, 0].astype(int)
+    shared = masses[np.bincount(sources)[sources] > 1]
+    return not np.allclose(shared, shared.round(), _MASS_ROUNDING, 0)

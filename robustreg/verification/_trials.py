@@ -1,6 +1,7 @@
 """The fits at which a claim is tested, and what is known of each."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from itertools import chain
 
@@ -8,35 +9,40 @@ import numpy as np
 
 from robustreg._support.types import Array
 from robustreg.compiler import Perturbation
+from robustreg.errors import NoExactCounterpartError
+from robustreg.norms import norm_ops
 from robustreg.problem import Problem
 from robustreg.verification._adversary import Adversary
 from robustreg.verification._claims import Claim, best_intercept
 from robustreg.verification._oracles import Unlimited
 from robustreg.verification._report import Counterexample
-from robustreg.verification._subject import TOLERANCE, Fit, Subject
+from robustreg.verification._subject import TOLERANCE, Candidate, Subject
 
 _SEARCHED_FLOOR = 0.1
 """A value that is itself a numerical minimum is sure only to 1e-7 of the null model's loss, however
 small it is. So its error is relative to at least this share of that loss."""
+
+_FURTHER_SEARCHES = 12
+"""A claim that is not attained is searched for this many times more, from other random starts."""
 
 
 class Trial:
     """One fit, with the claim's value there and the disturbances that bear on it."""
 
     def __init__(
-        self, problem: Problem, subject: Subject, claim: Claim, fit: Fit, seed: int
+        self, problem: Problem, subject: Subject, claim: Claim, fit: Candidate, seed: int
     ) -> None:
         self._problem, self._subject, self._claim = problem, subject, claim
-        self._given, self._seed = fit, seed
+        self.given, self._seed = fit, seed
 
     @cached_property
-    def _at_best_intercept(self) -> bool:
+    def at_best_intercept(self) -> bool:
         """Whether each side of the comparison gets the intercept that is best for it.
 
         A robust quantile fit is a penalized one with its intercept shifted in proportion to the
         reach. At zero there is no reach, unless y is disturbed, so there the intercepts must agree.
         """
-        subject, fit = self._subject, self._given
+        subject, fit = self._subject, self.given
         if not (self._claim.is_users and subject.fit_intercept and subject.loss.quantile):
             return False
         if fit.coef.any():
@@ -45,10 +51,10 @@ class Trial:
         return worst > (1 + TOLERANCE / 10) * subject.plain_loss(fit)
 
     @cached_property
-    def fit(self) -> Fit:
-        if not self._at_best_intercept:
-            return self._given
-        coef, residuals = self._given.coef, self._subject.residuals(self._given)
+    def fit(self) -> Candidate:
+        if not self.at_best_intercept:
+            return self.given
+        coef, residuals = self.given.coef, self._subject.residuals(self.given)
 
         def worst(move: float) -> float:
             # With fractional weights the worst case is a knapsack problem, and needs every start.
@@ -59,14 +65,14 @@ class Trial:
         try:
             move = best_intercept(worst, 0.0, self._width)
         except Unlimited:
-            return self._given
-        return Fit(coef, self._given.intercept + move)
+            return self.given
+        return Candidate(coef, self.given.intercept + move)
 
     @cached_property
     def claimed(self) -> float:
-        if self._at_best_intercept:
-            return self._claim.least_over_intercepts(self._given, self._width)
-        return self._claim.value(self._given)
+        if self.at_best_intercept:
+            return self._claim.least_over_intercepts(self.given, self._width)
+        return self._claim.value(self.given)
 
     @cached_property
     def found(self) -> Perturbation | None:
@@ -78,6 +84,46 @@ class Trial:
             return None
         return self._subject.perturbation(attack)
 
+    def search_harder(self, target: float) -> bool:
+        """Search again until `found` brings the objective to `target`. Say whether it does."""
+        subject, rng = self._subject, np.random.default_rng([self._seed, 1])
+        for _ in range(_FURTHER_SEARCHES):
+            if self.difference(target, self.attained(self.found)) <= TOLERANCE / 10:
+                return True
+            attack = self._adversary.attack(subject.residuals(self.fit), rng)
+            self.found = max(self.found, subject.perturbation(attack), key=self.attained)
+        return self.difference(target, self.attained(self.found)) <= TOLERANCE
+
+    def ceiling(self) -> tuple[float, str]:
+        """A proved upper bound on the objective at `fit`, and where it comes from.
+
+        A search only finds lower bounds, so it takes one of these to show that a claim is too high.
+        """
+        subject, fit, bounds = self._subject, self.fit, []
+        with suppress(NoExactCounterpartError):
+            bounding = self._problem.replace(allow_bound=True)
+            bounds.append((bounding.objective(fit.coef, fit.intercept), "the compiled counterpart"))
+            if bounding.compile().exact:
+                return bounds[0]
+        loss = self._adversary.ceiling(subject.residuals(fit))
+        source = "the farthest that the set can move each residual"
+        return min([*bounds, (loss + norm_ops.value(subject.penalty, fit.coef), source)])
+
+    def differs_at_same_intercept(self) -> bool:
+        """Whether the claim needed an intercept of its own at this fit."""
+        if not self.at_best_intercept or self.found is None:
+            return False
+        subject, rng = self._subject, np.random.default_rng(self._seed)
+        worst = self._adversary.attack(subject.residuals(self.given), rng).loss
+        attained = worst + norm_ops.value(subject.penalty, self.given.coef)
+        return abs(self.difference(attained, self._claim.value(self.given))) > TOLERANCE
+
+    def intercepts(self) -> tuple[float, float]:
+        """For these coefficients, the claim's best intercept and the problem's."""
+        coef, start = self.given.coef, self.given.intercept
+        own = best_intercept(lambda at: self._claim.value(Candidate(coef, at)), start, self._width)
+        return own, self.fit.intercept
+
     @property  # Not kept, since for relative errors each one can hold a copy of X.
     def witness(self) -> Perturbation | None:
         """The disturbance that should attain the claim. A user's claim comes without one."""
@@ -87,42 +133,48 @@ class Trial:
 
     def surplus(self, disturbance: Perturbation | None) -> float:
         """How far the objective under `disturbance` is above the claim, in relative terms."""
-        attained = self._subject.objective_under(self.fit, disturbance)
-        return self.difference(attained, self.claimed)
+        return self.difference(self.attained(disturbance), self.claimed)
+
+    def attained(self, disturbance: Perturbation | None) -> float:
+        return self._subject.objective_under(self.fit, disturbance)
 
     def difference(self, first: float, second: float) -> float:
         """How far one objective at this fit is above another, in relative terms."""
-        is_searched = self._at_best_intercept or self._claim.is_solved_for
+        is_searched = self.at_best_intercept or self._claim.is_solved_for
         floor = is_searched * _SEARCHED_FLOOR * self._subject.null_loss
         return self._subject.difference(self.fit, first, second, floor)
 
     def counterexample(self, disturbance: Perturbation | None, reason: str) -> Counterexample:
-        fit, attained = self.fit, self._subject.objective_under(self.fit, disturbance)
-        return Counterexample(fit.coef, fit.intercept, disturbance, self.claimed, attained, reason)
+        fit, values = self.fit, (self.claimed, self.attained(disturbance))
+        if self.at_best_intercept:
+            reason += " Each side was given the intercept that is best for it."
+        return Counterexample(
+            fit.coef, fit.intercept, disturbance, *values, reason, self._subject.names
+        )
 
     @cached_property
     def _adversary(self) -> Adversary:
-        return self._subject.adversary(self._given.coef)
+        return self._subject.adversary(self.given.coef)
 
     @cached_property
     def _width(self) -> float:
         subject = self._subject
-        deviations = np.abs(subject.layout.keep(subject.residuals(self._given)))
+        deviations = np.abs(subject.layout.keep(subject.residuals(self.given)))
         return float(np.median(deviations) or subject.y_unit)
 
 
 def other_fits(
-    subject: Subject, claim: Claim, best: Fit | None, rng: np.random.Generator
-) -> Iterator[Fit]:
+    subject: Subject, claim: Claim, best: Candidate | None, rng: np.random.Generator
+) -> Iterator[Candidate]:
     """Feasible fits of several sizes and supports, since a wrong formula may be right at some."""
     for coef in chain(_random_coefficients(subject, best, rng), claim.suspects(subject)):
         fit = subject.centered(subject.nearest(coef))
         typical = subject.y_unit * subject.fit_intercept
-        yield Fit(fit.coef, fit.intercept + typical * rng.standard_normal() / 2)
+        yield Candidate(fit.coef, fit.intercept + typical * rng.standard_normal() / 2)
 
 
 def _random_coefficients(
-    subject: Subject, best: Fit | None, rng: np.random.Generator
+    subject: Subject, best: Candidate | None, rng: np.random.Generator
 ) -> Iterator[Array]:
     size, units = subject.n_features, subject.units * ~subject.pinned
 

@@ -69,18 +69,27 @@ def test_a_penalized_quantile_claim_is_compared_at_the_best_intercept(factor, ok
 def test_a_set_with_only_a_definition_can_be_verified_against_a_claim(p, ok):
     problem = rr.Problem(X[:6], y[:6], uncertainty=0.5 * Spectral())
     report = rr.verify(problem, claim=lambda x, b: cp.norm((y - X @ x - b)[:6]) + cp.norm(x, p) / 2)
-    assert [check.passed for check in report.checks] == [True, ok, True, None, ok]
+    decided = "passed" if ok else "inconclusive"
+    assert [c.outcome for c in report.checks] == ["passed", decided, "passed", "skipped", decided]
+    assert report.ok == ok and report.counterexample is None
     with pytest.raises(rr.NoExactCounterpartError, match="claim="):
         rr.verify(problem)
 
 
 def test_a_pair_with_no_rule_can_be_verified_against_a_claim():
-    loss = rr.TopK(2)  # The worst case spends an ℓ2 budget evenly on the two largest residuals.
-    problem = ROBUST.replace(loss=loss)
+    loss = rr.Linf() + rr.L2()  # The worst case spends an ℓ1 budget on one row.
+    problem = rr.Problem(
+        [[1.0], [2.0]], [1.0, 3.0], loss=loss, uncertainty=rr.FeatureWise(0.5, rr.L1())
+    )
     with pytest.raises(rr.NoExactCounterpartError):
         problem.compile()
-    report = rr.verify(problem, claim=rr.Problem(X, y, loss=loss, penalty=rr.L1(2**0.5 * RADII)))
-    assert report.ok and report.complete
+
+    def claim(coef, intercept):
+        sizes = cp.abs(problem.y - problem.X @ coef - intercept)
+        moved = [sizes + cp.norm1(coef) / 2 * row for row in np.eye(2)]
+        return cp.maximum(*(cp.max(r) + cp.norm2(r) for r in moved))
+
+    assert rr.verify(problem, claim=claim).ok
 
 
 def test_a_search_that_is_too_large_is_skipped_and_then_nothing_is_verified():

@@ -13,7 +13,7 @@ from pytest import approx
 import robustreg as rr
 from robustreg.verification._direct import solve_directly
 from robustreg.verification._oracles import Oracle
-from robustreg.verification._subject import Fit, Subject
+from robustreg.verification._subject import Candidate, Subject
 
 LOSSES = [rr.L2(), rr.L1(), rr.Lp(3), rr.Quantile(0.5), rr.Quantile(0.8), rr.SquaredError()]
 N, M = 7, 3
@@ -113,7 +113,7 @@ def test_the_direct_solve_needs_no_good_start():
     problem = rr.Problem(
         X, y, uncertainty=rr.RowWise(0.2), penalty=rr.L1(), constraints=lambda x: [cp.sum(x) == 1]
     )
-    outcome = solve_directly(Subject(problem), Fit(np.array([30.0, -29, 0]), 100.0))
+    outcome = solve_directly(Subject(problem), Candidate(np.array([30.0, -29, 0]), 100.0))
     assert outcome.is_certain and outcome.value == approx(best, rel=1e-6)
 
 
@@ -135,8 +135,8 @@ def test_a_large_problem_is_verified_without_the_direct_solve():
 def test_skipped_checks_say_why():
     X, y = data(5)
     report = rr.verify(rr.Problem(X, y, penalty=rr.L1(), constraints=lambda x: [x[0] == x[1]]))
-    assert report.ok and [check.passed for check in report.checks] == [None, True, None, None, True]
-    assert "no set" in report.checks[0].note and "constraints" in repr(report.checks[3])
+    assert report.ok and [check.passed for check in report.checks] == [None, True, None, True, True]
+    assert "no set" in report.checks[0].note
     assert "skipped" in repr(report) and "no set" in report._repr_html_()
 
 

@@ -27,8 +27,8 @@ def failed(report):
 
 @pytest.mark.parametrize("factor", [0.999, 1.001])
 def test_a_wrong_rule_is_caught(monkeypatch, factor):
-    stretch = NormRule._stretch
-    monkeypatch.setattr(NormRule, "_stretch", lambda *given: factor * stretch(*given))
+    price = NormRule._price
+    monkeypatch.setattr(NormRule, "_price", lambda *given: factor * price(*given))
     caught = failed(verified(loss=rr.L1()))
     assert caught == {"attainment", "direct solve"} | ({"adversary"} if factor < 1 else set())
 
@@ -72,7 +72,7 @@ def test_a_bound_that_is_no_bound_is_caught(monkeypatch):
     spec = {"loss": rr.Lp(3), "allow_bound": True}
     honest = verified(**spec)
     assert honest.ok and not honest.exact and "upper bound" in repr(honest)
-    monkeypatch.setattr(NormRule, "_stretch", lambda *given: 0.5)
+    monkeypatch.setattr(NormRule, "_price", lambda *given: 0.5)
     assert "adversary" in failed(verified(**spec))
 
 
@@ -94,11 +94,11 @@ def test_a_suboptimal_solution_is_caught_whatever_it_says_of_itself(monkeypatch,
     optimum = rr.Problem(X, y, uncertainty=rr.FeatureWise(0.5)).solve().objective
     monkeypatch.setattr(rr.Problem, "solve", careless)
     report = verified()
-    assert failed(report) == {"direct solve"} | (
-        {"duality gap"} if admitted != "objective" else set()
-    )
-    assert report.counterexample.attained == approx(optimum, rel=1e-6)
-    assert report.counterexample.claimed > 1.0001 * optimum
+    gap = {"gap": "inconclusive", "objective": "passed", "nothing": "failed"}[admitted]
+    assert [check.outcome for check in report.checks] == ["passed"] * 3 + [gap, "failed"]
+    found = report.counterexample
+    assert min(found.attained, found.claimed) == approx(optimum, rel=1e-6)
+    assert max(found.attained, found.claimed) > 1.0001 * optimum
 
 
 def test_a_solution_outside_its_bounds_is_caught(monkeypatch):
