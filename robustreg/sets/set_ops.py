@@ -19,7 +19,7 @@ from robustreg.sets._conic_defaults import MEMBERSHIP as MEMBERSHIP
 from robustreg.sets._conic_defaults import body as body
 from robustreg.sets._covariance import Covariance
 from robustreg.sets._row_wise import RowWise
-from robustreg.sets._set import UncertaintySet
+from robustreg.sets._set import KnownSet, UncertaintySet
 from robustreg.sets._set import exceeding as exceeding
 from robustreg.sets.effects import Effect, Piece
 from robustreg.sets.noise import Noise as Noise
@@ -84,6 +84,11 @@ def noise(region: UncertaintySet, layout: Layout) -> list[Noise] | None:
 def excess(region: UncertaintySet, delta: Array, response: Array, layout: Layout) -> float:
     """By what fraction a disturbance exceeds the definition; at most 0 for a member."""
     return region._excess(delta, response, layout)
+
+
+def has_gauge(region: UncertaintySet) -> bool:
+    """Whether 1 + `excess` is the least multiple of the set that holds a disturbance."""
+    return isinstance(region, KnownSet) and len(summands(region)) == 1
 
 
 def ruler(region: MeasuredSet, layout: Layout) -> Norm:

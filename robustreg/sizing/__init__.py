@@ -1,6 +1,7 @@
 """From what is known about the noise to the size of a set, or the strength of a penalty."""
 
 from robustreg.sizing._budget import cardinality_budget
+from robustreg.sizing._coverage import Coverage, coverage
 from robustreg.sizing._feature_wise import feature_wise
 from robustreg.sizing._observed import from_pairs, from_replicates
 from robustreg.sizing._pivotal import pivotal_strength
@@ -11,8 +12,10 @@ from robustreg.sizing._width import proper_norm as proper_norm
 from robustreg.sizing._width import width_of as width_of
 
 __all__ = [
+    "Coverage",
     "Width",
     "cardinality_budget",
+    "coverage",
     "feature_wise",
     "from_pairs",
     "from_replicates",

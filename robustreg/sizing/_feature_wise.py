@@ -1,18 +1,19 @@
 """A `FeatureWise` set that holds the true disturbance with a stated probability."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from robustreg._support.arguments import flag, per_feature, probability, whole_number
+from robustreg._support.arguments import flag, number, per_feature, probability, whole_number
 from robustreg._support.random import generator
 from robustreg._support.text import brief, count
 from robustreg._support.types import PerFeatureLike
 from robustreg.errors import SpecificationError
 from robustreg.sets import FeatureWise
+from robustreg.sizing._concentration import kurtosis_radius, subgaussian_radius
 from robustreg.sizing._distributions import Noise, read_distributions, simulated_radii
 from robustreg.sizing._moments import Moments
 from robustreg.sizing._tail import least_radius, read_method
@@ -31,6 +32,8 @@ def feature_wise(
     method: str = "spectral",
     seed: Any = None,
     n_features: int | None = None,
+    subgaussian: bool = False,
+    kurtosis: float | None = None,
 ) -> FeatureWise:
     """Radii cⱼ with Pr(‖δⱼ‖₂ ≤ cⱼ for every j) ≥ 1 − risk, from the error of one reading.
 
@@ -39,42 +42,64 @@ def feature_wise(
 
     Parameters
     ----------
-    n_samples
+    n_samples : int
         The number of rows. The radii are totals over them.
-    std
-        Each feature's standard deviation: a number, a sequence, or a mapping from column names.
-        The radii then hold for every distribution whose errors are uncorrelated between rows.
-    bias
-        A constant that is added to each feature's errors, given in the same ways.
-    distribution
-        In place of `std`, a frozen `scipy.stats` distribution for each feature, or None for an
-        exact one. Rows are independent. Normal errors are sized exactly, and others by simulation.
-    risk
+    std : float, sequence or mapping, optional
+        Each feature's standard deviation. With nothing more, the radii hold for every distribution
+        whose errors are uncorrelated between rows. That includes rare huge errors, so a radius is
+        then 1/√risk times the typical size. `subgaussian` or `kurtosis` gives a far smaller one.
+    bias : float, sequence or mapping, default 0
+        A constant that is added to each feature's errors.
+    distribution : frozen `scipy.stats` distribution, sequence or mapping, optional
+        In place of `std`, each feature's distribution, or None for an exact one. Rows are
+        independent. Normal errors are sized exactly, and others by simulation.
+    risk : float, default 0.05
         The probability that the set may miss the disturbance.
-    joint
+    joint : bool, default True
         Whether `risk` is for all the features together, and so is split evenly among the noisy
         ones, or for each on its own.
-    method
-        With `std`: "spectral" or "sdp", as for `moment_radius`.
-    seed
-        For the simulation: anything that `numpy.random.default_rng` takes.
-    n_features
+    method : {"spectral", "sdp"}, default "spectral"
+        With `std` alone, as for `moment_radius`.
+    seed : int or numpy.random.Generator, optional
+        For the simulation.
+    n_features : int, optional
         The number of columns. A joint guarantee needs it when one value stands for many features.
+    subgaussian : bool, default False
+        With `std`: whether rows are independent and each centred error e has E exp(te) ≤
+        exp(std²t²/2). Normal, uniform and triangular errors do. So does any error of mean zero
+        within ±a, if a is given as its `std`.
+    kurtosis : float, optional
+        With `std`: rows are independent, and E e⁴ ≤ kurtosis·std⁴. It is 3 for normal errors, and
+        6 for Laplace's.
+
+    Returns
+    -------
+    FeatureWise
+        With the radii in the form in which the noise was given.
+
+    References
+    ----------
+    Xu, Caramanis and Mannor (2010), Robust regression and Lasso, IEEE Transactions on Information
+    Theory 56(7), Theorem 2.
 
     Examples
     --------
     >>> feature_wise(100, std={"flow": 0.5, "heat": 0.25, ...: 0}, risk=0.125)
     FeatureWise({'flow': 20.0, 'heat': 10.0, ...: 0.0})
+    >>> feature_wise(100, std=[0.5], risk=0.125, subgaussian=True).radii.round(1)
+    array([5.8])
     """
     n_samples, rng = whole_number(n_samples, f"{_WHO}: n_samples"), generator(seed, _WHO)
     risk, solver = probability(risk, f"{_WHO}: risk"), read_method(method, None, _WHO)
     if (std is None) == (distribution is None):
         given = "neither std nor" if std is None else "both std and"
         raise SpecificationError(f"{_WHO} was given {given} distribution. Give exactly one.")
-    if distribution is not None and solver is not None:
+    if solver is not None and (distribution is not None or subgaussian):
         raise SpecificationError(
-            f"{_WHO}: method is {method!r}, which works from moments. Give std, or leave it out."
+            f"{_WHO}: method is {method!r}, which works from moments. Give std alone, or leave "
+            "method out."
         )
+    bounds = _light_tail_bounds(subgaussian, kurtosis, has_std=std is not None)
     if std is None:
         name, spread = "distribution", read_distributions(distribution)
     else:
@@ -88,13 +113,32 @@ def feature_wise(
     def from_moments(deviation: float, mean: float) -> float:
         unit = max(deviation, abs(mean)) or 1.0  # No square overflows in these units.
         moments = Moments(np.array([deviation / unit]) ** 2, np.array([mean / unit]), n_samples)
-        return unit * least_radius(moments, risk, solver if deviation else None, _WHO)
+        radii = [bound(deviation / unit, mean / unit, n_samples, risk) for bound in bounds]
+        if not subgaussian:  # Under it `std` may exceed the standard deviation.
+            radii.append(least_radius(moments, risk, solver if deviation else None, _WHO))
+        return unit * min(radii)
 
     if std is None:
         radii = simulated_radii(features.noises, n_samples, risk, rng)
     else:
         radii = [from_moments(*noise) for noise in features.noises]
     return FeatureWise(features.arranged(radii, copies))
+
+
+def _light_tail_bounds(subgaussian: Any, kurtosis: Any, has_std: bool) -> list[Callable[..., float]]:
+    """The radii that what is known of the tails allows, as functions of std, bias, n and risk."""
+    bounds: list[Callable[..., float]] = []
+    if flag(subgaussian, f"{_WHO}: subgaussian"):
+        bounds.append(subgaussian_radius)
+    if kurtosis is not None:
+        kurtosis = number(kurtosis, f"{_WHO}: kurtosis (3 for normal errors)", at_least=1)
+        bounds.append(partial(kurtosis_radius, kurtosis=kurtosis))
+    if bounds and not has_std:
+        raise SpecificationError(
+            f"{_WHO}: subgaussian and kurtosis describe errors of a given std, but distribution "
+            "is given. Leave them out."
+        )
+    return bounds
 
 
 @dataclass(frozen=True)

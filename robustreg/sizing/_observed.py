@@ -8,7 +8,7 @@ import numpy as np
 
 from robustreg._data.axis import Axis
 from robustreg._data.design import dense
-from robustreg._data.tables import Table, check_aligned, index_of, read_table
+from robustreg._data.tables import check_aligned, index_of, read_table
 from robustreg._support.text import brief, count, listing
 from robustreg._support.types import Array
 from robustreg.errors import SpecificationError
@@ -38,8 +38,8 @@ def from_pairs(X_train: Any, X_deployed: Any) -> Covariance:
     >>> from_pairs([[1, 5]], [[3, 4]])
     Covariance(factor=[[2.0, -1.0]], observed=True)
     """
-    errors, columns = differences(X_train, X_deployed, "from_pairs")
-    return _covariance(errors, columns)
+    first, second, columns = paired(X_train, X_deployed, "X_deployed", "from_pairs")
+    return _covariance(second - first, columns)
 
 
 def from_replicates(X: Any, ids: Any) -> Covariance:
@@ -83,37 +83,36 @@ def from_replicates(X: Any, ids: Any) -> Covariance:
     return _covariance(np.sqrt(j / (j + 1)) * (readings[later] - means), table.columns)
 
 
-def differences(X_train: Any, X_deployed: Any, who: str) -> tuple[Array, Axis]:
-    """The second readings less the first, and their columns."""
-    first, second = read_table(X_train, "X_train"), read_table(X_deployed, "X_deployed")
+def paired(X_train: Any, other: Any, name: str, who: str) -> tuple[Array, Array, Axis]:
+    """Two tables of the same samples with their columns in one order, and those columns."""
+    first, second = read_table(X_train, "X_train"), read_table(other, name)
     if first.rows.size != second.rows.size:
         raise SpecificationError(
-            f"{who}: X_train has {count(first.rows.size, 'row')} but X_deployed has "
+            f"{who}: X_train has {count(first.rows.size, 'row')} but {name} has "
             f"{second.rows.size}. Give only the samples that were read both ways, in one order."
         )
-    check_aligned(second.rows.names, "X_deployed", first.rows.names, "X_train")
+    check_aligned(second.rows.names, name, first.rows.names, "X_train")
     columns = second.columns if first.columns.names is None else first.columns
-    errors = dense(second.values)[:, _matching(first, second, who)] - dense(first.values)
-    return errors, columns
+    order = _matching(first.columns, second.columns, who)
+    return dense(first.values), dense(second.values)[:, order], columns
 
 
-def _matching(first: Table, second: Table, who: str) -> list[int]:
+def _matching(first: Axis, second: Axis, who: str) -> list[int]:
     """Where each column of the first table is in the second."""
-    names, others = first.columns.names, second.columns.names
-    if names is None or others is None:
-        if first.columns.size != second.columns.size:
+    if first.names is None or second.names is None:
+        if first.size != second.size:
             raise SpecificationError(
-                f"{who}: X_train has {count(first.columns.size, 'column')} but X_deployed has "
-                f"{second.columns.size}. Give the same columns."
+                f"{who}: {first.owner} has {count(first.size, 'column')} but {second.owner} has "
+                f"{second.size}. Give the same columns."
             )
-        return list(range(first.columns.size))
-    if unmatched := set(names) ^ set(others):
+        return list(range(first.size))
+    if unmatched := set(first.names) ^ set(second.names):
         raise SpecificationError(
-            f"{who}: only one of X_train and X_deployed has the columns "
-            f"{listing([name for name in (*names, *others) if name in unmatched])}. "
+            f"{who}: only one of {first.owner} and {second.owner} has the columns "
+            f"{listing([name for name in (*first.names, *second.names) if name in unmatched])}. "
             "Give both the same columns."
         )
-    return list(second.columns.positions(names, who))
+    return list(second.positions(first.names, who))
 
 
 def _groups(ids: Any, rows: Axis) -> Array:
