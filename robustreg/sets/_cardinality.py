@@ -1,5 +1,7 @@
 """‖δⱼ‖ ≤ radiiⱼ and Σ ‖δⱼ‖/radiiⱼ ≤ k."""
 
+from __future__ import annotations
+
 from functools import cached_property
 from typing import Self
 
@@ -22,10 +24,19 @@ class Cardinality(ColumnSet):
 
     Parameters
     ----------
-    k
+    k : float
         How many features may be hit in full. It may be fractional.
-    radii, norm, per_sample
-        As for `FeatureWise`.
+    radii : float, array-like of shape (n_features,) or mapping
+        The limit for each column.
+    norm : Norm, default L2()
+        What measures a column of the disturbance.
+    per_sample : bool, default False
+        Whether sizes are for one reading and not totals, as for `FeatureWise`.
+
+    References
+    ----------
+    Xu, Caramanis and Mannor (2010), Robust regression and Lasso, IEEE Transactions on Information
+    Theory 56(7), Section III.
 
     Examples
     --------

@@ -1,26 +1,25 @@
-"""Sets that limit only the sizes of the columns of Δ, and the reach of any such set."""
+"""Sets that limit only the sizes of the columns of Δ, with their multiples and intersections."""
 
-from functools import cached_property
-from operator import methodcaller
+from collections.abc import Hashable
+from functools import cached_property, reduce
+from operator import and_
 from typing import Any, Self
 
 import cvxpy as cp
 import numpy as np
 
-from robustreg._conic.body import NEGLIGIBLE, Body
 from robustreg._data.axis import Axis
 from robustreg._data.data import Layout
 from robustreg._render.formula import Formula, formula, symbol
 from robustreg._support.arguments import flag, instance
-from robustreg._support.types import Array, Form
+from robustreg._support.types import Array
 from robustreg.errors import SpecificationError
-from robustreg.norms import L1, Norm, norm_ops
-from robustreg.norms.norm_ops import AbsoluteNorm, weighted
-from robustreg.sets._set import KnownSet, UncertaintySet, _algebra
+from robustreg.norms import Norm, norm_ops
+from robustreg.norms.norm_ops import weighted
+from robustreg.sets._algebra import Multiple, joined
+from robustreg.sets._set import KnownSet, UncertaintySet, no_intersection
+from robustreg.sets._size_support import SizeSupport
 from robustreg.sets.effects import Effect, Reach, root_of_n, sample_factor
-
-_PART_OF_RAY = 1e-3
-"""A ray is found only roughly. Smaller components are left for the next ray to confirm."""
 
 
 class MeasuredSet(KnownSet):
@@ -66,6 +65,9 @@ class ColumnSet(MeasuredSet):
     A subclass states the allowed z. It overrides `_reach` and `_gauge` if it has closed forms.
     """
 
+    def __and__(self, other: UncertaintySet) -> UncertaintySet:
+        return Intersection(self, other) if isinstance(other, UncertaintySet) else NotImplemented
+
     def _resolve(self, features: Axis) -> Self:
         """The same set with names turned into positions, once it is known to fit."""
         raise NotImplementedError
@@ -95,7 +97,7 @@ class ColumnSet(MeasuredSet):
         return self._resolve(layout.features)._totals(layout.n_samples)
 
     def _times(self, factor: float) -> UncertaintySet:
-        return _algebra().ScaledColumns(factor, self)
+        return ScaledColumns(factor, self)
 
     def _effects(self, layout: Layout | None) -> list[Effect]:
         reach = (
@@ -123,83 +125,80 @@ class ColumnSet(MeasuredSet):
         return self._condition(self._size_formula(formula("δⱼ", r"\delta_j")))
 
 
-class SizeSupport(AbsoluteNorm):
-    """h(x) = max |x|ᵀz over the sizes z that a column set allows, by conic duality.
+class ScaledColumns(Multiple, ColumnSet):
+    """A multiple of a column set, which is a column set again and so can be intersected."""
 
-    A feature whose size must be zero is free. One whose size is unbounded must have a zero
-    coefficient, since the adversary could otherwise do unlimited harm.
-    """
+    region: ColumnSet
 
-    def __init__(self, columns: ColumnSet) -> None:
-        self.columns = columns
+    @property
+    def norm(self) -> Norm:  # type: ignore[override]
+        return self.region.norm
 
-    def __repr__(self) -> str:
-        return f"{self.columns._operand()}.reach()"
+    @property
+    def per_sample(self) -> bool:  # type: ignore[override]
+        return self.region.per_sample
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return methodcaller("reach"), (self.columns,)
+    def _resolve(self, features: Axis) -> Self:
+        return self._with(region=self.region._resolve(features))
 
-    def _bind(self, axis: Axis) -> Norm:
-        resolved = self.columns._resolve(axis)
-        bound = self if resolved == self.columns else SizeSupport(resolved)
-        return L1(0) if norm_ops.free(bound, axis.size).all() else bound
-
-    def _sizes(self, size: int) -> Body:
-        return self._once(_sizes_body, size)
-
-    def _form(self, x: cp.Expression) -> Form:
-        body, above = self._sizes(x.size), cp.Variable(x.size)
-        expression, constraints = body.support_form(above / body.units)
-        return expression, [cp.abs(cp.multiply(body.units, x)) <= above, *constraints]
-
-    def _value(self, x: Array) -> float:
-        return np.inf if x[self._pinned(len(x))].any() else float(self._subgradient(x) @ x)
-
-    def _subgradient(self, x: Array) -> Array:
-        x = np.where(self._free(len(x)) | self._pinned(len(x)), 0, x)
-        return np.sign(x) * self._sizes(len(x)).farthest(np.abs(x)).point.clip(0) if x.any() else x
+    def _allowed(self, z: cp.Expression) -> list[cp.Constraint]:
+        return self.region._allowed(z / self.factor) if self.factor else [z == 0]
 
     def _gauge(self, sizes: Array) -> float:
-        return np.inf if sizes[self._free(len(sizes))].any() else self._dual_value(sizes)
+        if self.factor == 0:
+            return np.inf if sizes.any() else 0.0
+        return self.region._gauge(sizes / self.factor)
 
-    def _dual_value(self, g: Array) -> float:
-        return self._sizes(len(g)).gauge(np.where(self._pinned(len(g)), 0, np.abs(g)))[0]
-
-    def _atom(self, g: Array) -> Array:
-        g = np.where(self._pinned(len(g)), 0, g)
-        return np.sign(g) * self._sizes(len(g)).gauge(np.abs(g))[1]
-
-    def _free(self, size: int) -> Array:
-        return self._once(_extents, size)[0]
-
-    def _pinned(self, size: int) -> Array:
-        return self._once(_extents, size)[1]
-
-    def _formula(self, x: Formula) -> Formula:
-        return self.columns._reach_formula(x)
+    @cached_property
+    def _reach(self) -> Norm:
+        return self.factor * self.region._reach
 
 
-def _sizes_body(support: SizeSupport, size: int) -> Body:
-    columns = support.columns
-    body = Body(lambda z: [z >= 0, *columns._allowed(z)], size, repr(columns))
-    if body.is_empty():
-        raise SpecificationError(
-            f"uncertainty: {columns!r} is empty: no column sizes z ≥ 0 meet its constraints. "
-            "Loosen them."
-        )
-    return body
+class Intersection(ColumnSet):
+    """The disturbances that every one of several column sets allows."""
 
+    _source = "the infimal convolution of the sets' reaches; Xu, Caramanis and Mannor, Theorem 4"
 
-def _extents(support: SizeSupport, size: int) -> tuple[Array, Array]:
-    """Masks of the features whose size must be zero, and of those whose size is unbounded."""
-    body = support._sizes(size)
-    unbounded = np.zeros(size, bool)
-    while (farthest := body.farthest(~unbounded / body.units)).is_ray:
-        ray = np.where(unbounded, 0, farthest.point / body.units)
-        unbounded |= ray >= _PART_OF_RAY * ray.max()
-    positive = unbounded.copy()
-    while (found := ~positive & (farthest.point / body.units > NEGLIGIBLE)).any():
-        positive |= found
-        if not positive.all():
-            farthest = body.farthest(~positive / body.units)
-    return ~positive, unbounded
+    def __init__(self, *sets: UncertaintySet) -> None:
+        terms: list[ColumnSet] = []
+        for region in sets:
+            if not isinstance(region, ColumnSet):
+                raise no_intersection(region)
+            terms += region.terms if isinstance(region, Intersection) else [region]
+        if len({term.norm for term in terms}) > 1:
+            raise SpecificationError(
+                f"&: the sets measure columns by {' and '.join(repr(t.norm) for t in terms)}. "
+                "Give them the same norm."
+            )
+        self.terms: tuple[ColumnSet, ...] = tuple(terms)
+        self.norm = terms[0].norm
+        self.per_sample = all(term.per_sample for term in terms)
+
+    def __repr__(self) -> str:
+        return " & ".join(map(repr, self.terms))
+
+    def _operand(self) -> str:
+        return f"({self!r})"
+
+    _as_summand = _operand
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return reduce, (and_, self.terms)
+
+    def _key(self) -> Hashable:
+        return Intersection, frozenset(self.terms)
+
+    def _resolve(self, features: Axis) -> "Intersection":
+        return Intersection(*(term._resolve(features) for term in self.terms))
+
+    def _totals(self, n_samples: float | None) -> UncertaintySet:
+        return Intersection(*(term._totals(n_samples) for term in self.terms))
+
+    def _allowed(self, z: cp.Expression) -> list[cp.Constraint]:
+        return [constraint for term in self.terms for constraint in term._allowed(z)]
+
+    def _gauge(self, sizes: Array) -> float:
+        return max(term._gauge(sizes) for term in self.terms)
+
+    def _statement(self) -> Formula:
+        return joined("∩", r"\cap", self.terms)

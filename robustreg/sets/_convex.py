@@ -1,5 +1,7 @@
 """‖δⱼ‖ ≤ zⱼ for some z ≥ 0 that meets a user's convex constraints."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -21,10 +23,17 @@ class ConvexCoupled(ColumnSet):
 
     Parameters
     ----------
-    constraints
+    constraints : callable
         A function of the CVXPY vector z that returns a list of convex constraints.
-    norm, per_sample
-        As for `FeatureWise`.
+    norm : Norm, default L2()
+        What measures a column of the disturbance.
+    per_sample : bool, default False
+        Whether sizes are for one reading and not totals, as for `FeatureWise`.
+
+    References
+    ----------
+    Xu, Caramanis and Mannor (2010), Robust regression and Lasso, IEEE Transactions on Information
+    Theory 56(7), Theorem 4.
 
     Examples
     --------

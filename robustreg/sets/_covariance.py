@@ -113,7 +113,8 @@ class Covariance(KnownSet):
         root = self._root
         if not root.any():
             return L1(0)
-        return L2().of(self._labelled(np.linalg.qr(root, "r") if len(root) > len(root.T) else root))
+        short = np.asarray(np.linalg.qr(root, "r")) if len(root) > len(root.T) else root
+        return L2().of(self._labelled(short))
 
     def _noise(self, layout: Layout) -> list[Noise]:
         return [Noise(self._root, self.observed)]

@@ -1,5 +1,7 @@
 """|Δᵢⱼ| ≤ absoluteⱼ + relativeⱼ|Xᵢⱼ|."""
 
+from __future__ import annotations
+
 import cvxpy as cp
 import numpy as np
 
@@ -20,11 +22,10 @@ class EntryWise(KnownSet):
 
     Parameters
     ----------
-    absolute
+    absolute : float, array-like of shape (n_features,) or mapping, default 0
         An error in the column's units, such as half the last digit that was recorded.
-    relative
-        An error as a fraction of the reading, such as 0.02. Each argument is a number, one for
-        each feature, or a mapping from column names.
+    relative : float, array-like of shape (n_features,) or mapping, default 0
+        An error as a fraction of the reading, such as 0.02.
 
     Examples
     --------
@@ -59,7 +60,7 @@ class EntryWise(KnownSet):
 
     def _noise(self, layout: Layout) -> list[Noise]:
         squares = self.absolute**2
-        if not is_zero(self.relative):
+        if layout.X is not None and not is_zero(self.relative):
             readings = abs(layout.X)
             squares = squares + self.relative * (
                 2 * self.absolute * (layout.shares @ readings)

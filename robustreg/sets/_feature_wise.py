@@ -1,5 +1,7 @@
 """‖δⱼ‖ ≤ radiiⱼ for each column j."""
 
+from __future__ import annotations
+
 from functools import cached_property
 from typing import Self
 
@@ -22,13 +24,18 @@ class FeatureWise(ColumnSet):
 
     Parameters
     ----------
-    radii
+    radii : float, array-like of shape (n_features,) or mapping
         A number, one for each feature, or a mapping from column names. Zero means exact.
-    norm
+    norm : Norm, default L2()
         What measures a column of the disturbance.
-    per_sample
+    per_sample : bool, default False
         If True, a radius is for one reading (for ℓ2, the root-mean-square error) and not a total
         over the rows.
+
+    References
+    ----------
+    Xu, Caramanis and Mannor (2010), Robust regression and Lasso, IEEE Transactions on Information
+    Theory 56(7), Theorems 1 and 3.
 
     Examples
     --------

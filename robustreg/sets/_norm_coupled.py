@@ -1,5 +1,7 @@
 """coupling(‖δ₁‖, …, ‖δₘ‖) ≤ radius."""
 
+from __future__ import annotations
+
 from functools import cached_property
 from typing import Self
 
@@ -11,8 +13,9 @@ from robustreg._support.arguments import instance, number
 from robustreg._support.types import Array
 from robustreg.errors import SpecificationError
 from robustreg.norms import L2, Norm, norm_ops
-from robustreg.sets._columns import ColumnSet, SizeSupport
+from robustreg.sets._columns import ColumnSet
 from robustreg.sets._set import UncertaintySet, exceeding
+from robustreg.sets._size_support import SizeSupport
 
 
 class NormCoupled(ColumnSet):
@@ -22,12 +25,19 @@ class NormCoupled(ColumnSet):
 
     Parameters
     ----------
-    coupling
+    coupling : Norm
         An absolute norm of the columns' sizes.
-    radius
+    radius : float
         The budget.
-    norm, per_sample
-        As for `FeatureWise`.
+    norm : Norm, default L2()
+        What measures a column of the disturbance.
+    per_sample : bool, default False
+        Whether sizes are for one reading and not totals, as for `FeatureWise`.
+
+    References
+    ----------
+    Xu, Caramanis and Mannor (2010), Robust regression and Lasso, IEEE Transactions on Information
+    Theory 56(7), Corollary 1.
 
     Examples
     --------

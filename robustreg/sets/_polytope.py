@@ -1,5 +1,7 @@
 """‖δⱼ‖ ≤ zⱼ for some z ≥ 0 with Tz ≤ s."""
 
+from __future__ import annotations
+
 from typing import Self
 
 import cvxpy as cp
@@ -22,12 +24,19 @@ class Polytope(ColumnSet):
 
     Parameters
     ----------
-    T
+    T : array-like or data frame of shape (n_limits, n_features)
         A row for each limit and a column for each feature. A data frame is matched by name.
-    s
+    s : array-like of shape (n_limits,)
         The right-hand side of each limit.
-    norm, per_sample
-        As for `FeatureWise`.
+    norm : Norm, default L2()
+        What measures a column of the disturbance.
+    per_sample : bool, default False
+        Whether sizes are for one reading and not totals, as for `FeatureWise`.
+
+    References
+    ----------
+    Xu, Caramanis and Mannor (2010), Robust regression and Lasso, IEEE Transactions on Information
+    Theory 56(7), Corollary 2.
 
     Examples
     --------

@@ -1,5 +1,7 @@
 """y itself moves by a vector e with ‖e‖ ≤ radius."""
 
+from __future__ import annotations
+
 from typing import Self
 
 import cvxpy as cp
@@ -21,10 +23,17 @@ class ResponseNoise(MeasuredSet):
 
     Parameters
     ----------
-    radius
+    radius : float
         How far y may move.
-    norm, per_sample
-        As for `FeatureWise`.
+    norm : Norm, default L2()
+        What measures e.
+    per_sample : bool, default False
+        Whether sizes are for one reading and not totals, as for `FeatureWise`.
+
+    References
+    ----------
+    Xu, Caramanis and Mannor (2010), Robust regression and Lasso, IEEE Transactions on Information
+    Theory 56(7), Corollary 3.
 
     Examples
     --------

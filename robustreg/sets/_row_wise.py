@@ -1,5 +1,7 @@
 """The order-mean of the rows' sizes ‖Δᵢ‖ is at most radius."""
 
+from __future__ import annotations
+
 import cvxpy as cp
 import numpy as np
 
@@ -24,12 +26,17 @@ class RowWise(KnownSet):
 
     Parameters
     ----------
-    radius
+    radius : float, array-like of shape (n_samples,) or mapping
         A number, or with `order=inf` one for each row.
-    norm
+    norm : Norm, default L2()
         What measures a row of the disturbance.
-    order
+    order : float, default inf
         1 limits the mean size, 2 the root-mean-square size, and infinity the largest.
+
+    References
+    ----------
+    Xu, Caramanis and Mannor (2010), Robust regression and Lasso, IEEE Transactions on Information
+    Theory 56(7), Section III.
 
     Examples
     --------

@@ -1,5 +1,7 @@
 """The base of all uncertainty sets."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,9 +31,9 @@ class Ball:
 
     Parameters
     ----------
-    norm
+    norm : Norm
         A norm on residuals.
-    reach
+    reach : Norm
         A norm on coefficients, which gives the ball's radius.
     """
 
@@ -66,14 +68,32 @@ class UncertaintySet(Declaration):
     """
 
     def definition(self, delta: cp.Expression, X: Any = None) -> list[cp.Constraint]:
-        """CVXPY constraints that hold when the n×m expression `delta` is in the set."""
+        """The set's definition in CVXPY.
+
+        Parameters
+        ----------
+        delta : cvxpy.Expression of shape (n_samples, n_features)
+            The disturbance.
+        X : array-like or data frame of shape (n_samples, n_features), optional
+            It supplies the columns' names, and the readings for relative errors.
+
+        Returns
+        -------
+        list of cvxpy.Constraint
+            They can be met just when `delta` is in the set.
+        """
         if type(self)._define is UncertaintySet._define:
             raise SpecificationError(f"{type(self).__name__} has no definition method. Write one.")
         layout = _layout_of(np.zeros(delta.shape), X, None)[1]
         return self._bind(layout)._define(delta, cp.Constant(np.zeros(delta.shape[0])), layout)
 
     def balls(self) -> list[Ball]:
-        """The balls whose sum `Δ @ coef` fills as Δ runs over the set."""
+        """The balls whose sum `Δ @ coef` fills as Δ runs over the set.
+
+        Returns
+        -------
+        list of Ball
+        """
         if type(self)._effects is UncertaintySet._effects:
             raise NoExactCounterpartError(
                 f"uncertainty: {self!r} does not state its balls, so it cannot be compiled. Write "
@@ -89,7 +109,17 @@ class UncertaintySet(Declaration):
     def reach(self, n_samples: float | None = None) -> Norm:
         """The norm h such that `Δ @ coef` fills a ball of radius h(coef).
 
-        `n_samples` is needed if the set is sized per sample.
+        An `Offset` fills only the constant vectors of that ball. A `Wasserstein` set fills it
+        without splitting any sample.
+
+        Parameters
+        ----------
+        n_samples : float, optional
+            The number of rows. It is needed if the set is sized per sample.
+
+        Returns
+        -------
+        Norm
         """
         if n_samples is not None:
             n_samples = number(n_samples, "reach: n_samples", above=0)
@@ -111,8 +141,20 @@ class UncertaintySet(Declaration):
     ) -> bool:
         """Whether the matrix `delta` meets the set's definition, to a relative 1e-7.
 
-        `X` supplies the columns' names, and the readings for relative errors. `response` is a
-        disturbance of y that comes with `delta`, and `sample_weight` counts the rows.
+        Parameters
+        ----------
+        delta : array-like or data frame of shape (n_samples, n_features)
+            The disturbance of X.
+        X : array-like or data frame of shape (n_samples, n_features), optional
+            It supplies the columns' names, and the readings for relative errors.
+        response : array-like of shape (n_samples,), optional
+            A disturbance of y that comes with `delta`.
+        sample_weight : array-like of shape (n_samples,), optional
+            How many samples each row stands for.
+
+        Returns
+        -------
+        bool
         """
         values, layout = _layout_of(delta, X, sample_weight)
         moved = (
@@ -123,17 +165,17 @@ class UncertaintySet(Declaration):
         excess = self._bind(layout)._excess(layout.keep(values), layout.keep(moved), layout)
         return bool(excess <= defaults.MEMBERSHIP)
 
-    def __add__(self, other: "UncertaintySet") -> "UncertaintySet":
-        return (
-            _algebra().SetSum(self, other) if isinstance(other, UncertaintySet) else NotImplemented
-        )
+    def __add__(self, other: UncertaintySet) -> UncertaintySet:
+        from robustreg.sets._algebra import SetSum  # A sum is a set, so it is defined later.
 
-    def __and__(self, other: "UncertaintySet") -> "UncertaintySet":
+        return SetSum(self, other) if isinstance(other, UncertaintySet) else NotImplemented
+
+    def __and__(self, other: UncertaintySet) -> UncertaintySet:
         if not isinstance(other, UncertaintySet):
             return NotImplemented
-        return _algebra().Intersection(self, other)
+        raise no_intersection(self)
 
-    def __mul__(self, factor: float) -> "UncertaintySet":
+    def __mul__(self, factor: float) -> UncertaintySet:
         if isinstance(factor, Declaration | cp.Expression):
             return NotImplemented
         factor = number(factor, f"The factor of {type(self).__name__}", at_least=0)
@@ -141,7 +183,7 @@ class UncertaintySet(Declaration):
 
     __rmul__ = __mul__
 
-    def __truediv__(self, divisor: float) -> "UncertaintySet":
+    def __truediv__(self, divisor: float) -> UncertaintySet:
         return self * (1 / number(divisor, f"The divisor of {self!r}", above=0))
 
     # What follows is private. Methods that take a layout are for sets that were bound to it.
@@ -153,7 +195,7 @@ class UncertaintySet(Declaration):
 
     _moves_response = False
 
-    def _bind(self, layout: Layout) -> "UncertaintySet":
+    def _bind(self, layout: Layout) -> UncertaintySet:
         """The same set with names resolved and sizes as totals, once it is known to fit."""
         if layout.is_weighted:
             raise SpecificationError(
@@ -162,15 +204,21 @@ class UncertaintySet(Declaration):
             )
         return self
 
-    def _totals(self, n_samples: float | None) -> "UncertaintySet":
+    def _totals(self, n_samples: float | None) -> UncertaintySet:
         """The same set, with sizes per sample turned into totals over the rows."""
         return self
 
-    def _times(self, factor: float) -> "UncertaintySet":
-        return _algebra().ScaledSet(factor, self)
+    def _times(self, factor: float) -> UncertaintySet:
+        from robustreg.sets._algebra import ScaledSet
 
-    def _summands(self) -> tuple["UncertaintySet", ...]:
+        return ScaledSet(factor, self)
+
+    def _summands(self) -> tuple[UncertaintySet, ...]:
         return (self,)
+
+    def _as_summand(self) -> str:
+        """The `repr`, in parentheses if a sum would need them."""
+        return repr(self)
 
     def _effects(self, layout: Layout | None) -> list[Effect]:
         """The balls that the set adds to the residuals. Without a layout they are only for show."""
@@ -229,6 +277,13 @@ class KnownSet(UncertaintySet):
         return pieces
 
 
+def no_intersection(region: UncertaintySet) -> SpecificationError:
+    return SpecificationError(
+        f"&: {region!r} is not a column set, so it cannot be intersected. Use FeatureWise, "
+        "NormCoupled, Polytope, Cardinality or ConvexCoupled."
+    )
+
+
 def exceeding(sizes: Array | float, limits: Array | float) -> float:
     """The largest fraction by which a size exceeds its limit."""
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -244,10 +299,3 @@ def _layout_of(delta: Any, X: Any, sample_weight: Any) -> tuple[Array, Layout]:
     weights = read_weights(sample_weight, named.rows)
     readings = None if data is None else data.values
     return dense(table.values), make_layout(named.columns, named.rows, readings, weights)
-
-
-def _algebra() -> Any:
-    """The combinators are sets themselves, so they cannot be imported before this class exists."""
-    from robustreg.sets import _algebra
-
-    return _algebra

@@ -14,13 +14,13 @@ from robustreg.norms import Norm
 from robustreg.sets._algebra import ScaledSet as ScaledSet
 from robustreg.sets._columns import ColumnSet as ColumnSet
 from robustreg.sets._columns import MeasuredSet
-from robustreg.sets._columns import SizeSupport as SizeSupport
 from robustreg.sets._conic_defaults import MEMBERSHIP as MEMBERSHIP
 from robustreg.sets._conic_defaults import body as body
 from robustreg.sets._covariance import Covariance
 from robustreg.sets._row_wise import RowWise
 from robustreg.sets._set import KnownSet, UncertaintySet
 from robustreg.sets._set import exceeding as exceeding
+from robustreg.sets._size_support import SizeSupport as SizeSupport
 from robustreg.sets.effects import Effect, Piece
 from robustreg.sets.noise import Noise as Noise
 

@@ -1,5 +1,7 @@
 """How many features may fail at once."""
 
+from __future__ import annotations
+
 from bisect import bisect_left
 
 from scipy import stats
@@ -13,12 +15,17 @@ def cardinality_budget(n_features: int, rate: float, risk: float) -> int:
 
     Parameters
     ----------
-    n_features
+    n_features : int
         How many features can fail.
-    rate
+    rate : float
         The probability that a feature fails, independently of the others.
-    risk
+    risk : float
         The probability that more than k may fail.
+
+    Returns
+    -------
+    int
+        The budget k.
 
     Examples
     --------

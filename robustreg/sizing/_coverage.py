@@ -151,7 +151,9 @@ def coverage(
     declared = set_ops.totals(uncertainty, n_samples)
     bound = set_ops.bind(declared, layout)
     pairs = zip(set_ops.effects(declared, None), set_ops.effects(bound, layout), strict=True)
-    counted = [(e.plain(), layout.n_samples if shown.per_sample else n_samples) for shown, e in pairs]
+    counted = [
+        (e.plain(), layout.n_samples if shown.per_sample else n_samples) for shown, e in pairs
+    ]
     effects = [effect.times(1 / sample_factor(effect.norm, n)) for effect, n in counted]
     if coef is None:
         scales = _gauges(effects, values)

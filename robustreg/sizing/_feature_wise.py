@@ -1,5 +1,7 @@
 """A `FeatureWise` set that holds the true disturbance with a stated probability."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
@@ -125,7 +127,9 @@ def feature_wise(
     return FeatureWise(features.arranged(radii, copies))
 
 
-def _light_tail_bounds(subgaussian: Any, kurtosis: Any, has_std: bool) -> list[Callable[..., float]]:
+def _light_tail_bounds(
+    subgaussian: Any, kurtosis: Any, has_std: bool
+) -> list[Callable[..., float]]:
     """The radii that what is known of the tails allows, as functions of std, bias, n and risk."""
     bounds: list[Callable[..., float]] = []
     if flag(subgaussian, f"{_WHO}: subgaussian"):
@@ -150,7 +154,7 @@ class _Features:
     is_mapping: bool
 
     @classmethod
-    def of(cls, name: str, spread: Any, bias: Any) -> "_Features":
+    def of(cls, name: str, spread: Any, bias: Any) -> _Features:
         given = {name: spread, "bias": bias}
         lengths = {len(value) for value in given.values() if isinstance(value, np.ndarray)}
         is_mapping = any(isinstance(value, Mapping) for value in given.values())

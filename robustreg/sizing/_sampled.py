@@ -1,5 +1,7 @@
 """A radius from draws of a disturbance, by order statistics."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 
@@ -25,14 +27,19 @@ def sampled_radius(
 
     Parameters
     ----------
-    draws
+    draws : array-like of shape (n_draws, n_samples)
         Independent draws of one column's disturbance, one in each row.
-    risk
+    risk : float
         The probability that a new draw may exceed the radius.
-    confidence
+    confidence : float, default 0.95
         The probability, over the draws, that the radius keeps that promise.
-    norm
+    norm : Norm, default L2()
         What measures a draw. Use the same for the set.
+
+    Returns
+    -------
+    float
+        The radius, as a total over the rows.
 
     Examples
     --------

@@ -1,5 +1,7 @@
 """How long a random vector can be, when only its first two moments are known."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import cvxpy as cp
@@ -23,20 +25,28 @@ def tail_bound(
 ) -> float:
     """The largest Pr(‖v‖₂ ≥ radius) over all distributions with the given moments.
 
-    This is Theorem 2 of Xu, Caramanis and Mannor.
-
     Parameters
     ----------
-    radius
+    radius : float
         The length to be exceeded.
-    mean
+    mean : float or array-like of shape (n,)
         E[v]. A single number stands for every component that the other moment has.
-    cov, second_moment
+    cov, second_moment : float or array-like of shape (n,) or (n, n), optional
         One of the covariance and E[vvᵀ]: a number (times the identity), a diagonal, or a matrix.
-    method
+    method : {"spectral", "sdp"}, default "spectral"
         "spectral" for the closed form, or "sdp" to solve the paper's semidefinite program.
-    solver
+    solver : {"clarabel", "scs"}, optional
         For "sdp": "clarabel", the default, or "scs".
+
+    Returns
+    -------
+    float
+        The probability.
+
+    References
+    ----------
+    Xu, Caramanis and Mannor (2010), Robust regression and Lasso, IEEE Transactions on Information
+    Theory 56(7), Theorem 2.
 
     Examples
     --------
@@ -63,8 +73,24 @@ def moment_radius(
 ) -> float:
     """The least radius whose `tail_bound` is at most `risk`.
 
-    The other arguments are those of `tail_bound`; "sdp" bisects, as the paper does. With no
-    variance the result is ‖mean‖₂, which v reaches but never exceeds.
+    Parameters
+    ----------
+    risk : float
+        The probability that ‖v‖₂ may reach the radius.
+    mean, cov, second_moment : float or array-like
+        The moments of v, as for `tail_bound`.
+    method, solver : str, optional
+        As for `tail_bound`. "sdp" bisects on the radius.
+
+    Returns
+    -------
+    float
+        The radius. With no variance it is ‖mean‖₂, which v reaches but never exceeds.
+
+    References
+    ----------
+    Xu, Caramanis and Mannor (2010), Robust regression and Lasso, IEEE Transactions on Information
+    Theory 56(7), Theorem 2.
 
     Examples
     --------
@@ -87,7 +113,23 @@ def moment_sdp(
 
     Ω is the second moment of (v, 1), and E = diag(0, …, 0, 1). This is the paper's program divided
     by its λ. It is stated in whitened coordinates, where Ω = I, so that any units solve alike.
-    The arguments are those of `tail_bound`.
+
+    Parameters
+    ----------
+    radius : float
+        The length to be exceeded.
+    mean, cov, second_moment : float or array-like
+        The moments of v, as for `tail_bound`.
+
+    Returns
+    -------
+    cvxpy.Problem
+        The program, not yet solved.
+
+    References
+    ----------
+    Xu, Caramanis and Mannor (2010), Robust regression and Lasso, IEEE Transactions on Information
+    Theory 56(7), Theorem 2.
 
     Examples
     --------

@@ -1,5 +1,7 @@
 """The Gaussian width of a norm's unit ball."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -21,9 +23,9 @@ class Width(Displayed):
 
     Attributes
     ----------
-    value, stderr
+    value, stderr : float
         The mean over the draws, and its standard error.
-    draws
+    draws : int
         How many there were.
     """
 
@@ -49,12 +51,19 @@ def gaussian_width(
 
     Parameters
     ----------
-    norm
+    norm : Norm
         The norm R. It must leave no direction free, or its ball has no finite width.
-    n_features
+    n_features : int or sequence of names
         The dimension, or the features' names if the norm refers to them.
-    draws, seed
-        The size of the simulation, and anything that `numpy.random.default_rng` takes.
+    draws : int, default 1000
+        The size of the simulation.
+    seed : int or numpy.random.Generator, optional
+        Anything that `numpy.random.default_rng` takes.
+
+    Returns
+    -------
+    Width
+        The estimate, with its standard error.
 
     Examples
     --------

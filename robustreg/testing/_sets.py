@@ -4,6 +4,8 @@ Two closed convex sets are equal if each linear function has the same maximum ov
 balls are right if the largest uᵀΔx over the definition is, for all u and x, what they predict.
 """
 
+from __future__ import annotations
+
 from contextlib import suppress
 from typing import Any
 
@@ -30,11 +32,11 @@ def check_set(region: UncertaintySet, shape: tuple[int, int], *, seed: int = 0) 
 
     Parameters
     ----------
-    region
+    region : UncertaintySet
         The set to test.
-    shape
+    shape : tuple of (int, int)
         The rows and columns of a disturbance. Each entry is a conic variable, so keep it small.
-    seed
+    seed : int, default 0
         Chooses X and the points.
 
     Examples
