@@ -25,6 +25,11 @@ SETS = [
     rr.ResponseNoise(1) + (rr.FeatureWise(1) & rr.Cardinality(1, 2)),
     2 * (rr.FeatureWise(1) & rr.Cardinality(1, 2)),
     (2 * rr.Polytope([[1, 1]], [1])) & rr.FeatureWise(1),
+    rr.Covariance([[2, 1], [1, 1]]),
+    rr.Covariance(factor={"age": [1, 0], "bp": [2, 3]}, observed=True),
+    rr.Offset(rr.FeatureWise(1) + rr.RowWise(2)),
+    rr.Wasserstein(0.1, rr.L1(), 2),
+    0 * rr.Wasserstein(0.1),
 ]
 
 
@@ -52,6 +57,9 @@ def test_a_set_is_a_value(region):
         ((rr.FeatureWise(1) + rr.NormCoupled(rr.L2(), 2)).reach(), rr.L1() + 2 * rr.L2()),
         (2 * rr.FeatureWise({"a": 1}), rr.FeatureWise({"a": 2})),
         (rr.EntryWise(1, 2) / 2, rr.EntryWise(0.5, 1)),
+        (2 * rr.Covariance([[1]]), rr.Covariance([[4]])),
+        (2 * rr.Offset(rr.RowWise(1)), rr.Offset(rr.RowWise(2))),
+        (rr.Wasserstein(1, order=2) / 2, rr.Wasserstein(0.5, order=2)),
         (1 * rr.Polytope([[1]], [1]), rr.Polytope([[1]], [1])),
         (rr.RowWise(1) + rr.EntryWise(1), rr.EntryWise(1) + rr.RowWise(1)),
         (sum([rr.RowWise(1), rr.EntryWise(1)]), rr.RowWise(1) + rr.EntryWise(1)),
@@ -86,7 +94,17 @@ def test_names_mean_the_same_as_positions(named, placed):
     assert rr.Problem(FRAME, y, uncertainty=named).objective(COEF) == approx(expected)
 
 
-@pytest.mark.parametrize("region", [*SETS[:10], rr.RowWise(1), rr.EntryWise(1, 1)])
+@pytest.mark.parametrize(
+    "region",
+    [
+        *SETS[:10],
+        rr.RowWise(1),
+        rr.EntryWise(1, 1),
+        rr.Covariance(np.eye(4)),
+        rr.Offset(rr.RowWise(1)),
+        rr.Wasserstein(1),
+    ],
+)
 def test_zero_times_a_set_disturbs_nothing(region):
     nominal = rr.Problem(X, y).objective(COEF)
     assert rr.Problem(X, y, uncertainty=0 * region).objective(COEF) == approx(nominal)
@@ -127,6 +145,14 @@ def test_a_users_set_joins_the_algebra():
         (lambda: (rr.FeatureWise(1) + rr.RowWise(1)).reach(), "not one norm"),
         (lambda: rr.FeatureWise(1) & rr.RowWise(1), "column set"),
         (lambda: rr.FeatureWise(1) & rr.FeatureWise(1, rr.L1()), "same norm"),
+        (lambda: rr.RowWise(1) & rr.FeatureWise(1), "column set"),
+        (lambda: rr.Offset(rr.L2()), "region is L2"),
+        (lambda: rr.Offset(rr.EntryWise(relative=0.1)), "differs from row to row"),
+        (lambda: rr.Offset(rr.ResponseNoise(1)), "disturbs y"),
+        (lambda: rr.Offset(rr.FeatureWise(1, rr.TopK(2))), "ℓp norm"),
+        (lambda: rr.Offset(rr.RowWise(1)).balls(), "do not fill a ball"),
+        (lambda: (rr.Offset(rr.RowWise(1)) + rr.RowWise(1)).reach(), "not one norm"),
+        (lambda: rr.Wasserstein(1, order=3), "Give 1 or 2"),
         (lambda: rr.EntryWise(relative=1).contains([[1]]), "Give X"),
         (lambda: rr.ConvexCoupled(lambda z: [cp.norm2(z) >= 1]).reach()([1]), "not convex"),
         (lambda: rr.ConvexCoupled(lambda z: [z[9] <= 1]).reach()([1]), "IndexError"),

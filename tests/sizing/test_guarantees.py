@@ -127,3 +127,46 @@ def test_a_risk_split_among_two_features_is_not_used_for_three():
     noise = feature_wise(3, std=0.1, n_features=2)
     with pytest.raises(rr.SpecificationError, match="2 entries but X has 3"):
         rr.Problem(np.eye(3), [1, 2, 3], uncertainty=noise)
+
+
+@pytest.mark.parametrize("bias", [0, 2])
+@pytest.mark.parametrize("n", [1, 50])
+@pytest.mark.parametrize(
+    "noise, tails",
+    [
+        (stats.norm(), {"subgaussian": True}),
+        (stats.uniform(-1, 2), {"subgaussian": True}),
+        (stats.laplace(), {"kurtosis": 6}),
+        (stats.expon(-1), {"kurtosis": 9}),
+    ],
+)
+def test_light_tails_keep_the_guarantee_with_a_radius_near_the_noise(noise, tails, n, bias):
+    radii = feature_wise(n, std=[noise.std()] * 2, bias=bias, risk=0.1, **tails).radii
+    errors = bias + noise.rvs(size=(5000, n, 2), random_state=0)
+    assert missed(radii, errors).mean() <= 0.1
+    assert n == 1 or radii[0] < 1.7 * np.sqrt(n * np.mean(errors**2))
+
+
+def test_the_kurtosis_radius_cannot_be_shrunk():
+    # An error of ±2 with probability 0.1, and else ±1, has E e² = 1.3 and E e⁴ = 2.5.
+    sized = feature_wise(1, std=[1.3**0.5], kurtosis=2.5 / 1.3**2, risk=0.1)
+    assert sized.radii == approx([2])
+
+
+@given(st.integers(1, 10**6), st.floats(0, 10), st.floats(1e-9, 0.99))
+def test_the_subgaussian_radius_is_no_smaller_than_the_normal_one(n, bias, risk):
+    exact = feature_wise(n, distribution=[stats.norm()], bias=bias, risk=risk)
+    assert feature_wise(n, std=[1], bias=bias, risk=risk, subgaussian=True).radii >= exact.radii
+
+
+@pytest.mark.parametrize(
+    "arguments, complaint",
+    [
+        ({"std": [1], "kurtosis": 0}, "3 for normal errors"),
+        ({"std": [1], "subgaussian": True, "method": "sdp"}, "method"),
+        ({"distribution": [stats.norm()], "kurtosis": 3}, "Leave them out"),
+    ],
+)
+def test_knowledge_of_the_tails_is_never_ignored(arguments, complaint):
+    with pytest.raises(rr.SpecificationError, match=complaint):
+        feature_wise(10, **arguments)
