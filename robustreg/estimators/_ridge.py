@@ -40,7 +40,7 @@ _MIXES = np.array([1e-3, 1e-2, 0.1, 0.3, 1, 3, 10, 100])
 _EMPTYING = 100.0
 """At this multiple of the largest eigenvalue of XᵀX/n, alpha leaves next to nothing of a fit."""
 
-_SMALLEST = 1e-12
+_SMALLEST = 1e-14
 """The share of that alpha down to which the default grid goes."""
 
 _LEAVE_ONE_OUT = 2000
