@@ -28,6 +28,9 @@ _MOST_STEPS = 200
 _TRIAL_STEPS = 2
 """Where steps are conic solves, a start gets this many before the best one is carried on."""
 
+_MOST_PROBED_ROWS = 2_000
+"""An upper bound takes two pushes for each row, unless the set is a box."""
+
 _RANDOM_STARTS = {True: 9, False: 3}
 """How many a search has, according to whether its steps are cheap."""
 
@@ -68,12 +71,17 @@ class Adversary:
         sides = (1.0, -1.0) if self._offsets else (1.0,)
         return max((self._attack(residuals, side, rng) for side in sides), key=_loss_of)
 
+    def repeated(self, attack: Attack, residuals: Array) -> Attack:
+        """The same disturbance, on the residuals of another intercept."""
+        return self._applied(residuals, attack.rows, attack.pushes)
+
     def ceiling(self, residuals: Array) -> float:
         """An upper bound on the worst loss: that over the least box around the set's moves."""
         loss, layout, n = self._loss, self._layout, self._layout.n_rows
         r = layout.keep(residuals)
         is_split = bool(self._transports) or (layout.weights is not None and not self._is_box)
-        if is_split or not (loss.is_separable or loss.exponent):
+        is_slow = n > _MOST_PROBED_ROWS and not self._is_box
+        if is_split or is_slow or not (loss.is_separable or loss.exponent):
             return np.inf
 
         def reach(side: float) -> Array:

@@ -59,7 +59,7 @@ class Starts:
         rows = with_single_copies(self.layout)
         r, loss = rows.keep(self.residuals), self.loss.on(rows)
         # A set that is not a ball of the loss may do best by staking all on one row.
-        row = np.argmin(rows.counts - np.abs(r) / (np.abs(r).max() or 1))
+        row = int(np.argmin(rows.counts - np.abs(r) / (np.abs(r).max() or 1)))
         yield np.eye(1, len(r), row)[0] * np.where(r < 0, -1.0, 1.0), rows
         while True:
             for size in (10.0, 1.0):

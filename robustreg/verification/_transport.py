@@ -24,7 +24,7 @@ _TRIAL_MOVES = np.array([0, 1, -1, 30, -30, 1e4, -1e4])[:, None]
 """Under order 2, a row's search starts from these multiples of the budget, and from far away."""
 
 _ASCENTS = 3
-_BISECTIONS = 48
+_BISECTIONS = 34
 _PRICE_RANGE = 30.0
 """The logarithm of the price is sought within this distance of a first guess."""
 

@@ -12,7 +12,7 @@ from robustreg.compiler import Perturbation
 from robustreg.errors import NoExactCounterpartError
 from robustreg.norms import norm_ops
 from robustreg.problem import Problem
-from robustreg.verification._adversary import Adversary
+from robustreg.verification._adversary import Adversary, Attack
 from robustreg.verification._claims import Claim, best_intercept
 from robustreg.verification._oracles import Unlimited
 from robustreg.verification._report import Counterexample
@@ -21,6 +21,11 @@ from robustreg.verification._subject import TOLERANCE, Candidate, Subject
 _SEARCHED_FLOOR = 0.1
 """A value that is itself a numerical minimum is sure only to 1e-7 of the null model's loss, however
 small it is. So its error is relative to at least this share of that loss."""
+
+_BESIDE = 1e-3
+"""Scenarios for intercepts this near, as a share of a residual, usually enclose the best one."""
+
+_MOST_SCENARIOS = 30
 
 _FURTHER_SEARCHES = 12
 """A claim that is not attained is searched for this many times more, from other random starts."""
@@ -47,13 +52,60 @@ class Trial:
             return False
         if fit.coef.any():
             return True
-        worst = self._adversary.attack(subject.residuals(fit)).loss
-        return worst > (1 + TOLERANCE / 10) * subject.plain_loss(fit)
+        return self._attack(fit).loss > (1 + TOLERANCE / 10) * subject.plain_loss(fit)
+
+    @property
+    def fit(self) -> Candidate:
+        return self._searched[0]
+
+    @property
+    def found(self) -> Perturbation | None:
+        """The worst disturbance that the adversary finds, or None if the harm has no limit."""
+        return self._searched[1]
 
     @cached_property
-    def fit(self) -> Candidate:
-        if not self.at_best_intercept:
-            return self.given
+    def _searched(self) -> tuple[Candidate, Perturbation | None]:
+        try:
+            fit = self._with_best_intercept() if self.at_best_intercept else self.given
+            return self._settled(fit, self._attack(fit, np.random.default_rng(self._seed)))
+        except Unlimited:
+            return self.given, None
+
+    def _attack(self, fit: Candidate, rng: np.random.Generator | None = None) -> Attack:
+        return self._adversary.attack(self._subject.residuals(fit), rng)
+
+    def _settled(self, fit: Candidate, attack: Attack) -> tuple[Candidate, Perturbation]:
+        """The fit and its disturbance, once a loss above the claim is known to be no accident.
+
+        The search for the best intercept may have been drawn to where the adversary was weak. So
+        scenarios are added until they exceed the claim at every intercept, or at some one do not.
+        """
+        subject, adversary, rng = self._subject, self._adversary, np.random.default_rng(self._seed)
+        penalty, scenarios = norm_ops.value(subject.penalty, fit.coef), [attack]
+        residuals = subject.residuals(fit)
+
+        def is_above(attack: Attack) -> bool:
+            return self.difference(attack.loss + penalty, self.claimed) > TOLERANCE
+
+        def worst_known(move: float) -> Attack:
+            repeats = (adversary.repeated(scenario, residuals - move) for scenario in scenarios)
+            return max(repeats, key=lambda attack: attack.loss)
+
+        move = 0.0
+        if self.at_best_intercept and is_above(attack):
+            beside = _BESIDE * self._width * np.array([-1, 1])
+            scenarios += [adversary.attack(residuals - step) for step in beside]
+            for _ in range(_MOST_SCENARIOS):
+                move = best_intercept(lambda move: worst_known(move).loss, move, self._width)
+                if is_above(attack := worst_known(move)):
+                    break
+                scenarios.append(adversary.attack(residuals - move, rng))
+                if not is_above(worst_known(move)):
+                    attack = worst_known(move)
+                    break
+        return Candidate(fit.coef, fit.intercept + move), subject.perturbation(attack)
+
+    def _with_best_intercept(self) -> Candidate:
         coef, residuals = self.given.coef, self._subject.residuals(self.given)
 
         def worst(move: float) -> float:
@@ -62,11 +114,7 @@ class Trial:
             rng = None if is_easy else np.random.default_rng(self._seed)
             return self._adversary.attack(residuals - move, rng).loss
 
-        try:
-            move = best_intercept(worst, 0.0, self._width)
-        except Unlimited:
-            return self.given
-        return Candidate(coef, self.given.intercept + move)
+        return Candidate(coef, self.given.intercept + best_intercept(worst, 0.0, self._width))
 
     @cached_property
     def claimed(self) -> float:
@@ -74,24 +122,15 @@ class Trial:
             return self._claim.least_over_intercepts(self.given, self._width)
         return self._claim.value(self.given)
 
-    @cached_property
-    def found(self) -> Perturbation | None:
-        """The worst disturbance that the adversary finds, or None if the harm has no limit."""
-        rng = np.random.default_rng(self._seed)
-        try:
-            attack = self._adversary.attack(self._subject.residuals(self.fit), rng)
-        except Unlimited:
-            return None
-        return self._subject.perturbation(attack)
-
     def search_harder(self, target: float) -> bool:
         """Search again until `found` brings the objective to `target`. Say whether it does."""
-        subject, rng = self._subject, np.random.default_rng([self._seed, 1])
+        rng = np.random.default_rng([self._seed, 1])
         for _ in range(_FURTHER_SEARCHES):
             if self.difference(target, self.attained(self.found)) <= TOLERANCE / 10:
                 return True
-            attack = self._adversary.attack(subject.residuals(self.fit), rng)
-            self.found = max(self.found, subject.perturbation(attack), key=self.attained)
+            attack = self._attack(self.fit, rng)
+            if self.attained(self._subject.perturbation(attack)) > self.attained(self.found):
+                self._searched = self._settled(self.fit, attack)
         return self.difference(target, self.attained(self.found)) <= TOLERANCE
 
     def ceiling(self) -> tuple[float, str]:
@@ -114,7 +153,7 @@ class Trial:
         if not self.at_best_intercept or self.found is None:
             return False
         subject, rng = self._subject, np.random.default_rng(self._seed)
-        worst = self._adversary.attack(subject.residuals(self.given), rng).loss
+        worst = self._attack(self.given, rng).loss
         attained = worst + norm_ops.value(subject.penalty, self.given.coef)
         return abs(self.difference(attained, self._claim.value(self.given))) > TOLERANCE
 
@@ -142,7 +181,7 @@ class Trial:
         """How far one objective at this fit is above another, in relative terms."""
         is_searched = self.at_best_intercept or self._claim.is_solved_for
         floor = is_searched * _SEARCHED_FLOOR * self._subject.null_loss
-        return self._subject.difference(self.fit, first, second, floor)
+        return self._subject.difference(self.given, first, second, floor)
 
     def counterexample(self, disturbance: Perturbation | None, reason: str) -> Counterexample:
         fit, values = self.fit, (self.claimed, self.attained(disturbance))
