@@ -21,12 +21,13 @@ _RIDGE, _LEAST_RIDGE = 1e-4, 1e-12
 """The Hessian's diagonal is raised by the first share times the error, plus the second."""
 
 _FORCING = 0.03
-"""A model is minimized to this share of the present error."""
+"""A model is minimized to this share of the present error, or to its square if Hessians are exact."""
 
 _STEPS_FOR_MODEL = 100
 
-_STILL_GOOD = 0.1
-"""A Hessian is used again if its last step left at most this share of the error."""
+_COSTLY, _STILL_GOOD = 1e7, 0.5
+"""A Hessian that takes more products than the first is updated, and not computed anew, for as long
+as each step leaves at most the second share of the error."""
 
 _NEAR = 0.5
 """Above this error only the Hessian's diagonal part is used. A loss that is a norm has no curvature
@@ -50,16 +51,21 @@ class ProximalNewton(Stepwise):
         super().__init__(block, start, budget)
         assert isinstance(block.loss, Rescaled)
         self._loss, self._choose = block.loss, choose
-        self._model: QuadraticModel | None = None
+        self._hessian: Array | None = None
+        self._is_costly = len(block.y) * len(start.x) ** 2 > _COSTLY
         self._move_to(start.x, block.y - block.A @ start.x, self._cheapest[0])
 
     def _step(self, target: float) -> tuple[Iterate, float]:
         block, x, error = self.block, self._x, self._error
         self.budget.used += 1
-        self._model = self._model or self._new_model()
-        accuracy = max(_FORCING * min(error, 1.0), target / 10)
+        hessian = self._exact_hessian() if self._hessian is None else self._hessian
+        descent, violation = self._descent, self._violation
+        ridge = _RIDGE * min(error, 1.0) + _LEAST_RIDGE
+        model = QuadraticModel(block, hessian.copy(), hessian.diagonal().mean(), ridge)
+        forcing = _FORCING if self._is_costly else min(_FORCING, error)
+        accuracy = max(forcing * min(error, 1.0), target / 10)
         budget = Budget(_STEPS_FOR_MODEL, self.budget.deadline)
-        goal = self._model.minimizer(x, self._descent, accuracy, budget, self._choose)
+        goal = model.minimizer(x, descent, accuracy, budget, self._choose)
         moved, length, point = block.A @ (goal - x), 1.0, goal
         promised = self._u @ moved + block.penalty(x) - block.penalty(goal)
         ceiling = self._objective * (1 + 100 * EPSILON)  # The last steps gain less than rounding.
@@ -70,8 +76,8 @@ class ProximalNewton(Stepwise):
                 raise ArithmeticError("The quadratic model does not describe the loss.")
             point = x + length * (goal - x)
         self._move_to(point, self._r - length * moved, objective)
-        if self._error > _STILL_GOOD * error:
-            self._model = None
+        is_good = self._is_costly and self._violation <= _STILL_GOOD * violation
+        self._hessian = _updated(hessian, point - x, descent - self._descent) if is_good else None
         # Only a full step lands on the penalty's zeros, so no other may be the answer.
         error = self._error if length == 1 else max(self._error, 2 * target)
         return Iterate(point, self._u, error), objective
@@ -82,16 +88,25 @@ class ProximalNewton(Stepwise):
         self._x, self._r, self._objective, self._u = x, r, objective, self._loss.gradient(r)
         self._descent = self._u @ block.A
         v = x + step * self._descent
-        violation = penalty.violation(penalty.prox(v, step), x, v, step, self._u)
-        self._error = block.error(objective, 0.0, violation)
+        self._violation = penalty.violation(penalty.prox(v, step), x, v, step, self._u)
+        self._error = block.error(objective, 0.0, self._violation)
 
-    def _new_model(self) -> QuadraticModel:
+    def _exact_hessian(self) -> Array:
         A, (diagonal, vector) = self.block.A, self._loss.hessian(self._r)
-        if not diagonal.any():
-            raise ArithmeticError("The loss has no curvature here.")
         hessian = A.gram(diagonal)
         if vector is not None and self._error < _NEAR:
             along = vector @ A
             hessian -= np.outer(along, along)
-        ridge = _RIDGE * min(self._error, 1.0) + _LEAST_RIDGE
-        return QuadraticModel(self.block, hessian, diagonal.sum(), ridge)
+        if hessian.trace() <= 0:
+            raise ArithmeticError("The loss has no curvature here.")
+        return hessian
+
+
+def _updated(hessian: Array, step: Array, change: Array) -> Array | None:
+    """The BFGS update for a `change` in the gradient, after Oren and Luenberger's scaling."""
+    predicted = hessian @ step
+    expected, seen = step @ predicted, step @ change
+    if min(expected, seen) <= 0:
+        return None
+    rest = hessian - np.outer(predicted, predicted / expected)
+    return seen / expected * rest + np.outer(change, change / seen)
