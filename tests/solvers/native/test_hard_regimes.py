@@ -143,7 +143,7 @@ def test_sparse_dummies_that_sum_to_the_intercept(loss):
     assert rr.Problem(X, y, loss=loss).solve("native").objective == approx(best, rel=2e-8)
 
 
-def test_ties_in_tall_data_leave_no_dust_in_a_group():
+def test_ties_in_tall_data_leave_exact_zeros_in_a_group():
     X, _ = data(3000, 10)
     X = (X > 0) * 1.0
     y = np.round(X[:, :2].sum(axis=1) + np.random.default_rng(1).standard_normal(3000))
@@ -158,9 +158,9 @@ def test_k_support_takes_correlations_that_are_mere_rounding(loss):
     assert problem.solve("native").coef == approx(problem.solve("clarabel").coef, abs=1e-4)
 
 
-@pytest.mark.parametrize("dust", [1e-17, 1e-150, 1e-320])
-def test_the_k_support_prox_takes_entries_of_any_size(dust):
-    assert rr.KSupport(2).prox([1, dust, 2 * dust], 0.1) == approx([0.9, 0, 0], abs=1e-15)
+@pytest.mark.parametrize("tiny", [1e-17, 1e-150, 1e-320])
+def test_the_k_support_prox_takes_entries_of_any_size(tiny):
+    assert rr.KSupport(2).prox([1, tiny, 2 * tiny], 0.1) == approx([0.9, 0, 0], abs=1e-15)
 
 
 @pytest.mark.parametrize("loss", [rr.Quantile(0.5), rr.L2()], ids=repr)

@@ -29,8 +29,9 @@ PROBLEMS = {
 @pytest.mark.parametrize(
     "arguments, named",
     [
-        ({"loss": rr.Lp(3)}, r"loss Lp\(3"),
-        ({"penalty": rr.Lp(3)}, "Jacobian"),
+        ({"loss": rr.Lp(3)}, r"loss Lp\(3.*no prox"),
+        ({"penalty": rr.Lp(3)}, r"regularizer Lp\(3.*Jacobian"),
+        ({"loss": rr.CustomLoss(cp.huber)}, "loss CustomLoss.*no linear pieces and no prox"),
         ({"uncertainty": rr.RowWise(0.1)}, "not loss plus penalty"),
         ({"constraints": lambda coef: [cp.sum(coef) == 1]}, "constraints"),
         ({"penalty": rr.L2(), "bounds": (-1, 1)}, "bounds other than signs"),

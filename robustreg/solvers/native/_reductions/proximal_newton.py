@@ -21,7 +21,7 @@ _RIDGE, _LEAST_RIDGE = 1e-4, 1e-12
 """The Hessian's diagonal is raised by the first share times the error, plus the second."""
 
 _FORCING = 0.03
-"""A model is minimized to this share of the present error, or to its square if Hessians are exact."""
+"""A model is minimized to this share of the error, or to its square if Hessians are exact."""
 
 _STEPS_FOR_MODEL = 100
 

@@ -1,0 +1,45 @@
+"""Factorizations of sparse normal matrices, judged by their residuals and their memory."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+from robustreg._support.cholesky import factorize
+
+
+def normal_matrix(levels, is_shuffled=False):
+    """That of an intercept and a full set of dummies for each factor, so it is singular."""
+    rng, n_rows = np.random.default_rng(0), 4 * max(levels)
+    factors = (sp.eye_array(k, format="csr")[rng.integers(0, k, n_rows)] for k in (1, *levels))
+    Z = sp.hstack(list(factors), "csc")
+    Z = Z[:, rng.permutation(Z.shape[1])] if is_shuffled else Z
+    return Z.T @ (sp.diags_array(rng.uniform(0.01, 100, n_rows)) @ Z)
+
+
+@pytest.mark.parametrize("added", [0.0, 0.5])
+@pytest.mark.parametrize("is_shuffled", [False, True])
+@pytest.mark.parametrize("levels", [(20, 5), (1500,), (1500, 100), (600, 900, 500)], ids=str)
+def test_a_consistent_system_is_solved_even_if_it_is_singular(levels, is_shuffled, added):
+    matrix = normal_matrix(levels, is_shuffled)
+    x = np.random.default_rng(1).standard_normal(matrix.shape[0])
+    b = matrix @ x + added * x
+    found = factorize(matrix, added).solve(b)
+    assert np.linalg.norm(matrix @ found + added * found - b) <= 1e-10 * np.linalg.norm(b)
+
+
+def test_a_large_factor_costs_what_its_entries_cost():
+    matrix = normal_matrix((20_000, 50))
+    tracemalloc.start()
+    try:
+        factorize(matrix)
+        assert tracemalloc.get_traced_memory()[1] < 100 * matrix.nnz
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("order", [3, 600])
+def test_an_indefinite_matrix_is_refused(order):
+    with pytest.raises(np.linalg.LinAlgError):
+        factorize(sp.diags_array([2.0, 1.0, 2.0], offsets=[-1, 0, 1], shape=(order, order)))
