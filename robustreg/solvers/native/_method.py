@@ -14,6 +14,10 @@ from robustreg.solvers.native._traits import Trait
 _PROGRESS = 0.05
 """Progress takes this share of the error off the error, or off the objective."""
 
+_WORTH_A_LOOK = 30
+"""A step that fails within this factor of the target has met rounding. The estimate is cautious, so
+the certificate gets to see the best point before any more are tried."""
+
 _COLD, _WARM = 0.5, 0.2
 """How far inside the box an interior point starts, as a share of the objective for each row."""
 
@@ -59,7 +63,7 @@ class Running(Protocol):
     def has_stalled(self) -> bool: ...
 
     def advance(self, target: float) -> Iterate:
-        """Iterate until the error is at most `target`, or no more can be done."""
+        """Iterate until the error is at most `target`, or until that has become hard."""
 
 
 Choose = Callable[[Block, Iterate, Budget], Running]
@@ -113,6 +117,8 @@ class Stepwise(Method):
                 self._cheapest = objective, found.x
             self._idle = 0 if self._is_progress(found, objective) else self._idle + 1
             self._best = found if found.error <= self._best.error else self._best
+            if found.error == np.inf and self._best.error <= _WORTH_A_LOOK * target:
+                break
         was_stopped = self._best.error > target and self.budget.is_spent
         return replace(self._best, x=self._cheapest[1]) if was_stopped else self._best
 

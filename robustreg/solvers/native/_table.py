@@ -58,11 +58,15 @@ class Relay:
 
     def advance(self, target: float) -> Iterate:
         found = self._running.advance(target)
-        while found.error > target and self._waiting and not self._budget.is_spent:
+        while found.error > target and self._waiting and self._has_given_up:
             start = min(found, self._start, key=lambda point: self._block.objective(point.x))
             self._running = self._next(start)
             found = self._running.advance(target)
         return found
+
+    @property
+    def _has_given_up(self) -> bool:
+        return self._running.has_stalled and not self._budget.is_spent
 
     def _next(self, start: Iterate) -> Running:
         method = self._waiting.pop(0)

@@ -1,4 +1,4 @@
-"""Problems on which the native solver once failed. Each file in cases/ is named for what is hard."""
+"""Problems that were hard for the native solver. Each file in cases/ is named for the cause."""
 
 import json
 from functools import reduce
