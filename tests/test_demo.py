@@ -51,3 +51,9 @@ def test_the_demo_and_the_readme_print_to_a_pipe_that_cannot_encode_mathematics(
         check=True,
     ).stdout
     assert r"\u2016" in shown and "·" in shown and shown.endswith("problems verified.\n")
+
+
+def test_help_works_without_any_extra():
+    program = WITHOUT_EXTRAS.replace('runpy.run_module("robustreg", run_name="__main__")', "")
+    program += "import pydoc, robustreg; print('FeatureWise' in pydoc.render_doc(robustreg))"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "True\n"

@@ -26,6 +26,9 @@ _PAGE_WIDTH = 100
 _SHORT_FACT = 40
 """Facts share a line if none has more characters than this."""
 
+_SHORT_CELL = 24
+"""A cell stays on one line if it has no more characters than this."""
+
 # MathJax 2 and 3 each skip one of these classes, so that a "$" in a name opens no formula.
 _TEXT = 'class="tex2jax_ignore mathjax_ignore"'
 # Styles are inline, because notebook viewers drop style sheets. They set no colour of text or
@@ -147,10 +150,7 @@ class Card:
                 return (
                     f'<tr><td colspan="{len(is_left)}" {_LEFT}>… {row.size} more rows …</td></tr>'
                 )
-            cells = (
-                f"<{tag}{f' {_LEFT}' if left else ''}>{html_text(value)}</{tag}>"
-                for value, left in zip(row, is_left, strict=True)
-            )
+            cells = (_cell(tag, value, left) for value, left in zip(row, is_left, strict=True))
             return f"<tr>{''.join(cells)}</tr>"
 
         head = f"<thead>{line(self.columns, 'th')}</thead>" if self.columns else ""
@@ -195,7 +195,9 @@ class CardText(str):
 
 def summary_of(card: Card, max_rows: Any = MAX_ROWS) -> CardText:
     """What a public `summary(max_rows=...)` returns. The card must hold all its rows."""
-    is_count = isinstance(max_rows, Integral) and not isinstance(max_rows, bool) and max_rows > 0
+    is_count = (
+        isinstance(max_rows, Integral) and not isinstance(max_rows, bool) and int(max_rows) > 0
+    )
     if max_rows is not None and not is_count:
         raise SpecificationError(
             f"summary: max_rows is {brief(max_rows)}. Give a whole number of 1 or more, "
@@ -275,6 +277,13 @@ def html_text(value: Any) -> str:
         return f"${escape(value.latex, quote=False)}$"
     text = _plain(value)
     return f"<span {_TEXT}>{text}</span>" if "$" in text or "\\" in text else text
+
+
+def _cell(tag: str, value: Any, is_left: bool) -> str:
+    """Long text wraps, even within a word, so that it leaves the other cells a line each."""
+    is_long = not isinstance(value, Formula) and len(written(value)) > _SHORT_CELL
+    wrapping = "max-width:20em;overflow-wrap:anywhere" if is_long else "white-space:nowrap"
+    return f'<{tag} style="{"text-align:left;" * is_left}{wrapping}">{html_text(value)}</{tag}>'
 
 
 def _fact(name: str, value: Any) -> str:

@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 import robustreg as rr
 from tests.display.lab import running
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("browser")]
 
 EXPLORER = """
 import cvxpy as cp, numpy as np, robustreg as rr
@@ -33,10 +33,26 @@ for loss in (rr.L1(), rr.Lp(3), rr.Quantile(0.9), rr.SquaredError()):
     display(*(rr.compile(loss=loss, uncertainty=one, allow_bound=True) for one in sets))
 """
 
+ENGEL = """
+data = rr.datasets.engel()
+engel = rr.Problem(data.X, data.y, uncertainty=rr.FeatureWise(50, per_sample=True))
+# However busy the machine is, keep the slider live: only then does the browser answer back.
+rr.display._panel._LIVE_SECONDS = np.inf
+rr.explore(engel)
+"""
+
+LONG_NAMES = """
+long = "median_household_income_after_tax_usd_2019_per_year_and_per_head"
+plain = rr.Problem(X.rename(columns={"air_flow": 2 * long}), y)
+rr.compare({f"{c} {long}": plain.replace(uncertainty=rr.FeatureWise(c)) for c in (1, 2, 3)})
+"""
+
 
 @pytest.fixture(scope="module")
 def page(tmp_path_factory):
-    with running([EXPLORER, EVERY_FORMULA], tmp_path_factory.mktemp("lab")) as page:
+    with running(
+        [EXPLORER, EVERY_FORMULA, ENGEL, LONG_NAMES], tmp_path_factory.mktemp("lab")
+    ) as page:
         yield page
 
 
@@ -76,3 +92,36 @@ def test_every_formula_is_typeset_without_errors_and_no_name_is(page):
     assert "$" not in text.replace("$x^2$", "").replace("<b>cost_$", "")
     # MathJax marks bad syntax with an element, and an unknown command with red.
     assert outputs.locator("mjx-merror, mjx-container [style*='red'], b").count() == 0
+
+
+def test_the_scale_survives_a_change_of_menu_and_a_typed_one_stays(page):
+    panel = page.locator(".jp-OutputArea").nth(2)
+    readout = panel.locator(".widget-readout").first
+
+    panel.get_by_label("set", exact=True).select_option("NormCoupled")
+    expect(panel).to_contain_text("rr.NormCoupled(")
+    panel.get_by_label("set", exact=True).select_option("FeatureWise")
+    expect(panel).to_contain_text("rr.FeatureWise(")
+    # The kernel takes messages in order, so once this shows, it has read any earlier answer.
+    panel.get_by_label("allow_bound").check()
+    expect(panel).to_contain_text("allow_bound=True")
+    assert "chosen = engel.replace(" in panel.inner_text()
+    assert "rr.FeatureWise(0.0955 * spread" in panel.inner_text()
+    assert float(readout.inner_text()) == 0.0955
+
+    readout.fill("1.234")
+    readout.press("Enter")
+    expect(panel).not_to_contain_text("0.0955")
+    assert "rr.FeatureWise(1.234 * spread" in panel.inner_text()
+    assert readout.inner_text() == "1.234"
+
+
+def test_long_names_leave_a_comparison_inside_the_page_with_a_line_for_each_number(page):
+    output = page.locator(".jp-OutputArea").nth(3).locator(".jp-OutputArea-output")
+    assert output.evaluate("node => node.scrollWidth <= node.clientWidth")
+    lines = """cells => cells.map(cell => {
+        const range = document.createRange();
+        range.selectNodeContents(cell);
+        return range.getClientRects().length;
+    })"""
+    assert set(output.locator("td + td").evaluate_all(lines)) == {1}

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import robustreg as rr
-from robustreg.display._choice import LOSSES, NORMS, PENALTIES, SETS
+from robustreg.display._choice import CLASSIFICATION, NORMS, PENALTIES, REGRESSION, SETS
 from robustreg.solvers._solver import Solver
 from tests.display.reading import AWKWARD, Reading, assert_stays_text
 
@@ -58,14 +58,43 @@ def test_each_slider_changes_the_problem_and_what_shows():
     assert panel.problem.uncertainty == rr.Cardinality(1, 0.25 * X.std(axis=0), per_sample=True)
 
 
-@given(*(st.sampled_from(list(table)) for table in (SETS, NORMS, LOSSES, PENALTIES)), st.booleans())
+@given(*(st.sampled_from([*menu]) for menu in (SETS, NORMS, REGRESSION, PENALTIES)), st.booleans())
 def test_the_code_on_show_gives_the_fit_on_show(noise, norm, loss, penalty, is_sparse):
     problem = PROBLEM.replace(X=sp.csr_array(X) if is_sparse else X, penalty=0.01 * rr.L1())
     panel = rr.explore(problem)
     choose(panel, allow_bound=True, set=noise, norm=norm, loss=loss, penalty=penalty)
-    namespace = {"rr": rr, "problem": problem}
-    exec(Reading(panel.children[-1].value).text, namespace)
-    assert namespace["solution"].objective == pytest.approx(panel.solution.objective)
+    code = Reading(panel.children[-1].value).text
+    if panel.solution is None:
+        with pytest.raises(rr.SpecificationError) as refusal:
+            run_cell(code, problem=problem)
+        assert str(refusal.value) in Reading(html(panel)).text
+    else:
+        assert run_cell(code, problem=problem)["solution"].objective == panel.solution.objective
+
+
+@pytest.mark.parametrize("noise", SETS)
+def test_every_set_gives_a_classifier_of_named_classes(noise):
+    labels = np.where(y + 3 * np.cos(np.arange(20)) > 0, "yes", "no")
+    panel = rr.explore(PROBLEM.replace(y=labels, loss=rr.Hinge()))
+    assert panel.controls["loss"].options == ("as given", *CLASSIFICATION)
+    choose(panel, set=noise)
+    assert panel.solution.coef.any() and panel.solution.classes.tolist() == ["no", "yes"]
+
+
+def test_every_loss_is_on_the_menu_and_has_its_control():
+    panel = rr.explore(PROBLEM)
+    choose(panel, set="EntryWise", tau=0.975, epsilon=0.4)
+    for loss in (rr.Huber(), rr.Expectile(0.975), rr.EpsilonInsensitive(0.4)):
+        choose(panel, loss=type(loss).__name__)
+        assert panel.problem.loss == loss
+    assert "Hinge" not in panel.controls["loss"].options
+
+
+def test_a_set_with_no_critical_scale_does_not_inherit_the_units_of_another():
+    panel = rr.explore(rr.Problem(1e6 * X, y))
+    choose(panel, set="RowWise")
+    choose(panel, set="Offset")
+    assert 0.1 < panel.controls["scale"].value < 3
 
 
 @pytest.mark.parametrize("units", [1e-6, 1e6])
@@ -157,3 +186,52 @@ for use in (lambda: rr.explore(problem), lambda: rr.plots):
 """
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert run.stdout.count('pip install ".[notebook]"') == 2
+
+
+def run_cell(source, **variables):
+    notebook = {"rr": rr, **variables}
+    exec(source, notebook)
+    return notebook
+
+
+@pytest.mark.parametrize("name", ["rows", "chosen", "spread", "w", "solution"])
+def test_the_code_names_the_problem_that_was_given_and_can_run_twice(name):
+    rows = PROBLEM.replace(X=2 * X, sample_weight=np.arange(20), penalty=0.01 * rr.L1())
+    notebook = run_cell(f"panel = rr.explore({name})", _=rows, problem=PROBLEM, **{name: rows})
+    panel = notebook["panel"]
+    choose(panel, set="FeatureWise")
+    exec(f"{panel.code}\n{panel.code}", notebook)
+    assert notebook[name] is rows
+    assert notebook[panel.code.splitlines()[-1].split()[0]].objective == panel.solution.objective
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "panel = rr.explore(problem.replace(loss=rr.L1()))",
+        "panel = rr.explore(problem); problem = problem.replace(loss=rr.L1())",
+    ],
+)
+def test_the_code_for_a_problem_in_no_variable_does_not_solve_another(cell):
+    notebook = run_cell(cell, problem=PROBLEM)
+    choose(notebook["panel"], scale=0.5)
+    with pytest.raises(NameError, match="explored_problem"):
+        exec(notebook["panel"].code, notebook)
+
+
+def test_the_problem_can_be_named_by_an_expression():
+    notebook = run_cell("panel = rr.explore(all['{X}'], name=\"all['{X}']\")", all={"{X}": PROBLEM})
+    choose(notebook["panel"], set="FeatureWise")
+    exec(notebook["panel"].code, notebook)
+    assert notebook["solution"].objective == notebook["panel"].solution.objective
+
+
+def test_the_code_gives_the_panels_coefficients_where_several_fits_tie():
+    dummies = np.eye(4)[np.arange(20) % 4]
+    problem = PROBLEM.replace(X=np.c_[dummies, X], y=y + dummies @ [10, 5, -5, 0])
+    panel = rr.explore(problem)
+    for scale in (2, 0.3, 1.234):
+        choose(panel, scale=scale)
+        solution = run_cell(panel.code, problem=problem)["solution"]
+        np.testing.assert_array_equal(solution.coef, panel.solution.coef)
+    assert "1.234 * problem.uncertainty" in panel.code
