@@ -1,41 +1,37 @@
 """Sets and unit balls for two features."""
 
-from collections.abc import Callable, Hashable, Sequence
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
 from functools import partial
-from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.ticker import MaxNLocator
 
-from robustreg._data.axis import Axis, feature_list
+from robustreg._data.axis import Axis
 from robustreg._data.data import Layout
-from robustreg._render.cards import feature_label
 from robustreg._support.arguments import instance
 from robustreg._support.text import brief
 from robustreg._support.types import Array
 from robustreg.errors import SpecificationError
 from robustreg.norms import Norm, norm_ops
-from robustreg.plots._canvas import VERBATIM, canvas, ink
+from robustreg.plots._canvas import VERBATIM, canvas, feature_names, ink
+from robustreg.plots._fits import set_of
+from robustreg.plots._outline import QUADRANT, ball_outline, common_scale, trace
+from robustreg.plots._plane import Plane, plane_of
+from robustreg.problem import Problem, data_of
 from robustreg.sets import UncertaintySet, set_ops
 from robustreg.sets.set_ops import ColumnSet
 
-_FLAT = 2e-4
-"""An edge is split until the boundary is this close to it, relative to the shape's size."""
-
-_FAR = 100.0
-"""An unbounded shape is cut off this many times its size away, well outside the view."""
-
-_MOST_SPLITS = 12
-
-# Exact zeros matter, since a shape may be no more than a segment of an axis.
-_QUADRANT = np.array([[1.0, 0], [1, 1], [0, 1]])
-_PLANE = np.array([*_QUADRANT, [-1, 1], *-_QUADRANT, [1, -1], [1, 0]])
+_BESIDE_PREFIX = 14
+"""A longer name gets a line of its own in an axis label."""
 
 
 def column_sizes(
-    uncertainty: UncertaintySet,
+    uncertainty: UncertaintySet | Problem,
     *,
     features: Sequence[Hashable] | None = None,
     ax: Axes | None = None,
@@ -44,145 +40,174 @@ def column_sizes(
 
     Parameters
     ----------
-    uncertainty
-        A column set on two features, or a sum of such sets. Sizes are per sample if its own are.
-    features
-        The names of the two features. A set that refers to names needs them.
+    uncertainty : UncertaintySet or Problem
+        A column set or a sum of such sets, or a problem that has one. Sizes are per sample if the
+        set's own are.
+    features : pair of hashables, optional
+        The names or positions of the two features to draw. It may be left out if there are only
+        two, and the declaration names none.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
     """
-    axis = _two(features)
-    instance(uncertainty, UncertaintySet, "uncertainty", "a set such as FeatureWise([1, 2])")
-    if not all(isinstance(term, ColumnSet) for term in set_ops.summands(uncertainty)):
+    region, columns = _declared(uncertainty, "uncertainty")
+    if not _limits_columns(region):
         raise SpecificationError(
-            f"uncertainty is {brief(uncertainty)}, which does not limit columns by their sizes. "
-            "Give a column set such as FeatureWise, or draw its unit_ball."
+            f"uncertainty is {brief(region)}, which does not limit columns by their sizes. "
+            "Give a column set such as FeatureWise, or use set_and_ball."
         )
-    reach, unit = _reach(uncertainty, axis)
-    exact, unlimited = norm_ops.free(reach, 2), norm_ops.pinned(reach, 2)
+    reach, plane, unit = _norm_in_plane(region, features, columns)
+    size = plane.features.size
+    exact, unlimited = norm_ops.free(reach, size), norm_ops.pinned(reach, size)
 
-    def gauge(sizes: Array) -> float:
-        limited = np.where(unlimited, 0, sizes)
-        return (
-            np.inf
-            if sizes[exact].any()
-            else norm_ops.dual_value(reach, limited)
-            if limited.any()
-            else 0
-        )
+    def gauge(pair: Array) -> float:
+        sizes = plane.embed(pair)
+        if sizes[exact].any():
+            return np.inf
+        sizes[unlimited] = 0
+        return norm_ops.dual_value(reach, sizes) if sizes.any() else 0
 
-    outline, extent = _outline(gauge, _QUADRANT)
+    outline, extent = trace(gauge, QUADRANT)
     ax = canvas(ax, (3.6, 3.6))
     _draw(ax, np.vstack([[0, 0], outline]), "C1")
     ax.set(xlim=np.array([-0.04, 1.2]) * extent[0], ylim=np.array([-0.04, 1.2]) * extent[1])
-    _label(ax, "error in {}" + unit, axis, "Allowed errors")
+    _label(ax, "error in", plane, f"Allowed errors{unit}")
     return ax
 
 
 def unit_ball(
-    norm: Norm | UncertaintySet,
+    norm: Norm | UncertaintySet | Problem,
     *,
     features: Sequence[Hashable] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The coefficients at which a norm of two features, or a set's reach, is at most 1.
+    """The pairs of coefficients at which a norm, or a set's reach, is at most 1.
 
-    A corner on an axis is what makes a fit sparse. `features` is as for `column_sizes`. The reach
-    of a set that is sized per sample is drawn per sample too.
+    The coefficients of any other features are zero. A corner on an axis is what makes a fit sparse.
+
+    Parameters
+    ----------
+    norm : Norm, UncertaintySet or Problem
+        A norm, a set, or a problem that has a set. The reach of a set that is sized per sample is
+        drawn per sample too.
+    features : pair of hashables, optional
+        The names or positions of the two features to draw. It may be left out if there are only
+        two, and the declaration names none.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
     """
-    axis = _two(features)
-    instance(norm, (Norm, UncertaintySet), "norm", "a norm such as L1(), or a set")
-    bound, unit = (norm_ops.bind(norm, axis), "") if isinstance(norm, Norm) else _reach(norm, axis)
-    # A slanted ball can reach far beyond the points where it crosses the axes.
-    is_slanted = not bound.is_absolute and not norm_ops.flat(bound, 2).size
-    widths = np.array([norm_ops.dual_value(bound, e) for e in np.eye(2)]) if is_slanted else None
-    outline, extent = _outline(partial(norm_ops.value, bound), _PLANE, widths)
+    declared, columns = (norm, None) if isinstance(norm, Norm) else _declared(norm, "norm")
+    bound, plane, unit = _norm_in_plane(declared, features, columns)
+    outline, extent = ball_outline(bound, plane)
     ax = canvas(ax, (3.6, 3.6))
     _draw(ax, outline, "C0")
     ax.set(xlim=np.array([-1.2, 1.2]) * extent[0], ylim=np.array([-1.2, 1.2]) * extent[1])
-    _label(ax, "coef of {}", axis, f"Regularizer ≤ 1{unit}")
+    _label(ax, "coef of", plane, f"Regularizer ≤ 1{unit}")
     return ax
 
 
 def set_and_ball(
-    uncertainty: UncertaintySet,
+    uncertainty: UncertaintySet | Problem,
     *,
     features: Sequence[Hashable] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """`column_sizes` beside `unit_ball`. Each shape is the polar of the other.
+    """The errors that a set allows two features, beside the `unit_ball` of its reach.
 
-    The two panels are the `child_axes` of the result.
+    Each shape is the polar of the other. For a column set the first is `column_sizes`. For any
+    other set it is the errors that may be added to every row at once.
+
+    Parameters
+    ----------
+    uncertainty : UncertaintySet or Problem
+        A set, or a problem that has one.
+    features : pair of hashables, optional
+        The names or positions of the two features to draw. It may be left out if there are only
+        two, and the declaration names none.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on. The two panels are its `child_axes`.
 
     Examples
     --------
     >>> import robustreg as rr
     >>> from matplotlib.figure import Figure
-    >>> ax = rr.plots.set_and_ball(rr.FeatureWise([1, 2]), ax=Figure().subplots())
+    >>> noise = rr.FeatureWise({"air_flow": 1, "water_temp": 2, "acid": 3})
+    >>> ax = rr.plots.set_and_ball(noise, features=["acid", "air_flow"], ax=Figure().subplots())
     >>> [panel.get_title() for panel in ax.child_axes]
     ['Allowed errors', 'Regularizer ≤ 1']
     """
+    region = _declared(uncertainty, "uncertainty")[0]
     ax = canvas(ax, (6.4, 3.2))
     ax.set_axis_off()
-    left, right = (ax.inset_axes((start, 0.0, 0.42, 0.94)) for start in (0.0, 0.58))
-    column_sizes(uncertainty, features=features, ax=left)
+    left, right = (ax.inset_axes((start, 0.0, 0.4, 0.94)) for start in (0.0, 0.6))
+    errors = column_sizes if _limits_columns(region) else _common_errors
+    errors(uncertainty, features=features, ax=left)
     unit_ball(uncertainty, features=features, ax=right)
     return ax
 
 
-def _two(features: Sequence[Hashable] | None) -> Axis:
-    names = None if features is None else feature_list(features, "features")
-    if names is not None and (len(names) != 2 or names[0] == names[1]):
-        raise SpecificationError(f"features is {brief(features)}. Give two different names.")
-    return Axis(2, names, "the plot (see its argument `features`)", "feature")
+def _common_errors(uncertainty: Any, *, features: Any, ax: Axes) -> Axes:
+    """The polar of the reach's unit ball, whose boundary consists of the reach's subgradients."""
+    region, columns = _declared(uncertainty, "uncertainty")
+    reach, plane, _ = _norm_in_plane(region, features, columns)
+    points = ball_outline(reach, plane)[0]
+    outline = np.array([norm_ops.subgradient(reach, plane.embed(x))[plane.pair] for x in points])
+    widths = np.abs(outline).max(axis=0)
+    extent = common_scale(np.where(widths > 0, widths, widths.max() or 1))
+    _draw(ax, outline, "C1")
+    ax.set(xlim=np.array([-1.2, 1.2]) * extent[0], ylim=np.array([-1.2, 1.2]) * extent[1])
+    _label(ax, "error in", plane, "Allowed errors in a row")
+    return ax
 
 
-def _reach(uncertainty: UncertaintySet, features: Axis) -> tuple[Norm, str]:
-    """The reach on a single row, where a size per sample is the total, and the unit's name."""
-    kinds = {effect.per_sample for effect in set_ops.effects(uncertainty, None)}
+def _declared(source: Any, label: str) -> tuple[UncertaintySet, Axis | None]:
+    """A set, and the columns that it is for if they are known."""
+    if isinstance(source, Problem):
+        return set_of(source, label), data_of(source).table.columns
+    expected = "a set such as FeatureWise([1, 2]), or a Problem"
+    return instance(source, UncertaintySet, label, "a norm, " * (label == "norm") + expected), None
+
+
+def _limits_columns(region: UncertaintySet) -> bool:
+    return all(isinstance(term, ColumnSet) for term in set_ops.summands(region))
+
+
+def _norm_in_plane(
+    declared: Norm | UncertaintySet, features: Any, columns: Axis | None
+) -> tuple[Norm, Plane, str]:
+    """A norm or a set's reach, bound to all its features; the two to draw; and the unit's name."""
+    if isinstance(declared, Norm):
+        plane = plane_of(partial(norm_ops.bind, declared), features, columns)
+        return norm_ops.bind(declared, plane.features), plane, ""
+    # A box is the same in total as per sample, so it goes with either.
+    kinds = {e.per_sample for e in set_ops.effects(declared, None) if not e.is_box}
     if len(kinds) > 1:
         raise SpecificationError(
-            f"uncertainty is {brief(uncertainty)}, which mixes totals with sizes per sample, so "
+            f"uncertainty is {brief(declared)}, which mixes totals with sizes per sample, so "
             "its shape depends on the number of rows. Give them all in one way."
         )
-    bound = set_ops.bind(uncertainty, Layout(features, Axis(1, None, "the plot", "row")))
-    return norm_ops.bind(bound.reach(n_samples=1), Axis(2)), ", per sample" if True in kinds else ""
 
+    def on_one_row(axis: Axis) -> UncertaintySet:
+        return set_ops.bind(declared, Layout(axis, Axis(1, None, "the plot", "row")))
 
-def _outline(
-    gauge: Callable[[Array], float], corners: Array, half_widths: Array | None = None
-) -> tuple[Array, Array]:
-    """The boundary of {x : gauge(x) ≤ 1} in the directions between `corners`, and its extent.
-
-    Each value may take a conic solve, so only the edges that are not yet flat are split.
-    Without `half_widths`, the shape is taken to be widest on the axes.
-    """
-    along_axes = np.array([gauge(direction) for direction in np.eye(2)])
-    is_proper = (along_axes > 0) & np.isfinite(along_axes)
-    units = 1 / np.where(is_proper, along_axes, max(along_axes[is_proper], default=1.0))
-    if half_widths is not None:
-        units = np.where((half_widths > 0) & np.isfinite(half_widths), half_widths, units)
-
-    def boundary(direction: Array) -> Array:
-        return direction / max(gauge(direction * units), 1 / _FAR)
-
-    def edge(a: Array, b: Array, start: Array, end: Array, splits: int) -> list[Array]:
-        between = (a + b) / 2
-        middle, chord = boundary(between), end - start
-        twice_area = abs(chord[0] * (middle - start)[1] - chord[1] * (middle - start)[0])
-        if splits == _MOST_SPLITS or twice_area <= _FLAT * np.hypot(*chord):
-            return [middle, end]
-        return [
-            *edge(a, between, start, middle, splits + 1),
-            *edge(between, b, middle, end, splits + 1),
-        ]
-
-    points = [boundary(corners[0])]
-    for a, b in pairwise(corners):
-        points += edge(a, b, points[-1], boundary(b), 0)
-    widths = np.abs(points).max(axis=0)
-    extent = units * np.where(widths > _FAR / 4, 2, np.maximum(widths, 1))
-    # A common scale shows the true shape, unless it would flatten one feature to a line.
-    shared = np.full(2, extent.max()) if extent.max() < 5 * extent.min() else extent
-    return np.array(points) * units, shared
+    plane = plane_of(on_one_row, features, columns)
+    # On a single row, a size per sample is the total.
+    reach = norm_ops.bind(on_one_row(plane.features).reach(n_samples=1), Axis(plane.features.size))
+    return reach, plane, ", per sample" if True in kinds else ""
 
 
 def _draw(ax: Axes, outline: Array, colour: str) -> None:
@@ -195,7 +220,9 @@ def _draw(ax: Axes, outline: Array, colour: str) -> None:
         axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
 
 
-def _label(ax: Axes, template: str, features: Axis, title: str) -> None:
-    ax.set_xlabel(template.format(feature_label(features.names, 0)), **VERBATIM)
-    ax.set_ylabel(template.format(feature_label(features.names, 1)), **VERBATIM)
+def _label(ax: Axes, prefix: str, plane: Plane, title: str) -> None:
+    names = feature_names(plane.features.names, plane.pair)
+    space = "\n" if max(map(len, names)) > _BESIDE_PREFIX else " "
+    ax.set_xlabel(prefix + space + names[0], **VERBATIM)
+    ax.set_ylabel(prefix + space + names[1], **VERBATIM)
     ax.set_title(title, fontsize="medium")

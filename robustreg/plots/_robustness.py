@@ -1,5 +1,7 @@
 """What the adversary does, and what it costs to be ready for it."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -7,16 +9,21 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from robustreg._render.cards import feature_label
 from robustreg._support.arguments import instance, numbers
 from robustreg._support.text import listing
 from robustreg._support.types import Array
 from robustreg.compiler import Perturbation, parts_of
-from robustreg.errors import SpecificationError
-from robustreg.plots._canvas import VERBATIM, canvas, ink, legend
-from robustreg.plots._fits import read_fits
-from robustreg.problem import Problem, data_of
-from robustreg.sets import UncertaintySet
+from robustreg.plots._canvas import (
+    IN_LEGEND,
+    VERBATIM,
+    canvas,
+    feature_names,
+    ink,
+    legend,
+    short_names,
+)
+from robustreg.plots._fits import fits_on, set_of
+from robustreg.problem import Problem
 from robustreg.solution import Solution
 
 _MOST_COLUMNS = 20
@@ -33,9 +40,16 @@ def disturbance(worst: Solution | Perturbation, *, ax: Axes | None = None) -> Ax
 
     Parameters
     ----------
-    worst
+    worst : Solution or Perturbation
         A perturbation, or a solution, whose worst case is then shown. Of more than 20 columns,
         the 20 most disturbed are drawn. If y is disturbed, it gets a strip too.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
     """
     instance(worst, (Solution, Perturbation), "worst", "a Solution or a Perturbation")
     worst = worst.worst_case() if isinstance(worst, Solution) else worst
@@ -54,7 +68,7 @@ def disturbance(worst: Solution | Perturbation, *, ax: Axes | None = None) -> Ax
         shown = sorted(
             sorted(disturbed, key=lambda at: -np.linalg.norm(column(at)))[:_MOST_COLUMNS]
         )
-    strips = [(feature_label(worst.feature_names, at), column(at)) for at in shown]
+    strips = list(zip(feature_names(worst.feature_names, shown), map(column, shown), strict=True))
     strips += [("y", worst.response)] if worst.response.any() else []
     labels, values = zip(*strips, strict=True)
     ax = canvas(ax, (6.0, 1.5 + 0.22 * len(strips)))
@@ -87,10 +101,19 @@ def price_of_robustness(
 
     Parameters
     ----------
-    scales
+    problem : Problem
+        A problem that has a set.
+    scales : array-like of shape (n_scales,), optional
         The multiples. By default they run from 0, which ignores the set, to 1.5.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
     """
-    uncertainty = _set_of(problem, "price_of_robustness")
+    uncertainty = set_of(problem, "price_of_robustness")
     multiples = np.sort(_scales(scales, np.arange(16) / 10))
     attacked = problem.replace(penalty=None)
     judges = attacked.replace(uncertainty=None), attacked
@@ -123,23 +146,29 @@ def attack(
 
     Parameters
     ----------
-    fits
-        A solution or a fitted linear estimator, a dict of them by name, or a `Comparison`.
-    scales
+    problem : Problem
+        The data, the loss and the set that the fits are judged under.
+    fits : Solution, estimator, Pipeline, dict or Comparison
+        A linear fit, or several by name. A pipeline must be linear in the problem's columns.
+    scales : array-like of shape (n_scales,), optional
         The multiples of the set. By default they run from 0 to 2.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
     """
-    uncertainty, named = _set_of(problem, "attack"), read_fits(fits, "attack")
+    uncertainty, named = set_of(problem, "attack"), fits_on(problem, fits, "attack")
     multiples = np.sort(_scales(scales, np.arange(21) / 10))
     judges = [
         problem.replace(penalty=None, uncertainty=c * uncertainty if c else None) for c in multiples
     ]
-    coefs = [
-        fit.coef_for(data_of(problem).table.columns, "attack: a fit") for fit in named.values()
-    ]
     ax = canvas(ax)
     lines, labels = [], []
-    for coef, (name, fit) in zip(coefs, named.items(), strict=True):
-        losses = np.array([judge.objective(coef, fit.intercept) for judge in judges])
+    for name, fit in zip(short_names(named, IN_LEGEND), named.values(), strict=True):
+        losses = np.array([judge.objective(*fit) for judge in judges])
         is_finite = np.isfinite(losses)
         lines += ax.plot(multiples, losses, marker="o" if is_finite.sum() == 1 else "")
         labels.append(name if is_finite.all() else f"{name} (infinite under attack)".lstrip())
@@ -157,15 +186,6 @@ def _pooled(strips: Array) -> tuple[Array, Array]:
     starts = np.arange(0, n_rows, -(-n_rows // _MOST_CELLS))
     high, low = (extreme.reduceat(strips, starts, axis=1) for extreme in (np.maximum, np.minimum))
     return np.where(high >= -low, high, low), np.append(starts, n_rows)
-
-
-def _set_of(problem: Problem, who: str) -> UncertaintySet:
-    instance(problem, Problem, f"{who}: problem", "a Problem")
-    if problem.uncertainty is None:
-        raise SpecificationError(
-            f"{who}: the problem has no uncertainty. Give it a set, or use problem.as_robust()."
-        )
-    return problem.uncertainty
 
 
 def _scales(scales: ArrayLike | None, default: np.ndarray) -> np.ndarray:

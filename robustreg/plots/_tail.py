@@ -1,5 +1,7 @@
 """The moment bound on the size of a disturbance."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -25,12 +27,21 @@ def tail_bound(
 
     Parameters
     ----------
-    mean, cov, second_moment
-        The moments of v, as for `robustreg.sizing.tail_bound`.
-    risk
+    mean : float or array-like of shape (d,)
+        The mean of v.
+    cov, second_moment : float or array-like of shape (d, d), optional
+        One of the two, as for `robustreg.sizing.tail_bound`.
+    risk : float, default 0.05
         The probability whose radius is marked.
-    draws
+    draws : array-like of shape (n_draws, d), optional
         Samples of v, one in each row. Their share beyond each radius is drawn under the bound.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
     """
     moments: dict[str, Any] = {"mean": mean, "cov": cov, "second_moment": second_moment}
     marked = sizing.moment_radius(probability(risk, "tail_bound: risk"), **moments)

@@ -7,9 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
 from matplotlib.text import Text
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
 
 import robustreg as rr
 from robustreg import plots
+from robustreg.plots._canvas import short_names
 
 # The second name is not valid mathtext, and a legend would drop the third.
 NAMES = ["<b>cost_$", r"$\nonsense$", "_hidden"]
@@ -40,7 +45,10 @@ def fitted(**arguments):
     return rr.estimators.StructuredQuantileRegressor(**arguments).fit(X, y)
 
 
+CLASSES = rr.Problem(X, y > 0, loss=rr.Hinge(), uncertainty=rr.EntryWise(0.1))
 CALLS = {
+    "accuracy": lambda **k: plots.accuracy(CLASSES, {NAMES[1]: CLASSES.solve()}, **k),
+    "learned_set": lambda **k: plots.learned_set(rr.Covariance(factor=X[:2]), X, **k),
     "column_sizes": lambda **k: plots.column_sizes(rr.FeatureWise(1), features=NAMES[:2], **k),
     "unit_ball": lambda **k: plots.unit_ball(rr.L1({NAMES[0]: 2, ...: 1}), features=NAMES[:2], **k),
     "set_and_ball": lambda **k: plots.set_and_ball(rr.FeatureWise(1), features=NAMES[:2], **k),
@@ -57,7 +65,7 @@ UNNAMED = {"cross_validation", "price_of_robustness", "tail_bound"}
 
 
 @pytest.mark.filterwarnings("ignore:.*edge")
-@pytest.mark.parametrize("name", plots.__all__)
+@pytest.mark.parametrize("name", sorted({*plots.__all__} - {"quantile_process"}))
 def test_a_plot_draws_on_the_axes_given_and_keeps_names_as_text(name):
     ax = axes()
     assert CALLS[name](ax=ax) is ax and not plt.get_fignums()
@@ -238,3 +246,157 @@ def test_the_tail_bound_is_markovs_for_centred_noise_and_lies_above_the_draws():
 def test_what_cannot_be_drawn_is_refused_with_a_remedy(call, message):
     with pytest.raises(rr.SpecificationError, match=message):
         call()
+
+
+LONG = [f"median_household_income_after_tax_usd_{year}_per_year_and_per_head" for year in (19, 20)]
+
+
+@pytest.mark.parametrize(
+    "name", ["path", "coefficients", "disturbance", "set_and_ball", "learned_set", "attack"]
+)
+@pytest.mark.filterwarnings("error")
+def test_long_names_stay_apart_and_leave_room_for_the_picture(name):
+    problem = PROBLEM.replace(X=X.set_axis([*LONG, "age"], axis=1))
+    fits = dict.fromkeys(LONG, problem.solve())
+    ax = Figure(figsize=(6.4, 4), layout="constrained").subplots()
+    {
+        "path": lambda: plots.path(problem.path([0, 1]), ax=ax),
+        "coefficients": lambda: plots.coefficients(fits, ax=ax),
+        "disturbance": lambda: plots.disturbance(problem.solve(), ax=ax),
+        "set_and_ball": lambda: plots.set_and_ball(problem, features=LONG, ax=ax),
+        "learned_set": lambda: plots.learned_set(
+            problem.uncertainty, X.set_axis([*LONG, 0], axis=1), ax=ax
+        ),
+        "attack": lambda: plots.attack(problem, fits, [0, 1], ax=ax),
+    }[name]()
+    ax.figure.draw_without_rendering()
+    shown = "".join(text.get_text() for text in ax.findobj(Text))
+    assert "_19_" in shown and "_20_" in shown
+    assert ax.get_window_extent().width > 0.35 * ax.figure.bbox.width
+
+
+@given(
+    st.lists(st.text("ab", max_size=3).map(lambda end: (20 * "x").join(f"-{end}-")), unique=True)
+)
+def test_short_names_differ_wherever_the_names_do(names):
+    labels = short_names(names)
+    assert len(set(labels)) == len(names) and all(len(label) <= 26 for label in labels)
+
+
+@pytest.mark.parametrize(
+    ("noise", "features"),
+    [
+        (rr.FeatureWise({"a": 1, "b": 7, "c": 2}), ["c", "a"]),
+        (rr.FeatureWise({"b": 7, "c": 2, ...: 1}), ["c", "a"]),
+        (rr.FeatureWise([1, 7, 2]), [2, 0]),
+        (PROBLEM.replace(uncertainty=rr.FeatureWise([1, 7, 2])), NAMES[::-2]),
+        (rr.Polytope(np.eye(3), [1, 7, 2]), [2, 0]),
+    ],
+)
+def test_two_features_are_picked_from_a_larger_set(noise, features):
+    panels = plots.set_and_ball(noise, features=features, ax=axes()).child_axes
+    corners = [panel.patches[0].get_xy().max(axis=0) for panel in panels]
+    assert np.ravel(corners) == pytest.approx([2, 1, 0.5, 1], rel=1e-5)
+
+
+def test_names_are_never_matched_to_positions_by_guessing():
+    mixed = rr.FeatureWise({"a": 1, "b": 7, "c": 2}) + rr.FeatureWise([1, 2, 3])
+    with pytest.raises(rr.SpecificationError, match="by position"):
+        plots.set_and_ball(mixed, features=["c", "a"])
+
+
+M = np.array([[4, 1, 3.8], [1, 2, 1], [3.8, 1, 4]])
+
+
+@pytest.mark.parametrize(
+    ("noise", "errors", "ball"),
+    [
+        (rr.Covariance(M), np.pi * 1.56**0.5, np.pi / 1.56**0.5),
+        (rr.Offset(rr.Covariance(M)), np.pi * 1.56**0.5, np.pi / 1.56**0.5),
+        (rr.Wasserstein(2, rr.L1()), 8, 1),
+        (rr.EntryWise([1, 7, 2]), 8, 1),
+    ],
+)
+def test_other_sets_show_the_errors_of_a_row(noise, errors, ball):
+    panels = plots.set_and_ball(noise, features=[0, 2], ax=axes()).child_axes
+    assert list(map(area, panels)) == pytest.approx([errors, ball], rel=1e-2)
+    assert panels[1].patches[0].get_xy().max() < panels[1].get_xlim()[1]
+
+
+@pytest.mark.parametrize("n_features", [3, 40])
+def test_a_learned_set_shows_the_pattern_that_the_errors_have(n_features):
+    rng = np.random.default_rng(0)
+    readings = rng.normal(size=(50, n_features)) * np.logspace(-3, 3, n_features)
+    pattern, amounts = np.cos(np.arange(n_features)), rng.normal(size=(50, 1))
+    noise = rr.sizing.from_pairs(readings, readings + amounts * pattern * readings.std(axis=0))
+    ax = plots.learned_set(noise, readings, ax=axes())
+    drawn = ax.lines[0].get_data()[n_features > 25]
+    assert drawn == pytest.approx(pattern * np.sqrt(np.mean(amounts**2)))
+    assert ax.get_legend().get_texts()[-1].get_text() == "pattern 1 (100%)"
+
+
+def test_error_bars_are_the_intervals_matched_by_name():
+    model = rr.estimators.StructuredQuantileRegressor([0.3, 0.7], alpha=0)
+    spread = rr.estimators.bootstrap(model, X[NAMES[::-1]], y, n_resamples=5, confidence=0.5)
+    ax = plots.coefficients({"l2": SOLUTION, "q": spread}, ax=axes())
+    drawn = [np.array(lines.get_segments())[:, :, 0] for lines in ax.collections]
+    assert drawn == pytest.approx(spread.interval[:, ::-1])
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["l2", "q, 0.3", "q, 0.7"]
+    assert "50%" in ax.get_xlabel()
+
+
+@pytest.mark.filterwarnings("ignore:.*edge")
+def test_a_pipeline_shows_its_last_step_and_is_attacked_through_its_first():
+    model = rr.estimators.StructuredQuantileRegressor(cv=2)
+    pipeline = make_pipeline(StandardScaler(), model).fit(X[NAMES[::-1]], y)
+    ax = plots.coefficients(pipeline, ax=axes())
+    assert [label.get_text() for label in ax.get_yticklabels()] == NAMES[::-1]
+    assert ax.containers[0].datavalues == pytest.approx(model.coef_)
+    assert plots.cross_validation(pipeline, ax=axes()).lines[0].get_ydata() == pytest.approx(
+        model.cv_curve_.mean
+    )
+    plain = np.linalg.norm(y - pipeline.predict(X[NAMES[::-1]]))
+    worst = plain + 1.5 * np.abs(model.coef_ / pipeline[0].scale_).sum()
+    losses = plots.attack(PROBLEM, pipeline, [0, 1], ax=axes()).lines[0].get_ydata()
+    assert losses == pytest.approx([plain, worst])
+
+
+def test_a_curved_pipeline_gets_a_curved_fan_and_no_attack():
+    frame = pd.DataFrame({"dose": np.linspace(-2, 2, 30), "arm": [*"abb"] * 10}, index=[7] * 30)
+    response = frame.dose**2 + (frame.arm == "b")
+    encoder = make_column_transformer(
+        (PolynomialFeatures(include_bias=False), ["dose"]), (OneHotEncoder(drop="first"), ["arm"])
+    )
+    model = rr.estimators.StructuredQuantileRegressor([0.2, 0.8], alpha=0)
+    fit = make_pipeline(encoder, model).fit(frame, response)
+    dose, low = (
+        plots.quantile_fan(fit, frame, response, feature="dose", ax=axes()).lines[0].get_data()
+    )
+    assert len(dose) == 200 and low == pytest.approx(dose**2 + 1, abs=1e-6)
+    with pytest.raises(rr.SpecificationError, match="not linear"):
+        plots.attack(PROBLEM, make_pipeline(PolynomialFeatures(), Ridge()).fit(X, y))
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [rr.Huber(), rr.Expectile(0.7), rr.EpsilonInsensitive(0.3), rr.Hinge(), rr.Logistic()],
+    ids=repr,
+)
+@pytest.mark.parametrize(
+    "noise",
+    [rr.Covariance(M / 100), rr.Offset(rr.FeatureWise(1)), rr.Wasserstein(0.1)],
+    ids=lambda noise: type(noise).__name__,
+)
+def test_every_loss_and_set_can_be_compared_and_drawn(loss, noise):
+    if (loss, noise) == (rr.Expectile(0.7), rr.Wasserstein(0.1)):
+        noise = rr.RowWise(0.1)  # Under transport, this loss has no counterpart.
+    labels = np.where(y > 0, "up", "down") if loss in (rr.Hinge(), rr.Logistic()) else y
+    problem = rr.Problem(X, labels, loss=loss, uncertainty=noise, allow_bound=True)
+    fits = rr.compare({"robust": problem, "more": problem.replace(uncertainty=2 * noise)})
+    assert fits.scores.argmin(axis=0).tolist() == [0, 1]
+    assert plots.attack(problem, fits, [1, 2], ax=axes()).lines[1].get_ydata() == pytest.approx(
+        fits.scores[1]
+    )
+    assert plots.disturbance(fits.solutions["robust"], ax=axes()).collections[0].get_array().any()
+    worst = plots.price_of_robustness(problem, [1, 2], ax=axes()).lines[0].get_ydata()
+    assert worst == pytest.approx(fits.scores[:, 0])
