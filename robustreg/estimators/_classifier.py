@@ -45,6 +45,10 @@ class RobustClassifier(ClassifierMixin, Guarded):
     the least expected loss, when the set describes the typical noise at prediction time. More than
     two classes are fitted one against the rest, each with strengths of its own.
 
+    On classes that are separable even under the set, the logistic loss has no minimizer, which is
+    an error. If cross-validation of the scale runs into that, it adds an ℓ1 penalty of 1/n on the
+    standardized coefficients, and `alpha_` is then that number.
+
     Parameters
     ----------
     uncertainty : UncertaintySet, optional
@@ -292,7 +296,9 @@ class RobustClassifier(ClassifierMixin, Guarded):
 
     def _store(self, plan: Plan, fits: list[Fit], curves: list[CrossValidation | None]) -> None:
         def gathered(values: Any) -> Any:
-            return values[0] if len(values) == 1 or values[0] is None else np.array(values, float)
+            if len(values) == 1 or all(value is None for value in values):
+                return values[0]
+            return np.array([value or 0.0 for value in values])
 
         scales, alphas = zip(*map(self._strengths, plan.recipes, plan.strengths), strict=True)
         self.scale_, self.alpha_ = gathered(scales), gathered(alphas)

@@ -1,5 +1,7 @@
 """The outcome of a cross-validation."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +18,7 @@ _TIE = 1e-6
 _ENDINGS = {
     "turned": "The search stopped early, because the held-out loss had clearly turned upwards.",
     "interpolated": "The search stopped early, because every fold's fit passed through its rows.",
+    "separated": "The search stopped early, because at smaller values the classes are separable.",
 }
 
 
@@ -29,20 +32,20 @@ class CrossValidation(Displayed):
 
     Attributes
     ----------
-    parameter
+    parameter : str
         What was varied: "alpha" or "scale".
-    loss
-        The loss that was scored, per sample and with no set or penalty.
-    scales
+    loss : Norm or Loss
+        The loss that was scored, per sample and with no penalty.
+    scales : ndarray of shape (n_scales,)
         The values that were tried, from the largest down.
-    losses
+    losses : ndarray of shape (n_scales, n_folds)
         The held-out loss, with a row for each scale and a column for each fold.
-    n_nonzero
+    n_nonzero : ndarray of shape (n_scales,)
         The mean number of nonzero coefficients at each scale.
-    select
+    select : str
         "best" or "one_se": which of those two values is `chosen`.
-    stopped
-        Why the search ended before its grid did: "turned", "interpolated", or None if it did not.
+    stopped : str or None
+        Why the search ended before its grid did: "turned", "interpolated", "separated", or None.
     """
 
     parameter: str

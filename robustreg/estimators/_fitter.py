@@ -1,6 +1,7 @@
 """Fitting a recipe to one sample."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -13,6 +14,7 @@ from robustreg._data.design import dense
 from robustreg._data.tables import Table
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point, Region
+from robustreg.errors import SpecificationError
 from robustreg.estimators._recipe import Fit, Recipe
 from robustreg.estimators._sample import Sample
 from robustreg.losses import loss_ops
@@ -28,8 +30,8 @@ the fit by less than this share of a residual does not count as selected."""
 _ROUNDING = 1e-12
 """A coefficient that makes less than this share of the predictions' spread is rounding error."""
 
-_LARGEST_NOISE = 30.0
-"""A search over the scale of the noise starts at this multiple of it."""
+_LARGEST_SCALE = 30.0
+"""A search over the scale of a set that has no critical one starts here."""
 
 
 class Fitter:
@@ -39,16 +41,19 @@ class Fitter:
     ----------
     last
         The latest solve of `problem`, before any debiasing.
+    ended
+        The model that was last solved, debiasing included, and where its solver ended.
     """
 
     def __init__(self, recipe: Recipe, sample: Sample) -> None:
         self.recipe, self.sample = recipe, sample
         self.last: Result | None = None
+        self.ended: tuple[Model, Point] | None = None
         self.units = np.ones(sample.features.size) if recipe.units is None else recipe.units
         if recipe.standardize:
             self.units = sample.units()
         self._region = Region.read(recipe.bounds, recipe.constraints, sample.features)
-        self._refitted: tuple[Array, Fit] | None = None
+        self._refitted: tuple[Array, Fit, tuple[Model, Point]] | None = None
 
     @cached_property
     def problem(self) -> Problem:
@@ -91,7 +96,7 @@ class Fitter:
         if recipe.debias and (scale > 0 or recipe.is_partly_fixed):
             refit = self.refit(self.kept(fit))
             fit = replace(refit, is_accurate=refit.is_accurate and fit.is_accurate)
-        if recipe.noise is None or not recipe.fit_intercept or self.quantile is None:
+        if recipe.noise is None or not recipe.fit_intercept or self._quantile is None:
             return fit
         # Noise widens the residuals, which moves their quantiles.
         loss = recipe.loss_on(self.sample, recipe.noise)
@@ -99,7 +104,7 @@ class Fitter:
         return replace(fit, intercept=fit.intercept + loss.center(residuals))
 
     @property
-    def quantile(self) -> float | None:
+    def _quantile(self) -> float | None:
         return loss_ops.bind(self.recipe.loss).quantile
 
     def penalized(self, scale: float, start: Point | None = None) -> Fit:
@@ -108,7 +113,8 @@ class Fitter:
             start = start or (self.last.point if self.last else None)
             self.last = Solver(model, self.recipe.settings).solve(start=start)
         else:
-            model, self.last = self.model, self._solver.solve(scale, start)
+            model, self.last = self.model.scaled(scale), self._solver.solve(scale, start)
+        self.ended = model, self.last.point
         return self._fit_of(self.last, model, np.arange(len(self.units)))
 
     def not_unique(self, scale: float, fit: Fit) -> str | None:
@@ -144,9 +150,17 @@ class Fitter:
         return self.varied.replace(bounds=bounds, constraints=None).critical_scale()
 
     def largest_strength(self) -> float:
-        """Where a search starts. Noise shrinks a fit without ever emptying it."""
-        is_noise = self.recipe.noise is not None and self.recipe.scale is None
-        return _LARGEST_NOISE if is_noise else self.critical_scale()
+        """Where a search starts: the critical scale, if there is one to go by."""
+        recipe = self.recipe
+        if recipe.scale is not None or (recipe.noise is None and recipe.uncertainty is None):
+            return self.critical_scale()
+        # Noise, and sets such as Offset, shrink a fit without ever emptying it.
+        with suppress(SpecificationError):
+            if recipe.noise is None and (
+                (critical := self.critical_scale()) or recipe.alpha is None
+            ):
+                return critical
+        return _LARGEST_SCALE
 
     def unscaled(self, coef: Array) -> Array:
         """Coefficients of `problem` in the user's units. Rounding must not breach a bound."""
@@ -204,7 +218,8 @@ class Fitter:
             )
             result = Solver(plain, self.recipe.settings).solve()
             result = replace(result, point=_without_rounding(result.point, plain))
-            self._refitted = kept, self._fit_of(result, plain, columns)
+            self._refitted = kept, self._fit_of(result, plain, columns), (plain, result.point)
+        self.ended = self._refitted[2]
         return self._refitted[1]
 
     def _fit_of(self, result: Result, model: Model, columns: Array) -> Fit:

@@ -27,7 +27,7 @@ class Fit:
 
     coef: Array
     intercept: float
-    gap: float | None
+    gap: float
     is_accurate: bool
 
 
@@ -149,11 +149,3 @@ def _growth(term: UncertaintySet) -> float | None:
             return None
         powers.add(0.0 if effect.per_sample else 1 / exponent)
     return powers.pop() if len(powers) == 1 else None
-
-
-def __getattr__(name: str) -> Any:
-    if name != "Fitter":
-        raise AttributeError(name)
-    from robustreg.estimators._fitter import Fitter
-
-    return Fitter

@@ -10,7 +10,7 @@ from robustreg.estimators._fitter import Fitter
 from robustreg.estimators._notes import warn
 from robustreg.estimators._recipe import Fit
 from robustreg.estimators._search import Choice
-from robustreg.solvers import advice
+from robustreg.solvers import advice, refuse_separable
 
 _INTERPOLATED = 1e-6
 """Residuals below this share of y's spread are zero."""
@@ -22,6 +22,8 @@ def report(
     """Warn of each thing once, and return the messages. `name` is that of the strength."""
     notes: dict[str, type[Warning]] = {}
     for fitter, choice, fit in zip(fitters, choices, fits, strict=True):
+        if fitter.ended is not None:
+            refuse_separable(*fitter.ended)
         found = [
             (_inaccurate(fitter, fit), ConvergenceWarning),
             (_empty(fitter, choice, fit, name), EmptyFitWarning),

@@ -6,6 +6,7 @@ from functools import cache
 from robustreg.estimators._fitter import Fitter
 from robustreg.estimators._ridge import choose_ridge
 from robustreg.estimators._search import Choice, Search
+from robustreg.norms import L1
 
 _LADDER = (30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 0.0)
 """The scales that are tried beside a penalty, as multiples of a first guess."""
@@ -19,7 +20,16 @@ def choose(fitter: Fitter, search: Search) -> Choice:
     recipe = fitter.recipe
     if recipe.is_ridge:
         return choose_ridge(recipe, search)
-    if recipe.penalty is None or recipe.alpha is not None:
+    if recipe.penalty is None:
+        found = search.run(fitter)
+        if not found.is_cut_short:
+            return found
+        # The classes are separable before the loss has turned, so the set alone has no best scale.
+        # This penalty is a Laplace prior of scale 1 on the standardized coefficients.
+        sample = fitter.sample
+        held = replace(recipe, penalty=L1(sample.units()), alpha=1 / sample.size)
+        return search.run(Fitter(held, sample))
+    if recipe.alpha is not None:
         return search.run(fitter)
     search = replace(search, parameter="alpha")
     if recipe.scale is not None:  # A set at face value asks for the least worst loss.
@@ -48,4 +58,4 @@ def _first_guess(fitter: Fitter) -> float:
     if recipe.noise is not None:
         # Where a set stands in for the noise, its worst case is more than the noise does.
         return 1.0 if recipe.has_quadratic_noise else 0.3
-    return Fitter(replace(recipe, alpha=0.0), fitter.sample).critical_scale() / 30 or 1.0
+    return Fitter(replace(recipe, alpha=0.0), fitter.sample).largest_strength() / 30 or 1.0

@@ -1,5 +1,6 @@
 import io
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import sklearn
 from pytest import approx
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.feature_selection import SelectFromModel
 from sklearn.metrics import mean_pinball_loss
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -177,3 +179,67 @@ def test_the_score_of_quantiles_is_the_explained_share_of_the_pinball_loss():
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(rr.SpecificationError, match=message):
         StructuredQuantileRegressor(**arguments).fit(X, y)
+
+
+def test_groups_are_routed_without_a_request_only_to_a_splitter_that_wants_them():
+    groups, outer = np.arange(41) % 6, GroupKFold(2)
+    with sklearn.config_context(enable_metadata_routing=True):
+        for inner in (GroupKFold(2), KFold(2)):
+            model = RobustRegressor(cv=inner, grid=[0.1, 0.01])
+            scores = cross_val_score(model, X, y, cv=outer, params={"groups": groups})
+            assert scores.min() > 0.8
+
+
+def test_a_users_splitter_gets_the_labels_as_given_and_fold_numbers_do_the_same():
+    class BySite:
+        def split(self, X, y, groups):
+            return ((np.flatnonzero(groups != at), np.flatnonzero(groups == at)) for at in "ab")
+
+    sites, model = np.resize([*"aab"], 41), RobustRegressor(grid=[0.1, 0.01])
+    expected = clone(model).set_params(cv=BySite()).fit(X, y, groups=sites).cv_curve_.losses
+    numbered = model.set_params(cv=pd.Series(np.resize([4, 4, 9], 41))).fit(X, y)
+    assert numbered.cv_curve_.losses == approx(expected)
+    with pytest.raises(rr.SpecificationError, match="cv has 3 entries"):
+        model.set_params(cv=[0, 1, 2]).fit(X, y)
+
+
+def test_a_scalar_weight_is_every_rows():
+    model = RobustRegressor(rr.FeatureWise(2.0))
+    expected = clone(model).fit(np.tile(X, (3, 1)), np.tile(y, 3)).coef_
+    assert model.fit(X, y, sample_weight=3).coef_ == approx(expected, abs=1e-4)
+
+
+def test_nested_parameters_make_new_declarations():
+    penalty = rr.KSupport(1)
+    model = StructuredQuantileRegressor(penalty=penalty, alpha=0.3)
+    search = GridSearchCV(make_pipeline(model), {"structuredquantileregressor__penalty__k": [1, 4]})
+    assert search.set_params(cv=2).fit(X, y).best_estimator_[0].penalty == rr.KSupport(4)
+    assert penalty.k == model.get_params()["penalty__k"] == 1
+    model.set_params(penalty=2 * rr.TopK(1), penalty__norm__k=3)
+    assert model.penalty == 2 * rr.TopK(3)
+    with pytest.raises(rr.SpecificationError, match="no parameter 'q'"):
+        model.set_params(penalty__q=1)
+    with pytest.raises(rr.SpecificationError, match="penalty is None"):
+        RobustRegressor().set_params(penalty__k=1)
+
+
+def test_select_from_model_keeps_the_support_with_a_tiny_threshold():
+    stretched, model = X * [100, 1, 1, 1], RobustRegressor(scale=0.3)
+    selector = SelectFromModel(model, threshold=1e-300).fit(stretched, y)
+    assert selector.get_support().tolist() == [True, True, False, False]
+
+
+def test_a_pickle_from_before_an_argument_existed_can_be_cloned_and_refitted():
+    stored = pickle.loads((Path(__file__).parents[1] / "stored" / "format-1.pickle").read_bytes())
+    data = rr.datasets.stackloss()
+    for fitted, predictions in stored["estimators"]:
+        assert fitted.get_params()["constraints"] is None
+        assert clone(fitted).fit(data.X, data.y).predict(data.X) == approx(predictions, abs=1e-3)
+
+
+def test_dependent_free_columns_are_named():
+    frame = pd.DataFrame({"age": X[:, 0], "yes": X[:, 1] > 0, "no": X[:, 1] <= 0})
+    for model in RobustRegressor(scale=0), StructuredQuantileRegressor([0.3, 0.6], alpha=0):
+        with pytest.warns(UserWarning, match="yes, no are not unique"):
+            assert len(model.fit(frame, y).notes_) == 1
+    assert RobustRegressor(scale=0.01).fit(frame, y).notes_ == ()

@@ -257,3 +257,29 @@ def test_debiasing_keeps_a_weak_feature_beside_a_strong_one_and_an_outlier():
     response = y + 1e7 * X[:, 2] + 1e9 * (np.arange(47) == 0)
     model = StructuredQuantileRegressor(alpha=0.05, debias=True).fit(X, response)
     assert model.coef_[:2] == approx([1, -2], abs=0.4)
+
+
+@pytest.mark.parametrize("penalty", [rr.L1(), rr.GroupL2([0, 0, 1, 1, 2, 3])], ids=repr)
+def test_the_default_grid_goes_on_to_columns_in_small_units(penalty):
+    units = np.array([1, 1, 1, 1, 1, 1e7])
+    model = StructuredQuantileRegressor(penalty=penalty, cv=2, grid=6).fit(X * units, y)
+    assert model.coef_[:2] == approx([1, -2], abs=0.3)
+
+
+@pytest.mark.filterwarnings("error::robustreg.estimators.GridEdgeWarning")
+def test_the_default_grid_goes_on_while_the_loss_falls():
+    close = np.c_[X[:, 0], X[:, 0] + 1e-5 * X[:, 1]]
+    model = RobustRegressor(cv=2, grid=6).fit(close, y)
+    assert model.coef_[1] == approx(-2e5, rel=0.15)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("solver", ["auto", "clarabel"])
+def test_debiasing_leaves_no_rounding_error_in_place_of_a_zero(solver):
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        counts = rng.integers(0, 3, (40, 6)).astype(float)
+        response = counts[:, 0] + rng.poisson(0.4, 40)
+        model = StructuredQuantileRegressor(0.6, alpha=0.003, debias=True, solver=solver)
+        sizes = np.abs(model.fit(counts, response).coef_)
+        assert not ((sizes > 0) & (sizes < 1e-9)).any()
