@@ -58,14 +58,11 @@ class Fitter:
     @cached_property
     def problem(self) -> Problem:
         """The problem at strength 1. Its columns are the sample's divided by `units`."""
-        recipe, sample, table = self.recipe, self.sample, self.sample.table
-        if is_scaled := (self.units != 1).any():
-            table = replace(table, values=sample.X @ sp.diags_array(1 / self.units, format="csc"))
-        constraints = recipe.constraints
-        if constraints is not None and is_scaled:
+        recipe, sample, constraints = self.recipe, self.sample, self.recipe.constraints
+        if constraints is not None and (self.units != 1).any():
             constraints = _through(constraints, sp.diags_array(1 / self.units, format="csr"))
         return Problem(
-            table,
+            sample.table_in(self.units),
             recipe.response(sample),
             loss=recipe.loss,
             fit_intercept=recipe.fit_intercept,

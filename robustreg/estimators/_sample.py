@@ -42,6 +42,12 @@ class Sample:
     def table(self) -> Table:
         return Table(self.X, self.features, self.rows)
 
+    def table_in(self, units: Array) -> Table:
+        """The table with its columns divided by `units`."""
+        if (units == 1).all():
+            return self.table
+        return replace(self.table, values=self.X @ sp.diags_array(1 / units, format="csc"))
+
     @property
     def counts(self) -> Array:
         """How many samples each row stands for."""

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from robustreg._support.types import Array
 from robustreg.estimators._noise import NoiseModel
 from robustreg.estimators._recipe import Fit, Recipe
 from robustreg.estimators._sample import Sample
@@ -31,7 +32,7 @@ class Scorer:
         loss = self._loss
         # A problem under a margin loss needs rows of both classes.
         if self.at_worst and (not loss.margin or np.ptp(loss.layout.signs)):
-            value = self._robust.objective(fit.coef, fit.intercept)
+            value = self._robust.objective(fit.coef * self._units, fit.intercept)
         else:
             value = loss.value(
                 loss.layout.keep(self.recipe.residuals(fit, self.sample, self.noise))
@@ -44,11 +45,17 @@ class Scorer:
     def _loss(self) -> loss_ops.BoundLoss:
         return self.recipe.loss_on(self.sample, self.noise)
 
+    @property
+    def _units(self) -> Array:
+        return (
+            np.ones(self.sample.features.size) if self.recipe.units is None else self.recipe.units
+        )
+
     @cached_property
     def _robust(self) -> Problem:
         recipe, sample = self.recipe, self.sample
         return Problem(
-            sample.table,
+            sample.table_in(self._units),
             recipe.response(sample),
             loss=recipe.loss,
             uncertainty=recipe.set_for(sample.size),

@@ -19,6 +19,7 @@ from robustreg.estimators._recipe import Recipe
 from robustreg.estimators._sample import Sample
 from robustreg.estimators._walk import (
     BALANCED,
+    LEVEL,
     Leg,
     imbalance_of,
     is_falling,
@@ -104,6 +105,7 @@ class Search:
         imbalance = imbalance_of(model)
         # Columns in small units enter that much later, after the curve has long been level.
         end = max(scales[planned - 1] / imbalance, scales[-1])
+        beyond = max(end * MIN_RATIO, scales[-1])
         is_wide = model.n_features > len(fitter.sample.y) / 2
         stride = 1 if is_wide else _STRIDE
         starts: list[Point | None] = [None] * len(folds)
@@ -111,8 +113,11 @@ class Search:
         @cache
         def far_end() -> float:
             """Nearly equal columns enter together, long after the curve first turns."""
-            legs = [] if is_wide else legs_over(np.array([end]), [None] * len(folds))
-            return float(np.mean([leg.losses for leg in legs])) if legs else np.inf
+            if is_wide:
+                return np.inf
+            legs = legs_over(np.unique([beyond, end])[::-1], [None] * len(folds))
+            means = np.mean([leg.losses for leg in legs], axis=0)
+            return float(means[: min(leg.n_solvable for leg in legs)].min(initial=np.inf))
 
         losses: list[tuple[float, ...]] = []
         sizes, misses, stopped = [], 0, None
@@ -133,13 +138,12 @@ class Search:
                 may_stop = isinstance(self.grid, int) and upto < len(scales)
                 reason = reason_to_stop(curve, legs, model, imbalance) if may_stop else None
                 reason = "separated" if solvable < upto else reason
+                is_past_end = may_stop and upto >= planned and scales[upto - 1] <= BALANCED * end
                 if reason in ("interpolated", "separated") or (
-                    reason and curve.mean.min() <= far_end()
+                    (reason or (is_past_end and not is_falling(curve)))
+                    and (scales[upto - 1] < beyond or (1 - LEVEL) * curve.mean.min() <= far_end())
                 ):
                     stopped = reason
-                    break
-                is_past_end = upto >= planned and curve.scales[-1] <= BALANCED * end
-                if is_past_end and not is_falling(curve):
                     break
         curve = replace(curve, stopped=stopped)
         if recipe.is_partly_fixed:

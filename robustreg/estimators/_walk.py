@@ -30,7 +30,7 @@ _CROWDED = 0.4
 BALANCED = 1.5
 """Columns whose spreads differ by less than this factor are as good as on one scale."""
 
-_LEVEL = 1e-4
+LEVEL = 1e-4
 """A curve that falls by less than this share in a step has levelled off."""
 
 
@@ -86,7 +86,7 @@ def walk_fold(
 
 
 def is_falling(curve: CrossValidation) -> bool:
-    return len(curve.scales) > 1 and bool(curve.mean[-1] < (1 - _LEVEL) * curve.mean[-2])
+    return len(curve.scales) > 1 and bool(curve.mean[-1] < (1 - LEVEL) * curve.mean[-2])
 
 
 def imbalance_of(model: Model) -> float:

@@ -90,7 +90,7 @@ def test_a_validation_batch_may_lack_a_class():
     model = RobustClassifier(grid=[0.1, 0.01]).fit(X, THREE, X_val=X[batch], y_val=THREE[batch])
     chances = 1 / (1 + np.exp(-model.decision_function(X[batch])[:, 1]))
     assert model.cv_curve_[1].mean.min() == approx(log_loss(THREE[batch] == 20, chances), rel=1e-4)
-    with pytest.raises(rr.SpecificationError, match="11.* not among"):
+    with pytest.raises(rr.SpecificationError, match=r"11.* not among"):
         model.fit(X, THREE, X_val=X, y_val=THREE + 1)
 
 
@@ -111,7 +111,7 @@ def test_learned_noise_moves_the_weight_to_the_reliable_copy_of_a_feature():
 def test_separable_classes_are_refused_unless_the_scale_is_chosen():
     labels = X[:, 0] > 0
     apart = X + np.outer(labels, [9, 0, 0])
-    with pytest.raises(rr.SpecificationError, match="separable.*penalty"):
+    with pytest.raises(rr.SpecificationError, match=r"separable.*penalty"):
         clone(FIXED).fit(apart, labels)
     model = RobustClassifier(cv=2, grid=3, min_ratio=0.01).fit(apart, labels)
     assert model.alpha_ == 1 / 60 and model.score(apart, labels) == 1
