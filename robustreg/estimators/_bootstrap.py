@@ -1,30 +1,32 @@
 """Refitting an estimator on resampled rows or clusters."""
 
-import warnings
-from collections.abc import Iterator
+from __future__ import annotations
+
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 
-from robustreg._support.arguments import flag, instance, probability, whole_number
+from robustreg._support.arguments import flag, probability, whole_number
 from robustreg._support.parallel import job_count, run_all
 from robustreg._support.random import generator
 from robustreg._support.text import count
 from robustreg._support.types import Array
 from robustreg.errors import ConvergenceWarning, SpecificationError
-from robustreg.estimators._regressor import Plan, Regressor
+from robustreg.estimators._folds import takes_groups
+from robustreg.estimators._inference import multipliers
+from robustreg.estimators._notes import warn
+from robustreg.estimators._pipelines import HELD_FIXED, fit_earlier_steps
+from robustreg.estimators._plan import Plan
 from robustreg.estimators._resamples import Bootstrap
 from robustreg.estimators._sample import Sample, read_labels
-from robustreg.estimators._search import takes_groups
 
 
 def bootstrap(
-    estimator: Regressor,
+    estimator: Any,
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     n_resamples: int = 1000,
     clusters: Any = None,
@@ -42,22 +44,32 @@ def bootstrap(
 
     Parameters
     ----------
-    estimator
-        A `RobustRegressor` or a `StructuredQuantileRegressor`. It is not changed.
-    X, y, sample_weight
-        As for `fit`. A row is drawn as a whole, with its weight.
-    n_resamples
+    estimator : estimator of this package, or Pipeline that ends in one
+        It is not changed. A Pipeline's earlier steps are fitted once, and taken as given.
+    X : array-like, sparse matrix or data frame of shape (n, m)
+    y : array-like of shape (n,), optional with a formula
+    n_resamples : int, default 1000
         How many times to refit.
-    clusters
+    clusters : array-like of shape (n,), optional
         A label for each row. Whole clusters are then drawn, and kept together in cross-validation.
-    confidence
+    sample_weight : array-like of shape (n,), optional
+        The weights of the fit. A row is drawn as a whole, with its weight.
+    confidence : float, default 0.95
         The level of the percentile intervals.
-    seed
+    seed : int, Generator or None, default 0
         Anything that `numpy.random.default_rng` takes. Results do not depend on `n_jobs`.
-    n_jobs
+    n_jobs : int, optional
         How many fits run at a time. With None, an enclosing `joblib.parallel_config` decides.
-    progress
+    progress : bool, default False
         Whether to show a progress bar.
+
+    Returns
+    -------
+    Bootstrap
+
+    References
+    ----------
+    Efron and Tibshirani (1993), An Introduction to the Bootstrap, chapters 9 and 13.
 
     Examples
     --------
@@ -67,19 +79,14 @@ def bootstrap(
     >>> result.coef.round(2), result.coefs.shape
     (array([0.56]), (20, 1))
     """
-    kinds = "a RobustRegressor or a StructuredQuantileRegressor, with X already transformed"
-    if isinstance(instance(estimator, Regressor, "bootstrap: estimator", kinds).cv, Iterator):
-        raise SpecificationError(
-            "bootstrap: the estimator's cv is a generator, which cannot be copied. "
-            "Give the splitter itself, or a list of splits."
-        )
-    model = clone(estimator)
     n_resamples = whole_number(n_resamples, "bootstrap: n_resamples", at_least=2)
     confidence = probability(confidence, "bootstrap: confidence")
     n_jobs, progress = job_count(n_jobs), flag(progress, "bootstrap: progress")
     # With a seed for each resample, it makes no difference who fits it, or when.
     seeds = generator(seed, "bootstrap").integers(2**63, size=n_resamples).tolist()
-    sample = model._read(X, y, sample_weight)
+    unwrapped = fit_earlier_steps(estimator, X, y, "bootstrap")
+    model = unwrapped.estimator
+    sample = model._read(unwrapped.X, y, sample_weight)
     labels = None if clusters is None else read_labels(clusters, "clusters", sample.rows)
     members = _members(sample, labels)
     stated = model._plan(sample)
@@ -92,27 +99,31 @@ def bootstrap(
     outcomes = run_all(refit, seeds, n_jobs=n_jobs, progress=progress, label="bootstrap")
     coefs, intercepts, is_accurate, is_constant = map(np.array, zip(*outcomes, strict=True))
     if not is_accurate.all():
-        warnings.warn(
+        warn(
             f"{np.count_nonzero(~is_accurate)} of {n_resamples} bootstrap fits are not certified "
             f"to tol={model.tol:g}. Raise tol, or try another solver.",
             ConvergenceWarning,
-            stacklevel=2,
         )
-    is_penalized = [
-        strength > 0 and not fitter.model.free.all()
-        for fitter, strength in zip(plan.fitters(sample), plan.strengths, strict=True)
-    ]
+    is_penalized = any(
+        any(multipliers(recipe, strength)) and (recipe.is_ridge or not fitter.model.free.all())
+        for recipe, strength, fitter in zip(
+            plan.recipes, plan.strengths, plan.fitters(sample), strict=True
+        )
+    )
+    positives = [recipe.positive for recipe in plan.recipes if recipe.positive is not None]
     return Bootstrap(
         coef=model.coef_,
         intercept=model.intercept_,
         coefs=coefs.reshape(n_resamples, *model.coef_.shape),
         intercepts=intercepts.reshape(n_resamples, *np.shape(model.intercept_)),
         confidence=confidence,
-        feature_names=model._feature_names,
-        quantiles=model.quantile_ if model.coef_.ndim == 2 else None,
+        feature_names=unwrapped.names(sample.features.names),
+        quantiles=getattr(model, "quantile_", None) if model.coef_.ndim == 2 else None,
         n_clusters=None if labels is None else int(members.max()) + 1,
-        is_penalized=any(is_penalized),
+        is_penalized=is_penalized,
         constant_frequency=np.where(_is_constant(plan, sample), 0, is_constant.mean(axis=0)),
+        classes=model.classes_[positives] if positives else None,
+        notes=(*model.notes_, *[HELD_FIXED] * (unwrapped.steps is not None)),
     )
 
 
@@ -138,7 +149,10 @@ def _refit(plan: Plan, sample: Sample, members: Array, seed: int) -> tuple[Any, 
         resample = replace(sample, weights=copies * sample.counts).take(np.flatnonzero(copies))
     else:
         resample = sample.take(np.repeat(np.arange(len(copies)), copies))
-    fits = plan.fit(plan.fitters(resample))
+    try:
+        fits = plan.fit(plan.fitters(resample))
+    except SpecificationError as error:  # Such as a rare class that was not drawn.
+        raise SpecificationError(f"bootstrap: a resample cannot be fitted. {error}") from error
     return (
         [fit.coef for fit in fits],
         [fit.intercept for fit in fits],

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -13,8 +12,10 @@ from robustreg._support.text import brief, count, listing
 from robustreg.errors import SpecificationError
 from robustreg.estimators._covariance import CovarianceEstimator, level_of
 from robustreg.estimators._estimates import Inference, InferenceWarning
+from robustreg.estimators._notes import warn
 from robustreg.estimators._pipelines import HELD_FIXED, fit_earlier_steps
-from robustreg.estimators._regressor import Plan
+from robustreg.estimators._plan import Plan
+from robustreg.estimators._recipe import Recipe
 from robustreg.estimators._sample import Sample, read_labels
 from robustreg.estimators._sandwich import Sampling
 from robustreg.losses import loss_ops
@@ -111,7 +112,7 @@ def inference(
     model = unwrapped.estimator
     sample = model._read(unwrapped.X, y, sample_weight)
     plan = model._plan(sample)
-    _refuse_unless_plain(model, plan, sample)
+    _refuse_unless_plain(model, plan)
     recipe = plan.recipes[0]
     levels = [level_of(loss_ops.bind(each.loss)) for each in plan.recipes]
     described = _describe(method, levels[0] is not None, clusters is not None)
@@ -120,7 +121,7 @@ def inference(
 
     problem = Problem(
         replace(sample.table, columns=replace(sample.features, names=names)),
-        sample.y,
+        recipe.response(sample),
         loss=recipe.loss,
         fit_intercept=recipe.fit_intercept,
         sample_weight=sample.weights,
@@ -136,7 +137,7 @@ def inference(
     else:
         matrix = covariance.of_quantiles(np.array(levels), points, method)
     for doubt in covariance.doubts:
-        warnings.warn(doubt, InferenceWarning, stacklevel=2)
+        warn(doubt, InferenceWarning)
 
     is_weighted = not are_counts and np.ptp(sampling.weights) > 0
     general = [_ONE_UNIT] * bool(is_weighted) + [HELD_FIXED] * (unwrapped.steps is not None)
@@ -158,17 +159,30 @@ def inference(
     )
 
 
-def _refuse_unless_plain(model: Any, plan: Plan, sample: Sample) -> None:
+def multipliers(recipe: Recipe, strength: float | str) -> tuple[float, float]:
+    """Those of the set and of the penalty, or 0 for one that is absent. One to be chosen is 1."""
+    fixed = recipe.at(1.0 if isinstance(strength, str) else strength)
+    has_set = recipe.uncertainty is not None or recipe.noise is not None
+    return has_set * (fixed.scale or 0.0), (recipe.penalty is not None) * (fixed.alpha or 0.0)
+
+
+def _refuse_unless_plain(model: Any, plan: Plan) -> None:
     """The formulas hold only where the gradient of the loss alone is zero."""
-    name = model._strength_name
-    if any(s != 0 for s in plan.strengths) and not plan.fitters(sample)[0].model.free.all():
+    is_used = np.any(list(map(multipliers, plan.recipes, plan.strengths)), axis=0)
+    if names := [name for name, used in zip(("scale", "alpha"), is_used, strict=True) if used]:
+        given = " and ".join(f"{name} is {brief(getattr(model, name))}" for name in names)
         raise SpecificationError(
-            f"inference: {name} is {brief(getattr(model, name))}, so the fit is penalized or "
-            "robust. It is biased towards zero, and intervals around it would miss the true "
-            f"coefficients. Set {name}=0, or use bootstrap to see how this fit varies."
+            f"inference: {given}, so the fit is {'robust' if is_used[0] else 'penalized'}. It is "
+            "biased towards zero, and intervals around it would miss the true coefficients. Set "
+            f"{'=0 and '.join(names)}=0, or use bootstrap to see how this fit varies."
+        )
+    if plan.recipes[0].positive is not None and len(plan.recipes) > 1:
+        raise SpecificationError(
+            f"inference: y has {len(plan.recipes)} classes, and fits of each against the rest are "
+            "not one likelihood. Give a y of two classes, such as y == label, or use bootstrap."
         )
     for name in ("bounds", "constraints"):
-        if getattr(model, name, None) is not None:
+        if getattr(model, name) is not None:
             raise SpecificationError(
                 f"inference: the estimator has {name}, and estimates at or near a limit are not "
                 f"normally distributed. Set {name}=None, or use bootstrap."

@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline
 
 from robustreg._support.arguments import instance
 from robustreg.errors import SpecificationError
-from robustreg.estimators._formula import FormulaMixin
+from robustreg.estimators._estimator import Estimator
 
 _KINDS = "an estimator of robustreg.estimators, or a Pipeline that ends in one"
 
@@ -53,7 +53,7 @@ def transformed(model: Any, X: Any) -> Any:
 def fit_earlier_steps(model: Any, X: Any, y: Any, who: str) -> Unwrapped:
     """Fit copies of all steps but the last. `model` is not changed."""
     *earlier, last = _steps(model)
-    instance(last, FormulaMixin, f"{who}: estimator", _KINDS)
+    instance(last, Estimator, f"{who}: estimator", _KINDS)
     if isinstance(last.cv, Iterator):
         raise SpecificationError(
             f"{who}: the estimator's cv is a generator, which cannot be copied. "

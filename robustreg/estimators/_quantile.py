@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 import zlib
 from collections.abc import Callable, Mapping
 from typing import Any, Self
@@ -10,8 +9,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from robustreg._data.axis import Axis
-from robustreg._data.tables import Table, read_column
+from robustreg._data.tables import Table
 from robustreg._support.arguments import flag, instance, numbers, probability
 from robustreg._support.text import brief, count, listing
 from robustreg._support.types import Array
@@ -19,8 +17,10 @@ from robustreg.errors import SpecificationError
 from robustreg.estimators._conformal import shortage, widened
 from robustreg.estimators._curve import CrossValidation
 from robustreg.estimators._estimates import InferenceWarning
+from robustreg.estimators._notes import warn
+from robustreg.estimators._plan import Plan
 from robustreg.estimators._recipe import Fit, Recipe
-from robustreg.estimators._regressor import Plan, Regressor
+from robustreg.estimators._regressor import Regressor
 from robustreg.estimators._sample import Sample
 from robustreg.losses import Quantile
 from robustreg.norms import L1, Norm
@@ -49,6 +49,14 @@ class StructuredQuantileRegressor(Regressor):
         Whether to refit, with no penalty, on the features that were selected.
     fit_intercept, bounds, cv, grid, min_ratio, select, solver, tol, n_jobs, random_state, verbose
         As for `RobustRegressor`.
+    constraints : callable, optional
+        A function of the CVXPY vector `coef` that returns a list of convex constraints. They hold
+        for each quantile, in X's units.
+    formula : str, optional
+        Such as "y ~ np.log(x) + site". X is then a data frame, and y may be left out.
+    context : mapping, optional
+        The formula's own functions and constants. By default they are looked up where `fit` is
+        called.
 
     Attributes
     ----------
@@ -61,6 +69,8 @@ class StructuredQuantileRegressor(Regressor):
         None if there was no cross-validation.
     gap_ : float or ndarray of shape (q,)
         The relative duality gap. For a joint fit, each entry is that of the sum of the objectives.
+    notes_ : tuple of str
+        What the fit warned of, such as coefficients that are not unique.
     n_features_in_ : int
     feature_names_in_ : ndarray of str
         As everywhere in scikit-learn.
@@ -159,7 +169,7 @@ class StructuredQuantileRegressor(Regressor):
         table = self._table(X)
         if (y := self._response(X, y)) is None:
             raise SpecificationError("calibrate: y is None. Give the responses of these rows.")
-        y = read_column(y, "y", Axis(table.rows.size, None, "X", "row"))
+        y = Sample.read(table, y, None).y
         doubt = shortage(len(y), self._default_coverage())
         if _checksum(y) == self._y_checksum:
             doubt = (
@@ -167,7 +177,7 @@ class StructuredQuantileRegressor(Regressor):
                 "cover less than they say. Give rows that were held out."
             )
         if doubt is not None:
-            warnings.warn(doubt, InferenceWarning, stacklevel=2)
+            warn(doubt, InferenceWarning)
         self._held_out = y[:, None] - self._predict(table).reshape(len(y), -1)
         return self
 

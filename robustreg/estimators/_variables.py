@@ -68,7 +68,7 @@ def callers_names() -> Mapping[str, Any]:
 
 
 def kinds_of(frame: Any, names: Iterable[str], factors: Iterable[str]) -> dict[str, Any]:
-    """How to read each column, now and later: "number", "other", or a list of its levels.
+    """How to read each column, now and later: "number", "flag", "other", or its levels.
 
     Numbers become doubles, so that a power cannot overflow. Those that the formula turns into
     `factors` stay as they are, so that their levels print as they were written.
@@ -80,6 +80,8 @@ def kinds_of(frame: Any, names: Iterable[str], factors: Iterable[str]) -> dict[s
         column = _complete(frame, name)
         if column.dtype.is_numeric():
             kinds[name] = "other" if name in factors else "number"
+        elif column.dtype == nw.Boolean:
+            kinds[name] = "flag"
         elif column.dtype in (nw.Categorical, nw.Enum) and index_of(frame.to_native()) is not None:
             kinds[name] = column.to_native().cat.remove_unused_categories().cat.categories.tolist()
         elif column.dtype == nw.Enum:
@@ -87,8 +89,12 @@ def kinds_of(frame: Any, names: Iterable[str], factors: Iterable[str]) -> dict[s
             kinds[name] = [level for level in column.dtype.categories if level in present]
         elif column.dtype in (nw.String, nw.Categorical, nw.Object):
             values = pd.Series(column.to_list()).infer_objects()
-            is_numeric = values.dtype.kind in "iuf" and name not in factors
-            kinds[name] = "number" if is_numeric else pd.Categorical(values).categories.tolist()
+            if values.dtype.kind == "b":
+                kinds[name] = "flag"
+            elif values.dtype.kind in "iuf" and name not in factors:
+                kinds[name] = "number"
+            else:
+                kinds[name] = pd.Categorical(values).categories.tolist()
         else:
             kinds[name] = "other"
     return kinds
@@ -126,17 +132,21 @@ def _as_kind(column: Any, kind: Any) -> Any:
         values = native.array if is_pandas_date else column.to_numpy()
         return values.astype(np.int64) if column.dtype.is_signed_integer() else values
     values = column.to_numpy()
+    if kind == "flag":
+        return _as_kind(column, [False, True]).codes.astype(bool)
     if kind == "number":
-        if (
-            values.dtype.kind not in "biuf"
-            and (values := pd.Series(column.to_list())).dtype.kind not in "biuf"
-        ):
+        if values.dtype.kind not in "biuf":
+            values = pd.Series(column.to_list()).to_numpy()
+        if values.dtype.kind not in "biuf":
             raise SpecificationError(
                 f"X: column {brief(column.name)} holds {column.dtype} values, but it held numbers "
                 "in training. Give numbers."
             )
-        return np.asarray(values, float)
-    codes = pd.Index(kind).get_indexer(values)
+        return values.astype(float)
+    # Values match as they do in Python: 1, 1.0 and True are one level.
+    found, distinct = pd.factorize(values)
+    positions = {level: at for at, level in enumerate(kind)}
+    codes = np.array([positions.get(level, -1) for level in pd.Index(distinct).tolist()])[found]
     if (codes < 0).any():
         raise unseen_levels(column.name, pd.unique(values[codes < 0]).tolist(), kind)
     return pd.Categorical.from_codes(codes, kind)

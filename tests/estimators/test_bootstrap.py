@@ -6,7 +6,12 @@ import pytest
 from pytest import approx
 
 import robustreg as rr
-from robustreg.estimators import RobustRegressor, StructuredQuantileRegressor, bootstrap
+from robustreg.estimators import (
+    RobustClassifier,
+    RobustRegressor,
+    StructuredQuantileRegressor,
+    bootstrap,
+)
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(60, 3))
@@ -121,3 +126,22 @@ def test_a_generator_of_splits_is_refused_by_name():
     splits = (split for split in [(np.arange(30), np.arange(30, 60))])
     with pytest.raises(rr.SpecificationError, match="generator"):
         bootstrap(RobustRegressor(cv=splits), X, y)
+
+
+def test_dependent_columns_are_named_as_not_unique():
+    with pytest.warns(UserWarning, match="not unique"):
+        result = bootstrap(MEDIAN, np.c_[X, 2 * X[:, 1]], y, n_resamples=3)
+    assert "x1, x3 are not unique" in result.summary()
+
+
+def test_a_classifier_has_rows_for_each_class_and_a_lost_class_is_reported():
+    labels = np.array(["low", "mid", "top"])[np.arange(60) % 3]
+    result = bootstrap(RobustClassifier(scale=0.01), X, labels, n_resamples=3)
+    assert result.to_frame().loc[("top", "x1"), "coef"] == result.coef[2, 1] and result.is_penalized
+    with pytest.raises(rr.SpecificationError, match="a resample cannot be fitted"):
+        bootstrap(RobustClassifier(scale=0.05), X, np.arange(60) == 0, n_resamples=20)
+
+
+def test_every_row_can_be_shown_even_those_of_zeros():
+    result = bootstrap(StructuredQuantileRegressor(alpha=0.01, bounds=(0, 9)), X, y, n_resamples=3)
+    assert "x1" not in result.summary() and "x1" in result.summary(max_rows=None)
