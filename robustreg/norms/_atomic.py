@@ -13,6 +13,7 @@ from robustreg._render.formula import Formula, formula, symbol
 from robustreg._support.arguments import labelled_matrix
 from robustreg._support.types import Array, Form
 from robustreg.errors import SolverError
+from robustreg.norms._linear import Flat
 from robustreg.norms._norm import KnownNorm, Norm
 
 _OFF_SPAN = 1e-9
@@ -87,8 +88,8 @@ class Atomic(KnownNorm):
     def _free(self, size: int) -> Array:
         return np.zeros(size, bool)
 
-    def _flat(self, size: int) -> Array:
-        return np.zeros((size, 0))
+    def _flat(self, size: int) -> Flat:
+        return Flat(size)
 
     def _pinned(self, size: int) -> Array:
         return ~self.atoms.any(axis=0)

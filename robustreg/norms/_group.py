@@ -10,7 +10,7 @@ import numpy as np
 
 from robustreg._data.axis import Axis
 from robustreg._render.formula import Formula, formula, symbol
-from robustreg._support.arguments import FrozenMapping, as_mapping
+from robustreg._support.arguments import FrozenMapping, as_mapping, is_zero
 from robustreg._support.text import brief
 from robustreg._support.types import TINY, Array, Form
 from robustreg.errors import SpecificationError
@@ -86,15 +86,17 @@ class GroupL2(AbsoluteNorm):
         return self
 
     def _form(self, x: cp.Expression) -> Form:
-        return self._members.form(x[self._members.features]), []
+        return self._members.form(x[self._members.features])
 
     def _value(self, x: Array) -> float:
-        return float(self._members.weights @ self._members.lengths(x))
+        if x[self._members.pinned_features].any():
+            return np.inf
+        return float(self._members.finite_weights @ self._members.lengths(x))
 
     def _subgradient(self, x: Array) -> Array:
         members, g = self._members, np.zeros(len(x))
         lengths = members.lengths(x)
-        gains = members.weights / np.where(lengths > 0, lengths, np.inf)
+        gains = members.finite_weights / np.where(lengths > 0, lengths, np.inf)
         g[members.features] = gains[members.owners] * x[members.features]
         return g
 
@@ -111,12 +113,20 @@ class GroupL2(AbsoluteNorm):
     def _free(self, size: int) -> Array:
         return self._members.free(size)
 
+    def _pinned(self, size: int) -> Array:
+        return self._members.pinned(size)
+
+    def _vanished(self) -> Norm:
+        weights = _groups.infinite_part(self.weights)
+        return super()._vanished() if is_zero(weights) else GroupL2(self.groups, weights)
+
     def _shares_lost(self, v: Array, step: float) -> tuple[Array, Array]:
         """The share of each entry that the prox takes away, and the length of each group."""
         members, lost = self._members, np.zeros(len(v))
-        lengths, reach = members.lengths(v), step * members.weights
-        by_group = reach / np.maximum(np.maximum(lengths, reach), TINY)
+        lengths, thresholds = members.lengths(v), step * members.finite_weights
+        by_group = thresholds / np.maximum(np.maximum(lengths, thresholds), TINY)
         lost[members.features] = by_group[members.owners]
+        lost[members.pinned_features] = 1
         return lost, lengths
 
     def _prox(self, v: Array, step: float) -> Array:

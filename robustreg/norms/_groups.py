@@ -11,7 +11,7 @@ import numpy as np
 from robustreg._data.axis import Axis, Positions, feature_list
 from robustreg._support.arguments import PerFeature, per_feature
 from robustreg._support.text import brief
-from robustreg._support.types import Array
+from robustreg._support.types import Array, Form
 from robustreg.errors import SpecificationError
 
 
@@ -36,6 +36,22 @@ class Membership:
         features = np.array([feature for group in lists for feature in group])
         return cls.of(features, np.repeat(np.arange(len(sizes)), sizes), weights)
 
+    @cached_property
+    def finite_weights(self) -> Array:
+        """The weights, with 0 in place of infinity."""
+        return np.where(self.weights < np.inf, self.weights, 0.0)
+
+    @cached_property
+    def pinned_features(self) -> Array:
+        """The features whose groups all have an infinite weight."""
+        is_pinned = self.weights[self.owners] == np.inf
+        if not is_pinned.any():
+            return self.features[:0]
+        return np.setdiff1d(self.features[is_pinned], self.features[~is_pinned])
+
+    def pinned(self, size: int) -> Array:
+        return np.bincount(self.pinned_features, minlength=size) > 0
+
     def sums(self, by_pair: Array) -> Array:
         return np.bincount(self.owners, by_pair, len(self.weights))
 
@@ -47,7 +63,7 @@ class Membership:
         """The unit vector on one group, over that group's weight, that gains most from `g`."""
         lengths, atom = self.lengths(g), np.zeros(len(g))
         best = np.argmax(lengths / np.where(self.weights > 0, self.weights, np.inf))
-        if lengths[best] * self.weights[best] > 0:
+        if lengths[best] > 0 and self.finite_weights[best] > 0:
             chosen = self.features[self.owners == best]
             atom[chosen] = g[chosen] / (lengths[best] * self.weights[best])
         return atom
@@ -68,17 +84,18 @@ class Membership:
         free[self.features[self.weights[self.owners] == 0]] = True
         return free
 
-    def form(self, by_pair: cp.Expression) -> cp.Expression:
+    def form(self, by_pair: cp.Expression) -> Form:
         """Σ w_g‖·‖₂, with one term for each size of group: a term for each group is slow."""
-        weighted = cp.multiply(self.weights[self.owners], by_pair)
+        weighted = cp.multiply(self.finite_weights[self.owners], by_pair)
+        held = np.flatnonzero(self.weights[self.owners] == np.inf)
         terms: list[cp.Expression] = [cp.Constant(0.0)]
-        for size in np.unique(self._sizes[self.weights > 0]):
-            groups = np.flatnonzero((self._sizes == size) & (self.weights > 0))
+        for size in np.unique(self._sizes[self.finite_weights > 0]):
+            groups = np.flatnonzero((self._sizes == size) & (self.finite_weights > 0))
             starts = self._sizes.cumsum()[groups] - size
             pairs = self._order[np.add.outer(starts, np.arange(size)).ravel()]
             rows = cp.reshape(weighted[pairs], (len(groups), int(size)), order="C")
             terms.append(cp.sum(cp.norm(rows, 2, axis=1)))
-        return sum(terms[1:], terms[0])
+        return sum(terms[1:], terms[0]), [by_pair[held] == 0] if held.size else []
 
     @cached_property
     def _sizes(self) -> Array:
@@ -106,7 +123,16 @@ def read_weights(weights: Any, who: str) -> PerFeature:
         raise SpecificationError(f"{who}: weights is {weights!r}. Give numbers, or 'sqrt_size'.")
     if weights is None or isinstance(weights, str):
         return weights
-    return per_feature(weights, f"{who}: weights")
+    return per_feature(weights, f"{who}: weights", infinite=True)
+
+
+def infinite_part(weights: PerFeature) -> PerFeature:
+    """The weights with every finite one set to zero. It is the number 0 if none is infinite."""
+    values = list(weights.values()) if isinstance(weights, Mapping) else weights
+    if weights is None or isinstance(weights, str) or not np.isinf(values).any():
+        return 0.0
+    kept = np.where(np.isinf(values), np.inf, 0.0)
+    return dict(zip(weights, kept, strict=True)) if isinstance(weights, Mapping) else kept
 
 
 def resolve_weights(weights: PerFeature, labels: Any, who: str) -> PerFeature:

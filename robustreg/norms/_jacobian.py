@@ -1,6 +1,6 @@
 """The Jacobian of a prox, in the factored form that Newton's method wants."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,17 +14,22 @@ _LARGEST_DENSE = 4000
 
 @dataclass(eq=False, slots=True)
 class Factor:
-    """A matrix B = S·(I − qqᵀ), with `width` columns, whose BBᵀ is the Jacobian of a prox.
+    """A matrix B = S·Π(I − QQᵀ), with `width` columns, whose BBᵀ is the Jacobian of a prox.
 
-    S has `values` in rows `features` and columns `slots`, which never decrease. Only the k-support
-    norm needs q = `deflation`.
+    S has `values` in rows `features` and columns `slots`, which never decrease. Each Q among the
+    `deflations` has few columns, and acts on as many of the first columns of S as it has rows.
     """
 
     features: Array
     slots: Array
     values: Array
     width: int
-    deflation: Array | None = None
+    deflations: tuple[Array, ...] = ()
+
+    @classmethod
+    def of(cls, matrix: Matrix) -> "Factor":
+        entries = sp.coo_array(matrix)
+        return cls.columns(entries.row, entries.col, entries.data)
 
     @classmethod
     def diagonal(cls, features: Array, values: Array | float = 1.0) -> "Factor":
@@ -52,23 +57,29 @@ class Factor:
             np.concatenate([self.slots, other.slots + self.width]),
             np.concatenate([self.values, other.values]),
             self.width + other.width,
-            None if self.deflation is None else np.append(self.deflation, np.zeros(other.width)),
+            self.deflations,
         )
 
+    def deflated(self, Q: Array) -> "Factor":
+        """The factor B(I − QQᵀ)."""
+        return replace(self, deflations=(*self.deflations, Q)) if Q.size else self
+
     def times(self, factor: float) -> "Factor":
-        return Factor(self.features, self.slots, factor * self.values, self.width, self.deflation)
+        return Factor(self.features, self.slots, factor * self.values, self.width, self.deflations)
 
     def within(self, mask: Array) -> "Factor":
         """The factor with the rows outside `mask` set to zero."""
         kept = mask[self.features]
         features, slots, values = self.features[kept], self.slots[kept], self.values[kept]
-        if self.deflation is None:
+        if not self.deflations:
             return Factor.columns(features, slots, values)
-        return Factor(features, slots, values, self.width, self.deflation)
+        return Factor(features, slots, values, self.width, self.deflations)
 
     def moved_to(self, positions: Array) -> "Factor":
         """The factor for a longer vector, in which feature j is at `positions[j]`."""
-        return Factor(positions[self.features], self.slots, self.values, self.width, self.deflation)
+        return Factor(
+            positions[self.features], self.slots, self.values, self.width, self.deflations
+        )
 
     def mix(self, A: Matrix) -> Matrix:
         """A @ B, for a vector or a matrix with a column for each feature. Sparse stays sparse."""
@@ -76,7 +87,7 @@ class Factor:
             mixed = np.bincount(self.slots, self.values * A[self.features], self.width)
         elif sp.issparse(A):
             mixed = A @ self._transposed(A.shape[1]).T
-        elif len(self.slots) == self.width and self.deflation is None:
+        elif len(self.slots) == self.width and not self.deflations:
             mixed = A[:, self.features] * self.values
         elif len(self.slots) * self.width > _LARGEST_DENSE:
             mixed = (self._transposed(A.shape[1]) @ A.T).T
@@ -84,9 +95,10 @@ class Factor:
             small = np.zeros((len(self.slots), self.width))
             small[np.arange(len(self.slots)), self.slots] = self.values
             mixed = A[:, self.features] @ small
-        if self.deflation is None:
-            return mixed
-        return dense(mixed) - np.multiply.outer(mixed @ self.deflation, self.deflation)
+        for Q in self.deflations:
+            mixed = dense(mixed)
+            mixed[..., : len(Q)] -= (mixed[..., : len(Q)] @ Q) @ Q.T
+        return mixed
 
     def _transposed(self, n_features: int) -> sp.csr_array:
         starts = np.searchsorted(self.slots, np.arange(self.width + 1))

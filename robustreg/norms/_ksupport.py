@@ -87,7 +87,7 @@ class KSupport(AbsoluteNorm):
         along[used] = moved / np.sqrt(normal @ moved)
         deflation = np.where(is_high, 0, signs) * np.sqrt((1 - np.sqrt(1 - pooling)) / n_middle)
         scales = np.where(is_high, np.sqrt(1 - ratio), 1.0)
-        own = Factor(used, np.arange(len(used)), scales, len(used), deflation)
+        own = Factor(used, np.arange(len(used)), scales, len(used), (deflation[:, None],))
         return own.beside(Factor.column(along))
 
     def _restrict(self, chosen: Array, size: int) -> Norm:

@@ -1,6 +1,7 @@
-"""R(x) = Σ wⱼ|xⱼ|."""
+"""R(x) = Σ wⱼ|xⱼ|, and the dual of the plain ℓ1 norm, max |xⱼ|."""
 
 from collections.abc import Hashable
+from functools import cached_property
 from typing import ClassVar
 
 import cvxpy as cp
@@ -10,9 +11,10 @@ from robustreg._data.axis import Axis
 from robustreg._render.formula import COEF, VECTOR, Formula, formula, symbol
 from robustreg._support.arguments import PerFeature, per_feature, times
 from robustreg._support.types import Array, Form, PerFeatureLike
+from robustreg.norms._groups import infinite_part
 from robustreg.norms._jacobian import Factor
 from robustreg.norms._norm import AbsoluteNorm, Norm
-from robustreg.norms._topk import Linf
+from robustreg.norms._topk import LargestEntries
 
 
 class L1(AbsoluteNorm):
@@ -36,7 +38,8 @@ class L1(AbsoluteNorm):
     _has_jacobian = True
 
     def __init__(self, weights: PerFeatureLike | None = None) -> None:
-        self.weights = None if weights is None else per_feature(weights, "L1: weights")
+        label = "L1: weights"
+        self.weights = None if weights is None else per_feature(weights, label, infinite=True)
 
     def dual(self) -> Norm:
         factor, plain = self._split()
@@ -58,25 +61,39 @@ class L1(AbsoluteNorm):
         return self if resolved is self.weights else L1(resolved)
 
     def _split(self) -> tuple[float, Norm]:
-        is_factor = isinstance(self._weights, float) and self._weights > 0
-        return (self._weights, L1()) if is_factor else (1.0, self)
+        is_factor = isinstance(self._weights, float) and 0 < self._weights < np.inf
+        return (self._weights, L1()) if is_factor and not self._has_own_methods else (1.0, self)
 
     def _times(self, factor: float) -> Norm:
-        return self if factor == 1 else L1(times(factor, self._weights))
+        if factor in (0, 1) or self._has_own_methods:
+            return super()._times(factor)
+        return L1(times(factor, self._weights))
+
+    def _vanished(self) -> Norm:
+        return L1(infinite_part(self._weights))
 
     def _form(self, x: cp.Expression) -> Form:
-        penalized = np.flatnonzero(~self._free(x.size))
+        penalized, pinned = np.flatnonzero(np.full(x.size, self._finite)), self._pinned(x.size)
         if len(penalized) == x.size:
             return cp.norm1(x if self._exponent else cp.multiply(self._weights, x)), []
+        zeros = [x[np.flatnonzero(pinned)] == 0] if pinned.any() else []
         if len(penalized) == 0:
-            return cp.Constant(0.0), []
-        return cp.norm1(cp.multiply(self._weights[penalized], x[penalized])), []
+            return cp.Constant(0.0), zeros
+        return cp.norm1(cp.multiply(self._weights[penalized], x[penalized])), zeros
+
+    @cached_property
+    def _finite(self) -> PerFeature:
+        """The weights with 0 in place of infinity. It is `_weights` itself if none is infinite."""
+        is_infinite = np.isinf(self._weights)
+        return np.where(is_infinite, 0, self._weights) if is_infinite.any() else self._weights
 
     def _value(self, x: Array) -> float:
-        return float((self._weights * np.abs(x)).sum())
+        if self._finite is not self._weights and x[self._pinned(len(x))].any():
+            return np.inf
+        return float((self._finite * np.abs(x)).sum())
 
     def _subgradient(self, x: Array) -> Array:
-        return self._weights * np.sign(x)
+        return self._finite * np.sign(x)
 
     def _dual_value(self, g: Array) -> float:
         return float((np.abs(g) / self._divisors).max())
@@ -88,11 +105,15 @@ class L1(AbsoluteNorm):
     def _free(self, size: int) -> Array:
         return np.full(size, self._weights == 0)
 
+    def _pinned(self, size: int) -> Array:
+        return np.full(size, self._weights == np.inf)
+
     def _euclidean_radius(self, size: int) -> float:
         return float(np.max(1 / self._divisors))
 
     def _extreme_atom_length(self, size: int, p: float) -> float | None:
-        return None if np.ptp(self._weights) else float(np.max(1 / self._divisors))
+        is_uniform = np.min(self._weights) == np.max(self._weights)
+        return float(np.max(1 / self._divisors)) if is_uniform else None
 
     def _prox(self, v: Array, step: float) -> Array:
         return np.copysign(np.maximum(np.abs(v) - step * self._weights, 0), v)
@@ -124,3 +145,33 @@ class L1(AbsoluteNorm):
         if x in (COEF, VECTOR):
             return formula("Σ <c>ⱼ|<x>ⱼ|", r"\sum_j <c>_j\lvert <x>_j\rvert", c=weights, x=x)
         return formula("‖<c>∘<x>‖₁", r"\lVert <c>\circ <x>\rVert_1", c=weights, x=x.grouped())
+
+
+class Linf(LargestEntries):
+    """The ℓ∞ norm, max |xⱼ|.
+
+    Examples
+    --------
+    >>> Linf()([1, -4, 2])
+    4.0
+    """
+
+    p: ClassVar[float] = np.inf
+    k = 1.0
+    weights = None
+    _exponent = np.inf
+
+    def dual(self) -> Norm:
+        return L1()
+
+    def _form(self, x: cp.Expression) -> Form:
+        return cp.norm_inf(x), []
+
+    def _value(self, x: Array) -> float:
+        return float(np.abs(x).max())
+
+    def _euclidean_radius(self, size: int) -> float:
+        return float(np.sqrt(size))
+
+    def _formula(self, x: Formula) -> Formula:
+        return formula("‖<x>‖∞", r"\lVert <x>\rVert_\infty", x=x)

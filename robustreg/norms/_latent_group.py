@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from robustreg._data.axis import Axis
 from robustreg._render.formula import Formula, formula, symbol
+from robustreg._support.arguments import is_zero
 from robustreg._support.text import listing
 from robustreg._support.types import Array, Form
 from robustreg.errors import SolverError, SpecificationError
@@ -65,11 +66,12 @@ class LatentGroupL2(AbsoluteNorm):
         features = self._members.features
         parts, pairs = cp.Variable(len(features)), np.arange(len(features))
         gather = sp.csr_array((np.ones(len(features)), (features, pairs)))
-        largest = self._members.weights.max() or 1.0  # Keeps the parts on the scale of the value.
-        return self._members.form(parts / largest), [gather @ parts == largest * x]
+        largest = self._members.finite_weights.max() or 1.0  # Keeps the parts on the value's scale.
+        expression, zeros = self._members.form(parts / largest)
+        return expression, [gather @ parts == largest * x, *zeros]
 
     def _value(self, x: Array) -> float:
-        return float(self._subgradient(x) @ x)
+        return np.inf if x[self._members.pinned_features].any() else float(self._subgradient(x) @ x)
 
     def _subgradient(self, x: Array) -> Array:
         cover = self._cover(x, 0.0)
@@ -84,6 +86,13 @@ class LatentGroupL2(AbsoluteNorm):
     def _free(self, size: int) -> Array:
         return self._members.free(size)
 
+    def _pinned(self, size: int) -> Array:
+        return self._members.pinned(size)
+
+    def _vanished(self) -> Norm:
+        weights = _groups.infinite_part(self.weights)
+        return super()._vanished() if is_zero(weights) else LatentGroupL2(self.groups, weights)
+
     def _prox(self, v: Array, step: float) -> Array:
         cover = self._cover(v, step)
         return np.where(self._free(len(v)), v, v * cover / (cover + step))
@@ -96,9 +105,10 @@ class LatentGroupL2(AbsoluteNorm):
 
         They minimize Σ xⱼ²/(step + coverⱼ) + Σ w_g²λ_g. With step = 0 that is twice the norm.
         """
-        members, x = self._members, np.where(self._free(len(x)), 0, x)
+        members, x = self._members, np.where(self._free(len(x)) | self._pinned(len(x)), 0, x)
         used = np.flatnonzero(x)
-        groups = np.flatnonzero(members.lengths(x) > step * members.weights)
+        is_live = members.lengths(x) > step * members.finite_weights
+        groups = np.flatnonzero(is_live & (members.weights < np.inf))
         if len(groups) == 0:
             return np.zeros(len(x))
         shape, pairs = (len(x), len(members.weights)), (members.features, members.owners)

@@ -8,10 +8,9 @@ import numpy as np
 from robustreg._render.formula import Formula, formula
 from robustreg._support.arguments import number
 from robustreg._support.types import Array, Form
-from robustreg.norms._l1 import L1
+from robustreg.norms._l1 import L1, Linf
 from robustreg.norms._l2 import L2
 from robustreg.norms._norm import AbsoluteNorm, Norm
-from robustreg.norms._topk import Linf
 
 
 class Lp(AbsoluteNorm):
@@ -58,6 +57,9 @@ class Lp(AbsoluteNorm):
 
     def _euclidean_radius(self, size: int) -> float:
         return float(size ** max(0, 1 / 2 - 1 / self.p))
+
+    def _restrict(self, chosen: Array, size: int) -> Norm:
+        return self
 
     def _formula(self, x: Formula) -> Formula:
         return formula("‖<x>‖_<p>", r"\lVert <x>\rVert_{<p>}", x=x, p=self.p)

@@ -1,7 +1,6 @@
-"""R(x) = the sum of the k largest wⱼ|xⱼ|, and its case k = 1."""
+"""R(x) = the sum of the k largest wⱼ|xⱼ|."""
 
 from bisect import bisect_left
-from typing import ClassVar
 
 import cvxpy as cp
 import numpy as np
@@ -14,7 +13,7 @@ from robustreg.norms._jacobian import Factor
 from robustreg.norms._norm import AbsoluteNorm, Norm
 
 
-class _LargestEntries(AbsoluteNorm):
+class LargestEntries(AbsoluteNorm):
     """The dual ball is {g : |gⱼ| ≤ wⱼ, Σ |gⱼ|/wⱼ ≤ k}, which gives the atoms and the prox."""
 
     k: float
@@ -84,7 +83,7 @@ class _LargestEntries(AbsoluteNorm):
         return TopK(self.k, self._weights / units)
 
 
-class TopK(_LargestEntries):
+class TopK(LargestEntries):
     """The sum of the k largest wⱼ|xⱼ|. It is the reach of a `Cardinality` set.
 
     Parameters
@@ -109,7 +108,9 @@ class TopK(_LargestEntries):
         return self if resolved is self.weights else TopK(self.k, resolved)
 
     def _times(self, factor: float) -> Norm:
-        return self if factor == 1 else TopK(self.k, times(factor, self._weights))
+        if factor == 1 or self._has_own_methods:
+            return super()._times(factor)
+        return TopK(self.k, times(factor, self._weights))
 
     def _form(self, x: cp.Expression) -> Form:
         # CVXPY's sum_largest is wrong for k > m, and fails for a fractional k.
@@ -126,35 +127,3 @@ class TopK(_LargestEntries):
             return formula(*templates, k=self.k, x=size).times(self._weights)
         weighted = formula("<c>∘<x>", r"<c>\circ <x>", c=symbol("c", self.weights), x=size)
         return formula(*templates, k=self.k, x=weighted)
-
-
-class Linf(_LargestEntries):
-    """The ℓ∞ norm, max |xⱼ|.
-
-    Examples
-    --------
-    >>> Linf()([1, -4, 2])
-    4.0
-    """
-
-    p: ClassVar[float] = np.inf
-    k = 1.0
-    weights = None
-    _exponent = np.inf
-
-    def dual(self) -> Norm:
-        from robustreg.norms._l1 import L1  # Each of the two is the other's dual.
-
-        return L1()
-
-    def _form(self, x: cp.Expression) -> Form:
-        return cp.norm_inf(x), []
-
-    def _value(self, x: Array) -> float:
-        return float(np.abs(x).max())
-
-    def _euclidean_radius(self, size: int) -> float:
-        return float(np.sqrt(size))
-
-    def _formula(self, x: Formula) -> Formula:
-        return formula("‖<x>‖∞", r"\lVert <x>\rVert_\infty", x=x)

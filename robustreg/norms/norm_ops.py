@@ -12,25 +12,28 @@ import numpy as np
 from robustreg._conic.body import Body
 from robustreg._data.axis import Axis
 from robustreg._data.data import Layout
+from robustreg._data.design import Design
 from robustreg._render.formula import Formula
 from robustreg._support.types import TINY, Array, Form
 from robustreg.errors import SpecificationError
 from robustreg.norms._algebra import add_up as add_up
 from robustreg.norms._algebra import weighted as weighted
-from robustreg.norms._conic_defaults import FLAT as FLAT
 from robustreg.norms._group import GroupL2
 from robustreg.norms._groups import Membership
 from robustreg.norms._jacobian import Factor as Factor
+from robustreg.norms._linear import FLAT as FLAT
+from robustreg.norms._linear import Visible as Visible
 from robustreg.norms._lp import conjugate as conjugate
 from robustreg.norms._norm import AbsoluteNorm as AbsoluteNorm
 from robustreg.norms._norm import Norm
+from robustreg.norms._substitution import Substitution as Substitution
 
 # Declarations.
 
 
 def bind(norm: Norm, axis: Axis) -> Norm:
     """The same norm with names turned into positions, once it is known to fit `axis`."""
-    return norm._bind(axis)
+    return norm._bound(axis)
 
 
 def bind_to_rows(norm: Norm, layout: Layout, label: str) -> Norm:
@@ -42,8 +45,8 @@ def bind_to_rows(norm: Norm, layout: Layout, label: str) -> Norm:
             f"{label} is {norm!r}, which cannot be used with sample_weight. "
             "Use an ℓp norm, or repeat the rows."
         )
-    bound, size = norm._bind(layout.rows), layout.rows.size
-    is_zero = bound._free(size).any() or bound._flat(size).size
+    bound, size = norm._bound(layout.rows), layout.rows.size
+    is_zero = bound._free(size).any() or bound._flat(size).dimension
     if is_zero or bound._pinned(size).any() or bound._barred(size).size:
         raise SpecificationError(
             f"{label} is {norm!r}, which is zero or infinite for some nonzero residuals. "
@@ -136,11 +139,30 @@ def free(norm: Norm, size: int) -> Array:
 
 
 def flat(norm: Norm, size: int) -> Array:
-    return norm._flat(size)
+    """An orthonormal basis of the other directions along which the norm is zero.
+
+    It can be nearly size × size. Where there may be many features, use the next four functions.
+    """
+    return norm._flat(size).basis
 
 
 def has_flat(norm: Norm, size: int) -> bool:
-    return bool(norm._flat(size).size)
+    return norm._flat(size).dimension > 0
+
+
+def flat_support(norm: Norm, size: int) -> Array:
+    """A mask of the features that some flat direction moves."""
+    return norm._flat(size).support
+
+
+def off_flat(norm: Norm, g: Array) -> Array:
+    """The part of `g` that is orthogonal to the flat directions."""
+    return norm._flat(len(g)).removed_from(g)
+
+
+def visible_flat(norm: Norm, design: Design) -> Visible:
+    """As few flat directions as span all their effect on the predictions, with their images."""
+    return norm._flat(design.shape[1]).visible(design)
 
 
 def pinned(norm: Norm, size: int) -> Array:
@@ -189,3 +211,8 @@ def l1_weights(norm: Norm, size: int) -> Array | None:
 
 def lift(norm: Norm, size: int) -> tuple[Array, Norm] | None:
     return norm._lift(size)
+
+
+def substitution(norm: Norm, size: int) -> Substitution | None:
+    """A change of variables under which a composed norm has a prox with a Jacobian, if any."""
+    return Substitution.of(norm, size)

@@ -33,7 +33,7 @@ class Dual(KnownNorm):
         return self.norm
 
     def _bind(self, axis: Axis) -> Norm:
-        return self.norm._bind(axis).dual()
+        return self.norm._bound(axis).dual()
 
     def _form(self, x: cp.Expression) -> Form:
         return self.norm._ball(x.size).support_form(x)
@@ -66,16 +66,17 @@ class Dual(KnownNorm):
         return self.norm._free(size)
 
     def _barred(self, size: int) -> Array:
-        return self.norm._flat(size)
+        return self.norm._flat(size).basis
 
     def _prox(self, v: Array, step: float) -> Array:
         """By Moreau's identity, v minus its projection onto {R ≤ step}, which is a prox of R."""
         norm = self.norm
-        if not norm._has_jacobian:
+        if not norm._has_jacobian or norm._pinned(len(v)).any():
             return super()._prox(v, step)
         if norm._value(v) <= step:
             return np.zeros(len(v))
-        enough = 2 * norm._dual_value(np.where(norm._free(len(v)), 0, v))
+        held = norm._flat(len(v)).removed_from(np.where(norm._free(len(v)), 0, v))
+        enough = 2 * norm._dual_value(held)
 
         def excess(strength: float) -> float:
             return norm._value(norm._prox(v, strength) if strength else v) - step

@@ -14,6 +14,7 @@ from robustreg._support.text import show
 from robustreg._support.types import Array, Form
 from robustreg.norms._jacobian import Factor
 from robustreg.norms._l1 import L1
+from robustreg.norms._linear import Flat
 from robustreg.norms._norm import KnownNorm, Norm
 
 
@@ -45,7 +46,12 @@ class On(KnownNorm):
 
     def _bind(self, axis: Axis) -> Norm:
         positions = axis.positions(self.features, "on: features")
-        return On(self.norm._bind(axis.subset(positions, "the list given to .on()")), positions)
+        inner = self.norm._bound(axis.subset(positions, "the list given to .on()"))
+        return inner._on(positions, axis.size)
+
+    def _vanished(self) -> Norm:
+        inner = self.norm._vanished()
+        return inner if inner == L1(0) else On(inner, self.features)
 
     def _with_terms(self, groups: Any) -> Norm:
         if self.norm._with_terms(groups) == self.norm:
@@ -75,8 +81,11 @@ class On(KnownNorm):
     def _free(self, size: int) -> Array:
         return self._placed(self.norm._free(len(self._at)), size, True)
 
-    def _flat(self, size: int) -> Array:
-        return self._placed(self.norm._flat(len(self._at)), size)
+    def _flat(self, size: int) -> Flat:
+        return self._once(On._moved_flat, size)
+
+    def _moved_flat(self, size: int) -> Flat:
+        return self.norm._flat(len(self._at)).moved_to(self._at, size)
 
     def _pinned(self, size: int) -> Array:
         return self._placed(self.norm._pinned(len(self._at)), size, False)
@@ -91,6 +100,14 @@ class On(KnownNorm):
     @property
     def _has_jacobian(self) -> bool:
         return self.norm._has_jacobian
+
+    @property
+    def _has_users_prox(self) -> bool:
+        return self.norm._has_users_prox
+
+    @property
+    def _can_restrict(self) -> bool:
+        return self.norm._can_restrict
 
     def _prox_factor(self, v: Array, step: float) -> tuple[Array, Factor]:
         inner, factor = self.norm._prox_factor(v[self._at], step)

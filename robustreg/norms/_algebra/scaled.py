@@ -10,13 +10,14 @@ from robustreg._data.axis import Axis
 from robustreg._render.formula import Formula
 from robustreg._support.arguments import number
 from robustreg._support.types import Array, Form
+from robustreg.norms._algebra.on import On
 from robustreg.norms._jacobian import Factor
-from robustreg.norms._l1 import L1
+from robustreg.norms._linear import Flat, LinearMap
 from robustreg.norms._norm import KnownNorm, Norm
 
 
 class Scaled(KnownNorm):
-    """A norm times a number. Binding turns a factor of zero into `L1(0)`."""
+    """A norm times a number. Binding removes a factor of zero."""
 
     def __init__(self, factor: float, norm: Norm) -> None:
         factor = number(factor, f"The factor of {type(norm).__name__}", at_least=0)
@@ -45,11 +46,27 @@ class Scaled(KnownNorm):
         return self.norm.dual()._times(1 / self.factor) if self.factor else super().dual()
 
     def _bind(self, axis: Axis) -> Norm:
-        return self.norm._bind(axis)._times(self.factor)
+        return self.norm._bound(axis)._times(self.factor)
 
     def _split(self) -> tuple[float, Norm]:
         inner, plain = self.norm._split()
-        return (self.factor * inner, plain) if self.factor else (1.0, L1(0))
+        return (self.factor * inner, plain) if self.factor else (1.0, self._vanished())
+
+    def _vanished(self) -> Norm:
+        return self.norm._vanished()
+
+    def _on(self, positions: Any, size: int) -> Norm:
+        placed = self.norm._on(positions, size)
+        return (
+            super()._on(positions, size) if isinstance(placed, On) else placed._times(self.factor)
+        )
+
+    def _composition(self, size: int) -> tuple[Norm, LinearMap] | None:
+        found = self.norm._composition(size)
+        return None if found is None else (found[0]._times(self.factor), found[1])
+
+    def _euclidean_gain(self, size: int) -> float:
+        return self.factor * self.norm._euclidean_gain(size)
 
     def _form(self, x: cp.Expression) -> Form:
         # Inside the norm, the factor also scales any variables that the form introduces.
@@ -84,7 +101,7 @@ class Scaled(KnownNorm):
     def _free(self, size: int) -> Array:
         return self.norm._free(size)
 
-    def _flat(self, size: int) -> Array:
+    def _flat(self, size: int) -> Flat:
         return self.norm._flat(size)
 
     def _pinned(self, size: int) -> Array:
@@ -99,6 +116,14 @@ class Scaled(KnownNorm):
     @property
     def _has_jacobian(self) -> bool:
         return self.norm._has_jacobian
+
+    @property
+    def _has_users_prox(self) -> bool:
+        return self.norm._has_users_prox
+
+    @property
+    def _can_restrict(self) -> bool:
+        return self.norm._can_restrict
 
     def _prox_factor(self, v: Array, step: float) -> tuple[Array, Factor]:
         return self.norm._prox_factor(v, step * self.factor)

@@ -2,21 +2,55 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
-from robustreg._data.axis import Axis
+from robustreg._data.axis import Axis, Positions
 from robustreg._render.formula import Formula, total
-from robustreg._support.types import EPSILON, Array, Form
+from robustreg._support.types import EPSILON, Array, Form, Matrix
+from robustreg.norms._algebra.image import LinearImage, composed
+from robustreg.norms._euclidean import DualNewton
+from robustreg.norms._group import GroupL2
 from robustreg.norms._jacobian import Factor
 from robustreg.norms._l1 import L1
 from robustreg.norms._l2 import shrink
+from robustreg.norms._linear import Flat, LinearMap, common_flat, selection, stacked
 from robustreg.norms._norm import KnownNorm, Norm
+from robustreg.norms._weighted_l2 import shrink_weighted
 
 _MOST_STEPS = 100
+
+
+@dataclass(frozen=True)
+class _Stages:
+    """The terms of a sum, sorted by how their proxes combine."""
+
+    sparse: list[L1]
+    euclidean: float
+    diagonal: list[Array]
+    ellipsoids: list[tuple[Norm, Matrix]]
+    others: list[Norm]
+
+    @classmethod
+    def of(cls, terms: Iterable[Norm]) -> "_Stages":
+        sparse, euclidean, diagonal, ellipsoids, others = [], 0.0, [], [], []
+        for term in terms:
+            factor, plain = term._split()
+            if isinstance(term, L1):
+                sparse.append(term)
+            elif plain._exponent == 2:
+                euclidean += factor
+            elif not (isinstance(plain, LinearImage) and plain._is_euclidean):
+                others.append(term)
+            elif plain._map.is_diagonal:
+                diagonal.append(factor * np.sqrt(plain._map.column_squares))
+            else:
+                ellipsoids.append((term, factor * plain._map.matrix))
+        return cls(sparse, euclidean, diagonal, ellipsoids, others)
 
 
 class Sum(KnownNorm):
@@ -24,7 +58,9 @@ class Sum(KnownNorm):
 
     Its prox is known when the terms are weighted ℓ1 norms, ℓ2 norms and at most one other
     absolute norm. It is then the three proxes in a row: ℓ1, the other, ℓ2. Each of them only
-    enlarges the subdifferential of those before it, which is what makes that exact.
+    enlarges the subdifferential of those before it, which is what makes that exact (Yu, 2013).
+    A weighted ℓ2 norm and a group norm together count as one other. Terms ‖Fx‖₂ may be added to
+    any of this, at the cost of an inner iteration.
     """
 
     def __init__(self, *norms: Norm) -> None:
@@ -49,13 +85,21 @@ class Sum(KnownNorm):
         return all(term.is_absolute for term in self.terms)
 
     def _bind(self, axis: Axis) -> Norm:
-        return add_up([term._bind(axis) for term in self.terms], axis.size)
+        return add_up([term._bound(axis) for term in self.terms], axis.size)
 
     def _with_terms(self, groups: Any) -> Norm:
         return Sum(*(term._with_terms(groups) for term in self.terms))
 
     def _times(self, factor: float) -> Norm:
         return self if factor == 1 else Sum(*(term._times(factor) for term in self.terms))
+
+    def _vanished(self) -> Norm:
+        return add_up(term._vanished() for term in self.terms)
+
+    def _on(self, positions: Any, size: int) -> Norm:
+        if not any(isinstance(term._split()[1], LinearImage) for term in self.terms):
+            return super()._on(positions, size)
+        return add_up([term._on(positions, size) for term in self.terms], size)
 
     def _form(self, x: cp.Expression) -> Form:
         expressions, constraints = zip(*(term._form(x) for term in self.terms), strict=True)
@@ -67,9 +111,19 @@ class Sum(KnownNorm):
     def _subgradient(self, x: Array) -> Array:
         return np.sum([term._subgradient(x) for term in self.terms], axis=0)
 
+    def _dual_value(self, g: Array) -> float:
+        if self._has_dual_newton(len(g)):
+            return self._newton.dual_bound(g)
+        if (merged := self._once(_merged, len(g))) is not None:
+            return merged._dual_value(g)
+        return super()._dual_value(g)
+
     def _atom(self, g: Array) -> Array:
         """Dinkelbach's iteration: the prox of g at strength t gains more than t, if any can."""
-        if not self._has_jacobian or not g.any():
+        if (merged := self._once(_merged, len(g))) is not None:
+            return merged._atom(g)
+        g = np.where(self._pinned(len(g)), 0, g)
+        if not self._has_jacobian or self._has_users_prox or not g.any():
             return super()._atom(g)
         atom = g / self._value(g)
         for _ in range(_MOST_STEPS):
@@ -84,10 +138,8 @@ class Sum(KnownNorm):
     def _free(self, size: int) -> Array:
         return np.all([term._free(size) for term in self.terms], axis=0)
 
-    def _flat(self, size: int) -> Array:
-        if any(not term._flat(size).size and not term._free(size).any() for term in self.terms):
-            return np.zeros((size, 0))
-        return super()._flat(size)
+    def _flat(self, size: int) -> Flat:
+        return self._once(_flat, size)
 
     def _pinned(self, size: int) -> Array:
         return np.any([term._pinned(size) for term in self.terms], axis=0)
@@ -98,35 +150,83 @@ class Sum(KnownNorm):
     def _formula(self, x: Formula) -> Formula:
         return total(term._formula(x) for term in self.terms)
 
+    def _composition(self, size: int) -> tuple[Norm, LinearMap] | None:
+        merged = self._once(_merged, size)
+        return None if merged is None else merged._composition(size)
+
     @cached_property
-    def _stages(self) -> tuple[list[L1], list[Norm], float]:
-        """The ℓ1 terms, the other terms, and the total weight of the ℓ2 terms."""
-        rest = [term for term in self.terms if not isinstance(term, L1)]
-        euclidean = [term._split()[0] for term in rest if term._split()[1]._exponent == 2]
-        others = [term for term in rest if term._split()[1]._exponent != 2]
-        return [term for term in self.terms if isinstance(term, L1)], others, sum(euclidean)
+    def _stages(self) -> _Stages:
+        return _Stages.of(self.terms)
+
+    @cached_property
+    def _newton(self) -> DualNewton:
+        """The iteration for the last term ‖Fx‖₂, beside all the others."""
+        last, F = self._stages.ellipsoids[-1]
+        at = self.terms.index(last)
+        return DualNewton(add_up(self.terms[:at] + self.terms[at + 1 :]), F)
+
+    def _has_dual_newton(self, size: int) -> bool:
+        if not (self._stages.ellipsoids and self._has_jacobian) or self._has_users_prox:
+            return False
+        return not self._newton.rest._flat(size).dimension
 
     @property
     def _has_jacobian(self) -> bool:
-        others = self._stages[1]
-        return len(others) <= 1 and all(term._has_jacobian for term in others)
+        stages = self._stages
+        if stages.ellipsoids:
+            return self._newton.rest._has_jacobian
+        if stages.diagonal:
+            are_groups = [isinstance(term._split()[1], GroupL2) for term in stages.others]
+            return len(stages.diagonal) == 1 and are_groups in ([], [True])
+        return len(stages.others) <= 1 and all(
+            term._has_jacobian and (term.is_absolute or not stages.sparse) for term in stages.others
+        )
+
+    @property
+    def _has_users_prox(self) -> bool:
+        return any(term._has_users_prox for term in self.terms)
+
+    @property
+    def _can_restrict(self) -> bool:
+        return all(term._can_restrict for term in self.terms)
+
+    def _prox(self, v: Array, step: float) -> Array:
+        if self._stages.ellipsoids and self._has_jacobian:
+            return self._newton.prox(v, step)
+        return super()._prox(v, step)
 
     def _prox_factor(self, v: Array, step: float) -> tuple[Array, Factor]:
-        sparse, others, euclidean = self._stages
-        excess = np.abs(v) - step * sum(term._weights for term in sparse)
-        x = np.copysign(np.maximum(excess, 0), v)
-        factor = Factor.diagonal(np.flatnonzero(excess >= 0))
-        for term in others:
-            x, factor = term._prox_factor(x, step)
-            factor = factor.within(excess >= 0)
-        return shrink(x, factor, step * euclidean) if euclidean else (x, factor)
+        stages = self._stages
+        if stages.ellipsoids:
+            return self._newton.prox_factor(v, step)
+        excess = np.abs(v) - step * sum(term._weights for term in stages.sparse)
+        x, kept = np.copysign(np.maximum(excess, 0), v), excess >= 0
+        if stages.diagonal or stages.others:
+            x, factor = self._middle_stage(x, step)
+            factor = factor if kept.all() else factor.within(kept)
+        else:
+            factor = Factor.diagonal(np.flatnonzero(kept))
+        return shrink(x, factor, step * stages.euclidean) if stages.euclidean else (x, factor)
+
+    def _middle_stage(self, v: Array, step: float) -> tuple[Array, Factor]:
+        stages = self._stages
+        if not stages.diagonal:
+            return stages.others[0]._prox_factor(v, step)
+        if not stages.others:
+            return shrink_weighted(v, step * stages.diagonal[0])
+        factor, groups = stages.others[0]._split()
+        assert isinstance(groups, GroupL2)
+        owners, weights = groups._by_feature(len(v))
+        return shrink_weighted(v, step * stages.diagonal[0], owners, step * factor * weights)
 
     def _restrict(self, chosen: Array, size: int) -> Norm:
         return Sum(*(term._restrict(chosen, size) for term in self.terms))
 
     def _units(self, spread: Array) -> Array:
-        _, others, euclidean = self._stages
-        return others[0]._units(spread) if others and not euclidean else super()._units(spread)
+        stages = self._stages
+        if stages.euclidean or len(stages.others) > 1:
+            return super()._units(spread)
+        return stages.others[0]._units(spread) if stages.others else spread
 
     def _rescale(self, units: Array) -> Norm:
         return Sum(*(term._rescale(units) for term in self.terms))
@@ -152,3 +252,40 @@ def add_up(norms: Iterable[Norm], size: int | None = None) -> Norm:
         if len(sparse) > 1 or (sparse and others and not any(isinstance(t, L1) for t in merged)):
             merged = [L1(np.sum(sparse, axis=0)), *others]
     return Sum(*merged) if len(merged) > 1 else merged[0] if merged else L1(0)
+
+
+def _flat(norm: Sum, size: int) -> Flat:
+    is_held = [term.is_absolute and not term._free(size).any() for term in norm.terms]
+    if norm.is_absolute or any(is_held):
+        return Flat(size)
+    return common_flat([(term._free(size), term._flat(size)) for term in norm.terms])
+
+
+def _merged(norm: Sum, size: int) -> Norm | None:
+    """The sum as one norm of one matrix, which stacks those of the terms, where that is of use."""
+    if norm.is_absolute or (norm._has_dual_newton(size) and not norm._flat(size).dimension):
+        return None
+    parts = [_as_composition(term, size) for term in norm.terms]
+    blocks = [part for part in parts if part is not None and part[1].shape[0]]
+    if None in parts or not blocks:
+        return None
+    ends = np.cumsum([0, *(matrix.shape[0] for _, matrix in blocks)]).tolist()
+    placed = [(outer, Positions(range(*ends[at : at + 2]))) for at, (outer, _) in enumerate(blocks)]
+    balls = {rows: outer._split()[0] for outer, rows in placed if outer._split()[1]._exponent == 2}
+    outers = [outer._on(rows, ends[-1]) for outer, rows in placed if rows not in balls]
+    outers += [GroupL2(list(balls), list(balls.values()))] if balls else []
+    merged = composed(add_up(outers, ends[-1]), stacked([matrix for _, matrix in blocks]))
+    return merged if isinstance(merged._split()[1], LinearImage) else None
+
+
+def _as_composition(term: Norm, size: int) -> tuple[Norm, Matrix] | None:
+    """S and D with term(x) = S(Dx), where D has as few rows as are easily found."""
+    if term.is_absolute and not isinstance(term._split()[1], LinearImage):
+        held = np.flatnonzero(~term._free(size))
+        return term._restrict(held, size) if held.size else term, selection(held, size)
+    if (found := term._composition(size)) is None:
+        return None
+    outer, D = found
+    if outer._split()[1]._exponent == 2 and not D.row_space.is_onto:
+        return outer, D.row_space.compressed()
+    return outer, D.matrix

@@ -1,0 +1,176 @@
+"""The directions, other than single free features, along which a norm is zero."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.linalg import null_space, qr, svd
+
+from robustreg._data.design import ROUNDING, Design, dense
+from robustreg._support.types import Array, Matrix
+from robustreg.norms._linear.linear_map import LinearMap, selection, stacked
+from robustreg.norms._linear.row_space import RowSpace
+
+FLAT = 1e-7
+"""Conic solves find flat directions to about this accuracy. A smaller cosine counts as zero."""
+
+
+@dataclass(frozen=True, eq=False)
+class Visible:
+    """Flat directions, one in each column, and their images under X, which are orthogonal.
+
+    The images span all that X makes of any flat direction. So there are at most as many as rows.
+    """
+
+    directions: Array
+    images: Array
+
+
+class Flat:
+    """A subspace of vectors of length `size`. In this base class it is only the origin."""
+
+    dimension = 0
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+    @property
+    def basis(self) -> Array:
+        """Orthonormal columns. On wide data they can be thousands, so prefer `visible`."""
+        return np.zeros((self.size, 0))
+
+    @property
+    def support(self) -> Array:
+        """A mask that holds every feature that some flat direction moves."""
+        return self.basis.any(axis=1)
+
+    def removed_from(self, g: Array) -> Array:
+        """The part of `g` that is orthogonal to the subspace."""
+        return g - self.basis @ (g @ self.basis)
+
+    def moved_to(self, positions: Array, size: int) -> "Flat":
+        """The subspace within a longer vector, in which feature j is at `positions[j]`."""
+        return Flat(size)
+
+    def visible(self, design: Design) -> Visible:
+        """The directions that change the predictions. They are kept with the design."""
+        if not self.dimension:
+            return Visible(self.basis, np.zeros((design.shape[0], 0)))
+        known = design.remembered.get(Visible)
+        if known is None or known[0] is not self:
+            known = design.remembered[Visible] = self, self._visible(design)
+        return known[1]
+
+    def _visible(self, design: Design) -> Visible:
+        raise NotImplementedError
+
+
+class SpannedFlat(Flat):
+    """The span of some orthonormal columns, which are known only to within `FLAT`."""
+
+    def __init__(self, basis: Array) -> None:
+        self._basis, (self.size, self.dimension) = basis, basis.shape
+
+    @property
+    def basis(self) -> Array:
+        return self._basis
+
+    def moved_to(self, positions: Array, size: int) -> Flat:
+        return SpannedFlat(selection(positions, size).T @ self._basis)
+
+    def _visible(self, design: Design) -> Visible:
+        return _visible_among(self._basis, design, FLAT)
+
+
+class NullFlat(Flat):
+    """The null space of a matrix, without its zero columns. It is exact up to rounding.
+
+    The vectors that it maps to zero need not be listed, which for 15 rows and 5,000 columns would
+    take a 5,000 × 4,985 array.
+    """
+
+    def __init__(self, rows: RowSpace) -> None:
+        self.rows, self.size, self.dimension = rows, rows.matrix.shape[1], len(rows.others)
+        self._features = np.union1d(rows.pivots, rows.others)
+
+    @property
+    def basis(self) -> Array:
+        return self.rows.null_basis
+
+    @cached_property
+    def support(self) -> Array:
+        generic = np.zeros(self.size)
+        generic[self.rows.others] = np.random.default_rng(0).standard_normal(self.dimension)
+        return self.rows.completed(generic, np.zeros(self.rows.rank)) != 0
+
+    def removed_from(self, g: Array) -> Array:
+        if self.dimension <= self.rows.rank:
+            return super().removed_from(g)
+        across, kept = self._across(1.0), g.copy()
+        kept[self._features] = across @ (g[self._features] @ across)
+        return kept
+
+    def moved_to(self, positions: Array, size: int) -> Flat:
+        return NullFlat(LinearMap(self.rows.matrix @ selection(positions, size)).row_space)
+
+    def _across(self, units: Array | float) -> Array:
+        """An orthonormal basis of the rows, when each feature is multiplied by its unit."""
+        return qr((dense(self.rows.basis[:, self._features]) / units).T, mode="economic")[0]
+
+    def _visible(self, design: Design) -> Visible:
+        accuracy = ROUNDING * len(self._features)
+        if self.dimension <= max(self.rows.rank, design.shape[0]):
+            return _visible_among(self.rows.null_directions(), design, accuracy)
+        columns = design.columns(self._features)
+        across, standardized = self._across(columns.units), columns.toarray() / columns.units
+        projected = standardized - (standardized @ across) @ across.T
+        right, lengths, left = svd(projected.T, False, overwrite_a=True, check_finite=False)
+        kept = lengths > _noise(columns, accuracy)
+        right = right[:, kept] - across @ (across.T @ right[:, kept])
+        directions = np.zeros((self.size, kept.sum()))
+        directions[self._features] = right / columns.units[:, None]
+        return Visible(directions, left[kept].T * lengths[kept])
+
+
+def common_flat(parts: Sequence[tuple[Array, Flat]]) -> Flat:
+    """The flat directions of a sum of norms, from each term's free mask and flat directions."""
+    size = len(parts[0][0])
+    can_move = np.all([free | flat.support for free, flat in parts], axis=0)
+    features = np.flatnonzero(can_move & ~np.all([free for free, _ in parts], axis=0))
+    if not features.size:
+        return Flat(size)
+    exact = [flat.rows.basis[:, features] for _, flat in parts if isinstance(flat, NullFlat)]
+    rough = [(free, flat) for free, flat in parts if isinstance(flat, SpannedFlat)]
+    rows: Matrix = stacked([sp.csr_array((0, len(features))), *exact])
+    if not rough:
+        return NullFlat(LinearMap(rows @ selection(features, size)).row_space)
+    # Each of these rows has length 1, or measures how far a vector is from one term's subspace.
+    lengths = np.sqrt((rows * rows).sum(axis=1))
+    distances = [np.diag(~free) - flat.basis @ flat.basis.T for free, flat in rough]
+    rows = np.vstack(
+        [
+            dense(rows)[lengths > 0] / lengths[lengths > 0, None],
+            *(d[:, features] for d in distances),
+        ]
+    )
+    basis = selection(features, size).T @ null_space(
+        rows, FLAT / max(np.linalg.norm(rows, 2), FLAT)
+    )
+    return SpannedFlat(basis) if basis.size else Flat(size)
+
+
+def _visible_among(directions: Array, design: Design, accuracy: float) -> Visible:
+    units = design.units[:, None]
+    directions = np.linalg.qr(directions * units)[0] / units
+    images = np.column_stack([design.dot(direction) for direction in directions.T])
+    left, lengths, right = np.linalg.svd(images, full_matrices=False)
+    kept = lengths > _noise(design, accuracy)
+    return Visible(directions @ right[kept].T, left[:, kept] * lengths[kept])
+
+
+def _noise(design: Design, accuracy: float) -> float:
+    """The length of the image of a unit direction that X maps to zero, through errors alone."""
+    rounded_at = (np.hypot(design.spread, design.means) / design.units)[design.spread > 0]
+    return float(np.sqrt(design.shape[0]) * (accuracy + ROUNDING * rounded_at.max(initial=0)))
