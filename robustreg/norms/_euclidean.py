@@ -32,7 +32,7 @@ class DualNewton:
         return self._solve(v, step)[0]
 
     def prox_factor(self, v: Array, step: float) -> tuple[Array, Factor]:
-        """With μ = ‖Fx‖₂/t, the Jacobian is B(I + CᵀC/μ)⁻¹Bᵀ, where C is FB less its part along w."""
+        """The Jacobian is B(I + CᵀC/μ)⁻¹Bᵀ, for μ = ‖Fx‖₂/t and C = FB less its part along w."""
         x, factor, w = self._solve(v, step)
         C, mu = dense(factor.mix(self._F)), 0.0
         if _is_on_sphere(w, step):

@@ -103,6 +103,9 @@ class GroupL2(AbsoluteNorm):
     def _atom(self, g: Array) -> Array:
         return self._members.best_atom(g)
 
+    def _has_extreme_length(self, p: float, of_atoms: bool) -> bool:
+        return p == 2 and (not of_atoms or isinstance(self.weights, float | None))
+
     def _extreme_subgradient_length(self, size: int, p: float) -> float | None:
         members = self._members
         return float(np.linalg.norm(members.weights, p)) if members.has_round_atoms(p) else None

@@ -56,6 +56,9 @@ class KSupport(AbsoluteNorm):
         atom[largest] = L2()._atom(g[largest])
         return atom
 
+    def _has_extreme_length(self, p: float, of_atoms: bool) -> bool:
+        return self.k == 1 or (of_atoms and p == 2)
+
     def _extreme_subgradient_length(self, size: int, p: float) -> float | None:
         return 1.0 if self.k >= size and p == 2 else super()._extreme_subgradient_length(size, p)
 

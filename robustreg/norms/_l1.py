@@ -111,6 +111,9 @@ class L1(AbsoluteNorm):
     def _euclidean_radius(self, size: int) -> float:
         return float(np.max(1 / self._divisors))
 
+    def _has_extreme_length(self, p: float, of_atoms: bool) -> bool:
+        return not of_atoms or isinstance(self._weights, float)
+
     def _extreme_atom_length(self, size: int, p: float) -> float | None:
         is_uniform = np.min(self._weights) == np.max(self._weights)
         return float(np.max(1 / self._divisors)) if is_uniform else None

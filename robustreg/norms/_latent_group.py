@@ -80,6 +80,9 @@ class LatentGroupL2(AbsoluteNorm):
     def _atom(self, g: Array) -> Array:
         return self._members.best_atom(g)
 
+    def _has_extreme_length(self, p: float, of_atoms: bool) -> bool:
+        return p == 2 and of_atoms and isinstance(self.weights, float | None)
+
     def _extreme_atom_length(self, size: int, p: float) -> float | None:
         return self._members.atom_length(p)
 

@@ -84,6 +84,9 @@ class OWL(AbsoluteNorm):
         atom[order[: last + 1]] = 1 / budgets[last]
         return atom * np.sign(g)
 
+    def _has_extreme_length(self, p: float, of_atoms: bool) -> bool:
+        return not of_atoms
+
     def _extreme_subgradient_length(self, size: int, p: float) -> float:
         return float(np.linalg.norm(self.weights, p))
 

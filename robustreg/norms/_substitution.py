@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from robustreg._data.axis import Positions
 from robustreg._support.types import Array
+from robustreg.norms._l1 import L1
 from robustreg.norms._linear import RowSpace
 from robustreg.norms._norm import Norm
 
@@ -41,6 +43,14 @@ class Substitution:
     def pivots(self) -> Array:
         """The features at which a preimage is not zero."""
         return self.rows.pivots
+
+    def norm_among(self, size: int) -> Norm:
+        """`norm` of the first entries of a vector of length `size`, with the others free."""
+        if size == self.size:
+            return self.norm
+        if (weights := self.norm._l1_weights(self.size)) is not None:
+            return L1(np.pad(weights, (0, size - self.size)))
+        return self.norm._on(Positions(range(self.size)), size)
 
     def coordinates(self, x: Array) -> Array:
         return self._reordered(self.rows.whitened(self.rows.basis @ x))

@@ -45,6 +45,9 @@ class LargestEntries(AbsoluteNorm):
     def _free(self, size: int) -> Array:
         return np.full(size, self._weights == 0)
 
+    def _has_extreme_length(self, p: float, of_atoms: bool) -> bool:
+        return not of_atoms and isinstance(self._weights, float)
+
     def _extreme_subgradient_length(self, size: int, p: float) -> float | None:
         if self.k < size and np.ptp(self._weights):
             return None

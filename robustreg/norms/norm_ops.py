@@ -14,7 +14,7 @@ from robustreg._data.axis import Axis
 from robustreg._data.data import Layout
 from robustreg._data.design import Design
 from robustreg._render.formula import Formula
-from robustreg._support.types import TINY, Array, Form
+from robustreg._support.types import TINY, Array, Form, Matrix
 from robustreg.errors import SpecificationError
 from robustreg.norms._algebra import add_up as add_up
 from robustreg.norms._algebra import weighted as weighted
@@ -78,6 +78,11 @@ def with_terms(norm: Norm, terms: Mapping[Hashable, Hashable]) -> Norm:
     return norm._with_terms(terms)
 
 
+def has_extreme_length(norm: Norm, p: float) -> bool:
+    """Whether `extreme_length` will be known once the norm is bound, whatever the size."""
+    return norm._has_extreme_length(p, of_atoms=False)
+
+
 # Values and duality.
 
 
@@ -127,6 +132,14 @@ def euclidean_gain(norm: Norm, size: int) -> float:
     return norm._euclidean_gain(size)
 
 
+def euclidean_factor(norm: Norm, size: int) -> Matrix | None:
+    """F with R(x) = ‖Fx‖₂, if the norm is a multiple of `L2().of(D)` or of a `Mahalanobis`."""
+    if (found := norm._composition(size)) is None:
+        return None
+    factor, plain = found[0]._split()
+    return factor * found[1].matrix if plain._exponent == 2 else None
+
+
 def members(norm: GroupL2) -> Membership:
     return norm._members
 
@@ -141,7 +154,7 @@ def free(norm: Norm, size: int) -> Array:
 def flat(norm: Norm, size: int) -> Array:
     """An orthonormal basis of the other directions along which the norm is zero.
 
-    It can be nearly size × size. Where there may be many features, use the next four functions.
+    It can be nearly size × size. Where there may be many features, use the functions below.
     """
     return norm._flat(size).basis
 
@@ -163,6 +176,11 @@ def off_flat(norm: Norm, g: Array) -> Array:
 def visible_flat(norm: Norm, design: Design) -> Visible:
     """As few flat directions as span all their effect on the predictions, with their images."""
     return norm._flat(design.shape[1]).visible(design)
+
+
+def unseen_flat(norm: Norm, design: Design) -> Array:
+    """The remaining flat directions, which X maps to zero. There can be nearly one a feature."""
+    return norm._flat(design.shape[1]).unseen(design)
 
 
 def pinned(norm: Norm, size: int) -> Array:

@@ -50,6 +50,9 @@ class Dual(KnownNorm):
     def _atom(self, g: Array) -> Array:
         return self.norm._subgradient(g)
 
+    def _has_extreme_length(self, p: float, of_atoms: bool) -> bool:
+        return self.norm._has_extreme_length(p, not of_atoms)
+
     def _extreme_subgradient_length(self, size: int, p: float) -> float | None:
         return self.norm._extreme_atom_length(size, p)
 

@@ -84,6 +84,9 @@ class Scaled(KnownNorm):
     def _atom(self, g: Array) -> Array:
         return self.norm._atom(g) / self.factor
 
+    def _has_extreme_length(self, p: float, of_atoms: bool) -> bool:
+        return self.norm._has_extreme_length(p, of_atoms)
+
     def _extreme_subgradient_length(self, size: int, p: float) -> float | None:
         length = self.norm._extreme_subgradient_length(size, p)
         return None if length is None else length * self.factor

@@ -31,12 +31,16 @@ class Duality(Degeneracy):
         widths = [self._dual_value(np.eye(1, size, at)[0]) for at in range(size)]
         return float(np.linalg.norm(widths))
 
+    def _has_extreme_length(self, p: float, of_atoms: bool) -> bool:
+        """Whether one of the next two methods gives a number for any size. It needs no binding."""
+        own = self._exponent
+        return not of_atoms and own is not None and abs(1 / own + 1 / p - 1) <= 4 * EPSILON
+
     def _extreme_subgradient_length(self, size: int, p: float) -> float | None:
         """The ℓp norm of the dual ball's extreme points, if they are known to share one."""
         if (weights := self._l1_weights(size)) is not None:
             return float(np.linalg.norm(weights, p))
-        own = self._exponent
-        return 1.0 if own is not None and abs(1 / own + 1 / p - 1) <= 4 * EPSILON else None
+        return 1.0 if Duality._has_extreme_length(self, p, of_atoms=False) else None
 
     def _extreme_atom_length(self, size: int, p: float) -> float | None:
         """The ℓp norm of the unit ball's extreme points, if they are known to share one."""

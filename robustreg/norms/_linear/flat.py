@@ -63,6 +63,14 @@ class Flat:
             known = design.remembered[Visible] = self, self._visible(design)
         return known[1]
 
+    def unseen(self, design: Design) -> Array:
+        """Directions that X maps to zero, and that span the subspace with the visible ones."""
+        seen, units = self.visible(design).directions, design.units[:, None]
+        if seen.shape[1] == self.dimension:
+            return seen[:, :0]
+        whole = np.linalg.qr(self.basis * units)[0]
+        return whole @ np.linalg.qr(whole.T @ (seen * units), "complete")[0][:, seen.shape[1] :] / units
+
     def _visible(self, design: Design) -> Visible:
         raise NotImplementedError
 
