@@ -69,10 +69,9 @@ class GroupL2(AbsoluteNorm):
         owners = np.fromiter(map(number.__getitem__, self.groups), int)
         return Membership.of(np.arange(len(owners)), owners, weights)
 
-    def _with_terms(self, groups: Any) -> Norm:
-        return GroupL2(groups, self.weights) if self.groups == _TERMS else self
-
     def _bind(self, axis: Axis) -> Norm:
+        if self.groups == _TERMS and axis.terms is not None:
+            return GroupL2(list(axis.terms), self.weights)._bind(axis)
         if self.groups == _TERMS:
             raise SpecificationError(
                 "GroupL2: groups is 'terms', but there is no formula to take the terms from. Use "

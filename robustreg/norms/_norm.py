@@ -290,10 +290,6 @@ class Norm(Proximal):
         """0·R. It is zero, except that an infinite weight goes on forcing its zero."""
         return _algebra().add_up([])
 
-    def _with_terms(self, groups: Any) -> Norm:
-        """The norm with `groups` in place of the string in each `GroupL2("terms")`."""
-        return self
-
     # Rewriting a bound norm.
 
     def _on(self, positions: Any, size: int) -> Norm:

@@ -4,8 +4,6 @@ These are functions, so that a `Norm` shows its users only what is promised to t
 the first group, they take norms that `bind` has returned, and vectors of doubles of that length.
 """
 
-from collections.abc import Hashable, Mapping
-
 import cvxpy as cp
 import numpy as np
 
@@ -71,11 +69,6 @@ def times(norm: Norm, factor: float) -> Norm:
 
 def formula(norm: Norm, x: Formula) -> Formula:
     return norm._formula(x)
-
-
-def with_terms(norm: Norm, terms: Mapping[Hashable, Hashable]) -> Norm:
-    """The norm with each `GroupL2("terms")` given its groups: the term of each column's name."""
-    return norm._with_terms(terms)
 
 
 def has_extreme_length(norm: Norm, p: float) -> bool:

@@ -9,6 +9,8 @@ import pytest
 from pytest import approx
 
 import robustreg as rr
+from robustreg._data.axis import Axis
+from robustreg.norms import norm_ops
 from tests import reference
 
 X = np.array([1.3, -0.2, 2.5, -0.9])
@@ -141,8 +143,7 @@ def test_a_mistake_is_named(mistake, complaint):
 
 
 def test_groups_of_terms_wait_for_a_formula():
-    terms = {"a[1]": "a", "a[2]": "a", "b": "b"}
-    norm = rr.L1() + 2 * rr.GroupL2("terms") + rr.GroupL2("terms").on(["a[1]", "a[2]"])
+    norm = rr.L1() + 2 * rr.GroupL2("terms") + rr.GroupL2("terms").on([1, 2])
     with pytest.raises(rr.SpecificationError, match="no formula"):
-        norm([3, 4, 1])
-    assert rr.norms.norm_ops.with_terms(norm, terms)({"b": 1, "a[1]": 3, "a[2]": 4}) == 25
+        norm([1, 3, 4])
+    assert norm_ops.bind(norm, Axis(3, terms=["b", "a", "a"]))([1, 3, 4]) == 25

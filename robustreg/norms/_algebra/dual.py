@@ -59,9 +59,6 @@ class Dual(KnownNorm):
     def _extreme_atom_length(self, size: int, p: float) -> float | None:
         return self.norm._extreme_subgradient_length(size, p)
 
-    def _with_terms(self, groups: Any) -> Norm:
-        return Dual(self.norm._with_terms(groups))
-
     def _free(self, size: int) -> Array:
         return self.norm._pinned(size) if self.is_absolute else super()._free(size)
 

@@ -53,12 +53,6 @@ class On(KnownNorm):
         inner = self.norm._vanished()
         return inner if inner == L1(0) else On(inner, self.features)
 
-    def _with_terms(self, groups: Any) -> Norm:
-        if self.norm._with_terms(groups) == self.norm:
-            return self
-        own = {feature: groups[feature] for feature in self.features if feature in groups}
-        return On(self.norm._with_terms(own or groups), self.features)
-
     def _form(self, x: cp.Expression) -> Form:
         return self.norm._form(x[self._at])
 

@@ -95,9 +95,6 @@ class Scaled(KnownNorm):
         length = self.norm._extreme_atom_length(size, p)
         return None if length is None else length / self.factor
 
-    def _with_terms(self, groups: Any) -> Norm:
-        return Scaled(self.factor, self.norm._with_terms(groups))
-
     def _prox(self, v: Array, step: float) -> Array:
         return self.norm._prox(v, step * self.factor)
 

@@ -87,9 +87,6 @@ class Sum(KnownNorm):
     def _bind(self, axis: Axis) -> Norm:
         return add_up([term._bound(axis) for term in self.terms], axis.size)
 
-    def _with_terms(self, groups: Any) -> Norm:
-        return Sum(*(term._with_terms(groups) for term in self.terms))
-
     def _times(self, factor: float) -> Norm:
         return self if factor == 1 else Sum(*(term._times(factor) for term in self.terms))
 

@@ -69,7 +69,11 @@ class Flat:
         if seen.shape[1] == self.dimension:
             return seen[:, :0]
         whole = np.linalg.qr(self.basis * units)[0]
-        return whole @ np.linalg.qr(whole.T @ (seen * units), "complete")[0][:, seen.shape[1] :] / units
+        return (
+            whole
+            @ np.linalg.qr(whole.T @ (seen * units), "complete")[0][:, seen.shape[1] :]
+            / units
+        )
 
     def _visible(self, design: Design) -> Visible:
         raise NotImplementedError
