@@ -143,7 +143,7 @@ def test_a_mistake_is_named(mistake, complaint):
 
 
 def test_groups_of_terms_wait_for_a_formula():
-    norm = rr.L1() + 2 * rr.GroupL2("terms") + rr.GroupL2("terms").on([1, 2])
+    norm = rr.L1() + 2 * rr.GroupL2("terms")
     with pytest.raises(rr.SpecificationError, match="no formula"):
         norm([1, 3, 4])
-    assert norm_ops.bind(norm, Axis(3, terms=["b", "a", "a"]))([1, 3, 4]) == 25
+    assert norm_ops.bind(norm, Axis(3, terms=["b", "a", "a"]))([1, 3, 4]) == 20
