@@ -5,7 +5,7 @@ from typing import Protocol
 import numpy as np
 import scipy.sparse as sp
 from scipy.linalg.blas import dtrsv
-from scipy.sparse.linalg import splu
+from scipy.sparse.linalg import cg, splu
 
 from robustreg._support.types import Array, Matrix
 
@@ -17,6 +17,12 @@ _JITTERS = (0.0, 1e-14, 1e-11, 1e-8, 1e-5)
 
 _DENSE = 0.02
 """With this share of nonzero entries the factor fills in, and dense arithmetic is faster."""
+
+_LARGE = 2000
+"""If more columns than this lie outside the longest diagonal block, iteration is tried first."""
+
+_RESIDUAL, _MOST_ITERATIONS = 1e-11, 400
+"""Where conjugate gradients stop, and where they give up."""
 
 _WORTH_ELIMINATING = 0.1
 """The least share of the columns that a diagonal block must have."""
@@ -34,6 +40,14 @@ def factorize(matrix: Matrix, added: Array | float = 0.0) -> Factorization:
     if not sp.issparse(matrix):
         return Cholesky(matrix, added)
     matrix = sp.csr_array(matrix.T if matrix.format == "csc" else matrix)
+    if (order := matrix.shape[0]) > _LARGE and matrix.nnz < _DENSE * order**2:
+        block = _longest_diagonal_block(matrix)
+        if order - (block.stop - block.start) > _LARGE:
+            return _ConjugateGradients(matrix, added)
+    return _direct(matrix, added)
+
+
+def _direct(matrix: sp.csr_array, added: Array | float) -> Factorization:
     diagonal = matrix.diagonal() + added
     for jitter in _JITTERS[1:]:
         try:
@@ -65,6 +79,28 @@ class Cholesky:
 
     def solve(self, b: Array) -> Array:
         return dtrsv(self.upper, dtrsv(self.upper, b, trans=1), overwrite_x=True) if len(b) else b
+
+
+class _ConjugateGradients:
+    """Iteration on the matrix with a unit diagonal, for where a factor might fill in.
+
+    If that is slow, as it is late in an interior-point method, the matrix is factored after all.
+    """
+
+    def __init__(self, matrix: sp.csr_array, added: Array | float) -> None:
+        self._given, diagonal = (matrix, added), matrix.diagonal() + added
+        self._scales = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1))
+        scaling, raised = sp.diags_array(self._scales), added + _JITTERS[1] * diagonal
+        self._scaled = scaling @ (matrix + sp.diags_array(raised)) @ scaling
+        self._factors: Factorization | None = None
+
+    def solve(self, b: Array) -> Array:
+        if self._factors is None:
+            x, failed = cg(self._scaled, self._scales * b, rtol=_RESIDUAL, maxiter=_MOST_ITERATIONS)
+            if not failed:
+                return self._scales * x
+            self._factors = _direct(*self._given)
+        return self._factors.solve(b)
 
 
 class _Schur:

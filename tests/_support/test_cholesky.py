@@ -20,7 +20,9 @@ def normal_matrix(levels, is_shuffled=False):
 
 @pytest.mark.parametrize("added", [0.0, 0.5])
 @pytest.mark.parametrize("is_shuffled", [False, True])
-@pytest.mark.parametrize("levels", [(20, 5), (1500,), (1500, 100), (600, 900, 500)], ids=str)
+@pytest.mark.parametrize(
+    "levels", [(20, 5), (1500,), (1500, 100), (600, 900, 500), (1200, 1100, 1300)], ids=str
+)
 def test_a_consistent_system_is_solved_even_if_it_is_singular(levels, is_shuffled, added):
     matrix = normal_matrix(levels, is_shuffled)
     x = np.random.default_rng(1).standard_normal(matrix.shape[0])
@@ -29,11 +31,19 @@ def test_a_consistent_system_is_solved_even_if_it_is_singular(levels, is_shuffle
     assert np.linalg.norm(matrix @ found + added * found - b) <= 1e-10 * np.linalg.norm(b)
 
 
-def test_a_large_factor_costs_what_its_entries_cost():
-    matrix = normal_matrix((20_000, 50))
+def test_a_long_chain_is_factored_when_iteration_is_too_slow():
+    matrix = sp.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(5000, 5000))
+    at = np.arange(1, 5001)
+    assert factorize(matrix).solve(np.ones(5000)) == pytest.approx(at * (5001 - at) / 2, rel=1e-6)
+
+
+@pytest.mark.parametrize("levels", [(20_000, 50), (5000, 4000, 3000)], ids=str)
+def test_large_factors_cost_what_their_entries_cost(levels):
+    matrix = normal_matrix(levels)
+    b = matrix @ np.arange(matrix.shape[0])
     tracemalloc.start()
     try:
-        factorize(matrix)
+        factorize(matrix, 1.0).solve(b)
         assert tracemalloc.get_traced_memory()[1] < 100 * matrix.nnz
     finally:
         tracemalloc.stop()
