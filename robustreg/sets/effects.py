@@ -36,6 +36,10 @@ class Piece:
     def of_features(cls, left: Array, right: Array, relative_to: Matrix | None = None) -> "Piece":
         return cls(left[:, None], right[None], np.zeros(len(left)), relative_to)
 
+    def at(self, rows: Array) -> "Piece":
+        readings = None if self.relative_to is None else self.relative_to[rows]
+        return Piece(self.left[rows], self.right, self.response[rows], readings)
+
     def toarray(self) -> Array:
         product = self.left @ self.right + 0.0
         return product if self.relative_to is None else product * dense(self.relative_to)

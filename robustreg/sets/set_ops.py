@@ -5,6 +5,7 @@ Those that take a layout are for sets that were bound to it.
 """
 
 import cvxpy as cp
+import numpy as np
 
 from robustreg._data.data import Layout
 from robustreg._render.formula import Formula
@@ -47,10 +48,21 @@ def effects(region: UncertaintySet, layout: Layout | None) -> list[Effect]:
 
 
 def realize(
-    region: UncertaintySet, pieces: list[Piece], coef: Array, layout: Layout
+    region: UncertaintySet,
+    pieces: list[Piece],
+    coef: Array,
+    layout: Layout,
+    rows: Array | None = None,
 ) -> list[Piece]:
-    """A member of the set that moves the residuals as `pieces` do, or as nearly as any can."""
-    return region._realize(pieces, coef, layout)
+    """A member of the set that moves the residuals as `pieces` do, or as nearly as any can.
+
+    `rows` says which row each row of the pieces is a part of, if a transport has split some.
+    """
+    if rows is None or layout.is_weighted or len(rows) == layout.n_rows:
+        return region._realize(pieces, coef, layout)
+    whole = [piece.at(np.unique(rows, return_index=True)[1]) for piece in pieces]
+    found = region._realize(whole, coef, layout)
+    return pieces if found is whole else [piece.at(rows) for piece in found]
 
 
 def moves_response(region: UncertaintySet) -> bool:

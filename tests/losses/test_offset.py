@@ -81,4 +81,4 @@ def test_a_total_is_spread_over_the_weighted_rows():
 
 def test_the_derivation_shows_ridge_only_with_an_intercept():
     assert "√(‖r‖₂² + n·" in str(rr.compile(uncertainty=DRIFT))
-    assert "max_{s = ±1}" in str(rr.compile(uncertainty=DRIFT, fit_intercept=False))
+    assert "max_{s = −1, 1}" in str(rr.compile(uncertainty=DRIFT, fit_intercept=False))

@@ -170,8 +170,8 @@ class OffsetRule(WrappingRule):
         steps, inner = self._inner_steps()
         moved = "r + s·y·<h>" if self.loss.margin else "r + s·<h>"
         worst = formula(
-            f"max_{{s = ±1}} [<f> at {moved}]",
-            r"\max_{s=\pm 1}\bigl[<f>\text{ at }" + moved.replace("·", r"\,") + r"\bigr]",
+            f"max_{{s = −1, 1}} [<f> at {moved}]",
+            r"\max_{s=-1,1}\bigl[<f>\text{ at }" + moved.replace("·", r"\,") + r"\bigr]",
             f=inner,
             h=size,
         )
