@@ -12,7 +12,6 @@ from scipy import stats
 
 import robustreg as rr
 from robustreg.estimators import (
-    GridEdgeWarning,
     InferenceWarning,
     RobustClassifier,
     RobustRegressor,
@@ -97,7 +96,7 @@ def resampling(trials):
     for model in (RobustRegressor(scale=0), Quantiles(alpha=0), Quantiles(alpha=0.02)):
         results = (
             bootstrap(model, *draw(200, seed)[:2], n_resamples=99, seed=seed)
-            for seed in range(trials // 10)
+            for seed in range(trials // 5)
         )
         print(f"{model}: {np.mean([covers(r.interval, SLOPES) for r in results]):.1%}", flush=True)
 
@@ -106,7 +105,7 @@ def prediction(trials):
     """The share of 2,000 new rows in 90% intervals, before and after calibrating on 200."""
     for n, m in [(100, 30), (200, 10), (2000, 10)]:
         shares = []
-        for seed in range(trials // 4):
+        for seed in range(trials // 2):
             rng = np.random.default_rng(seed)
             X = rng.uniform(size=(n + 2200, m))
             y = X[:, 0] + (1 + 2 * X[:, 1]) * rng.standard_t(5, len(X))
@@ -136,10 +135,9 @@ if __name__ == "__main__":
     studies = {it.__name__: it for it in (formulas, equal_slopes, resampling, prediction, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", metavar="STUDY", help=", ".join(studies))
-    parser.add_argument("--trials", type=int, default=400)
+    parser.add_argument("--trials", type=int, default=200)
     arguments = parser.parse_args()
-    for category in (InferenceWarning, GridEdgeWarning):
-        warnings.simplefilter("ignore", category)
+    warnings.simplefilter("ignore", InferenceWarning)
     for name in arguments.studies or studies:
         print(studies[name].__doc__)
         studies[name](arguments.trials)

@@ -36,11 +36,6 @@ _ROUNDING = 1e-8
 _MANY_ROWS = 0.01
 """A few rows with crossing fits are usual. A larger share than this draws a warning."""
 
-_SEPARATED = (
-    "they separate the classes in some rows, so their estimates are infinite. Merge or drop the "
-    "levels that have only one class."
-)
-
 
 def level_of(loss: BoundLoss) -> float | None:
     """The quantile that `loss` fits, if it fits one. The ℓ1 norm fits the median."""
@@ -113,12 +108,8 @@ class CovarianceEstimator:
             )
         ratios, scale_slope = found.scale or (None, None)
         reason = f"{loss!r} has no curvature in the rows that matter to them. Use bootstrap."
-        inverse = self._inverse(
-            found.curvature, ratios, _SEPARATED if found.is_likelihood else reason
-        )
+        inverse = self._inverse(found.curvature, ratios, reason)
         bread, factor = basis.to_parameters @ inverse, sampling.correction(basis.size)
-        if found.is_likelihood:
-            self._refuse_if_separated(found.slope, inverse)
         if found.is_likelihood and sampling.clusters is None:
             self.df, factor = np.inf, 1.0  # It has no scale whose estimate would be uncertain.
         if method == "classical":
@@ -178,17 +169,10 @@ class CovarianceEstimator:
         try:
             return self.basis.inverse_hessian(curvature, ratios)
         except SingularError as error:
-            raise self._refusal(error.parameters, reason) from None
-
-    def _refusal(self, parameters: Array, reason: str) -> SpecificationError:
-        names = listing(self._names[parameters], str)
-        return SpecificationError(f"inference: there are no standard errors for {names}: {reason}")
-
-    def _refuse_if_separated(self, slope: Array, inverse: Array) -> None:
-        """At a minimum, Newton's step is zero. Where there is none, it adds about 1 to log-odds."""
-        step = inverse @ ((self.sampling.weights * slope) @ self.basis.columns)
-        if np.abs(self.basis.columns @ step).max() > 0.5:
-            raise self._refusal(self.basis.moved_by(step[:, None]), _SEPARATED)
+            names = listing(self._names[error.parameters], str)
+            raise SpecificationError(
+                f"inference: there are no standard errors for {names}: {reason}"
+            ) from None
 
     def _jackknife_factors(self, inverse: Array, curvature: Array) -> Array:
         """1/(1 − leverage), which turns a residual into that of a fit without its row."""

@@ -127,10 +127,10 @@ class Basis:
         values, directions = np.linalg.eigh(whitening.T @ hessian @ whitening)
         directions = whitening @ directions
         if (is_null := values <= _SINGULAR * values[-1]).any():
-            raise SingularError(self.moved_by(directions[:, is_null]))
+            raise SingularError(self._moved_by(directions[:, is_null]))
         return (directions / values) @ directions.T @ lift
 
-    def moved_by(self, directions: Array) -> Array:
+    def _moved_by(self, directions: Array) -> Array:
         """The positions of the parameters that change along some columns of `directions`."""
         moves = np.linalg.norm(self.to_parameters @ directions, axis=1) * self._units
         return np.flatnonzero(moves > _MAIN * moves.max())

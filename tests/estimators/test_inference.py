@@ -307,13 +307,7 @@ def test_doubtful_data_draws_a_warning_and_a_note(model, data, arguments, messag
         (MEDIAN, (X, 1.0 * (IDS < 3)), {"method": "kernel"}, "density"),
         (SQUARES, (X, X[:, 0]), {}, "passes through every row"),
         (MEDIAN, (X, np.ones(300)), {}, "passes through every row"),
-        (
-            RobustClassifier(scale=0, tol=1e-5),
-            (np.c_[X, (IDS < 9) & (LABELS == "no")], LABELS),
-            {},
-            "x3: they separate",
-        ),
-        (LOGIT, (np.c_[X, (IDS < 9) & (LABELS == "no")], LABELS), {}, "separat"),
+        (LOGIT, (np.c_[X, (IDS < 9) & (LABELS == "no")], LABELS), {}, "separable.*x3"),
     ],
 )
 def test_what_has_no_standard_errors_is_refused_with_the_reason(model, data, arguments, message):
