@@ -1,10 +1,14 @@
-"""The manual's code runs, its links lead somewhere, and it covers the public API."""
+"""The manual's code runs, its links lead somewhere, and its site covers the public API."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import matplotlib
 import pytest
+
+from tests.test_docstrings import PUBLIC
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -33,4 +37,20 @@ def test_links_lead_to_files(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [p.name for p in PAGES[1:] if f"({p.relative_to(ROOT)})" not in text(PAGES[0])] == []
+    pages = [page for page in PAGES[1:] if page != ROOT / "docs/index.md"]  # The site's own start.
+    assert [p.name for p in pages if f"({p.relative_to(ROOT)})" not in text(PAGES[0])] == []
+
+
+@pytest.mark.slow
+def test_the_site_has_every_page_and_public_name_and_loads_nothing_from_elsewhere(tmp_path):
+    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
+    subprocess.run(command, cwd=ROOT, check=True)
+    links = re.findall(r'href="([^"#]+)\.html"', text(tmp_path / "index.html"))
+    assert {*links} >= {p.relative_to(ROOT / "docs").with_suffix("").as_posix() for p in PAGES[1:]}
+    api = "".join(map(text, (tmp_path / "reference/api").glob("*.html")))
+    assert [name for name in PUBLIC if f'id="{name}"' not in api] == []
+    loads = re.compile(r"""(?:\bsrc=|<link[^>]*\bhref=|url\(|@import\s*)["']?([^"')\s>]+)""")
+    files = [*tmp_path.rglob("*.html"), *tmp_path.rglob("*.css")]
+    loaded = {address for file in files for address in loads.findall(text(file))}
+    assert "style.css" in loaded
+    assert [address for address in loaded if re.match(r"(\w+:)?//", address)] == []

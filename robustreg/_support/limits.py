@@ -1,5 +1,7 @@
 """The sizes past which a computation is refused rather than left to run for an hour."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -36,6 +38,11 @@ class Limit:
 @contextmanager
 def ignore_limits() -> Iterator[None]:
     """Attempt, within a `with` block, computations that would be refused as too large.
+
+    Yields
+    ------
+    None
+        The limits apply again when the block ends.
 
     Examples
     --------

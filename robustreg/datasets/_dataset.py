@@ -1,5 +1,7 @@
 """A bundled table, whose columns have names even where no data frame library is installed."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +21,11 @@ class Features(Table):
     `np.asarray(X)` is the plain array. `X["name"]` is a column, `X[rows]` keeps the names, and
     `X[rows, columns]` indexes the plain array.
 
+    Attributes
+    ----------
+    values : ndarray of shape (n_samples, n_features)
+        The numbers.
+
     Examples
     --------
     >>> import robustreg as rr
@@ -28,12 +35,13 @@ class Features(Table):
     """
 
     @classmethod
-    def _of(cls, values: Array, names: Any) -> "Features":
+    def _of(cls, values: Array, names: Any) -> Features:
         values.flags.writeable = False
         return cls(values, Axis(len(names), names), Axis(len(values), None, "X", "row"))
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The numbers of rows and of columns."""
         return self.values.shape
 
     def __len__(self) -> int:
@@ -59,11 +67,15 @@ class Dataset(Displayed):
 
     Attributes
     ----------
-    X, y
-        The features, with their names, and the response.
-    feature_names, response_name
-        What the columns are called.
-    description, source
+    X : Features of shape (n_samples, n_features)
+        The features, with their names.
+    y : ndarray of shape (n_samples,)
+        The response.
+    feature_names : tuple of str
+        What the features are called.
+    response_name : str
+        What the response is called.
+    description, source : str
         What was measured, and who published it.
     """
 
@@ -75,9 +87,17 @@ class Dataset(Displayed):
     source: str
 
     def to_pandas(self) -> tuple[Any, Any]:
-        """Copies of X as a pandas DataFrame and of y as a Series."""
+        """Copy the data into pandas, which comes with the "notebook" extra.
+
+        Returns
+        -------
+        X : pandas.DataFrame of shape (n_samples, n_features)
+            The features.
+        y : pandas.Series of shape (n_samples,)
+            The response.
+        """
         with needs("notebook", "Dataset.to_pandas"):
-            import pandas as pd  # type: ignore[import-untyped]
+            import pandas as pd
 
         X = pd.DataFrame(np.array(self.X), columns=list(self.feature_names))
         return X, pd.Series(self.y.copy(), name=self.response_name)

@@ -1,5 +1,7 @@
 """The tables. The numbers are those of statsmodels' copies; each file has the response first."""
 
+from __future__ import annotations
+
 from importlib.resources import files
 
 import numpy as np
@@ -9,6 +11,16 @@ from robustreg.datasets._dataset import Dataset, Features
 
 def stackloss() -> Dataset:
     """Brownlee's 21 days of a plant that oxidizes ammonia.
+
+    Returns
+    -------
+    Dataset
+        `stack_loss` against three readings, in 21 rows.
+
+    References
+    ----------
+    K. A. Brownlee (1965), Statistical Theory and Methodology in Science and Engineering, 2nd
+    edition, Wiley.
 
     Examples
     --------
@@ -26,6 +38,16 @@ def stackloss() -> Dataset:
 def engel() -> Dataset:
     """Engel's food expenditure against income, for 235 Belgian households.
 
+    Returns
+    -------
+    Dataset
+        `food_expenditure` against `income`, in 235 rows.
+
+    References
+    ----------
+    R. Koenker and G. Bassett (1982), Robust Tests for Heteroscedasticity Based on Regression
+    Quantiles, Econometrica 50, 43–61.
+
     Examples
     --------
     >>> engel().X.shape
@@ -41,6 +63,16 @@ def engel() -> Dataset:
 
 def longley() -> Dataset:
     """Longley's US employment against six nearly collinear series, from 1947 to 1962.
+
+    Returns
+    -------
+    Dataset
+        `employed` against six series, in 16 rows.
+
+    References
+    ----------
+    J. W. Longley (1967), An Appraisal of Least Squares Programs for the Electronic Computer from
+    the Point of View of the User, Journal of the American Statistical Association 62, 819–841.
 
     Examples
     --------

@@ -1,5 +1,7 @@
 """Several formulations on the same data, with each fit scored under each set."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -23,12 +25,12 @@ class Comparison(Displayed):
 
     Attributes
     ----------
-    solutions
+    solutions : dict of Solution
         The fit of each formulation, by name.
-    scores
+    scores : ndarray of shape (n_problems, n_problems)
         `scores[i, j]` is the worst loss of fit i under the loss and the set of formulation j, with
         no penalty. It is an upper bound where solution j is not `exact`.
-    descriptions
+    descriptions : dict of str
         The loss, set, penalty and restrictions of each formulation, as text.
     """
 
@@ -80,10 +82,15 @@ def compare(problems: Mapping[Any, Problem], **options: Any) -> Comparison:
 
     Parameters
     ----------
-    problems
+    problems : mapping of Problem
         The formulations by name. They must share X, y and the weights.
     **options
         Passed to each `Problem.solve`.
+
+    Returns
+    -------
+    Comparison
+        The fits, and the worst loss of each under each formulation.
 
     Examples
     --------
@@ -126,10 +133,15 @@ def _difference(one: Problem, other: Problem) -> str | None:
         return "the names or the order of X's columns"
     if one.X.shape != other.X.shape or (sp.csr_array(one.X) != sp.csr_array(other.X)).nnz:
         return "X"
-    if not np.array_equal(one.y, other.y):
+    if not np.array_equal(one.y, other.y) or _named_apart(one.classes, other.classes):
         return "y"
     weights = [data_of(p).layout.restore(data_of(p).layout.counts) for p in (one, other)]
     return None if np.array_equal(weights[0], weights[1]) else "sample_weight"
+
+
+def _named_apart(one: Array | None, other: Array | None) -> bool:
+    """Under a margin loss y is ±1, which hides a difference in the labels."""
+    return one is not None and other is not None and one.tolist() != other.tolist()
 
 
 def _described(problem: Problem) -> str:

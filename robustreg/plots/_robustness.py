@@ -71,7 +71,7 @@ def disturbance(worst: Solution | Perturbation, *, ax: Axes | None = None) -> Ax
     strips = list(zip(feature_names(worst.feature_names, shown), map(column, shown), strict=True))
     strips += [("y", worst.response)] if worst.response.any() else []
     labels, values = zip(*strips, strict=True)
-    ax = canvas(ax, (6.0, 1.5 + 0.22 * len(strips)))
+    ax = canvas(ax, (6.0, 2.2 + 0.22 * len(strips)))
     largest = np.abs(values).max(axis=1)
     cells, edges = _pooled(np.array(values) / np.where(largest, largest, 1)[:, None])
     mesh = ax.pcolormesh(
@@ -81,7 +81,9 @@ def disturbance(worst: Solution | Perturbation, *, ax: Axes | None = None) -> Ax
     sizes = ax.secondary_yaxis("right")
     sizes.set_yticks(range(len(strips)), [f"{size:.4g}" for size in largest])
     sizes.set_ylabel("largest error")
-    ax.figure.colorbar(mesh, ax=ax, label="error ÷ largest", ticks=[-1, 0, 1])
+    ax.figure.colorbar(
+        mesh, ax=ax, label="error ÷ largest", ticks=[-1, 0, 1], location="bottom", shrink=0.5
+    )
     ax.set_yticks(range(len(labels)), labels, **VERBATIM)
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     ax.xaxis.set_major_formatter(lambda at, _: str(worst.rows[int(at)]) if 0 <= at < n_rows else "")

@@ -1,5 +1,7 @@
 """An empirical check of restricted strong convexity."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,8 +18,7 @@ from robustreg.theory._error_set import Cone, read_truth, seeds_for
 from robustreg.theory._forms import DENSE_COPY, penalized
 
 _DAMPINGS = (1.0, 0.1, 0.01)
-"""Each search takes ever bolder steps: inverse iteration with these multiples of the mean
-eigenvalue as its shift."""
+"""Each search is an inverse iteration, shifted by these multiples of the mean eigenvalue."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,13 +30,13 @@ class Convexity(Displayed):
 
     Attributes
     ----------
-    curvature
+    curvature : float
         The least (L(coef + u) − L(coef) − ∇L(coef)ᵀu)/‖u‖₂², over errors u of length `radius`.
-    eigenvalue
+    eigenvalue : float
         The least ‖Xu‖₂²/(n‖u‖₂²).
-    direction
+    direction : ndarray of shape (n_features,)
         The unit vector with that curvature.
-    radius
+    radius : float
         The length of the errors that were tried.
     """
 
@@ -64,21 +65,38 @@ def restricted_convexity(
     """Search the error set of `coef` for directions in which the loss is flat.
 
     Sivakumar and Banerjee's Theorem 4.2 says that, past the sample complexity, there are none.
-    Random directions would miss them, so each start is driven towards the null space of X.
+    Random directions would miss them, so each start is driven towards the null space of X, by
+    inverse iteration projected onto the error set's cone.
 
     Parameters
     ----------
-    problem
+    problem : Problem
         Its data, loss and regularizer are used. The regularizer's strength does not matter.
-    coef, intercept
-        The truth, or an estimate of it.
-    radius
+    coef : array-like of shape (n_features,) or mapping
+        The true coefficients, or an estimate of them.
+    intercept : float, default 0
+        The intercept that goes with `coef`.
+    radius : float, optional
         The length of the errors. The quantile loss only bends where a residual changes sign, so
         the default moves a typical prediction by the median absolute residual.
-    starts, seed
-        The number of searches, and anything that `numpy.random.default_rng` takes.
-    n_jobs, progress
-        The number of joblib workers, and whether to show a bar.
+    starts : int, default 10
+        The number of searches.
+    seed : int or numpy.random.Generator, optional
+        Anything that `numpy.random.default_rng` takes.
+    n_jobs : int, optional
+        The number of joblib workers, or -1 for all cores.
+    progress : bool, default False
+        Whether to show a progress bar.
+
+    Returns
+    -------
+    Convexity
+        The least curvature and restricted eigenvalue that were found.
+
+    References
+    ----------
+    Sivakumar and Banerjee (2017), "High-Dimensional Structured Quantile Regression", ICML,
+    equations 8 and 9, and Theorem 4.2.
 
     Examples
     --------

@@ -1,5 +1,7 @@
 """A robust problem as a worst case over distributions, and the consistency that follows."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
@@ -26,13 +28,17 @@ class Distribution(Displayed):
 
     Attributes
     ----------
-    X, y
-        The boxes' centres.
-    probabilities
+    X : ndarray of shape (n_boxes, n_features)
+        The features at the boxes' centres.
+    y : ndarray of shape (n_boxes,)
+        The response at their centres.
+    probabilities : ndarray of shape (n_boxes,)
         Their masses.
-    half_widths, response_half_width
-        How far every box extends along each feature, and along the response.
-    feature_names
+    half_widths : ndarray of shape (n_features,)
+        How far every box extends along each feature.
+    response_half_width : float
+        How far it extends along the response.
+    feature_names : tuple or None
         The names of X's columns, or None.
     """
 
@@ -44,7 +50,20 @@ class Distribution(Displayed):
     feature_names: tuple[Hashable, ...] | None
 
     def rms_error(self, coef: PerFeatureLike, intercept: float = 0.0) -> float:
-        """√E(y − xᵀcoef − intercept)², exactly."""
+        """√E(y − xᵀcoef − intercept)², exactly.
+
+        Parameters
+        ----------
+        coef : array-like of shape (n_features,) or mapping
+            The coefficients, by position or by name.
+        intercept : float, default 0
+            The intercept.
+
+        Returns
+        -------
+        float
+            The root-mean-square error under the distribution.
+        """
         label, features = "rms_error: coef", self._features
         coef = features.resolve(per_feature(coef, label, at_least=None), label)
         weights = np.full(features.size, coef)
@@ -53,14 +72,42 @@ class Distribution(Displayed):
         return float(np.sqrt(self.probabilities @ residuals**2 + within))
 
     def sample(self, size: int, seed: Any = None) -> tuple[Array, Array]:
-        """`size` independent draws, as `(X, y)`."""
+        """Draw independent samples.
+
+        Parameters
+        ----------
+        size : int
+            The number of draws.
+        seed : int or numpy.random.Generator, optional
+            Anything that `numpy.random.default_rng` takes.
+
+        Returns
+        -------
+        X : ndarray of shape (size, n_features)
+            The features.
+        y : ndarray of shape (size,)
+            The response.
+        """
         size, rng = whole_number(size, "sample: size"), generator(seed, "sample")
         boxes = rng.choice(len(self.y), size, p=self.probabilities)
         X = self.X[boxes] + self.half_widths * rng.uniform(-1, 1, (size, self.X.shape[1]))
         return X, self.y[boxes] + self.response_half_width * rng.uniform(-1, 1, size)
 
     def density(self, X: Any, y: Any) -> Array:
-        """The density at each row of `(X, y)`."""
+        """The density at each row of `(X, y)`.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_points, n_features)
+            The points' features.
+        y : array-like of shape (n_points,)
+            Their response.
+
+        Returns
+        -------
+        ndarray of shape (n_points,)
+            The joint density. A distribution whose boxes have no volume has none, and refuses.
+        """
         widths = np.r_[self.half_widths, self.response_half_width]
         if not widths.all():
             raise SpecificationError(
@@ -95,6 +142,24 @@ def worst_case_distribution(
 
     and that no distribution of the ambiguity set does worse. Any other problem is accepted too.
 
+    Parameters
+    ----------
+    problem : Problem
+        The data, the loss and the set.
+    coef : array-like of shape (n_features,) or mapping
+        The coefficients, by position or by name.
+    intercept : float, default 0
+        The intercept.
+
+    Returns
+    -------
+    Distribution
+        The disturbed samples, as point masses.
+
+    References
+    ----------
+    Xu, Caramanis and Mannor, "Robust Regression and Lasso", Proposition 1 and Corollary 3.
+
     Examples
     --------
     >>> import robustreg as rr
@@ -123,9 +188,18 @@ def kernel_density(problem: Problem) -> Distribution:
 
     Parameters
     ----------
-    problem
+    problem : Problem
         One whose set limits each feature on its own, such as `FeatureWise` in an ℓp norm, with or
         without `ResponseNoise`.
+
+    Returns
+    -------
+    Distribution
+        A box around each sample.
+
+    References
+    ----------
+    Xu, Caramanis and Mannor, "Robust Regression and Lasso", equation 9.
 
     Examples
     --------
@@ -162,6 +236,24 @@ def consistent_radius(
     Theorem 7 of Xu, Caramanis and Mannor asks that cₙ → 0 and n·cₙ^(m+1) → ∞, which holds for any
     exponent between 0 and 1/(m + 1). The default is 1/(m + 2). The condition is sufficient, and
     cautious when m is large.
+
+    Parameters
+    ----------
+    n_samples, n_features : int
+        The shape of X: n and m.
+    scale : float, default 1
+        The radius at n = 1, in the features' units.
+    exponent : float, optional
+        How fast the radius falls with n.
+
+    Returns
+    -------
+    float
+        The radius, for `FeatureWise` and `ResponseNoise` with `per_sample=True`.
+
+    References
+    ----------
+    Xu, Caramanis and Mannor, "Robust Regression and Lasso", Theorem 7.
 
     Examples
     --------

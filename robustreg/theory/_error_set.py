@@ -1,5 +1,7 @@
 """The set that holds an estimate's error, and its size, for any norm."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -39,10 +41,15 @@ class ErrorSet(Displayed):
 
     Parameters
     ----------
-    norm
+    norm : Norm
         Any norm R that leaves no direction free.
-    coef
-        The true coefficients, as a sequence or a mapping from names.
+    coef : array-like of shape (n_features,) or mapping
+        The true coefficients.
+
+    References
+    ----------
+    Sivakumar and Banerjee (2017), "High-Dimensional Structured Quantile Regression", ICML,
+    equations 4, 6 and 7.
 
     Examples
     --------
@@ -57,7 +64,18 @@ class ErrorSet(Displayed):
         self._norm, self.coef, self._features = read_truth(norm, coef, "ErrorSet")
 
     def contains(self, error: PerFeatureLike) -> bool:
-        """Whether `error`, an estimate minus `coef`, is in the set."""
+        """Whether `error`, an estimate minus `coef`, is in the set.
+
+        Parameters
+        ----------
+        error : array-like of shape (n_features,) or mapping
+            The vector u.
+
+        Returns
+        -------
+        bool
+            Whether u meets the inequality, to a relative 1e-7.
+        """
         label, size = "contains: error", self._features.size
         u = np.full(size, self._features.resolve(per_feature(error, label, at_least=None), label))
         growth = norm_ops.value(self._norm, self.coef + u) - norm_ops.value(self._norm, self.coef)
@@ -71,13 +89,43 @@ class ErrorSet(Displayed):
         n_jobs: int | None = None,
         progress: bool = False,
     ) -> Width:
-        """w(C) = E max gᵀu over the unit vectors u that point into C, by Monte Carlo."""
+        """w(C) = E max gᵀu over the unit vectors u that point into C, by Monte Carlo.
+
+        Parameters
+        ----------
+        draws : int, default 200
+            The number of standard Gaussian vectors g.
+        seed : int or numpy.random.Generator, optional
+            Anything that `numpy.random.default_rng` takes.
+        n_jobs : int, optional
+            The number of joblib workers, or -1 for all cores.
+        progress : bool, default False
+            Whether to show a progress bar.
+
+        Returns
+        -------
+        Width
+            The estimate, with its standard error.
+        """
         seeds = seeds_for(seed, whole_number(draws, "width: draws", at_least=2), "width")
         draw = partial(_farthest_along_noise, Cone(self._norm, self.coef))
         return width_of(run_all(draw, seeds, n_jobs=n_jobs, progress=progress, label="width"))
 
     def compatibility(self, *, starts: int = 10, seed: Any = None) -> float:
-        """Ψ(C) = max R(u)/‖u‖₂ over C: the best of `starts` ascents from random directions."""
+        """Ψ(C) = max R(u)/‖u‖₂ over C: the best of `starts` ascents from random directions.
+
+        Parameters
+        ----------
+        starts : int, default 10
+            The number of ascents.
+        seed : int or numpy.random.Generator, optional
+            Anything that `numpy.random.default_rng` takes.
+
+        Returns
+        -------
+        float
+            A lower bound on the norm compatibility constant.
+        """
         cone, rng = Cone(self._norm, self.coef), generator(seed, "compatibility")
 
         def steepest(u: Array) -> Array:

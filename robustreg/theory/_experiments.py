@@ -1,5 +1,7 @@
 """The simulations of Sivakumar and Banerjee's Section 5, with what they leave open filled in."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -37,9 +39,9 @@ class Study(Displayed):
 
     Attributes
     ----------
-    title
+    title : str
         What was simulated.
-    records
+    records : list of dict
         A dict of plain numbers for each setting, ready for `pandas.DataFrame` or `json`.
     """
 
@@ -81,18 +83,36 @@ def phase_transition(
 
     Parameters
     ----------
-    structure
-        "l1" or "k-support" (k = 3), with six coefficients of 1; or "group", with three groups of
-        five ones among groups of five.
-    n_features, n_samples, taus
-        Every combination of these is run.
-    trials
+    structure : {"l1", "group", "k-support"}, default "l1"
+        "l1" and "k-support" (k = 3) have six coefficients of 1. "group" has three groups of five
+        ones among groups of five.
+    n_features, n_samples : sequence of int
+        The sizes. Every combination of these and `taus` is run.
+    taus : sequence of float
+        The quantiles.
+    trials : int, default 100
         The number of data sets for each combination.
-    factor
+    factor : float, default 0.5
         λ is `pivotal_strength(risk=0.1, factor=factor)`, on one further draw of X.
-    seed, n_jobs, progress
-        The seed, the number of joblib workers, and whether to show a bar. A combination gives
-        the same record for the same seed, whichever others are run with it.
+    seed : int or numpy.random.Generator, default 0
+        A combination gives the same record for the same seed, whichever others are run with it.
+    n_jobs : int, optional
+        The number of joblib workers, or -1 for all cores.
+    progress : bool, default False
+        Whether to show a progress bar.
+
+    Returns
+    -------
+    Study
+        A record for each `n_features`, `tau` and `n_samples`. `rescaled` is n over the sample
+        complexity, `success` is the share of successes, and `error` and `interpolated` (rows) are
+        means over the trials. `strength` is λ. `fits` counts the solves, `conic` those that a
+        conic solver finished, and `uncertified` those that are not optimal.
+
+    References
+    ----------
+    Sivakumar and Banerjee (2017), "High-Dimensional Structured Quantile Regression", ICML,
+    Section 5.1.
 
     Examples
     --------
@@ -143,13 +163,26 @@ def robustness(
 
     Parameters
     ----------
-    noise
-        "student" for Student's t; or "contaminated" for Gaussian noise of variance 0.25, of which
-        a share is multiplied by 10.
-    levels
+    noise : {"student", "contaminated"}, default "student"
+        Student's t, or Gaussian noise of variance 0.25 of which a share is multiplied by 10.
+    levels : sequence of float, optional
         The degrees of freedom (1 to 5 by default), or the shares (2.5% to 15% by default).
-    n_features, n_samples, trials, factor, seed, n_jobs, progress
-        As for `phase_transition`, but with one size.
+    n_features, n_samples : int, default 500 and 200
+        The shape of X.
+    trials, factor, seed, n_jobs, progress
+        As for `phase_transition`.
+
+    Returns
+    -------
+    Study
+        A record for each `level`, with the mean and the standard deviation of each error:
+        `quantile_error`, `quantile_std`, `lasso_error` and `lasso_std`. `strength`, `fits`, `conic`
+        and `uncertified` are as for `phase_transition`.
+
+    References
+    ----------
+    Sivakumar and Banerjee (2017), "High-Dimensional Structured Quantile Regression", ICML,
+    Section 5.2.
 
     Examples
     --------

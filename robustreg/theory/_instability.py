@@ -1,5 +1,7 @@
 """Xu, Caramanis and Mannor's Theorem 9: what makes the Lasso sparse makes it unstable."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,11 +27,11 @@ class Instability(Displayed):
 
     Attributes
     ----------
-    lasso, ridge
+    lasso, ridge : Problem
         The problems: one with a `FeatureWise` set, and one with a ball that couples the features.
-    trivial_bound
+    trivial_bound : float
         |pointᵀcoef| for the original fit. The theorem says that the Lasso can change this much.
-    lasso_change, ridge_change
+    lasso_change, ridge_change : float
         How much the error at the last row changes when that row is left out.
     """
 
@@ -57,14 +59,23 @@ def instability(
 
     Parameters
     ----------
-    problem
+    problem : Problem
         One with the ℓ2 loss, and a `FeatureWise` set or an `L1` penalty on every feature.
-    point
+    point : array-like of shape (n_features,) or mapping, optional
         The new observation. By default it is the row of X with the largest |rowᵀcoef|.
-    tilt
+    tilt : float, optional
         The second copies' radii are smaller by this fraction. The theorem picks among tied
         solutions, and the tilt makes any solver pick the same. The default is small enough for
         the added row to outweigh it, and so shrinks like 1/n.
+
+    Returns
+    -------
+    Instability
+        The two problems, and how much each prediction changes.
+
+    References
+    ----------
+    Xu, Caramanis and Mannor, "Robust Regression and Lasso", Definition 2 and Theorem 9.
 
     Examples
     --------
@@ -82,7 +93,7 @@ def instability(
     if not radii.all() or not fit.coef.any():
         flaw = "every coefficient is zero" if radii.all() else "some feature has a radius of zero"
         raise SpecificationError(
-            f"instability: {flaw}, so there is no choice between copies to upset. Give every "
+            f"instability: {flaw}, so there is no copy for the fit to choose. Give every "
             "feature a positive radius, below the critical scale."
         )
     farthest = X[np.argmax(np.abs(X @ fit.coef))]

@@ -1,5 +1,7 @@
 """Why a coefficient is zero: a small change to its column would make the feature irrelevant."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -20,7 +22,7 @@ from robustreg.sets.set_ops import MEMBERSHIP
 from robustreg.theory._forms import DENSE_COPY, penalized
 
 _DUAL_NOISE = 1e-9
-"""A dual norm that a conic solve evaluates may wobble by this much where it is in fact flat."""
+"""A dual norm that a conic solve evaluates may vary by this much where it is in fact flat."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,20 +31,20 @@ class Irrelevance(Displayed):
 
     Attributes
     ----------
-    features
+    features : ndarray of shape (n_zeros,)
         Their positions.
-    distances
+    distances : ndarray of shape (n_zeros,)
         How far each column must move for the feature to be irrelevant. The fit then stays optimal
         even if that feature has no penalty and no uncertainty of its own.
-    margins
+    margins : ndarray of shape (n_zeros,)
         How far any one of these columns can move, in any direction, with the fit still optimal.
-    norm
+    norm : Norm
         What measures those moves: the norm of the set's ball, or else `L2()`.
-    in_set
+    in_set : bool or None
         Whether `perturbation()` is a member of the problem's set. None if that has no single ball.
-    coef
+    coef : ndarray of shape (n_features,)
         The fit that is explained.
-    feature_names
+    feature_names : tuple or None
         The names of X's columns, or None.
     """
 
@@ -57,7 +59,13 @@ class Irrelevance(Displayed):
     _steps: Array
 
     def perturbation(self) -> Array:
-        """The matrix Δ for which all of `features` are irrelevant in X + Δ."""
+        """The matrix Δ for which all of `features` are irrelevant in X + Δ.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+            A matrix of rank one at most, whose columns have the sizes `distances`.
+        """
         DENSE_COPY.check(len(self._direction) * len(self._steps), "Irrelevance.perturbation")
         return np.outer(self._direction, self._steps) + 0.0
 
@@ -87,10 +95,19 @@ def why_zero(problem: Problem, features: Iterable[Hashable] | None = None) -> Ir
 
     Parameters
     ----------
-    problem
+    problem : Problem
         Any problem that comes to a loss plus an absolute norm, with no bounds or constraints.
-    features
+    features : iterable of hashable, optional
         The names or positions to explain. By default, all whose coefficient is zero.
+
+    Returns
+    -------
+    Irrelevance
+        Each feature's distance to irrelevance, and its margin.
+
+    References
+    ----------
+    Xu, Caramanis and Mannor, "Robust Regression and Lasso", Theorems 5 and 5′.
 
     Examples
     --------

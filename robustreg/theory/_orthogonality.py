@@ -1,4 +1,6 @@
-"""Features that are nearly orthogonal to all that matters get zero, as can be proved unsolved."""
+"""A safe screening rule: features nearly orthogonal to y and the kept columns get zero."""
+
+from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
@@ -26,12 +28,12 @@ class Screening(Displayed):
 
     Attributes
     ----------
-    zero, kept
+    zero, kept : ndarray of int
         The positions of the features that are proved zero, and of the others.
-    projections, radii
+    projections, radii : ndarray of shape (n_features,)
         For each feature, the length of its projection onto the span of y and the kept columns,
         and its radius. The first is below the second for all of `zero`.
-    feature_names
+    feature_names : tuple or None
         The names of X's columns, or None.
     """
 
@@ -59,10 +61,19 @@ def provably_zero(problem: Problem, keep: Iterable[Hashable] | None = None) -> S
 
     Parameters
     ----------
-    problem
+    problem : Problem
         One with the ℓ2 loss, and a `FeatureWise` set or an `L1` penalty.
-    keep
+    keep : iterable of hashable, optional
         Names or positions to put in I from the start.
+
+    Returns
+    -------
+    Screening
+        The features that are proved zero. The test is sufficient, not necessary.
+
+    References
+    ----------
+    Xu, Caramanis and Mannor, "Robust Regression and Lasso", Theorem 6.
 
     Examples
     --------

@@ -1,5 +1,7 @@
 """Sivakumar and Banerjee's rates for three norms, with every unknown constant set to 1."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import singledispatch
 from math import ceil, log, sqrt
@@ -20,15 +22,15 @@ class Rates(Displayed):
 
     Attributes
     ----------
-    ball_width, error_set_width
+    ball_width, error_set_width : float
         The Gaussian widths w(Ω) of the unit ball and w(C) of the error set.
-    compatibility
+    compatibility : float
         Ψ(C), the largest R(u)/‖u‖₂ in the error set.
-    sample_complexity
+    sample_complexity : float
         w(C)²: the order of the samples that recovery needs, and of those that a fit interpolates.
-    strength
+    strength : float
         λ = √(τ(1 − τ))·w(Ω)/√n.
-    error_bound
+    error_bound : float
         Ψ(C)·λ/(density·eigenvalue), for ‖estimate − coef‖₂, once n is past the sample complexity.
     """
 
@@ -61,16 +63,28 @@ def recovery_rates(
 
     Parameters
     ----------
-    norm
+    norm : Norm
         A multiple of `L1()`, of `GroupL2` with equal weights, or of `KSupport(k)`.
-    coef
+    coef : array-like of shape (n_features,) or mapping
         The true coefficients. Only where they are zero matters.
-    n_samples, tau
-        The number of rows, and the quantile.
-    density
+    n_samples : int
+        The number of rows.
+    tau : float, default 0.5
+        The quantile.
+    density : float, default 1
         A lower bound on the noise's density at its τ-quantile.
-    eigenvalue
+    eigenvalue : float, default 1
         The restricted eigenvalue of XᵀX/n, which `restricted_convexity` estimates.
+
+    Returns
+    -------
+    Rates
+        The widths, the sample complexity, the strength and the error bound.
+
+    References
+    ----------
+    Sivakumar and Banerjee (2017), "High-Dimensional Structured Quantile Regression", ICML,
+    Theorems 3.1, 4.1 and 4.3.
 
     Examples
     --------

@@ -1,5 +1,7 @@
 """How much a fit changes when one sample is left out."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,6 +14,7 @@ from robustreg._data.axis import Axis, feature_list
 from robustreg._data.tables import Table, read_column, read_table
 from robustreg._render.cards import Card, Displayed
 from robustreg._support.parallel import run_all
+from robustreg._support.text import listing
 from robustreg._support.types import Array
 from robustreg.errors import SpecificationError
 from robustreg.problem import Problem, data_of, model_of
@@ -25,13 +28,15 @@ class Stability(Displayed):
 
     Attributes
     ----------
-    rows
+    rows : ndarray of shape (n_fits,)
         The position of the row that each fit leaves out.
-    coefs, intercepts
-        Those fits, one in each row.
-    changes
+    coefs : ndarray of shape (n_fits, n_features)
+        The coefficients of those fits.
+    intercepts : ndarray of shape (n_fits,)
+        Their intercepts.
+    changes : ndarray of shape (n_fits,)
         For each, the largest change in |y − prediction| over the test points.
-    support_changes
+    support_changes : ndarray of shape (n_fits,)
         For each, how many coefficients became zero or stopped being zero.
     """
 
@@ -71,14 +76,27 @@ def leave_one_out(
 
     Parameters
     ----------
-    problem
+    problem : Problem
         Any problem, unless it both refers to particular rows and refuses `sample_weight`.
-    X, y
-        The test points. By default they are the problem's own rows.
-    rows
+    X : array-like or data frame of shape (n_points, n_features), optional
+        The test points' features. By default the points are the problem's own rows.
+    y : array-like of shape (n_points,), optional
+        Their response, or their labels under a margin loss, which then count as ±1.
+    rows : iterable of int, optional
         The positions of the rows to leave out in turn. By default, all that have weight.
-    n_jobs, progress
-        The number of joblib workers, and whether to show a bar.
+    n_jobs : int, optional
+        The number of joblib workers, or -1 for all cores.
+    progress : bool, default False
+        Whether to show a progress bar.
+
+    Returns
+    -------
+    Stability
+        The refits, and how much each differs from the fit to all rows.
+
+    References
+    ----------
+    Xu, Caramanis and Mannor, "Robust Regression and Lasso", Definition 1.
 
     Examples
     --------
@@ -97,7 +115,7 @@ def leave_one_out(
         X, y = layout.X, layout.keep(problem.y)
     else:
         table = read_table(X, like=layout.features)
-        X, y = table.values, read_column(y, "y", table.rows)
+        X, y = table.values, read_column(_coded(y, problem.classes), "y", table.rows)
     if rows is not None:
         axis = Axis(layout.rows.size, None, "X", "row")
         chosen = np.array(axis.positions(feature_list(rows, label), label))
@@ -110,6 +128,16 @@ def leave_one_out(
     changes = [np.abs(np.abs(y - X @ coef - at) - errors).max() for coef, at, _ in fits]
     flips = ((coefs == 0) != (full.coef == 0)).sum(axis=1)
     return Stability(chosen, coefs, intercepts, np.array(changes), flips)
+
+
+def _coded(y: Any, classes: Array | None) -> Any:
+    if classes is None:
+        return y
+    if not np.isin(y, classes).all():
+        raise SpecificationError(
+            f"leave_one_out: y has labels other than the problem's, {listing(classes)}. Use those."
+        )
+    return np.where(np.isin(y, classes[1:]), 1, -1)
 
 
 def _refit(problem: Problem, row: int) -> tuple[Array, float, bool]:

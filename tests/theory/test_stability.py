@@ -87,3 +87,12 @@ def test_a_weight_in_the_loss_stays_with_its_row():
 def test_a_loss_that_needs_every_row_is_refused_in_those_words():
     with pytest.raises(rr.SpecificationError, match="row 0 cannot be left out"):
         leave_one_out(rr.Problem(*data(6), loss=rr.GroupL2([0, 0, 1, 1, 2, 2])))
+
+
+def test_a_classifiers_test_points_take_its_labels():
+    X, labels = [[0], [1], [2], [3], [4], [5]], [0, 0, 1, 0, 1, 1]
+    problem = rr.Problem(X, labels, loss=rr.Hinge(), penalty=0.1 * rr.L2())
+    own = rr.theory.leave_one_out(problem).changes
+    assert rr.theory.leave_one_out(problem, X, labels).changes == pytest.approx(own)
+    with pytest.raises(rr.SpecificationError, match="labels other than"):
+        rr.theory.leave_one_out(problem, X, range(6))
