@@ -35,7 +35,7 @@ def notes(
         None if compiled.counterpart.exact else BOUND,
         _forced(model),
         not_unique(model, coef),
-        _interpolating(model, n_interpolated),
+        _interpolating(model, n_interpolated, compiled.n_rows),
     )
     return tuple(filter(None, found))
 
@@ -80,8 +80,7 @@ def _critical_scale(compiled: Compiled) -> float | None:
     return found.scale if found.is_complete else None
 
 
-def _interpolating(model: Model, n_interpolated: int) -> str | None:
-    n_rows = model.layout.n_rows
+def _interpolating(model: Model, n_interpolated: int, n_rows: int) -> str | None:
     if n_interpolated < _NEARLY_ALL * n_rows or model.loss.margin:
         return None
     fact = f"The fit interpolates {n_interpolated} of the {count(n_rows, 'sample')}"

@@ -5,15 +5,13 @@ from __future__ import annotations
 import operator
 import warnings
 from collections.abc import Hashable, Iterator
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from tqdm import tqdm
 
 from robustreg._compiled import Compiled
 from robustreg._data.axis import Axis
-from robustreg._data.tables import read_table
+from robustreg._data.predictions import predictions
 from robustreg._notes import BOUND
 from robustreg._render.cards import Card, Displayed, feature_label, summary_of
 from robustreg._support.arguments import flag, numbers, probability, whole_number
@@ -22,7 +20,7 @@ from robustreg._support.text import count, listing
 from robustreg._support.types import Array
 from robustreg.errors import ConvergenceWarning, SpecificationError
 from robustreg.solution import Solution, solution_of
-from robustreg.solvers import Critical, Result, Settings, Solver, advice, refuse_separable
+from robustreg.solvers import Critical, Result, Settings, advice
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -90,14 +88,14 @@ class Path(Displayed):
         Parameters
         ----------
         X : array-like, sparse matrix or data frame of shape (k, m)
-            A frame's columns are matched by name.
+            A frame's columns are matched by name. A Dask collection gives a Dask array.
 
         Returns
         -------
         ndarray of shape (k, s)
         """
-        table = read_table(X, like=Axis(self.coefs.shape[1], self.feature_names))
-        return table.values @ self.coefs.T + self.intercepts
+        features = Axis(self.coefs.shape[1], self.feature_names)
+        return predictions(X, features, self.coefs.T, self.intercepts)
 
     def to_frame(self) -> DataFrame:
         """The path as a long table, with a row for each scale and term. It needs pandas.
@@ -192,21 +190,12 @@ def trace(
     progress: Any,
 ) -> Path:
     """Solve from the largest scale to the smallest, each time from the solution before."""
-    model, is_hidden = compiled.model, not flag(progress, "progress")
+    model, progress = compiled.model, flag(progress, "progress")
     grid, critical = _grid(compiled, scales, n_scales, min_ratio, settings.deadline)
-    solver, last = Solver(model, settings), None
-    found: dict[float, Result] = {}
     descending = np.unique(grid)[::-1].tolist()
-    for scale in descending if is_hidden else tqdm(descending, desc="path"):
-        if last is not None and settings.seconds_left <= 0:
-            objective = model.scaled(scale).objective(last.point)
-            last = replace(last, objective=objective, bound=0.0, dual=None)
-        elif critical is not None and last is None:
-            last = critical.vanished(solver.solve(scale), scale)
-        else:
-            last = solver.solve(scale)
-        refuse_separable(model.scaled(scale), last.point)
-        found[scale] = last
+    found = dict(
+        zip(descending, compiled.trace(descending, settings, critical, progress), strict=True)
+    )
     results = [found[scale] for scale in grid.tolist()]
     if missed := [at for at, one in enumerate(results) if not one.is_within(model, settings.tol)]:
         warnings.warn(

@@ -5,19 +5,22 @@ from __future__ import annotations
 import copy
 import warnings
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
 
+from robustreg._blocked import Blocked, compiled_in_blocks
 from robustreg._compiled import Compiled
 from robustreg._data.axis import Axis
+from robustreg._data.blocks import BlockData, is_blocked
 from robustreg._data.data import Data
 from robustreg._data.tables import Table, index_of
 from robustreg._render.cards import Card, Displayed
 from robustreg._support.arguments import number, per_feature
-from robustreg._support.text import brief, listing
+from robustreg._support.text import brief, count, listing
 from robustreg._support.types import Array, Matrix, PerFeatureLike
 from robustreg.compiler import (
     Counterpart,
@@ -33,7 +36,7 @@ from robustreg.norms import L2, Norm
 from robustreg.path import MIN_RATIO, N_SCALES, Path, trace
 from robustreg.sets import UncertaintySet
 from robustreg.solution import Solution, solution_of
-from robustreg.solvers import Settings, Solver, refuse_separable
+from robustreg.solvers import Settings
 
 _DATA = ("X", "y", "sample_weight")
 _DECLARATIONS = (
@@ -50,7 +53,10 @@ _DECLARATIONS = (
 class Problem(Displayed):
     """Minimize, over coef, the worst loss that `uncertainty` allows, plus `penalty(coef)`.
 
-    The data is copied. A problem never changes: `replace` makes another. Each argument is
+    The data is copied, unless it is a Dask collection or a large `numpy.memmap`. Those are read in
+    blocks: once here, and a few more times for each solve.
+
+    A problem never changes: `replace` makes another. Each argument is
     available as an attribute.
 
     Parameters
@@ -102,23 +108,27 @@ class Problem(Displayed):
     ) -> None:
         declared = Statement.read(loss, uncertainty, penalty, fit_intercept, allow_bound)
         margin = declared.loss.margin
-        if isinstance(X, Data) and margin != (X.classes is not None):
-            X = X.table
-        self._data = X if isinstance(X, Data) else Data.read(X, y, sample_weight, margin=margin)
-        self._compiled = Compiled(declared.bind(self._data, bounds, constraints))
+        if isinstance(X, Data | BlockData) and margin != X.margin:
+            X = X.table if isinstance(X, Data) else X.X
+        if isinstance(X, BlockData) or is_blocked(X):
+            blocks = X if isinstance(X, BlockData) else BlockData(X, y, sample_weight, margin)
+            self._compiled = compiled_in_blocks(declared, blocks, bounds, constraints)
+        else:
+            data = X if isinstance(X, Data) else Data.read(X, y, sample_weight, margin=margin)
+            self._compiled = Compiled(declared.bind(data, bounds, constraints))
         self.loss, self.uncertainty, self.penalty = loss, uncertainty, penalty
         self.fit_intercept, self.allow_bound = declared.fit_intercept, declared.allow_bound
         self.bounds, self.constraints = copy.deepcopy(bounds), constraints
 
     @property
     def X(self) -> Matrix:
-        """The features, as a read-only array or a sparse array."""
-        return self._data.table.values
+        """The features, as a read-only array or a sparse array. Data in blocks is as given."""
+        return self._compiled.given["X"]
 
     @property
     def y(self) -> Array:
-        """The response, of shape (n,). Under a margin loss it is ±1."""
-        return self._data.y
+        """The response, of shape (n,). Under a margin loss it is ±1, unless it is in blocks."""
+        return self._compiled.source.y
 
     @property
     def classes(self) -> Array | None:
@@ -128,7 +138,7 @@ class Problem(Displayed):
     @property
     def sample_weight(self) -> Array | None:
         """The weights, of shape (n,), or None."""
-        return self._data.weights
+        return self._compiled.source.weights
 
     @property
     def feature_names(self) -> tuple[Hashable, ...] | None:
@@ -179,9 +189,7 @@ class Problem(Displayed):
         """
         settings = Settings.read(solver, tol, time_limit, verbose, options)
         start = None if warm_start is None else self._start(warm_start)
-        result = Solver(self._model, settings).solve(start=start)
-        refuse_separable(self._model, result.point)
-        return solution_of(self._compiled, result, settings.tol)
+        return solution_of(self._compiled, self._compiled.solve(settings, start), settings.tol)
 
     def critical_scale(self, *, time_limit: float | None = None) -> float:
         """The least multiplier of the set and penalty at which all penalized coefficients vanish.
@@ -269,7 +277,7 @@ class Problem(Displayed):
         float
             Bounds and constraints are not checked.
         """
-        return self._model.objective(self._point(coef, intercept))
+        return self._compiled.objective(self._point(coef, intercept))
 
     def worst_case(self, coef: PerFeatureLike, intercept: float = 0.0) -> Perturbation:
         """The disturbance in the set that does the most harm to the given coefficients.
@@ -321,9 +329,12 @@ class Problem(Displayed):
             )
         if "X" in changes:
             self._check_same_rows(changes)
-        X = self._data.table if changes.keys() & _DATA else self._data
-        kept = {name: getattr(self, name) for name in ("sample_weight", *_DECLARATIONS)}
-        return Problem(**{"X": X, "y": self._data.given_y, **kept, **changes})
+        kept = {**self._compiled.given, **{name: getattr(self, name) for name in _DECLARATIONS}}
+        if not changes.keys() & _DATA:
+            kept["X"] = self._compiled.source
+        elif not isinstance(self._compiled, Blocked):
+            kept["X"] = self._data.table
+        return Problem(**kept | changes)
 
     def _check_same_rows(self, changes: dict[str, Any]) -> None:
         """Refuse a new X whose pandas index says that it does not go with the y that is kept."""
@@ -338,7 +349,14 @@ class Problem(Displayed):
             )
 
     def _card(self) -> Card:
-        return problem_card(self._compiled.statement)
+        card, compiled = problem_card(self._compiled.statement), self._compiled
+        if not isinstance(compiled, Blocked):
+            return card
+        facts = {
+            k: v for k, v in card.facts.items() if k != "weights" or self.sample_weight is not None
+        }
+        size = count(compiled.n_rows, "row"), count(len(compiled.model.free), "column")
+        return replace(card, title="Problem on {} and {}, in blocks".format(*size), facts=facts)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in vars(self):
@@ -348,22 +366,30 @@ class Problem(Displayed):
     def __getstate__(self) -> dict[str, Any]:
         names = {"feature_names": self.feature_names, "row_names": self._data.table.rows.names}
         return {
-            "format": 1,
+            "format": 2,
             **names,
-            **{name: getattr(self, name) for name in (*_DATA, *_DECLARATIONS)},
-            "y": self._data.given_y,
+            **{name: getattr(self, name) for name in _DECLARATIONS},
+            **self._compiled.given,
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         X = state["X"]
-        table = Table(
-            X,
-            Axis(X.shape[1], state["feature_names"]),
-            Axis(X.shape[0], state["row_names"], "X", "row"),
+        table = (
+            X
+            if is_blocked(X)
+            else Table(
+                X,
+                Axis(X.shape[1], state["feature_names"]),
+                Axis(X.shape[0], state["row_names"], "X", "row"),
+            )
         )
         Problem.__init__(
             self, table, **{name: state[name] for name in ("y", "sample_weight", *_DECLARATIONS)}
         )
+
+    @property
+    def _data(self) -> Data:
+        return self._compiled.data
 
     @property
     def _model(self) -> Model:
@@ -388,23 +414,27 @@ class Problem(Displayed):
         return Point(coef, model.loss.center(rest) if model.fit_intercept else 0.0)
 
 
-# What other packages may ask of a problem.
+# What other packages may ask of a problem. All of it needs the rows in memory.
+
+
+def _whole(problem: Problem) -> Compiled:
+    return problem._compiled.in_memory("this function")
 
 
 def statement_of(problem: Problem) -> Statement:
-    return problem._compiled.statement
+    return _whole(problem).statement
 
 
 def data_of(problem: Problem) -> Data:
-    return problem._data
+    return _whole(problem).data
 
 
 def model_of(problem: Problem) -> Model:
-    return problem._model
+    return _whole(problem).model
 
 
 def point_of(problem: Problem, coef: Any, intercept: Any) -> Point:
-    return problem._point(coef, intercept)
+    return model_of(problem).point(problem._coefficients(coef), number(intercept, "intercept"))
 
 
 def coefficients_for(problem: Problem, coef: Any, label: str) -> Array:

@@ -10,23 +10,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from robustreg._blocked import Blocked
 from robustreg._compiled import Compiled
 from robustreg._data.axis import Axis
-from robustreg._data.tables import read_table
+from robustreg._data.predictions import predictions
 from robustreg._notes import notes
 from robustreg._render.cards import MAX_ROWS, Card, Displayed, feature_label, summary_of
 from robustreg._render.latex import latex_table
 from robustreg._support.extras import needs
-from robustreg._support.types import EPSILON, Array
+from robustreg._support.types import Array
 from robustreg.compiler import Perturbation
-from robustreg.errors import ConvergenceWarning
-from robustreg.solvers import Result, advice, typical
+from robustreg.errors import ConvergenceWarning, SpecificationError
+from robustreg.solvers import Result, advice
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-_INTERPOLATED = 1e-7
-"""A residual this small, relative to y's typical deviation, counts as zero."""
 
 _LISTED_IN_FULL = 12
 """With more features than this, the summary lists only those in use."""
@@ -53,7 +51,8 @@ class Solution(Displayed):
     exact : bool
         False if the objective is only an upper bound on the worst loss.
     residuals : ndarray of shape (n,)
-        y − X coef − intercept.
+        y − X coef − intercept. For data in blocks, this and `dual` take a pass when they are first
+        asked for, and are None in a copy that was pickled.
     dual : ndarray of shape (n,) or None
         The dual vector u that proves the gap. None if the solve ended before there was one.
     n_interpolated : int
@@ -89,14 +88,14 @@ class Solution(Displayed):
         Parameters
         ----------
         X : array-like, sparse matrix or data frame of shape (k, m)
-            A frame's columns are matched by name, and extra ones are ignored.
+            A frame's columns are matched by name, and extra ones are ignored. A Dask collection
+            gives a Dask array.
 
         Returns
         -------
         ndarray of shape (k,)
         """
-        table = read_table(X, like=Axis(len(self.coef), self.feature_names))
-        return table.values @ self.coef + self.intercept
+        return predictions(X, Axis(len(self.coef), self.feature_names), self.coef, self.intercept)
 
     def worst_case(self) -> Perturbation:
         """The disturbance in the set that does the most harm to this fit.
@@ -105,6 +104,11 @@ class Solution(Displayed):
         -------
         Perturbation
         """
+        if self._worst_case is None:
+            raise SpecificationError(
+                "worst_case: this solution was stored without its data, which was in blocks. Use "
+                "Problem.worst_case on a sample of the rows."
+            )
         return self._worst_case
 
     def summary(self, max_rows: int | None = MAX_ROWS) -> str:
@@ -167,7 +171,7 @@ class Solution(Displayed):
         return replace(self._heading(), columns=("feature", "coef"), rows=rows, notes=self._notes)
 
     @cached_property
-    def _worst_case(self) -> Perturbation:
+    def _worst_case(self) -> Perturbation | None:
         return self._compiled.worst_case(self._compiled.model.point(self.coef, self.intercept))
 
     @cached_property
@@ -181,10 +185,19 @@ class Solution(Displayed):
             self._compiled, self.coef, is_optimal, self.n_interpolated, may_search=may_search
         )
 
+    def __getattr__(self, name: str) -> Any:
+        """What depends on every row may take a pass over the data, so it waits to be asked for."""
+        if name not in vars(self).get("_pending", ()):
+            raise AttributeError(f"'Solution' object has no attribute {name!r}")
+        return vars(self).setdefault(name, self._pending[name]())
+
     def __getstate__(self) -> dict[str, Any]:
         """Plain values only. The problem stays behind, since it may hold functions and all of X."""
-        state = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "_compiled"}
-        return {"format": 2, **state, "worst_case": self._worst_case, "notes": self._notes}
+        is_blocked = isinstance(self._compiled, Blocked)
+        left_out = ("_compiled", "residuals", "dual") if is_blocked else ("_compiled",)
+        state = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in left_out}
+        worst = None if is_blocked else self._worst_case
+        return {"format": 2, **state, "worst_case": worst, "notes": self._notes}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({f.name: state.get(f.name) for f in fields(self)})
@@ -200,28 +213,21 @@ def solution_of(compiled: Compiled, result: Result, tol: float) -> Solution:
             f"{tol:g}. {advice(model, point.coef)}"
         )
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
-    intercept, kept = model.intercept(point), model.residuals(point)
-    has_all_rows = model.layout.kept is None
-    noise = 16 * EPSILON * (model.design.spread @ np.abs(point.coef))
-    zero = _INTERPOLATED * typical(np.abs(model.y)) + noise
-    dual = None if result.dual is None else model.layout.restore(result.dual)
-    if dual is not None and compiled.declared.uncertainty is not None:
-        dual = model.rule.robust_dual_unit * dual
-    return Solution(
+    solution = object.__new__(Solution)
+    vars(solution).update(
         coef=point.coef.copy(),
-        intercept=intercept,
+        intercept=model.intercept(point),
         objective=result.objective,
         status="optimal" if is_optimal else "inaccurate",
         gap=result.gap(model),
         solver=result.solver,
         exact=compiled.counterpart.exact,
-        residuals=kept if has_all_rows else data.y - data.table.values @ point.coef - intercept,
-        dual=dual,
-        n_interpolated=int(np.count_nonzero(np.abs(kept) <= zero)),
         feature_names=compiled.feature_names,
-        _compiled=compiled,
         classes=data.classes,
+        _compiled=compiled,
+        _pending=compiled.by_row(result),
     )
+    return solution
 
 
 def quick_cards(solution: Solution) -> tuple[Card, Card]:

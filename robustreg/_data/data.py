@@ -108,6 +108,10 @@ class Data:
         return data
 
     @property
+    def margin(self) -> bool:
+        return self.classes is not None
+
+    @property
     def given_y(self) -> Array:
         """y as the user gave it."""
         return self.y if self.classes is None else self.classes[(self.y > 0).astype(int)]

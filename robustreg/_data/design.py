@@ -44,6 +44,10 @@ class Design(Protocol):
         """The size of the numbers that a product with each column adds up, and so rounds."""
 
     @property
+    def rounded_at(self) -> Array:
+        """A size beyond its spread at which each column was rounded, as its mean was."""
+
+    @property
     def is_centered(self) -> bool: ...
 
     @property
@@ -86,8 +90,24 @@ class Design(Protocol):
     def toarray(self, out: Array | None = None) -> Array: ...
 
 
-def design_of(X: Matrix, weights: Array | None, centered: bool) -> Design:
-    """A dense or sparse X as a design, centred on its weighted means if that is asked for."""
+def design_of(
+    X: Matrix,
+    weights: Array | None,
+    centered: bool,
+    *,
+    rounded_at: Array | float = 0.0,
+    shift: Array | float = 0.0,
+) -> Design:
+    """A dense or sparse X as a design, centred on its weighted means if that is asked for.
+
+    Rows that were computed from other data say at what size they were rounded, and what `shift`
+    was already subtracted from them.
+    """
+    design = _in_memory(X, weights, centered)
+    return replace(design, means=design.means + shift, _rounded_at=rounded_at + 0 * design.means)
+
+
+def _in_memory(X: Matrix, weights: Array | None, centered: bool) -> "_Dense | _Sparse":
     form, (n_rows, n_columns) = _Sparse if sp.issparse(X) else _Dense, X.shape
     shares = np.full(n_rows, 1 / n_rows) if weights is None else weights / weights.sum()
     squares = _mean_squares(X, None if weights is None else shares)
@@ -123,6 +143,7 @@ class _InMemory:
     means: Array
     spread: Array
     is_centered: bool = True
+    _rounded_at: Array = field(default_factory=lambda: np.zeros(0))
     remembered: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -136,6 +157,10 @@ class _InMemory:
     @property
     def units(self) -> Array:
         return np.where(self.spread > 0, self.spread, 1.0)
+
+    @property
+    def rounded_at(self) -> Array:
+        return np.maximum(np.abs(self.means), self._rounded_at)
 
     @property
     def magnitudes(self) -> Array:
@@ -173,6 +198,7 @@ class _InMemory:
             _pending=self._pending[chosen],
             means=self.means[chosen],
             spread=self.spread[chosen],
+            _rounded_at=self._rounded_at[chosen],
         )
 
     def rows(self, chosen: Array) -> Self:

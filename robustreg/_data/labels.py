@@ -13,6 +13,13 @@ from robustreg.errors import SpecificationError
 
 def read_labels(source: Any, rows: Axis) -> tuple[Array, Array]:
     """±1 for each row, and the two classes in sorted order. The later class is +1."""
+    classes, positions = distinct_labels(source, rows)
+    check_two(classes)
+    return 2.0 * positions - 1, np.array(classes.tolist()) if isinstance(source, list) else classes
+
+
+def distinct_labels(source: Any, rows: Axis) -> tuple[Array, Array]:
+    """The labels in sorted order, and the position among them of each row's."""
     # A list keeps its types only as objects: NumPy would turn [1, "a"] into text.
     values = np.asarray(source, object if isinstance(source, list | tuple) else None)
     if values.ndim != 1 and values.shape[1:] != (1,):
@@ -28,9 +35,12 @@ def read_labels(source: Any, rows: Axis) -> tuple[Array, Array]:
         raise SpecificationError(
             "y has missing labels, or labels of mixed types. Give every row a label of one type."
         )
+    return classes, positions
+
+
+def check_two(classes: Array) -> None:
     if len(classes) != 2:
         raise SpecificationError(
             f"y has {count(len(classes), 'class', 'classes')} ({listing(classes.tolist())}), but "
             "a margin loss needs two. For more, use estimators.RobustClassifier."
         )
-    return 2.0 * positions - 1, np.array(classes.tolist()) if isinstance(source, list) else classes

@@ -234,4 +234,4 @@ def _shares(design: Design, weights: Array | None) -> Array:
 
 def _sizes(columns: Design, offsets: Array | None) -> Array:
     """The size at which each column was rounded, which was before it was centred."""
-    return np.hypot(columns.means if offsets is None else offsets, columns.spread)
+    return np.hypot(columns.rounded_at if offsets is None else offsets, columns.spread)

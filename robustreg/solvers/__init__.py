@@ -4,21 +4,26 @@ from robustreg.solvers._certificate import Result, floored
 from robustreg.solvers._conic import ENTRIES
 from robustreg.solvers._critical import Critical
 from robustreg.solvers._diagnosis import advice, not_unique
-from robustreg.solvers._outliers import typical
+from robustreg.solvers._outliers import interpolation_level, typical
 from robustreg.solvers._separation import refuse_separable, separating_direction
 from robustreg.solvers._settings import Settings
 from robustreg.solvers._solver import Solver
+from robustreg.solvers.blocks import BlockResult, BlockSolver, why_not_in_blocks
 
 __all__ = [
     "ENTRIES",
+    "BlockResult",
+    "BlockSolver",
     "Critical",
     "Result",
     "Settings",
     "Solver",
     "advice",
     "floored",
+    "interpolation_level",
     "not_unique",
     "refuse_separable",
     "separating_direction",
     "typical",
+    "why_not_in_blocks",
 ]

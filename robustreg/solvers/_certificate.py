@@ -206,8 +206,8 @@ class _Bound:
     def tilted(self, factor: float) -> Multipliers | None:
         """The multipliers, with u moved `factor` times as far inside as it now is outside."""
         share, u = min(factor * self._excess, 0.5), self._scale * self._guess.u
-        u = tilted(self._model, u, self._coef, self._norm, self._rest, share, self._deadline)
-        return None if u is None else replace(self._guess, u=u / self._scale)
+        moved = tilted(self._model, u, self._coef, self._norm, self._rest, share, self._deadline)
+        return None if moved is None else replace(self._guess, u=moved / self._scale)
 
     def repaired(self) -> Multipliers | None:
         """The multipliers, with u moved so as to violate no dual constraint.

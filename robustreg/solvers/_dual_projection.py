@@ -63,13 +63,17 @@ class _System:
             design.spread @ np.abs(flat)
         )
         blocks = [[images, ones, design.columns(free).matrix()]]
-        offsets = [np.abs(design.means) @ np.abs(flat), np.zeros(ones.shape[1]), design.means[free]]
+        offsets = [
+            design.rounded_at @ np.abs(flat),
+            np.zeros(ones.shape[1]),
+            design.rounded_at[free],
+        ]
         if rows is not None:
             blocks[0].append(sp.csc_array((n_rows, rows.auxiliary.shape[1])))
             beneath = sp.csc_array((len(rows.offset), ones.shape[1]))
             blocks.append([-(rows.own @ flat), beneath, -rows.own[:, free], -rows.auxiliary])
             offsets.append(np.zeros(rows.auxiliary.shape[1]))
-        self._offsets = np.abs(np.concatenate(offsets))
+        self._offsets = np.concatenate(offsets)
         self._matrix = _assembled(blocks, design.is_sparse)
 
     def solve(

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from robustreg._support.types import Array
+from robustreg._support.types import EPSILON, Array
 from robustreg.compiler import Model, Point
 
 _FAR = 1e3
@@ -17,6 +17,9 @@ _FAR = 1e3
 
 _CLIP_AT = 0.1
 """The share of that distance to which outliers are pulled in."""
+
+_INTERPOLATED = 1e-7
+"""A residual this small, relative to y's typical deviation, counts as zero."""
 
 _SAFE = 0.1
 """The share of a clipped value that must remain as its residual."""
@@ -39,8 +42,14 @@ def is_exact(model: Model, clipped: Model, point: Point) -> bool:
     moved, residuals = model.y != clipped.y, clipped.residuals(point)
     if not (residuals[moved] / clipped.y[moved] > _SAFE).all():
         return False
-    slopes = (model.loss.subgradient(r)[moved] for r in (residuals, model.residuals(point)))
-    return not moved.any() or np.allclose(*slopes, rtol=1e-12, atol=0)
+    near, far = (model.loss.subgradient(r)[moved] for r in (residuals, model.residuals(point)))
+    return not moved.any() or np.allclose(near, far, rtol=1e-12, atol=0)
+
+
+def interpolation_level(model: Model, point: Point) -> float:
+    """The size below which a residual counts as zero."""
+    noise = 16 * EPSILON * (model.design.spread @ np.abs(point.coef))
+    return float(_INTERPOLATED * typical(np.abs(model.y)) + noise)
 
 
 def typical(sizes: Array) -> float:

@@ -1,0 +1,103 @@
+"""Reading one block, a few thousand rows at a time."""
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from robustreg._data.design import dense
+from robustreg._data.labels import distinct_labels
+from robustreg._data.tables import read_column, read_table
+from robustreg._support.types import Array
+from robustreg.errors import SpecificationError
+
+_SLAB_ENTRIES = 500_000
+"""This many doubles stay in the processor's cache while a pass works on them."""
+
+
+class UnequalBlocksError(SpecificationError):
+    """A block of y or of the weights has another length than its block of X."""
+
+
+@dataclass(frozen=True, eq=False)
+class Slab:
+    """Consecutive rows of a block, as a checked copy in doubles.
+
+    Attributes
+    ----------
+    position
+        The number of the block, and of the first row within it.
+    labels
+        If y held labels, the one that each of its values stands for.
+    """
+
+    X: Array
+    y: Array
+    weights: Array
+    position: tuple[int, int]
+    labels: dict[float, Any]
+
+    def checksum(self) -> int:
+        found = zlib.crc32(repr(self.position).encode())
+        for values in (self.X, self.y, self.weights):
+            found = zlib.crc32(values.ravel("K").data, found)
+        return found
+
+    def uniforms(self, seed: int = 0) -> Array:
+        """A random number for each row, which is the same in every pass."""
+        return np.random.default_rng([seed, *self.position]).random(len(self.y))
+
+    def rows(self, chosen: Array) -> "Slab":
+        return replace(self, X=self.X[chosen], y=self.y[chosen], weights=self.weights[chosen])
+
+    def counted(self) -> "Slab":
+        """The rows that have a weight."""
+        return self if self.weights.all() else self.rows(self.weights > 0)
+
+
+def is_lazy(source: Any) -> bool:
+    """Whether `source` is a Dask collection."""
+    return hasattr(type(source), "__dask_graph__")
+
+
+def slabs(block: int, X: Any, y: Any, weights: Any, margin: bool) -> Iterator[Slab]:
+    n_rows = X.shape[0]
+    for name, values in (("y", y), ("sample_weight", weights)):
+        if values is not None and len(values) != n_rows:
+            raise UnequalBlocksError(
+                f"Block {block} has {n_rows} rows of X but {len(values)} of {name}. Give one "
+                "value for each row."
+            )
+    step = max(_SLAB_ENTRIES // X.shape[1], 4 * X.shape[1])
+    for start in range(0, n_rows, step):
+        parts = (v if v is None else cut(v, start, start + step) for v in (X, y, weights))
+        try:
+            yield _read((block, start), margin, *parts)
+        except SpecificationError as error:
+            where = f"Rows are counted from row {start} of block {block}."
+            raise SpecificationError(f"{error} {where}") from None
+
+
+def cut(values: Any, start: int, stop: int) -> Any:
+    return getattr(values, "iloc", values)[start:stop]
+
+
+def _read(position: tuple[int, int], margin: bool, X: Any, y: Any, weights: Any) -> Slab:
+    table, labels = read_table(X), {}
+    if margin:
+        # The classes are known only after a pass, so a label is coded by its own text.
+        distinct, positions = distinct_labels(y, table.rows)
+        codes = np.array([zlib.crc32(str(label).encode()) for label in distinct], float)
+        values, labels = codes[positions], dict(zip(codes[:3].tolist(), distinct, strict=False))
+    else:
+        values = read_column(y, "y", table.rows)
+    if weights is None:
+        return Slab(dense(table.values), values, np.ones(len(values)), position, labels)
+    counts = read_column(weights, "sample_weight", table.rows)
+    if counts.min() < 0:
+        raise SpecificationError(
+            f"sample_weight is {counts.min():g} in row {counts.argmin()}. Give none below 0."
+        )
+    return Slab(dense(table.values), values, counts, position, labels)

@@ -1,0 +1,10 @@
+"""Solving a model whose rows are read in blocks, in a few passes and with a gap over all of them.
+
+Each fit is a generator. It yields a question about the rows, and is sent the answer. So any number
+of fits can share each pass.
+"""
+
+from robustreg.solvers.blocks._frame import BlockResult
+from robustreg.solvers.blocks._solver import BlockSolver, why_not_in_blocks
+
+__all__ = ["BlockResult", "BlockSolver", "why_not_in_blocks"]

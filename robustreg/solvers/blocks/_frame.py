@@ -1,0 +1,72 @@
+"""The coordinates that a pass works in, and what a fit in blocks returns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from robustreg._data.axis import Axis
+from robustreg._data.blocks import Slab
+from robustreg._data.blocks.data import PartLayout
+from robustreg._support.types import Array
+from robustreg.compiler import Model, Point
+from robustreg.losses import loss_ops
+from robustreg.losses.loss_ops import BoundLoss
+from robustreg.solvers._certificate import Result
+
+
+@dataclass(frozen=True, eq=False)
+class BlockResult(Result):
+    """`dual_of` gives the dual vector's entries for a slab, so `dual` is None."""
+
+    n_interpolated: int = 0
+    dual_of: Callable[[Slab], Array] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """All that a worker needs of a model: its centring, and its loss as the user declared it."""
+
+    declared: Any
+    means: Array
+    units: Array
+    y_center: float
+    n_samples: float
+
+    @classmethod
+    def of(cls, model: Model) -> "Frame":
+        design, n = model.design, model.layout.n_samples
+        return cls(model.loss.declared, design.means, design.units, model.y_center, n)
+
+    def centered(self, slab: Slab) -> "Rows":
+        axis, features = Axis(len(slab.y)), Axis(len(self.means))
+        layout = PartLayout(features, axis, None, slab.weights, None, slab.y, self.n_samples)
+        loss = loss_ops.bind(self.declared, layout)
+        return Rows(slab.X - self.means, slab.y - self.y_center, loss, self.units)
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """A slab in a model's coordinates. The shares in `loss` are shares of the whole data."""
+
+    X: Array
+    y: Array
+    loss: BoundLoss
+    units: Array
+
+    def moved(self, point: Point) -> Array:
+        return self.X @ point.coef + point.level
+
+    def residuals(self, point: Point) -> Array:
+        return self.y - self.moved(point)
+
+    def leverages(self) -> Array:
+        """About how fast each residual moves with the fit. The typical row has 1."""
+        squares = np.einsum("ij,ij,j->i", self.X, self.X, self.units**-2.0)
+        return np.sqrt((1 + squares) / (1 + len(self.units)))
+
+
+def between(start: Point, end: Point, share: float) -> Point:
+    coef = (1 - share) * start.coef + share * end.coef
+    return replace(end, coef=coef, level=(1 - share) * start.level + share * end.level)

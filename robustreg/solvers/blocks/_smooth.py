@@ -1,0 +1,108 @@
+"""Each row's term of a loss as a smooth function of its residual, for Newton's method.
+
+`scale` is Huber's scale, or the width over which a kink is rounded off.
+"""
+
+from typing import Protocol
+
+import numpy as np
+
+from robustreg._support.types import Array
+from robustreg.losses.loss_ops import BoundLoss
+from robustreg.solvers.blocks._frame import Rows
+
+
+class Terms(Protocol):
+    def exact(self, r: Array, scale: float) -> float:
+        """The loss itself. For Huber's it is an upper bound, which is tight at the best scale."""
+
+    def value(self, r: Array, scale: float) -> float: ...
+
+    def derivatives(self, r: Array, scale: float) -> tuple[Array, Array]:
+        """Slopes and curvatures, with a row for each piece of the loss."""
+
+    def conjugate(self, u: Array) -> tuple[float, float]:
+        """The conjugate at u, and the largest factor up to 1 that brings u within its bounds."""
+
+
+def terms_for(rows: Rows) -> Terms:
+    if rows.loss.pieces is not None:
+        return Rounded(rows)
+    return Concomitant(rows.loss) if has_fitted_scale(rows.loss) else Plain(rows.loss)
+
+
+def has_fitted_scale(loss: BoundLoss) -> bool:
+    return loss.pieces is None and loss.dual_ellipsoid is not None
+
+
+class Plain:
+    """A mean of smooth terms."""
+
+    def __init__(self, loss: BoundLoss) -> None:
+        self._loss = loss
+
+    def exact(self, r: Array, scale: float) -> float:
+        return self._loss.value(r) * self._loss.layout.shares.sum()
+
+    def value(self, r: Array, scale: float) -> float:
+        return self.exact(r, scale)
+
+    def derivatives(self, r: Array, scale: float) -> tuple[Array, Array]:
+        return self._loss.subgradient(r)[None], self._loss.hessian(r)[0][None]
+
+    def conjugate(self, u: Array) -> tuple[float, float]:
+        return self._loss.conjugate(u[0]), self._loss.shrinkage(u[0])
+
+
+class Rounded:
+    """A piecewise-linear loss whose kinks are quadratic within scale·leverage of them."""
+
+    def __init__(self, rows: Rows) -> None:
+        kinks, self.low, self.high = map(np.array, zip(*rows.loss.pieces or (), strict=True))
+        self.kinks, self.leverages = kinks[:, None], rows.leverages()
+
+    def exact(self, r: Array, scale: float) -> float:
+        return float(np.maximum(self.low * (r - self.kinks), self.high * (r - self.kinks)).sum())
+
+    def value(self, r: Array, scale: float) -> float:
+        width = scale * self.leverages
+        inside = np.maximum(width - np.abs(r - self.kinks), 0)
+        return self.exact(r, scale) + float(
+            ((self.high - self.low) * inside**2 / (4 * width)).sum()
+        )
+
+    def derivatives(self, r: Array, scale: float) -> tuple[Array, Array]:
+        width, jumps = scale * self.leverages, self.high - self.low
+        position = (r - self.kinks) / (2 * width) + 0.5
+        is_inside = (position > 0) & (position < 1)
+        return self.low + jumps * position.clip(0, 1), is_inside * jumps / (2 * width)
+
+    def conjugate(self, u: Array) -> tuple[float, float]:
+        return float((u * self.kinks).sum()), _within(u, self.low, self.high)
+
+
+class Concomitant:
+    """Huber's loss at a given scale σ: the largest u·r − σ(u²/share − share)/2 over bounded u."""
+
+    def __init__(self, loss: BoundLoss) -> None:
+        assert loss.dual_ellipsoid is not None and loss.dual_bounds is not None
+        self.shares, (self._low, self._high) = loss.dual_ellipsoid, loss.dual_bounds
+
+    def exact(self, r: Array, scale: float) -> float:
+        return self.value(r, scale)
+
+    def value(self, r: Array, scale: float) -> float:
+        u = self.derivatives(r, scale)[0][0]
+        return float(u @ r + scale * (self.shares.sum() - u @ (u / self.shares)) / 2)
+
+    def derivatives(self, r: Array, scale: float) -> tuple[Array, Array]:
+        u = (self.shares * r / scale).clip(self._low, self._high)
+        return u[None], (((u > self._low) & (u < self._high)) * self.shares / scale)[None]
+
+    def conjugate(self, u: Array) -> tuple[float, float]:
+        return 0.0, _within(u, self._low, self._high)
+
+
+def _within(u: Array, low: Array, high: Array) -> float:
+    ends, sizes = np.where(u > 0, high, -low), np.abs(u)
+    return float(np.min(ends[sizes > ends] / sizes[sizes > ends], initial=1.0))
