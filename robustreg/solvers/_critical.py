@@ -124,8 +124,7 @@ class Critical:
         g = model.design.transposed_dot(u)
         blocked = ((region.upper <= 0) & (g > 0)) | ((region.lower >= 0) & (g < 0))
         g = np.where(model.free | (model.design.spread == 0) | (blocked & norm.is_absolute), 0, g)
-        if (flat := norm_ops.flat(norm, model.n_features)).size:
-            g = g - flat @ np.linalg.lstsq(flat, g)[0]
+        g = norm_ops.off_flat(norm, g)
         if g[
             norm_ops.free(norm, model.n_features)
         ].any():  # This u sets no price on a feature that helps.

@@ -25,18 +25,33 @@ def projected(
     variables. `pressure` has the bounds' multipliers. None means that none were found.
     """
     design, layout, bounds = model.design, model.layout, model.loss.dual_bounds
-    flat = norm_ops.flat(model.structure, model.n_features)
+    flat, images = flat_directions(model)
     chosen = np.flatnonzero(free & (design.spread > 0))
     span = span_of(design, chosen, layout.weights) if chosen.size else None
     is_clear = span is None or span.has_clear_rank
     is_one_sided = bounds is not None and not (bounds[0].all() and bounds[1].all())
     if rows is not None or flat.size or is_one_sided:
-        system = _System(model, rows, np.flatnonzero(free), flat, bounds if is_one_sided else None)
+        ends = bounds if is_one_sided else None
+        system = _System(model, rows, np.flatnonzero(free), flat, images, ends)
         return system.solve(u, pressure @ flat, is_clear, deadline)
     if model.fit_intercept:
         u = u - layout.counts * (u.sum() / layout.n_samples)
     found = u if span is None else span.corrected(u, deadline=deadline) if is_clear else None
     return None if found is None else (found, None)
+
+
+def flat_directions(model: Model) -> tuple[Array, Array]:
+    """Directions in which the norms are zero, other than free features, and their images under X.
+
+    Without bounds or constraints only those that X sees matter, which are at most as many as rows.
+    """
+    design, region = model.design, model.region
+    visible = norm_ops.visible_flat(model.structure, design)
+    if region.constraints is None and not region.is_bounded.any():
+        return visible.directions, visible.images
+    unseen = norm_ops.unseen_flat(model.structure, design)
+    images = np.pad(visible.images, ((0, 0), (0, unseen.shape[1])))
+    return np.c_[visible.directions, unseen], images
 
 
 class _System:
@@ -52,16 +67,12 @@ class _System:
         rows: Rows | None,
         free: Array,
         flat: Array,
+        images: Array,
         bounds: tuple[Array, Array] | None,
     ) -> None:
         design, n_rows = model.design, model.layout.n_rows
         self._rows, self._counts, self._bounds = rows, model.layout.counts, bounds
         ones = np.ones((n_rows, int(model.fit_intercept)))
-        images = np.array([design.dot(direction) for direction in flat.T]).reshape(-1, n_rows).T
-        # A null space is found numerically, so X maps a direction of it to zero only as nearly.
-        images *= np.sqrt(model.layout.shares @ images**2) > norm_ops.FLAT * (
-            design.spread @ np.abs(flat)
-        )
         blocks = [[images, ones, design.columns(free).matrix()]]
         offsets = [
             design.rounded_at @ np.abs(flat),

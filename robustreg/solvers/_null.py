@@ -13,6 +13,7 @@ from robustreg.errors import SpecificationError
 from robustreg.norms import L1, norm_ops
 from robustreg.sets.effects import Effect
 from robustreg.solvers._certificate import Result
+from robustreg.solvers._dual_projection import flat_directions
 from robustreg.solvers._settings import Settings
 from robustreg.solvers._solver import Solver
 
@@ -26,7 +27,7 @@ def response_noise(model: Model) -> list[Effect]:
 def null_fit(model: Model, settings: Settings) -> Result:
     """The best point along the directions that the set and the penalty leave free."""
     noise, region = response_noise(model), model.region
-    flat, free = norm_ops.flat(model.structure, model.n_features), np.flatnonzero(model.free)
+    flat, free = flat_directions(model)[0], np.flatnonzero(model.free)
     is_plain = not flat.size and region.constraints is None
     is_centered = not model.fit_intercept or model.loss.knows_best_constant
     if is_plain and not free.size and not noise and is_centered:
@@ -56,7 +57,7 @@ def refuse_without_null(model: Model) -> None:
             "There is no critical scale, because no coefficient is penalized. Give an "
             "uncertainty set or a penalty that is not zero, or give the path its scales."
         )
-    may_move = model.free | norm_ops.flat(model.structure, model.n_features).any(axis=1)
+    may_move = model.free | norm_ops.flat_support(model.structure, model.n_features)
     if (kept := np.flatnonzero(~may_move & ((region.lower > 0) | (region.upper < 0)))).size:
         at = kept[0]
         raise SpecificationError(

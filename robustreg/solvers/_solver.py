@@ -12,6 +12,7 @@ from robustreg.errors import InfeasibleError, SolverError, SpecificationError
 from robustreg.norms import norm_ops
 from robustreg.solvers import _outliers, native
 from robustreg.solvers._certificate import Multipliers, Result, certify, gap_scale
+from robustreg.solvers._composed import Substituted
 from robustreg.solvers._conic import ConicSolver
 from robustreg.solvers._relaxation import Relaxation, Route
 from robustreg.solvers._settings import Settings
@@ -80,7 +81,9 @@ class _Route:
     def __init__(self, model: Model, settings: Settings) -> None:
         self.model, self.settings = model, settings
         self._is_native = settings.solver in ("auto", "native")
-        if self._is_native and (missing := native.missing(model, settings)) is not None:
+        self._substituted = Substituted.of(model) if self._is_native else None
+        posed = model if self._substituted is None else self._substituted.model
+        if self._is_native and (missing := native.missing(posed, settings)) is not None:
             if settings.solver == "native":
                 raise SpecificationError(
                     f"solver='native' cannot take {missing}. Use solver='auto'."
@@ -102,7 +105,10 @@ class _Route:
                 )
                 origin = min(origin, inside, key=model.objective)
             return self._fitted_already(model, origin) or self._conic.solve(scale, origin)
-        found = native.solve(model, settings, *(self._last if start is None else (start, None)))
+        if self._substituted is not None:
+            found = self._substituted.solve(scale, settings, start)
+        else:
+            found = native.solve(model, settings, *(self._last if start is None else (start, None)))
         was_stopped = settings.seconds_left <= 0 or bool(settings.options)
         if (
             settings.solver == "auto"

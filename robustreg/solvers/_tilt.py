@@ -33,7 +33,7 @@ def tilted(
         surplus = norm_ops.prox(norm, g, 1 - share)
         wanted, is_tight = -surplus, (coef != 0) | (surplus != 0)
     chosen = np.flatnonzero(is_tight | model.free)
-    directions = list(norm_ops.flat(model.structure, model.n_features).T)
+    directions = list(norm_ops.visible_flat(model.structure, design).directions.T)
     targets = [0.0] * len(directions)
     if len(chosen) + model.fit_intercept >= len(rows):  # Then R² is 1. Take the worst direction.
         chosen, atom = np.flatnonzero(model.free), norm_ops.atom(norm, g)
