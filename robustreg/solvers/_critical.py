@@ -52,6 +52,17 @@ _PATIENCE = 8
 
 _MOST_STEPS = 60
 
+_ENDLESS = 1e7
+"""A search that passes this many times its first estimate is only stopped by rounding."""
+
+
+def _infinite() -> SpecificationError:
+    return SpecificationError(
+        "The critical scale is infinite: at every scale some small coefficients still improve the "
+        "fit. An Offset acts like ridge regression, which shrinks coefficients but never to zero. "
+        "Add a penalty such as L1(), or give the path its scales."
+    )
+
 
 class Critical:
     """The critical scale of a model, and its null model.
@@ -104,32 +115,44 @@ class Critical:
         residuals = model.residuals(null.point)
         if self._is_noisy:
             u = model.loss.subgradient(residuals) if residuals.any() else None
-            return self._bisect((u is not None and self._implied_by(u)) or 1.0)
+            return self._bisect(1.0 if u is None else self._estimate(u))
         if np.abs(residuals).max() <= _EXACT_FIT * np.abs(model.y).max():
             return 0.0
-        self.scale = self._implied_by(model.loss.subgradient(residuals)) or 1.0
+        self.scale = self._estimate(model.loss.subgradient(residuals))
         self._check(null)
         if null.dual is None or model.region.constraints is not None:
             return self._climb(self.scale)
-        estimate = self._implied_by(null.dual)
-        return estimate if estimate == 0 or self._is_only_dual(residuals) else self._climb(estimate)
+        implied = self._implied_by(null.dual)
+        if implied == 0 or self._is_only_dual(residuals):
+            if implied == np.inf:
+                raise _infinite()
+            return implied
+        return self._climb(self._estimate(null.dual))
 
-    def _implied_by(self, u: Array) -> float:
-        """The least scale at which `u` proves the null model optimal."""
+    def _correlations(self, u: Array) -> Array:
+        """The part of Xᵀu that only the set and the penalty can answer."""
         model, region = self._plain, self._plain.region
-        slopes = model.loss.slopes
-        null = self._null.point
-        reach = model.rule.minorant(u, slopes and slopes[1], model.residuals(null), null.coef).norm
-        norm = add_up([reach, model.penalty], model.n_features)
         g = model.design.transposed_dot(u)
         blocked = ((region.upper <= 0) & (g > 0)) | ((region.lower >= 0) & (g < 0))
-        g = np.where(model.free | (model.design.spread == 0) | (blocked & norm.is_absolute), 0, g)
-        g = norm_ops.off_flat(norm, g)
-        if g[
-            norm_ops.free(norm, model.n_features)
-        ].any():  # This u sets no price on a feature that helps.
-            return float(norm_ops.dual_value(model.structure, g))
-        return float(norm_ops.dual_value(norm, g)) if g.any() else 0.0
+        is_held = model.free | (model.design.spread == 0) | (blocked & model.structure.is_absolute)
+        return norm_ops.off_flat(model.structure, np.where(is_held, 0, g))
+
+    def _implied_by(self, u: Array) -> float:
+        """The least scale at which `u` proves the null model optimal. It may be infinite."""
+        model, null, g = self._plain, self._null.point, self._correlations(u)
+        slopes = model.loss.slopes
+        reach = model.rule.minorant(u, slopes and slopes[1], model.residuals(null), null.coef).norm
+        norm = add_up([reach, model.penalty], model.n_features)
+        priced = norm_ops.off_flat(norm, np.where(norm_ops.free(norm, len(g)), 0, g))
+        if np.linalg.norm((g - priced) / model.design.units) > _RESOLUTION * np.abs(u).sum():
+            return np.inf  # This u sets no price on a direction that helps.
+        return float(norm_ops.dual_value(norm, priced)) if priced.any() else 0.0
+
+    def _estimate(self, u: Array) -> float:
+        """A positive and finite scale to search from."""
+        if (scale := self._implied_by(u)) == np.inf:
+            scale = float(norm_ops.dual_value(self._plain.structure, self._correlations(u)))
+        return scale or 1.0
 
     def _is_only_dual(self, residuals: Array) -> bool:
         """Whether the null model's conditions of optimality leave no choice that could matter."""
@@ -165,6 +188,8 @@ class Critical:
             if reached := self._beaten_until(solver, trial):
                 if reached <= scale * (1 + _RESOLUTION):
                     return reached
+                if reached > _ENDLESS * estimate:
+                    raise _infinite()
                 scale = reached
             else:
                 high = trial

@@ -10,7 +10,7 @@ from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
 from robustreg.errors import InfeasibleError, SolverError, SpecificationError
 from robustreg.norms import norm_ops
-from robustreg.solvers import _outliers, native
+from robustreg.solvers import _offset, _outliers, native
 from robustreg.solvers._certificate import Multipliers, Result, certify, gap_scale
 from robustreg.solvers._composed import Substituted
 from robustreg.solvers._conic import ConicSolver
@@ -83,7 +83,8 @@ class _Route:
         self._is_native = settings.solver in ("auto", "native")
         self._substituted = Substituted.of(model) if self._is_native else None
         posed = model if self._substituted is None else self._substituted.model
-        if self._is_native and (missing := native.missing(posed, settings)) is not None:
+        self._native = _offset if _offset.applies(model) else native
+        if self._is_native and (missing := self._native.missing(posed, settings)) is not None:
             if settings.solver == "native":
                 raise SpecificationError(
                     f"solver='native' cannot take {missing}. Use solver='auto'."
@@ -108,7 +109,8 @@ class _Route:
         if self._substituted is not None:
             found = self._substituted.solve(scale, settings, start)
         else:
-            found = native.solve(model, settings, *(self._last if start is None else (start, None)))
+            warm = self._last if start is None else (start, None)
+            found = self._native.solve(model, settings, *warm)
         was_stopped = settings.seconds_left <= 0 or bool(settings.options)
         if (
             settings.solver == "auto"
