@@ -36,6 +36,9 @@ _MOST_PASSES = 30
 _FIRST_BAND = 0.2
 """The first smoothing takes in this share of the rows."""
 
+_SAMPLE_TOL = 1e-5
+"""The sample's own optimum is further than this from that of all the rows."""
+
 _NARROWING = 30
 
 _RIDGE = 1e-6
@@ -68,7 +71,7 @@ class Setting:
 
     @cached_property
     def sample_solver(self) -> Solver:
-        return Solver(self.sample, self.inner)
+        return Solver(self.sample, replace(self.inner, tol=_SAMPLE_TOL, good_enough=np.inf))
 
     @cached_property
     def inner(self) -> Settings:
