@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -29,6 +29,9 @@ class Layout:
     weights: Array | None = None
     kept: Array | None = None
     labels: Array | None = None
+
+    is_summary: ClassVar[bool] = False
+    """Whether the rows only stand for data that is in blocks."""
 
     @property
     def n_rows(self) -> int:

@@ -40,6 +40,7 @@ class PartLayout(Layout):
 
     total: float = 0.0
     is_whole: bool = True
+    is_summary = True
 
     @cached_property
     def n_samples(self) -> float:
