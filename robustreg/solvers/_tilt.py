@@ -22,28 +22,31 @@ _NEGLIGIBLE = 1e-6
 def tilted(
     model: Model, u: Array, coef: Array, norm: Norm, g: Array, share: float, deadline: float
 ) -> Array | None:
-    """u, changed so that the correlations `g` fall `share` inside the dual ball of `norm`.
+    """u, changed so that the correlations `g` on the edge of the dual ball fall by `share`.
 
     Its products with the intercept's column and with all that is free stay as they are.
     """
     design, sizes = model.design, np.abs(u)
     rows = np.flatnonzero(sizes > _NEGLIGIBLE * sizes.max())
-    wanted, is_tight = -share * g, np.ones(len(g), bool)
-    if norm_ops.has_jacobian(norm):
-        surplus = norm_ops.prox(norm, g, 1 - share)
-        wanted, is_tight = -surplus, (coef != 0) | (surplus != 0)
+    directions = list(norm_ops.flat(model.structure, model.n_features).T)
+    targets, atom = [0.0] * len(directions), norm_ops.atom(norm, g)
+    is_tight = np.ones(len(g), bool)
+    if _are_parallel(atom * design.spread, coef * ~model.free * design.spread):
+        # The ball is smooth at g, so one direction matters. Fewer columns mean a smaller R².
+        is_tight[:], directions, targets = False, [*directions, atom], [*targets, -share * g @ atom]
+    elif norm_ops.has_jacobian(norm):
+        is_tight = (coef != 0) | (norm_ops.prox(norm, g, 1 - share**0.5) != 0)
     chosen = np.flatnonzero(is_tight | model.free)
-    directions = list(norm_ops.visible_flat(model.structure, design).directions.T)
-    targets = [0.0] * len(directions)
-    if len(chosen) + model.fit_intercept >= len(rows):  # Then R² is 1. Take the worst direction.
-        chosen, atom = np.flatnonzero(model.free), norm_ops.atom(norm, g)
-        directions, targets = [*directions, atom], [*targets, 1 - share - g @ atom]
     images = np.c_[np.ones((len(u), int(model.fit_intercept))), *map(design.dot, directions)]
     columns = design.columns(chosen).matrix()
     matrix = sp.hstack([images, columns], "csr") if design.is_sparse else np.c_[images, columns]
-    target = np.r_[np.zeros(int(model.fit_intercept)), targets, (wanted * ~model.free)[chosen]]
+    target = np.r_[np.zeros(int(model.fit_intercept)), targets, -share * g[chosen]]
     weighted = design_of(matrix[rows], sizes[rows], centered=False)
     if not (used := np.flatnonzero(weighted.spread > 0)).size:
         return None
     change = span_of(weighted, used, sizes[rows]).corrected(0 * u[rows], target[used], deadline)
     return None if change is None else u + np.bincount(rows, change, len(u))
+
+
+def _are_parallel(a: Array, b: Array) -> bool:
+    return bool(a @ b > (1 - _NEGLIGIBLE) * np.linalg.norm(a) * np.linalg.norm(b))
