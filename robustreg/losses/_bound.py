@@ -12,6 +12,7 @@ from robustreg._data.data import Layout
 from robustreg._render.formula import Formula
 from robustreg._support.types import EPSILON, Array, Form
 from robustreg.errors import NoExactCounterpartError
+from robustreg.losses._pivots import Pivot
 from robustreg.norms import Norm
 from robustreg.sets import UncertaintySet
 from robustreg.sets.effects import Effect
@@ -207,6 +208,16 @@ class BoundLoss:
     @property
     def dual_ellipsoid(self) -> Array | None:
         """d, if the loss is the largest uᵀr over the u within `dual_bounds` with Σ uᵢ²/dᵢ ≤ 1."""
+        return None
+
+    @property
+    def pivot(self) -> Pivot | None:
+        """How to draw the gradient at the truth, if its law does not depend on the noise's size."""
+        return None
+
+    @property
+    def euclidean_factor(self) -> float | None:
+        """c, if the loss is c·‖r‖₂."""
         return None
 
     def equivalent_set(self, penalty: Norm, fit_intercept: bool) -> UncertaintySet:

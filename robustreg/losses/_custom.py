@@ -40,7 +40,6 @@ class CustomLoss(Loss):
         self.margin = flag(margin, "CustomLoss: margin")
 
     def to_cvxpy(self, r: cp.Expression) -> cp.Expression:
-        """`form(r)`."""
         return self.form(r)
 
     @property

@@ -40,7 +40,6 @@ class Expectile(Loss):
         self.tau = probability(tau, "Expectile: tau")
 
     def to_cvxpy(self, r: cp.Expression) -> cp.Expression:
-        """The loss of each residual in `r`, as a CVXPY expression of the same shape."""
         return cp.square(cp.maximum(self.tau**0.5 * r, -((1 - self.tau) ** 0.5) * r, 0))
 
     def _bind(self, layout: Layout | None) -> BoundLoss:

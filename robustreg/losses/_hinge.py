@@ -39,7 +39,6 @@ class Hinge(Loss):
     margin = True
 
     def to_cvxpy(self, r: cp.Expression) -> cp.Expression:
-        """The loss of each margin in `r`, as a CVXPY expression of the same shape."""
         return cp.pos(1 - r)
 
     def _bind(self, layout: Layout | None) -> BoundLoss:

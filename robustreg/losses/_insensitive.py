@@ -45,7 +45,6 @@ class EpsilonInsensitive(Loss):
         self.epsilon = number(epsilon, "EpsilonInsensitive: epsilon", at_least=0)
 
     def to_cvxpy(self, r: cp.Expression) -> cp.Expression:
-        """The loss of each residual in `r`, as a CVXPY expression of the same shape."""
         return cp.pos(cp.abs(r) - self.epsilon)
 
     def _bind(self, layout: Layout | None) -> BoundLoss:

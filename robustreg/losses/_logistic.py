@@ -37,7 +37,6 @@ class Logistic(Loss):
     margin = True
 
     def to_cvxpy(self, r: cp.Expression) -> cp.Expression:
-        """The loss of each margin in `r`, as a CVXPY expression of the same shape."""
         return cp.logistic(-r)
 
     def _bind(self, layout: Layout | None) -> BoundLoss:

@@ -1,6 +1,7 @@
 """Any norm of the residuals."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import cvxpy as cp
 import numpy as np
@@ -9,6 +10,7 @@ from robustreg._data.data import Layout
 from robustreg._render.formula import Formula, formula
 from robustreg._support.types import Array, Form
 from robustreg.errors import SpecificationError
+from robustreg.losses import _pivots
 from robustreg.losses._bound import BoundLoss
 from robustreg.losses._quantile import sample_quantile
 from robustreg.losses.rules._norm import NormRule
@@ -141,6 +143,16 @@ class NormLoss(NormLike):
         if self.exponent == 1:
             return sample_quantile(y, 0.5, self.layout.weights)
         return super().center(y)
+
+    @property
+    def pivot(self) -> _pivots.Pivot | None:
+        if self.exponent == 1:
+            return partial(_pivots.signs, 0.5, 2 * self.factor)
+        return partial(_pivots.directions, self.factor) if self.exponent == 2 else None
+
+    @property
+    def euclidean_factor(self) -> float | None:
+        return self.factor if self.exponent == 2 else None
 
     def equivalent_set(self, penalty: Norm, fit_intercept: bool) -> UncertaintySet:
         factor, norm = norm_ops.split(self.declared)

@@ -1,6 +1,9 @@
 """The mean of max(τr, (τ − 1)r)."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from functools import partial
 
 import cvxpy as cp
 import numpy as np
@@ -10,6 +13,7 @@ from robustreg._render.formula import Formula, formula
 from robustreg._support.arguments import probability
 from robustreg._support.types import Array
 from robustreg.errors import NoExactCounterpartError
+from robustreg.losses import _pivots
 from robustreg.losses._bound import BoundLoss
 from robustreg.losses._loss import Loss
 from robustreg.losses._row import RowLoss
@@ -25,8 +29,12 @@ class Quantile(Loss):
 
     Parameters
     ----------
-    tau
+    tau : float
         The quantile to fit, strictly between 0 and 1. The median is 0.5.
+
+    References
+    ----------
+    Koenker and Bassett (1978). Regression quantiles. Econometrica 46, 33–50.
 
     Examples
     --------
@@ -38,7 +46,6 @@ class Quantile(Loss):
         self.tau = probability(tau, "Quantile: tau")
 
     def to_cvxpy(self, r: cp.Expression) -> cp.Expression:
-        """The loss of each residual in `r`, as a CVXPY expression of the same shape."""
         # With cp.maximum instead, HiGHS reports feasible problems as infeasible.
         return cp.abs(r) / 2 + (self.tau - 0.5) * r
 
@@ -83,6 +90,10 @@ class BoundQuantile(RowLoss):
 
     def center(self, y: Array) -> float:
         return sample_quantile(y, self.tau, self.layout.weights)
+
+    @property
+    def pivot(self) -> _pivots.Pivot:
+        return partial(_pivots.signs, self.tau, 1 / self.layout.n_samples)
 
     def equivalent_set(self, penalty: Norm, fit_intercept: bool) -> UncertaintySet:
         tau, layout = self.tau, self.layout

@@ -20,6 +20,9 @@ _FAR = 1e50
 _INSIDE = 1 - 1e-12
 """Slopes are kept within this share of the last ones, so that a line falls behind f far out."""
 
+_DIFFERENCE = EPSILON ** (1 / 3)
+"""The relative step at which a central difference is most accurate."""
+
 _MOST_STEPS = 600
 
 
@@ -40,7 +43,11 @@ class ScalarFunction:
         x.value = t.ravel()
         with np.errstate(all="ignore"):
             jacobian = self._form(x).grad[x]
-        slopes = jacobian if np.ndim(jacobian) == 0 else jacobian.diagonal()
+        if jacobian is None:  # CVXPY gives none for a fractional power of zero.
+            steps = _DIFFERENCE * np.where(t == 0, _DIFFERENCE * np.abs(t).max() or 1, np.abs(t))
+            slopes = (self.values(t + steps) - self.values(t - steps)) / (2 * steps)
+        else:
+            slopes = jacobian if np.ndim(jacobian) == 0 else jacobian.diagonal()
         return np.clip(np.reshape(slopes, t.shape), *self.slope_range)
 
     @cached_property

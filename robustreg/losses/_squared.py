@@ -1,5 +1,7 @@
 """‖r‖₂²/2n."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 import cvxpy as cp
@@ -29,7 +31,6 @@ class SquaredError(Loss):
     """
 
     def to_cvxpy(self, r: cp.Expression) -> cp.Expression:
-        """The loss of each residual in `r`, as a CVXPY expression of the same shape."""
         return cp.square(r) / 2
 
     def _bind(self, layout: Layout | None) -> BoundLoss:

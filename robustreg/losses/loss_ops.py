@@ -7,10 +7,11 @@ from robustreg._support.arguments import instance
 from robustreg.losses._bound import BoundLoss, Derivatives
 from robustreg.losses._loss import Loss
 from robustreg.losses._norm import NormLoss
+from robustreg.losses._pivots import Projection
 from robustreg.losses._row import RowLoss
 from robustreg.norms import Norm
 
-__all__ = ["BoundLoss", "Derivatives", "RowLoss", "bind"]
+__all__ = ["BoundLoss", "Derivatives", "Projection", "RowLoss", "bind"]
 
 
 def bind(loss: Any, layout: Layout | None = None) -> BoundLoss:

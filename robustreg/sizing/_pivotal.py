@@ -1,8 +1,8 @@
 """A strength for a penalty that does not depend on the level of the noise."""
 
+from __future__ import annotations
+
 import math
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,8 +19,6 @@ from robustreg.errors import SpecificationError
 from robustreg.losses import Quantile, loss_ops
 from robustreg.norms import Norm, norm_ops
 from robustreg.norms.norm_ops import FLAT
-
-Projection = Callable[[Array], Array]
 
 
 def pivotal_strength(
@@ -44,20 +42,37 @@ def pivotal_strength(
 
     Parameters
     ----------
-    X
+    X : array_like, sparse matrix or data frame of shape (n, m)
         The features, as for `Problem`.
-    loss
+    loss : Quantile or Norm
         `Quantile(tau)`, or a multiple of `L2()` or `L1()`.
-    penalty
+    penalty : Norm
         The norm R that the result is to multiply. What it leaves free is projected out of X.
-    risk
-        The probability that the noise's pull on the coefficients exceeds the quantile.
-    factor
+    risk : float, default 0.1
+        The probability that R*(Xᵀu) exceeds the quantile.
+    factor : float, default 1.1
         A margin. The default suits the theory; 0.5 finds a sparse signal in fewer samples.
-    fit_intercept, sample_weight
-        As for `Problem`. A row of weight 3 counts as three rows with independent noise.
-    draws, seed
-        The size of the simulation, and anything that `numpy.random.default_rng` takes.
+    fit_intercept : bool, default True
+        As for `Problem`.
+    draws : int, default 1000
+        The size of the simulation.
+    seed : optional
+        Anything that `numpy.random.default_rng` takes.
+    sample_weight : array_like of shape (n,), optional
+        A row of weight 3 counts as three rows with independent noise.
+
+    Returns
+    -------
+    float
+        The number to multiply `penalty` by.
+
+    References
+    ----------
+    Sivakumar and Banerjee (2017). High-dimensional structured quantile regression. International
+    Conference on Machine Learning.
+
+    Belloni, Chernozhukov and Wang (2011). Square-root lasso: pivotal recovery of sparse signals
+    via conic programming. Biometrika 98, 791–806.
 
     Examples
     --------
@@ -83,7 +98,12 @@ def pivotal_strength(
     table = X if isinstance(X, Table) else read_table(X)
     weights = read_weights(sample_weight, table.rows)
     layout = make_layout(table.columns, table.rows, table.values, weights)
-    gradients, norm = _gradients_of(loss), norm_ops.bind(penalty, layout.features)
+    if (gradients := loss_ops.bind(loss, layout).pivot) is None:
+        raise SpecificationError(
+            f"{who}: loss is {loss!r}, whose gradient depends on the size or the tails of the "
+            "noise. Use Quantile(tau), L2() or L1(), or choose the strength by cross-validation."
+        )
+    norm = norm_ops.bind(penalty, layout.features)
     free = norm_ops.free(norm, layout.features.size)
     if free.all():
         raise SpecificationError(
@@ -100,55 +120,7 @@ def pivotal_strength(
     return float(factor * np.sort(pulls)[-rank])
 
 
-def _gradients_of(loss: Any) -> Callable[[np.random.Generator, int, Layout, Projection], Array]:
-    """A function that draws the loss's gradient at the true coefficients, once in each row."""
-    checked = loss_ops.bind(loss)
-    if (tau := checked.quantile) is not None:
-        return lambda rng, size, layout, project: _signs(
-            tau, 1 / layout.n_samples, rng, size, layout, project
-        )
-    if checked.degree == 1 and checked.exponent == 1:
-        return partial(_signs, 0.5, 2 * checked.factor)
-    if checked.degree == 1 and checked.exponent == 2:
-        return partial(_directions, checked.factor)
-    raise SpecificationError(
-        f"pivotal_strength: loss is {loss!r}, whose gradient depends on the size or the tails of "
-        "the noise. Use Quantile(tau), L2() or L1(), or choose the strength by cross-validation."
-    )
-
-
-def _signs(
-    tau: float,
-    scale: float,
-    rng: np.random.Generator,
-    size: int,
-    layout: Layout,
-    project: Projection,
-) -> Array:
-    """`scale` times τ − 1[U ≤ τ], summed over the copies of each row."""
-    u = tau - (rng.random((size, layout.n_rows)) < tau)
-    if layout.weights is not None:
-        # A fraction of a copy adds that fraction of a copy's variance.
-        copies, fraction = np.divmod(layout.weights, 1)
-        u = np.sqrt(fraction) * u + tau * copies - rng.binomial(copies.astype(int), tau, u.shape)
-    return scale * project(u)
-
-
-def _directions(
-    scale: float, rng: np.random.Generator, size: int, layout: Layout, project: Projection
-) -> Array:
-    """`scale` times g/‖g‖₂, summed over the copies of each row."""
-    g = project(np.sqrt(layout.counts) * rng.standard_normal((size, layout.n_rows)))
-    squares, copies = g**2 @ (1 / layout.counts), layout.n_samples - layout.n_rows
-    # What tells the copies of a row apart adds to the length, but not to their sum.
-    if copies > 0:
-        squares += rng.chisquare(copies, size)
-    else:
-        squares *= layout.n_samples / layout.n_rows
-    return scale * g / np.sqrt(np.where(squares > 0, squares, 1))[:, None]
-
-
-def _projection(design: Design, norm: Norm, layout: Layout, centered: bool) -> Projection:
+def _projection(design: Design, norm: Norm, layout: Layout, centered: bool) -> loss_ops.Projection:
     """A function that takes, out of each row of its argument, all that is fitted at no cost."""
     free, flat = (
         np.flatnonzero(norm_ops.free(norm, design.shape[1])),

@@ -45,9 +45,9 @@ def lasso_radii(problem: Any, who: str) -> Array:
     """The c for which the problem is to minimize ‖r‖₂ + Σ cⱼ|coefⱼ|."""
     model = model_of(penalized(problem, who))
     weights, loss = norm_ops.l1_weights(model.penalty, model.n_features), model.loss
-    if weights is None or (loss.degree, loss.exponent) != (1, 2):
+    if weights is None or (factor := loss.euclidean_factor) is None:
         raise SpecificationError(
             f"{who}: the problem comes to the loss {loss!r} plus {model.penalty!r}, but the "
             "theorem is about the ℓ2 loss with an ℓ1 penalty. Use loss=L2() with FeatureWise or L1."
         )
-    return weights / loss.factor
+    return weights / factor

@@ -1,0 +1,70 @@
+"""The logistic loss has no minimizer on classes that can be separated."""
+
+import cvxpy as cp
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from scipy.optimize import linprog
+
+import robustreg as rr
+
+RNG = np.random.default_rng(0)
+X = pd.DataFrame(RNG.normal(size=(40, 2)), columns=["dose", "age"])
+X["dose"] += 0.5 * np.sign(X["dose"])
+SEPARATE = X["dose"] > 0
+MIXED = SEPARATE ^ (np.arange(40) % 5 == 0)
+WITH_RARE = X.assign(rare=1.0 * (MIXED & (np.arange(40) < 10)))
+
+
+@pytest.mark.parametrize(
+    "features, y, options, named",
+    [
+        (X, SEPARATE, {}, "dose"),
+        (X * [1e-6, 1e6] + [1e-3, 0], SEPARATE, {}, "dose"),
+        (X, SEPARATE, {"uncertainty": rr.EntryWise(0.1)}, "enlarge the set"),
+        (X, SEPARATE, {"penalty": rr.L1({"dose": 0, "age": 1})}, "dose"),
+        (X, SEPARATE, {"bounds": (0, None)}, "dose"),
+        (X, MIXED, {"sample_weight": 1.0 * (MIXED == SEPARATE)}, "dose"),
+        (X, SEPARATE, {"loss": rr.CustomLoss(lambda m: cp.exp(-m), margin=True)}, "dose"),
+        (WITH_RARE, MIXED, {}, "columns rare\\."),
+        (WITH_RARE, MIXED, {"penalty": rr.L1([0.01, 0.01, 0])}, "columns rare\\."),
+        (WITH_RARE, MIXED, {"uncertainty": rr.EntryWise(relative=0.1)}, "columns rare,"),
+        (sp.csr_array(WITH_RARE.to_numpy()), MIXED, {}, "separable"),
+    ],
+)
+def test_separable_classes_are_refused_with_a_remedy(features, y, options, named):
+    problem = rr.Problem(features, y, **{"loss": rr.Logistic(), **options})
+    with pytest.raises(rr.SpecificationError, match=named) as refusal:
+        problem.solve()
+    assert "no minimizer" in str(refusal.value) and "Add a penalty" in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    "features, y, options",
+    [
+        (X, MIXED, {}),
+        (X.assign(twin=X["age"]), MIXED, {}),
+        (X, SEPARATE, {"penalty": 1e-4 * rr.L2()}),
+        (X, SEPARATE, {"uncertainty": rr.EntryWise(0.9)}),
+        (X, SEPARATE, {"bounds": (None, 3)}),
+        (X, SEPARATE, {"loss": rr.Hinge()}),
+        (WITH_RARE, MIXED, {"uncertainty": rr.EntryWise(0.01)}),
+        (WITH_RARE, MIXED, {"bounds": (None, {"dose": None, "age": None, "rare": 0})}),
+    ],
+)
+def test_a_problem_with_a_minimizer_is_solved(features, y, options):
+    assert rr.Problem(features, y, **{"loss": rr.Logistic(), **options}).solve().gap <= 1e-8
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_verdict_is_that_of_stiemkes_lemma(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.integers(0, 2, (14, 4)), np.resize([1, -1], 14)
+    overlap = linprog(np.ones(14), A_eq=y * np.c_[X, np.ones(14)].T, b_eq=[0] * 5, bounds=(1, None))
+    problem = rr.Problem(X, y, loss=rr.Logistic())
+    if overlap.success:
+        assert problem.solve().gap <= 1e-8
+    else:
+        with pytest.raises(rr.SpecificationError, match="separable"):
+            problem.solve()
