@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import cvxpy as cp
 import numpy as np
 
 from robustreg._data.data import Layout
@@ -9,8 +10,6 @@ from robustreg._render.formula import Formula, formula, symbol
 from robustreg._support.types import Array
 from robustreg.losses._row import RowLoss
 from robustreg.losses._scalar import ScalarFunction
-
-_SIZES = 2.0 ** np.arange(-200, 200)
 
 
 class FormLoss(RowLoss):
@@ -35,6 +34,11 @@ class FormLoss(RowLoss):
             return self._function.conjugates(slopes)
         along = self.layout.signs * slopes
         return along + self._function.conjugates(-along)
+
+    def scaled_form(self, r: cp.Expression, size: float) -> cp.Expression:
+        if self.margin:
+            return super().scaled_form(r, size)
+        return self._function.balanced_form(size * r, size)
 
     def formula(self, r: Formula) -> Formula:
         f = symbol("f", self.declared)
@@ -61,7 +65,4 @@ class FormLoss(RowLoss):
         return self.falls_with_margin and self._function.underflows
 
     def residual_size(self, value: float) -> float:
-        if self.margin:
-            return 1.0
-        means = self._function.values(np.outer([-1, 1], np.r_[0, _SIZES])).mean(axis=0)
-        return float(_SIZES[np.argmax(means[1:] - means[0] >= value)])
+        return 1.0 if self.margin else self._function.size_at(value)

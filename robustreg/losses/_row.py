@@ -59,6 +59,15 @@ class RowLoss(BoundLoss):
             r = 1 - cp.multiply(self.layout.signs, r)
         return self.declared.to_cvxpy(r)
 
+    def scaled_form(self, r: cp.Expression, size: float) -> cp.Expression:
+        """ℓ(size·r), for entries of r that are about 1."""
+        return self.row_form(size * r)
+
+    @property
+    def row_unit(self) -> float:
+        """The size of ℓ at residuals of about 1, if that can be far from 1."""
+        return 1.0
+
     @property
     def slope_range(self) -> tuple[Array | float, Array | float]:
         """The least and the largest slope of ℓ."""
@@ -180,10 +189,14 @@ class Rescaled(RowLoss):
         return r / self._size, derivatives
 
     def row_form(self, r: cp.Expression) -> cp.Expression:
-        return self._loss.row_form(self._size * r) / self._size
+        return self._loss.scaled_form(r, self._size) / self._size
 
     def formula(self, r: Formula) -> Formula:
         return self._loss.formula(r)
+
+    @property
+    def row_unit(self) -> float:
+        return float(self.row_values(np.outer([-1, 1], np.ones(self.layout.n_rows))).mean()) or 1.0
 
     @property
     def slope_range(self) -> tuple[Array | float, Array | float]:

@@ -1,6 +1,7 @@
 """A convex function of one number, known only by its elementwise CVXPY form."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, NoReturn
 
@@ -13,6 +14,9 @@ from robustreg.errors import SpecificationError
 
 _SIZES = 1.1 * 10.0 ** np.r_[-30:-6:4, -6:6:0.25, 6:31:4]
 _PROBES = np.r_[-_SIZES[::-1], 0, _SIZES]
+_POWERS_OF_TWO = 2.0 ** np.arange(-200, 200)
+
+_HUBER, _POWER = type(cp.huber(cp.Variable())), type(cp.square(cp.Variable()))
 
 _FAR = 1e50
 """Beyond this, and up to its square, a function that grows linearly has reached its last slope."""
@@ -41,14 +45,25 @@ class ScalarFunction:
     def slopes(self, t: Array) -> Array:
         x = cp.Variable(t.size)
         x.value = t.ravel()
-        with np.errstate(all="ignore"):
+        jacobian = None
+        # At a fractional power of zero CVXPY has no gradient, and fails if that is part of a sum.
+        with np.errstate(all="ignore"), suppress(TypeError):
             jacobian = self._form(x).grad[x]
-        if jacobian is None:  # CVXPY gives none for a fractional power of zero.
-            steps = _DIFFERENCE * np.where(t == 0, _DIFFERENCE * np.abs(t).max() or 1, np.abs(t))
+        if jacobian is None:
+            steps = _DIFFERENCE * np.maximum(np.abs(t), self.size_at(self.values(np.zeros(1))[0]))
             slopes = (self.values(t + steps) - self.values(t - steps)) / (2 * steps)
         else:
             slopes = jacobian if np.ndim(jacobian) == 0 else jacobian.diagonal()
         return np.clip(np.reshape(slopes, t.shape), *self.slope_range)
+
+    def size_at(self, rise: float) -> float:
+        """The least power of two t at which the mean of f(t) and f(−t) is `rise` above f(0)."""
+        means = self.values(np.outer([-1, 1], np.r_[0, _POWERS_OF_TWO])).mean(axis=0)
+        return float(_POWERS_OF_TWO[np.argmax(means[1:] - means[0] >= rise)])
+
+    def balanced_form(self, t: cp.Expression, size: float) -> cp.Expression:
+        """f(t), written so that a conic solver can take entries of about the given size."""
+        return _balanced(self._form(t), self._form(cp.Constant([-size, size])), t)
 
     @cached_property
     def slope_range(self) -> tuple[float, float]:
@@ -161,3 +176,23 @@ class ScalarFunction:
 
     def _refuse(self, problem: str, remedy: str) -> NoReturn:
         raise SpecificationError(f"{self._label} {problem}. {remedy}.")
+
+
+def _balanced(expression: Any, sample: Any, leaf: cp.Expression) -> cp.Expression:
+    """The same function, with each power taken of a number near 1.
+
+    A power's cone compares its argument with 1, which no scaling by a solver can undo. `sample` is
+    the same expression of typical numbers in place of `leaf`.
+    """
+    is_alike = type(sample) is type(expression) and len(sample.args) == len(expression.args)
+    if expression is leaf or expression.is_affine() or not is_alike:
+        return expression
+    args = [_balanced(*pair, leaf) for pair in zip(expression.args, sample.args, strict=True)]
+    if (
+        type(expression) in (_HUBER, _POWER)
+        and 0 < (size := abs(sample.args[0].value).max()) < np.inf
+    ):
+        if type(expression) is _HUBER:
+            return size**2 * cp.huber(args[0] / size, expression.M.value / size)
+        return size ** float(expression.p.value) * expression.copy([args[0] / size])
+    return expression.copy(args)

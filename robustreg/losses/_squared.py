@@ -15,6 +15,7 @@ from robustreg.losses._bound import BoundLoss
 from robustreg.losses._loss import Loss
 from robustreg.losses._norm import NormLoss
 from robustreg.losses._row import RowLoss
+from robustreg.losses.rules import Rule
 from robustreg.losses.rules._squared import SquaredRule
 from robustreg.norms import L2, Norm
 from robustreg.sets import UncertaintySet
@@ -62,8 +63,11 @@ class BoundSquaredError(RowLoss):
     def formula(self, r: Formula) -> Formula:
         return formula("‖<r>‖₂²/2n", r"\frac{1}{2n}\lVert <r>\rVert_2^2", r=r)
 
-    def rule(self, effects: Sequence[Effect]) -> SquaredRule:
-        return SquaredRule(self, NormLoss(L2(), self._layout).rule(effects))
+    def rule(self, effects: Sequence[Effect]) -> Rule:
+        squared = SquaredRule(self, NormLoss(L2(), self._layout).rule(effects))
+        if squared.inexact() and not (by_row := super().rule(effects)).inexact():
+            return by_row
+        return squared
 
     @property
     def factor(self) -> float:

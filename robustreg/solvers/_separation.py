@@ -109,7 +109,7 @@ def _overlaps(model: Model, point: Point, images: Matrix) -> bool:
 
 
 def _solved(model: Model, basis: Matrix, images: Matrix, low: Array, high: Array) -> Array | None:
-    """The direction with the largest sum of worst margins, among those with none negative."""
+    """A direction in which no worst margin is negative and some are positive, if there is one."""
     units = design_of(images, None, centered=False).units
     step = cp.Variable(images.shape[1], bounds=[-1, 1])
     direction = basis @ (step / units)[: basis.shape[1]]
@@ -123,9 +123,18 @@ def _solved(model: Model, basis: Matrix, images: Matrix, low: Array, high: Array
     for box in boxes:
         width, definitions = box.size_form(direction, 0.0)
         margins, constraints = margins - width, constraints + definitions
-    problem = cp.Problem(cp.Maximize(cp.sum(margins)), [margins >= 0, *constraints])
-    if conic.run(problem, "HIGHS" if problem.is_lp() else "CLARABEL") not in conic.SOLVED:
+
+    def best(objective: cp.Minimize | cp.Maximize, *more: cp.Constraint) -> Array | None:
+        problem = cp.Problem(objective, [margins >= 0, *constraints, *more])
+        if conic.run(problem, "HIGHS" if problem.is_lp() else "CLARABEL") not in conic.SOLVED:
+            return None
+        found, worst = conic.value_of(direction), conic.value_of(margins)
+        is_clear = worst.max() > _NEGLIGIBLE and worst.min() >= -_FEASIBLE * worst.max()
+        return found if is_clear and found.any() else None
+
+    if (found := best(cp.Maximize(cp.sum(margins)))) is None:
         return None
-    found, worst = conic.value_of(direction), conic.value_of(margins)
-    is_clear = worst.max() > _NEGLIGIBLE and worst.min() >= -_FEASIBLE * worst.max()
-    return found if is_clear and found.any() else None
+    # The columns are to be named, so those that only cancel each other are left out.
+    enough = cp.sum(margins) >= conic.value_of(margins).sum() / 2
+    fewer = best(cp.Minimize(cp.norm1(step[: basis.shape[1]])), enough)
+    return found if fewer is None else fewer

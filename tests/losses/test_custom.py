@@ -67,10 +67,22 @@ def test_a_form_alone_gives_the_fit_of_the_built_in_loss(built_in, noise):
 
 
 @pytest.mark.parametrize("units", [1e-6, 1e6])
-def test_a_power_gives_the_same_fit_in_any_units(units):
-    problem = rr.Problem(X, y, loss=Power(1.5), uncertainty=rr.RowWise(0.05))
-    scaled = problem.replace(y=units * y).solve()
-    assert scaled.gap <= 1e-8 and scaled.coef / units == approx(problem.solve().coef, abs=1e-3)
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda r, unit: cp.abs(r) ** 1.5,
+        lambda r, unit: cp.huber(r, unit),
+        lambda r, unit: cp.square(cp.pos(cp.abs(r) - unit / 4)),
+    ],
+    ids=["power", "huber", "squared tube"],
+)
+def test_a_form_gives_the_same_fit_in_any_units(form, units):
+    def fit(unit):
+        loss = rr.CustomLoss(lambda r: form(r, unit))
+        return rr.Problem(X, unit * y, loss=loss, uncertainty=rr.RowWise(0.05)).solve()
+
+    scaled = fit(units)
+    assert scaled.gap <= 1e-8 and scaled.coef / units == approx(fit(1).coef, abs=1e-3)
 
 
 def test_a_subclass_is_a_value():

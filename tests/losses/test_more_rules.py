@@ -84,7 +84,7 @@ def test_a_box_is_worst_at_a_corner(loss, weights):
     assert_exact(stated(loss, BOX, sample_weight=weights), expected)
 
 
-@each_row_loss
+@pytest.mark.parametrize("loss", [*ROW_LOSSES, rr.SquaredError(), rr.Expectile(0.5)])
 def test_a_box_plus_an_l1_ball_is_worst_at_a_sum_of_vertices(loss):
     moves = [b + H * v for b in WIDTHS * reference.sign_patterns(N) for v in CROSS]
     assert_exact(stated(loss, BOX + columns(1)), largest(loss, moves))

@@ -198,7 +198,7 @@ CROSS = np.r_[np.eye(N), -np.eye(N)]
     [
         (rr.L2(), rr.L1(), CROSS, None),
         (rr.Lp(3), rr.L1(), CROSS / FRACTIONS.clip(0.1), FRACTIONS.clip(0.1)),
-        (rr.SquaredError(), rr.L1(), CROSS, None),
+        (rr.SquaredError(), rr.L1([1, 2, 3, 4, 5]), CROSS / np.arange(1, 6), None),
         (rr.TopK(2, [1, 2, 3, 4, 5]), rr.L1(), CROSS, None),
         (CORRELATED, rr.Linf(), SIGNS, None),
         (rr.L1(), rr.L1([1, 2, 3, 4, 5]), CROSS / np.arange(1, 6), None),

@@ -28,6 +28,7 @@ WITH_RARE = X.assign(rare=1.0 * (MIXED & (np.arange(40) < 10)))
         (X, MIXED, {"sample_weight": 1.0 * (MIXED == SEPARATE)}, "dose"),
         (X, SEPARATE, {"loss": rr.CustomLoss(lambda m: cp.exp(-m), margin=True)}, "dose"),
         (WITH_RARE, MIXED, {}, "columns rare\\."),
+        (WITH_RARE.assign(twin=X["age"]), MIXED, {}, "columns rare\\."),
         (WITH_RARE, MIXED, {"penalty": rr.L1([0.01, 0.01, 0])}, "columns rare\\."),
         (WITH_RARE, MIXED, {"uncertainty": rr.EntryWise(relative=0.1)}, "columns rare,"),
         (sp.csr_array(WITH_RARE.to_numpy()), MIXED, {}, "separable"),

@@ -13,6 +13,7 @@ LOSSES = [
     rr.Logistic(),
     rr.CustomLoss(lambda r: cp.abs(r) ** 1.5),
     rr.CustomLoss(lambda r: cp.logistic(2 * r) - r),
+    rr.CustomLoss(lambda r: cp.pos(r) ** 1.5 + cp.neg(r) + 1),
     rr.CustomLoss(lambda m: cp.exp(-m), margin=True),
 ]
 

@@ -70,7 +70,8 @@ class HingeRule(Rule):
         return float(raised @ g + added) / self.layout.n_samples
 
     def lower(self, r: cp.Expression, coef: cp.Expression, one: cp.Expression | float) -> Lowered:
-        top, constraints = cp.Variable(r.size, nonneg=True), []
+        top = cp.Variable(r.size, nonneg=True)
+        constraints: list[cp.Constraint] = []
         g = (cp.multiply(self.layout.signs, r) if self.loss.margin else cp.abs(r)) - self._epsilon
         worst = self.layout.shares @ top
         for box in self._boxes:
@@ -144,7 +145,7 @@ def _mean(g: Formula) -> Formula:
 
 def _gain(ball: Effect) -> Formula:
     q = norm_ops.exponent(ball.norm)
-    named = {
+    named: dict[float | None, Formula] = {
         None: formula("κ√k", r"\kappa\sqrt{k}"),
         1: formula("min(k, 1)", r"\min(k,1)"),
         2: formula("√k", r"\sqrt{k}"),

@@ -84,7 +84,10 @@ class NormRule(Rule):
     def _exact_balls(self) -> str:
         if self.loss.norm is None:
             return "Give the set norm=L2(), use a box (EntryWise or RowWise)"
-        return f"Give the set norm={self.loss!r}, use loss={self.inexact()[0].norm!r}"
+        balls = {norm_ops.exponent(effect.norm) for effect in self.effects}
+        is_squarable = self.loss.exponent == 2 and balls <= {1, np.inf} and self.has_copies
+        squared = " or loss=SquaredError()" if is_squarable else ""
+        return f"Give the set norm={self.loss!r}, use loss={self.inexact()[0].norm!r}{squared}"
 
     @cached_property
     def _prices(self) -> list[Array | float]:

@@ -107,9 +107,8 @@ class RowRule(Rule):
         if not np.isfinite(b + d).all():
             return np.inf
         _, values, moved = self._worst(self._ends(r, b, d))
-        return float((self.layout.counts - moved) @ values[0] + moved @ values[-1]) / (
-            self.layout.n_samples
-        )
+        layout = self.layout
+        return float((layout.counts - moved) @ values[0] + moved @ values[-1]) / layout.n_samples
 
     def lower(self, r: cp.Expression, coef: cp.Expression, one: cp.Expression | float) -> Lowered:
         """min over s ≥ 0 of k·s + Σ max{ℓ(r ± b), ℓ(r ± (b + d)) − s}."""
@@ -124,18 +123,18 @@ class RowRule(Rule):
         pairs = list(zip(widths, self._enclosures, strict=True))
         b = sum(part.b * size for size, part in pairs if part.b)
         d = sum(part.d * size for size, part in pairs if part.d)
-        s, reached, losses = cp.Variable(nonneg=True), [], []
+        s, unit, reached, losses = cp.Variable(nonneg=True), self.loss.row_unit, [], []
         for width, fee in [(b, 0), (b + d, s)] if self._k else [(b, 0)]:
             for side in self.loss.sides:
                 end = cp.Variable(r.size)
                 reached.append(cp.multiply(side, r) + width - end)
-                losses.append(self.loss.row_form(cp.multiply(side, end)) - fee)
+                losses.append(self.loss.row_form(cp.multiply(side, end)) / unit - fee)
         if len(losses) == 1:
-            return Lowered(layout.shares @ losses[0], [*constraints, reached[0] <= 0])
+            return Lowered(unit * layout.shares @ losses[0], [*constraints, reached[0] <= 0])
         top = cp.Variable(r.size)
         stacked = cp.hstack([*reached, *(loss - top for loss in losses)]) <= 0
         fees = self._k / layout.n_samples * s if self._k else 0
-        return Lowered(layout.shares @ top + fees, [*constraints, stacked], stacked)
+        return Lowered(unit * (layout.shares @ top + fees), [*constraints, stacked], stacked)
 
     def attack(self, r: Array, coef: Array) -> Attack:
         chosen, _, moved = self._worst(self._ends(r, *self._widths(coef)))
@@ -179,7 +178,7 @@ class RowRule(Rule):
             + part.d * pulls[-1].sum()
             for e, part in zip(self.effects, self._enclosures, strict=True)
         ]
-        both_ways = np.min(np.abs(loss.slope_range))
+        both_ways = min(np.min(np.abs(end)) for end in loss.slope_range)
         kept = 1.0 if sizes.max() <= both_ways else float(both_ways / sizes.max())
         own, up, down = loss.row_conjugates(np.array([slopes, kept * sizes, -kept * sizes]))
         cost, conjugate = float(np.sum(masses * (up + down) / 2)), float(np.sum(masses * own))
