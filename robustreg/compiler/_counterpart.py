@@ -138,7 +138,7 @@ class Counterpart(Displayed):
         if declared is not None and self.exact:
             general = match(replace(declared, allow_bound=True))
             shapes = [[e.differs_by_row for e in rule.effects] for rule in (general, self._rule)]
-            if not general.inexact() and shapes[0] == shapes[1]:
+            if not general.inexact() and shapes[0] == shapes[1] and not general.needs_data:
                 return declared, general
         return declared or self._statement, self._rule
 

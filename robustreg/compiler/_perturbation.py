@@ -137,7 +137,8 @@ def worst_case(statement: Statement, model: Model, point: Point) -> Perturbation
     for effect, direction in zip(rule.effects, attack.directions, strict=True):
         parts[effect.summand].append(effect.piece(coef, direction, attack.rows))
     parts = [
-        set_ops.realize(term, part, coef, layout) for term, part in zip(terms, parts, strict=True)
+        set_ops.realize(term, part, coef, layout, attack.rows)
+        for term, part in zip(terms, parts, strict=True)
     ]
     moved = sum((piece.shift(coef) for part in parts for piece in part), residuals[attack.rows])
     rows, weights = attack.rows, np.ones(len(moved)) if attack.weights is None else attack.weights

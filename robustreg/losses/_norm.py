@@ -109,7 +109,7 @@ class NormLoss(NormLike):
 
     def has_extremes_of_one_length(self, q: float) -> bool:
         if not self.has_data:
-            return False
+            return norm_ops.has_extreme_length(self.norm, norm_ops.conjugate(q))
         return self._extreme_length(q) is not None
 
     def _extreme_length(self, q: float) -> float | None:

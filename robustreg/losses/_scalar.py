@@ -11,12 +11,11 @@ import numpy as np
 from robustreg._support.text import brief
 from robustreg._support.types import EPSILON, Array
 from robustreg.errors import SpecificationError
+from robustreg.losses._balanced import balanced
 
 _SIZES = 1.1 * 10.0 ** np.r_[-30:-6:4, -6:6:0.25, 6:31:4]
 _PROBES = np.r_[-_SIZES[::-1], 0, _SIZES]
 _POWERS_OF_TWO = 2.0 ** np.arange(-200, 200)
-
-_HUBER, _POWER = type(cp.huber(cp.Variable())), type(cp.square(cp.Variable()))
 
 _FAR = 1e50
 """Beyond this, and up to its square, a function that grows linearly has reached its last slope."""
@@ -63,7 +62,7 @@ class ScalarFunction:
 
     def balanced_form(self, t: cp.Expression, size: float) -> cp.Expression:
         """f(t), written so that a conic solver can take entries of about the given size."""
-        return _balanced(self._form(t), self._form(cp.Constant([-size, size])), t)
+        return balanced(self._form(t), self._form(cp.Constant([-size, size])), t)
 
     @cached_property
     def slope_range(self) -> tuple[float, float]:
@@ -176,23 +175,3 @@ class ScalarFunction:
 
     def _refuse(self, problem: str, remedy: str) -> NoReturn:
         raise SpecificationError(f"{self._label} {problem}. {remedy}.")
-
-
-def _balanced(expression: Any, sample: Any, leaf: cp.Expression) -> cp.Expression:
-    """The same function, with each power taken of a number near 1.
-
-    A power's cone compares its argument with 1, which no scaling by a solver can undo. `sample` is
-    the same expression of typical numbers in place of `leaf`.
-    """
-    is_alike = type(sample) is type(expression) and len(sample.args) == len(expression.args)
-    if expression is leaf or expression.is_affine() or not is_alike:
-        return expression
-    args = [_balanced(*pair, leaf) for pair in zip(expression.args, sample.args, strict=True)]
-    if (
-        type(expression) in (_HUBER, _POWER)
-        and 0 < (size := abs(sample.args[0].value).max()) < np.inf
-    ):
-        if type(expression) is _HUBER:
-            return size**2 * cp.huber(args[0] / size, expression.M.value / size)
-        return size ** float(expression.p.value) * expression.copy([args[0] / size])
-    return expression.copy(args)

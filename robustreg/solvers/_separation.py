@@ -69,7 +69,11 @@ def separating_direction(model: Model, point: Point) -> Array | None:
     held = norm_ops.add_up([model.penalty, *uniform], size)
     free = np.flatnonzero(norm_ops.free(held, size) & (low < high))
     selection = sp.eye_array(size, format="csc")[:, free]
-    basis = sp.hstack([selection, sp.csc_array(norm_ops.flat(held, size))], format="csc")
+    if region.is_bounded.any():  # Then even a direction that X maps to zero can be needed.
+        flat = norm_ops.flat(held, size)
+    else:
+        flat = norm_ops.visible_flat(held, model.design).directions
+    basis = sp.hstack([selection, sp.csc_array(flat)], format="csc")
     if not basis.shape[1]:
         return None
     images = _images(model, free, basis)

@@ -28,7 +28,7 @@ def tilted(
     """
     design, sizes = model.design, np.abs(u)
     rows = np.flatnonzero(sizes > _NEGLIGIBLE * sizes.max())
-    directions = list(norm_ops.flat(model.structure, model.n_features).T)
+    directions = list(norm_ops.visible_flat(model.structure, design).directions.T)
     targets, atom = [0.0] * len(directions), norm_ops.atom(norm, g)
     is_tight = np.ones(len(g), bool)
     if _are_parallel(atom * design.spread, coef * ~model.free * design.spread):

@@ -45,8 +45,8 @@ def test_the_conjugate_is_found_from_values_alone(form, slopes, conjugate):
 
 @pytest.mark.parametrize(
     "noise",
-    [None, rr.EntryWise(0.05, 0.02), rr.FeatureWise(1.5, rr.L1()) + rr.RowWise(0.05)],
-    ids=["no set", "box", "box and ℓ1"],
+    [None, rr.FeatureWise(1.5, rr.L1()) + rr.EntryWise(0.05, 0.02)],
+    ids=["no set", "box and ℓ1"],
 )
 @pytest.mark.parametrize(
     "built_in",

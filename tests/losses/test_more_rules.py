@@ -240,6 +240,7 @@ def test_labels_take_no_noise():
         (rr.Hinge(), rr.RowWise(0.1), "mean (1 − r + 0.1·‖coef‖₂)₊"),
         (rr.Hinge(), rr.FeatureWise(2), "max_k (k·t + √k·2·‖coef‖₁)/n"),
         (rr.Expectile(0.8), rr.FeatureWise(2, rr.L1()), "maxᵢ mean"),
+        (rr.TopK(3), rr.FeatureWise(2), "top_3(|r|) + κ·2·‖coef‖₁"),
         (rr.Huber(), rr.FeatureWise(2), "Huber_1.35(r) + (1/√n)·2·‖coef‖₁"),
     ],
 )

@@ -24,6 +24,7 @@ WITH_RARE = X.assign(rare=1.0 * (MIXED & (np.arange(40) < 10)))
         (X * [1e-6, 1e6] + [1e-3, 0], SEPARATE, {}, "dose"),
         (X, SEPARATE, {"uncertainty": rr.EntryWise(0.1)}, "enlarge the set"),
         (X, SEPARATE, {"penalty": rr.L1({"dose": 0, "age": 1})}, "dose"),
+        (X * [1, 1e-3], SEPARATE, {"penalty": rr.L1().of([[1, -1]])}, "dose"),
         (X, SEPARATE, {"bounds": (0, None)}, "dose"),
         (X, MIXED, {"sample_weight": 1.0 * (MIXED == SEPARATE)}, "dose"),
         (X, SEPARATE, {"loss": rr.CustomLoss(lambda m: cp.exp(-m), margin=True)}, "dose"),

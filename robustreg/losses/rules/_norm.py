@@ -89,6 +89,10 @@ class NormRule(Rule):
         squared = " or loss=SquaredError()" if is_squarable else ""
         return f"Give the set norm={self.loss!r}, use loss={self.inexact()[0].norm!r}{squared}"
 
+    @property
+    def needs_data(self) -> bool:
+        return _EXTREME in self._cases and self.loss.norm is not None
+
     @cached_property
     def _prices(self) -> list[Array | float]:
         return list(map(self._price, self.effects, self._cases))

@@ -137,6 +137,11 @@ class Rule:
         """Whether each row stands for a whole number of samples, which can move separately."""
         return not self.loss.has_data or self.layout.has_whole_weights
 
+    @property
+    def needs_data(self) -> bool:
+        """Whether `steps` can give only a letter for a constant that data would make a number."""
+        return False
+
     def refusal(self) -> str:
         """Why the rule is only a bound, and what the user can do."""
         ball, bound = self.inexact()[0].norm, "or pass allow_bound=True for a safe upper bound."
