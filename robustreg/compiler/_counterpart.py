@@ -1,5 +1,7 @@
 """The regularized problem that a robust one compiles to."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -43,8 +45,18 @@ _NOTATION = {
 class CvxpyModel:
     """A counterpart as parts for a CVXPY model of your own, in your data's units.
 
-    `objective` is the counterpart's value once it is minimized, or bounded above, under
-    `constraints`. `problem` minimizes it.
+    Parameters
+    ----------
+    objective : cvxpy.Expression
+        The counterpart's value once it is minimized, or bounded above, under `constraints`.
+    constraints : list of cvxpy.Constraint
+        The definitions that `objective` needs, with the problem's bounds and constraints.
+    coef : cvxpy.Expression of shape (m,)
+        The coefficients.
+    intercept : cvxpy.Expression
+        A variable, or the constant 0 if no intercept is fitted.
+    problem : cvxpy.Problem
+        Minimizes `objective` under `constraints`.
     """
 
     objective: cp.Expression
@@ -58,6 +70,11 @@ class Counterpart(Displayed):
     """The convex problem that is equivalent to a min-max problem, with its derivation.
 
     Get one from `compile`, or from `Problem.compile` if you need the members that use data.
+
+    Parameters
+    ----------
+    statement : Statement
+        The checked problem, which those two functions make.
     """
 
     def __init__(self, statement: Statement) -> None:
@@ -77,7 +94,13 @@ class Counterpart(Displayed):
         return tuple(with_outcome(step, outcome(step).sharing_letters(shown)) for step in steps)
 
     def latex(self) -> str:
-        """The problem as LaTeX, without dollar signs. β is `coef`, and β₀ the intercept."""
+        """The problem as LaTeX. β is `coef`, and β₀ the intercept.
+
+        Returns
+        -------
+        str
+            Without dollar signs.
+        """
         label = "" if self.exact else r"\quad\text{(upper bound)}"
         return rf"{self._formula.latex},\quad {self._statement.residual_formula().latex}{label}"
 
@@ -90,8 +113,23 @@ class Counterpart(Displayed):
         return self._model_for("regularizer").regularizer()
 
     def to_cvxpy(self, coef: cp.Expression | None = None) -> CvxpyModel:
-        """The counterpart in CVXPY, with its bounds and constraints, on `coef` if you give one."""
+        """The counterpart in CVXPY, with its bounds and constraints.
+
+        Parameters
+        ----------
+        coef : cvxpy.Expression of shape (m,), optional
+            The coefficients in a model of your own. The default is a new variable.
+
+        Returns
+        -------
+        CvxpyModel
+        """
         model, data = self._model_for("to_cvxpy"), self._statement.data
+        if model.layout.is_summary:
+            raise SpecificationError(
+                "to_cvxpy needs the rows in memory, but X is read in blocks. Use X.compute(), or a "
+                "sample of the rows."
+            )
         coef = cp.Variable(model.n_features, name="coef") if coef is None else coef
         if not isinstance(coef, cp.Expression) or coef.shape != (model.n_features,):
             raise SpecificationError(
@@ -215,7 +253,29 @@ def compile(
     fit_intercept: bool = True,
     allow_bound: bool = False,
 ) -> Counterpart:
-    """Derive the counterpart of a robust problem without any data. The arguments are `Problem`'s.
+    """Derive the counterpart of a robust problem without any data.
+
+    Parameters
+    ----------
+    loss : Norm or Loss, default L2()
+        How the residuals are scored.
+    uncertainty : UncertaintySet, optional
+        The disturbances to guard against.
+    penalty : Norm, optional
+        A norm of the coefficients that is added to the worst loss.
+    fit_intercept : bool, default True
+        Whether there is a free intercept.
+    allow_bound : bool, default False
+        Whether to accept an upper bound where no exact rule is known.
+
+    Returns
+    -------
+    Counterpart
+
+    Raises
+    ------
+    NoExactCounterpartError
+        If no exact rule is known for the loss and the set, and `allow_bound` is False.
 
     Examples
     --------

@@ -1,5 +1,7 @@
 """The disturbance that does the most harm to given coefficients."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
@@ -30,15 +32,17 @@ class Perturbation(Displayed):
 
     Attributes
     ----------
-    rows
+    rows : ndarray of shape (k,)
         The row of the data that each row of the disturbance applies to. That is every row once,
         in order. A weighted row whose copies are treated differently appears twice.
-    weights
+    weights : ndarray of shape (k,)
         How many samples each entry of `rows` stands for.
-    loss
+    loss : float
         The plain loss on the disturbed data, without any penalty.
-    shape, feature_names
-        The shape of Δ, and the names of X's columns or None.
+    shape : tuple of int
+        The shape (k, m) of Δ.
+    feature_names : tuple or None
+        The names of X's columns.
 
     Examples
     --------
@@ -68,7 +72,12 @@ class Perturbation(Displayed):
         return sum((piece.response for piece in self._pieces), np.zeros(len(self.rows)))
 
     def toarray(self) -> Array:
-        """The matrix Δ that is added to X."""
+        """The matrix Δ that is added to `X[rows]`.
+
+        Returns
+        -------
+        ndarray of shape (k, m)
+        """
         DENSE_ENTRIES.check(self.shape[0] * self.shape[1], "Perturbation.toarray")
         delta = np.zeros(self.shape)
         for piece in self._pieces:
@@ -76,7 +85,18 @@ class Perturbation(Displayed):
         return delta
 
     def shift(self, coef: Any) -> Array:
-        """How the residuals of `coef` move, `response − Δ @ coef`, without forming Δ."""
+        """How the residuals of `coef` move, without forming Δ.
+
+        Parameters
+        ----------
+        coef : array_like of shape (m,), or a mapping from names
+            The coefficients.
+
+        Returns
+        -------
+        ndarray of shape (k,)
+            `response − Δ @ coef`.
+        """
         features, label = Axis(self.shape[1], self.feature_names), "shift: coef"
         values = np.full(
             features.size, features.resolve(per_feature(coef, label, at_least=None), label)

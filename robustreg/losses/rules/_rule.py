@@ -22,11 +22,11 @@ class Step(Displayed):
 
     Attributes
     ----------
-    text
+    text : str
         What is done, in words.
-    source
+    source : str
         The result that justifies it.
-    exact
+    exact : bool
         False if the step only gives an upper bound.
     """
 
@@ -36,7 +36,13 @@ class Step(Displayed):
     exact: bool = True
 
     def latex(self) -> str:
-        """The step's outcome, as LaTeX."""
+        """The step's outcome.
+
+        Returns
+        -------
+        str
+            LaTeX, without dollar signs.
+        """
         return self._formula.latex
 
     def _card(self) -> Card:
