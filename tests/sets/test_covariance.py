@@ -57,6 +57,12 @@ def test_a_singular_covariance_holds_nothing_outside_its_span():
         assert not region.contains([(0.1 * F[0] + 1e-5 * stray) * UNITS])
 
 
+def test_the_fit_does_not_depend_on_the_units():
+    plain = rr.Problem(X, y, uncertainty=rr.Covariance(factor=F)).solve()
+    scaled = rr.Problem(X * UNITS, y, uncertainty=rr.Covariance((F * UNITS).T @ (F * UNITS)))
+    assert scaled.solve().objective == approx(plain.objective, rel=1e-7)
+
+
 def test_weights_count_rows():
     counts, region = np.arange(12) % 3, rr.Covariance(factor=F)
     weighted = rr.Problem(X, y, uncertainty=region, sample_weight=counts)
