@@ -34,8 +34,6 @@ plugins:
           options:
             docstring_style: numpy
             docstring_section_style: list
-            inherited_members: true
-            merge_init_into_class: true
             members_order: source
             separate_signature: true
             show_root_heading: true

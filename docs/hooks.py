@@ -52,7 +52,9 @@ def own_members(cls, public):
     return [
         name
         for name in dict.fromkeys(name for base in reversed(ours) for name in vars(base))
-        if not re.fullmatch(r"_.*|set_\w+_request", name) and name not in explained
+        if not re.fullmatch(r"_.*|set_\w+_request", name)
+        and name not in explained
+        and hasattr(getattr(cls, name), "__get__")  # The default of a field is no member.
     ]
 
 
@@ -64,7 +66,15 @@ def on_files(files, config):
         for name, value in objects.items():
             lines.append(f"\n::: {name}")
             if inspect.isclass(value):
-                lines.append(f"    options: {json.dumps({'members': own_members(value, public)})}")
+                members = own_members(value, public) or False
+                # A result has attributes to read, and is not for users to construct.
+                headings = inspect.getdoc(value).splitlines()
+                options = {
+                    "members": members,
+                    "inherited_members": members,
+                    "merge_init_into_class": "Parameters" in headings,
+                }
+                lines.append(f"    options: {json.dumps(options)}")
         files.append(File.generated(config, _api_page(title), content="\n".join(lines)))
     written = sorted(DOCS.rglob("*.md"), key=_reading_order)
     links = {(page.parent / link).resolve() for page in written for link in _upward_links(page)}

@@ -49,6 +49,8 @@ def test_the_site_has_every_page_and_public_name_and_loads_nothing_from_elsewher
     assert {*links} >= {p.relative_to(ROOT / "docs").with_suffix("").as_posix() for p in PAGES[1:]}
     api = "".join(map(text, (tmp_path / "reference/api").glob("*.html")))
     assert [name for name in PUBLIC if f'id="{name}"' not in api] == []
+    assert 'id="robustreg.estimators.RobustRegressor.fit"' in api
+    assert re.findall(r'id="robustreg[\w.]*\._\w+', api) == []
     loads = re.compile(r"""(?:\bsrc=|<link[^>]*\bhref=|url\(|@import\s*)["']?([^"')\s>]+)""")
     files = [*tmp_path.rglob("*.html"), *tmp_path.rglob("*.css")]
     loaded = {address for file in files for address in loads.findall(text(file))}

@@ -9,7 +9,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("packaging")]
 
 
 def run(*command, cwd):
@@ -26,13 +26,24 @@ def sources(tmp_path_factory):
     return built | {"git": f"git+{ROOT.as_uri()}"}
 
 
+@pytest.fixture(scope="module")
+def environment(tmp_path_factory):
+    """One for all the sources, so that the dependencies are fetched once."""
+    folder = tmp_path_factory.mktemp("env")
+    venv.create(folder)
+    return folder
+
+
 @pytest.mark.parametrize("source", ["wheel", "sdist", "git"])
-def test_the_demo_runs_after_a_plain_install(source, sources, tmp_path):
-    venv.create(tmp_path / "env", with_pip=True)
-    python = tmp_path / "env" / "bin" / "python"
-    run(python, "-m", "pip", "install", "--quiet", sources[source], cwd=tmp_path)
+def test_the_demo_runs_after_a_plain_install(source, sources, environment, tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    python, marker = environment / "bin" / "python", "lib/*/site-packages/robustreg/py.typed"
+    pip = [sys.executable, "-m", "pip", "--python", python, "--quiet"]
+    run(*pip, "uninstall", "--yes", "robustreg", cwd=tmp_path)
+    assert not list(environment.glob(marker))
+    run(*pip, "install", "--no-compile", sources[source], cwd=tmp_path)
+    assert list(environment.glob(marker))
     assert "81.482247" in run(python, "-m", "robustreg", cwd=tmp_path)
-    assert list((tmp_path / "env").glob("lib/*/site-packages/robustreg/py.typed"))
     missing = subprocess.run(
         [python, "-c", "import robustreg.estimators"], cwd=tmp_path, capture_output=True
     )
