@@ -19,7 +19,7 @@ def complaints(cells):
 
 
 def test_the_notebooks_are_found():
-    assert len(NOTEBOOKS) >= 7
+    assert len(NOTEBOOKS) >= 8
 
 
 @each_notebook

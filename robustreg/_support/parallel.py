@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
-from functools import lru_cache, partial
+from functools import partial
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -13,6 +13,7 @@ from robustreg._support import limits
 from robustreg._support.arguments import flag
 from robustreg._support.extras import needs
 from robustreg._support.text import brief
+from robustreg._support.threads import one_blas_thread
 from robustreg.errors import SpecificationError
 
 Task = TypeVar("Task")
@@ -74,23 +75,9 @@ def _in_parallel(
     calls = (delayed(partial(_on_worker, function, task, is_limited))() for task in tasks)
     # The multiprocessing backend hands over results only at the end, so a bar then jumps.
     streams = get_active_backend()[0].supports_return_generator
-    # Workers that are threads share the caller's BLAS, which only one thread at a time may set.
-    with _one_thread():
-        yield from Parallel(n_jobs, return_as="generator" if streams else "list")(calls)
+    yield from Parallel(n_jobs, return_as="generator" if streams else "list")(calls)
 
 
 def _on_worker(function: Callable[[Task], Outcome], task: Task, is_limited: bool) -> Outcome:
-    with _one_thread(), nullcontext() if is_limited else limits.ignore_limits():
+    with one_blas_thread(), nullcontext() if is_limited else limits.ignore_limits():
         return function(task)
-
-
-def _one_thread() -> Any:
-    return _thread_pools(len(sys.modules)).limit(limits=1)
-
-
-@lru_cache(maxsize=1)
-def _thread_pools(n_modules: int) -> Any:
-    """The process's BLAS libraries. Finding them is slow, and only an import can add one."""
-    with needs("sklearn", "Running in parallel"):
-        from threadpoolctl import ThreadpoolController
-    return ThreadpoolController()

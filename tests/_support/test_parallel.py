@@ -47,6 +47,23 @@ def test_tasks_get_one_blas_thread_and_the_caller_gets_its_own_back():
         assert run_all(threads, [0]) == [2]
 
 
+def test_a_task_keeps_one_blas_thread_when_an_earlier_one_ends():
+    both_started, first_ended = threading.Barrier(2), threading.Event()
+
+    def threads(task):
+        if task < 2:
+            both_started.wait()
+        if task == 1:
+            first_ended.wait()
+        if task == 2:  # It runs on the worker that the first task has left.
+            first_ended.set()
+        return max(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
+
+    with threadpool_limits(2), joblib.parallel_config(backend="threading"):
+        assert run_all(threads, range(3), n_jobs=2) == [1] * 3
+        assert run_all(threads, [3]) == [2]
+
+
 def test_ignoring_limits_reaches_the_workers():
     with joblib.parallel_config(backend="threading", n_jobs=2):
         assert run_all(Limit(1, "", "").allows, [2, 2]) == [False, False]
