@@ -70,6 +70,8 @@ GAPPED = np.array([0.5, 0.0, 1.0, 3.0])
 MATRIX = np.array([[2, 1, 0, 0], [1, 2, 1, 0], [0, 1, 2, -1], [0, 0, -1, 3.0]])
 ATOMS = np.r_[np.eye(M), [[1, 1, 0, 0], [0, 1, -1, 1]]]
 PAIRS = list(itertools.combinations(range(M), 2))
+STEPS = np.diff(np.eye(M), axis=0)
+CYCLE = np.roll(np.eye(M), 1, axis=1) - np.eye(M)
 CHAIN = [[0, 1], [1, 2], [2, 3]]
 
 
@@ -139,6 +141,18 @@ NORMS = {
     "sum of parts": (
         rr.L2().on([0, 1]) + rr.L1([1, 2]).on([3, 2]),
         plain(lambda x: cp.norm2(x[:2]) + 2 * cp.abs(x[2]) + cp.abs(x[3])),
+    ),
+    "l1 of differences": (rr.L1().of(STEPS), plain(variation)),
+    "l1 of a cycle": (rr.L1(W).of(CYCLE), plain(lambda x: W @ cp.abs(CYCLE @ x))),
+    "l2 of dependent rows": (rr.L2().of(CYCLE), plain(lambda x: cp.norm2(CYCLE @ x))),
+    "sparse fused": (rr.L1() + rr.L1().of(STEPS), plain(fused)),
+    "l1 beside an ellipsoid": (
+        rr.L1(GAPPED) + rr.L2().of(MATRIX[:2]),
+        added(largest_of([GAPPED]), plain(lambda x: cp.norm2(MATRIX[:2] @ x))),
+    ),
+    "groups beside a weighted l2": (
+        rr.GroupL2([0, 0, 1, 1]) + rr.L2().of(np.diag(GAPPED)),
+        added(plain(_halves), plain(lambda x: cp.norm2(cp.multiply(GAPPED, x)))),
     ),
     "dual of weighted l1": (rr.L1(W).dual(), largest_of(np.diag(1 / W))),
     "dual of k-support": (

@@ -1,5 +1,7 @@
 """R(x) = the least Σ|cᵢ| with x = Σ cᵢ·atomᵢ."""
 
+from __future__ import annotations
+
 from functools import cached_property
 
 import cvxpy as cp
@@ -28,8 +30,13 @@ class Atomic(KnownNorm):
 
     Parameters
     ----------
-    atoms
+    atoms : array_like or data frame of shape (n_atoms, n_features)
         One atom in each row. The columns of a pandas frame are matched to the features by name.
+
+    References
+    ----------
+    Chandrasekaran, Recht, Parrilo and Willsky (2012). The convex geometry of linear inverse
+    problems. Foundations of Computational Mathematics 12(6).
 
     Examples
     --------

@@ -1,5 +1,7 @@
 """R(x) = whatever a user's function says it is."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 
@@ -16,10 +18,10 @@ class CustomNorm(Norm):
 
     Parameters
     ----------
-    form
+    form : callable
         A function of a CVXPY vector. It returns the norm as an expression, or as a pair
         `(expression, constraints)` if the norm is a minimum over further variables.
-    absolute
+    absolute : bool, default False
         Whether the norm depends on |x| alone. Only such a norm can couple columns.
 
     Examples

@@ -6,13 +6,10 @@ from robustreg._data.design import ROUNDING, dense
 from robustreg._support.types import EPSILON, TINY, Array, Matrix
 from robustreg.norms._capabilities.proximal import Proximal
 from robustreg.norms._jacobian import Factor
-from robustreg.norms._linear import LinearMap
+from robustreg.norms._linear import LinearMap, left_singular, wide_svd
 
 _MOST_STEPS = 100
 _MOST_TRIALS = 30
-
-_GRAM_RESOLVES = 1e-9
-"""The least eigenvalue of a Gram matrix, relative to the largest, that it knows to some digits."""
 
 
 class DualNewton:
@@ -27,6 +24,7 @@ class DualNewton:
         self.rest, self._F = rest, F
         self._row_lengths = np.sqrt((F * F).sum(axis=1))
         self._last = np.zeros(F.shape[0])
+        self._known: tuple[Factor, tuple[Array, Array]] | None = None
 
     def prox(self, v: Array, step: float) -> Array:
         return self._solve(v, step)[0]
@@ -34,10 +32,10 @@ class DualNewton:
     def prox_factor(self, v: Array, step: float) -> tuple[Array, Factor]:
         """The Jacobian is B(I + CᵀC/μ)⁻¹Bᵀ, for μ = ‖Fx‖₂/t and C = FB less its part along w."""
         x, factor, w = self._solve(v, step)
-        C, mu = dense(factor.mix(self._F)), 0.0
-        if _is_on_sphere(w, step):
-            C, mu = C - np.outer(w, w @ C / step**2), max(w @ (self._F @ x), 0) / step**2
-        squares, axes = _principal_axes(C.T)
+        is_on_sphere = _is_on_sphere(w, step)
+        mu = max(w @ (self._F @ x), 0) / step**2 if is_on_sphere else 0.0
+        C = dense(factor.mix(self._F))
+        squares, axes = _principal_axes((C - is_on_sphere * np.outer(w, w @ C / step**2)).T)
         return x, factor.deflated(axes * np.sqrt(1 - np.sqrt(mu / (mu + squares))))
 
     def dual_bound(self, g: Array) -> float:
@@ -73,7 +71,7 @@ class DualNewton:
             mu = max(w @ image, 0) / step**2 if _is_on_sphere(w, step) else 0.0
             if (np.abs(image - mu * w) <= 4 * (noise + ROUNDING * mu * step)).all():
                 break
-            target = _trust_region(dense(factor.mix(F)), image, w, step)
+            target = _trust_region(self._hessian(factor), image, w, step, mu)
             change = (target - w) @ F
             length, x, factor = self._search(shifted, change, x, step)
             w = target if length == 1 else w + length * (target - w)
@@ -82,6 +80,12 @@ class DualNewton:
                 break
         self._last = w / step
         return x, factor, w
+
+    def _hessian(self, factor: Factor) -> tuple[Array, Array]:
+        """The spectrum of FBBᵀFᵀ. Under an ℓ1 norm it changes only with the support."""
+        if self._known is None or not factor.is_same(self._known[0]):
+            self._known = factor, _principal_axes(dense(factor.mix(self._F)))
+        return self._known[1]
 
     def _search(
         self, v: Array, change: Array, x: Array, step: float
@@ -119,16 +123,35 @@ def secular_root(c: Array, offsets: Array, owners: Array | None = None) -> Array
     return mu
 
 
+def _multiplier(c: Array, offsets: Array, guess: float) -> float:
+    """`secular_root` for one small group, from a guess. It takes a third of the time."""
+    mu, least = guess, (np.abs(c) - offsets).max(initial=0)
+    for _ in range(_MOST_STEPS):
+        mu = max(mu, least)
+        divisors = offsets + mu
+        terms = c / divisors
+        total = terms @ terms
+        excess = total**0.5 - 1
+        if total == 0 or (mu == 0 and excess <= 0):
+            return 0.0
+        mu += excess * total / (terms @ (terms / divisors))
+        if excess**2 <= EPSILON / 16:
+            break
+    return max(mu, 0.0)
+
+
 def _is_on_sphere(w: Array, radius: float) -> bool:
     return bool(w @ w >= radius**2 * (1 - 64 * EPSILON))
 
 
-def _trust_region(C: Array, image: Array, w: Array, radius: float) -> Array:
-    """The point of the ball nearest to `w` that minimizes ‖Cᵀd‖₂²/2 − imageᵀd, for d its step."""
-    squares, axes = _principal_axes(C)
+def _trust_region(
+    hessian: tuple[Array, Array], image: Array, w: Array, radius: float, guess: float
+) -> Array:
+    """The point of the ball nearest to `w` that minimizes dᵀHd/2 − imageᵀd, for d its step."""
+    squares, axes = hessian
     along = w @ axes
     c = squares * along + image @ axes
-    mu = secular_root(c / radius, squares)[0]
+    mu = _multiplier(c / radius, squares, guess)
     target = axes @ (c / (squares + mu))
     if mu > 0:
         return target * (radius / np.linalg.norm(target))
@@ -138,15 +161,11 @@ def _trust_region(C: Array, image: Array, w: Array, radius: float) -> Array:
 
 def _principal_axes(C: Array) -> tuple[Array, Array]:
     """The eigenvalues of CCᵀ that are not zero, and their eigenvectors."""
-    if not C.any():
+    if not C.size:
         return np.zeros(0), np.zeros((len(C), 0))
-    is_wide = len(C) <= C.shape[1]
-    squares, axes = np.linalg.eigh(C @ C.T if is_wide else C.T @ C)
-    kept = squares > _GRAM_RESOLVES * squares[-1]
-    small = axes[:, ~kept].T @ (C if is_wide else C.T)
-    negligible = ROUNDING * np.sqrt(squares[-1] * max(C.shape))
-    if np.abs(small).max(initial=0) <= negligible:
-        squares, axes = squares[kept], axes[:, kept]
-        return squares, axes if is_wide else C @ (axes / np.sqrt(squares))
-    axes, lengths, _ = np.linalg.svd(C, full_matrices=False)
-    return lengths[lengths > negligible] ** 2, axes[:, lengths > negligible]
+    negligible = ROUNDING * np.sqrt(max(C.shape)) * np.linalg.norm(C)
+    if len(C) <= C.shape[1]:
+        axes, lengths = left_singular(C, negligible)
+        return lengths**2, axes
+    _, lengths, axes = wide_svd(C.T, negligible)
+    return lengths**2, axes.T

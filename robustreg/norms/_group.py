@@ -1,5 +1,7 @@
 """R(x) = Σ w_g‖x_g‖₂ over disjoint groups g."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Hashable, Mapping
 from functools import cached_property
@@ -27,12 +29,18 @@ class GroupL2(AbsoluteNorm):
 
     Parameters
     ----------
-    groups
+    groups : sequence of shape (n_features,), mapping, list of lists, or "terms"
         A label for each feature (as a sequence, or a mapping from column names), or disjoint
-        lists of positions or names. A feature in no list is free.
-    weights
+        lists of positions or names. A feature in no list is free. With "terms", each term of an
+        estimator's formula is a group.
+    weights : float, array_like of shape (n_groups,), mapping or "sqrt_size", optional
         1 by default; a sequence that follows the lists or the sorted labels; a mapping from
-        labels; or "sqrt_size". A weight of zero leaves that group free.
+        labels; or "sqrt_size". Zero leaves that group free, and infinity forces it to zero.
+
+    References
+    ----------
+    Yuan and Lin (2006). Model selection and estimation in regression with grouped variables.
+    Journal of the Royal Statistical Society B 68(1).
 
     Examples
     --------

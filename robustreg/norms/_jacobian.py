@@ -60,6 +60,17 @@ class Factor:
             self.deflations,
         )
 
+    def is_same(self, other: "Factor") -> bool:
+        """Whether the two are plainly equal."""
+        if self.deflations or other.deflations or len(self.slots) != len(other.slots):
+            return False
+        pairs = (
+            (self.features, other.features),
+            (self.slots, other.slots),
+            (self.values, other.values),
+        )
+        return all(mine.tobytes() == theirs.tobytes() for mine, theirs in pairs)
+
     def deflated(self, Q: Array) -> "Factor":
         """The factor B(I − QQᵀ)."""
         return replace(self, deflations=(*self.deflations, Q)) if Q.size else self

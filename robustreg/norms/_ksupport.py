@@ -1,5 +1,7 @@
 """R(x) = the gauge of the hull of the unit vectors with at most k nonzero entries."""
 
+from __future__ import annotations
+
 from bisect import bisect_left
 from math import sqrt
 
@@ -19,6 +21,15 @@ class KSupport(AbsoluteNorm):
     """The k-support norm, whose atoms are the unit vectors with at most k nonzero entries.
 
     It runs from ℓ1 at k = 1 to ℓ2 at k = m. Its dual is the ℓ2 norm of the k largest entries.
+
+    Parameters
+    ----------
+    k : int
+        The number of nonzero entries in an atom. At least 1.
+
+    References
+    ----------
+    Argyriou, Foygel and Srebro (2012). Sparse prediction with the k-support norm. NeurIPS 25.
 
     Examples
     --------

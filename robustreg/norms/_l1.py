@@ -1,5 +1,7 @@
 """R(x) = Σ wⱼ|xⱼ|, and the dual of the plain ℓ1 norm, max |xⱼ|."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable
 from functools import cached_property
 from typing import ClassVar
@@ -22,9 +24,15 @@ class L1(AbsoluteNorm):
 
     Parameters
     ----------
-    weights
+    weights : float, array_like of shape (n_features,) or mapping, optional
         A number, one for each feature, or a mapping from column names. A weight of zero leaves
-        that feature free. By default all are 1.
+        that feature free, and an infinite one forces it to zero. By default all are 1.
+
+    References
+    ----------
+    Tibshirani (1996). Regression shrinkage and selection via the lasso. Journal of the Royal
+    Statistical Society B 58(1).
+    Zou (2006). The adaptive lasso and its oracle properties. JASA 101(476).
 
     Examples
     --------

@@ -1,5 +1,7 @@
 """R(x) = √(Σ xⱼ²)."""
 
+from __future__ import annotations
+
 from typing import ClassVar
 
 import cvxpy as cp

@@ -1,5 +1,7 @@
 """R(x) = the least Σ w_g‖v_g‖₂ over ways to write x as a sum of vectors v_g, one on each group."""
 
+from __future__ import annotations
+
 from functools import cached_property
 from typing import Any
 
@@ -29,10 +31,15 @@ class LatentGroupL2(AbsoluteNorm):
 
     Parameters
     ----------
-    groups
+    groups : list of lists
         Lists of positions or names, which together must cover every feature.
-    weights
+    weights : float, array_like of shape (n_groups,) or "sqrt_size", optional
         1 by default; one for each list; or "sqrt_size". Zero leaves that group's features free.
+        Infinity rules the group out, so a feature in no other group is forced to zero.
+
+    References
+    ----------
+    Jacob, Obozinski and Vert (2009). Group lasso with overlap and graph lasso. ICML 26.
 
     Examples
     --------

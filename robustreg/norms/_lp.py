@@ -1,5 +1,7 @@
 """R(x) = (Σ |xⱼ|ᵖ)^(1/p)."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import cvxpy as cp
@@ -15,6 +17,11 @@ from robustreg.norms._norm import AbsoluteNorm, Norm
 
 class Lp(AbsoluteNorm):
     """The ℓp norm, (Σ |xⱼ|ᵖ)^(1/p), for any p ≥ 1.
+
+    Parameters
+    ----------
+    p : float
+        From 1 to infinity.
 
     Examples
     --------

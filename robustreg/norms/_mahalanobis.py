@@ -1,5 +1,7 @@
 """R(x) = √(xᵀMx)."""
 
+from __future__ import annotations
+
 from functools import cached_property
 
 import numpy as np
@@ -26,7 +28,7 @@ class Mahalanobis(LinearImage):
 
     Parameters
     ----------
-    matrix
+    matrix : array_like or data frame of shape (n_features, n_features)
         M. A data frame, whose rows follow its columns, is matched to the features by name.
 
     Examples

@@ -1,5 +1,7 @@
 """R(x) = Σ wᵢ|x|₍ᵢ₎, with |x| sorted from largest to smallest."""
 
+from __future__ import annotations
+
 import cvxpy as cp
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,8 +32,13 @@ class OWL(AbsoluteNorm):
 
     Parameters
     ----------
-    weights
+    weights : array_like of shape (n_features,)
         One for each feature, largest first. They belong to ranks, not to features.
+
+    References
+    ----------
+    Zeng and Figueiredo (2014). The ordered weighted ℓ1 norm: atomic formulation, projections, and
+    algorithms. arXiv:1409.4271.
 
     Examples
     --------
@@ -50,14 +57,48 @@ class OWL(AbsoluteNorm):
             )
 
     @classmethod
-    def slope(cls, n_features: int, fdr: float = 0.1) -> "OWL":
-        """The weights of SLOPE, Φ⁻¹(1 − fdr·i/2m), for a false discovery rate `fdr`."""
+    def slope(cls, n_features: int, fdr: float = 0.1) -> OWL:
+        """The weights of SLOPE, Φ⁻¹(1 − fdr·i/2m), for a false discovery rate `fdr`.
+
+        Parameters
+        ----------
+        n_features : int
+            m, the number of features.
+        fdr : float, default 0.1
+            Between 0 and 1.
+
+        Returns
+        -------
+        OWL
+
+        References
+        ----------
+        Bogdan, van den Berg, Sabatti, Su and Candès (2015). SLOPE: adaptive variable selection via
+        convex optimization. Annals of Applied Statistics 9(3).
+        """
         size = whole_number(n_features, "OWL.slope: n_features")
         return cls(-ndtri(probability(fdr, "OWL.slope: fdr") * np.arange(1, size + 1) / (2 * size)))
 
     @classmethod
-    def oscar(cls, n_features: int, slope: float) -> "OWL":
-        """The weights of OSCAR, 1 + slope·(m − i), which fall in equal steps to 1."""
+    def oscar(cls, n_features: int, slope: float) -> OWL:
+        """The weights of OSCAR, 1 + slope·(m − i), which fall in equal steps to 1.
+
+        Parameters
+        ----------
+        n_features : int
+            m, the number of features.
+        slope : float
+            The step from one weight to the next. At least 0.
+
+        Returns
+        -------
+        OWL
+
+        References
+        ----------
+        Bondell and Reich (2008). Simultaneous regression shrinkage, variable selection, and
+        supervised clustering of predictors with OSCAR. Biometrics 64(1).
+        """
         size = whole_number(n_features, "OWL.oscar: n_features")
         return cls(1 + number(slope, "OWL.oscar: slope", at_least=0) * np.arange(size)[::-1])
 

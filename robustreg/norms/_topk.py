@@ -1,5 +1,7 @@
 """R(x) = the sum of the k largest wⱼ|xⱼ|."""
 
+from __future__ import annotations
+
 from bisect import bisect_left
 
 import cvxpy as cp
@@ -91,9 +93,9 @@ class TopK(LargestEntries):
 
     Parameters
     ----------
-    k
+    k : float
         How many entries count. With k = 2.5, half of the third largest counts.
-    weights
+    weights : float, array_like of shape (n_features,) or mapping, optional
         A number, one for each feature, or a mapping from column names. By default all are 1.
 
     Examples

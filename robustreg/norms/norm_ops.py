@@ -166,6 +166,11 @@ def off_flat(norm: Norm, g: Array) -> Array:
     return norm._flat(len(g)).removed_from(g)
 
 
+def exactly_flat(norm: Norm, x: Array) -> Array:
+    """An x at which the norm is zero up to rounding, moved so that its differences are exact."""
+    return norm._flat(len(x)).exactly(x)
+
+
 def visible_flat(norm: Norm, design: Design) -> Visible:
     """As few flat directions as span all their effect on the predictions, with their images."""
     return norm._flat(design.shape[1]).visible(design)

@@ -5,11 +5,12 @@ The generalized lasso becomes a lasso in z, beside free columns for what D maps 
 duality gap is computed on the user's own model, so an ill-conditioned D cannot falsify it.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from robustreg._data.design import design_of
+from robustreg._data.design import ROUNDING, design_of
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point, Region
 from robustreg.norms import norm_ops
@@ -34,21 +35,23 @@ class Substituted:
     """
 
     def __init__(self, model: Model, substitution: norm_ops.Substitution) -> None:
-        self._original, self._substitution, design = model, substitution, model.design
+        self._original, design = model, model.design
         self._free = np.flatnonzero(model.free & (design.spread > 0))
         self._flat = norm_ops.visible_flat(model.penalty, design)
-        columns = np.hstack(
-            [
-                substitution.columns(design.columns(substitution.pivots).toarray()),
-                design.columns(self._free).toarray(),
-                self._flat.images,
-            ]
-        )
+        penalized = substitution.columns(design.columns(substitution.pivots).toarray())
+        self._substitution, penalized = substitution.narrowed(penalized)
+        # For differences these are truncated powers, which are mostly polynomials, which are free.
+        images = self._flat.images
+        self._overlap = self._along_flat(penalized)
+        rounding = ROUNDING * len(penalized) * np.linalg.norm(penalized, axis=0)
+        penalized -= images @ self._overlap
+        penalized *= np.linalg.norm(penalized, axis=0) > rounding
+        columns = np.hstack([penalized, design.columns(self._free).toarray(), images])
         endless = np.full(columns.shape[1], np.inf)
         self.model = replace(
             model,
             design=design_of(columns, model.layout.weights, centered=False),
-            penalty=substitution.norm_among(columns.shape[1]),
+            penalty=self._substitution.norm_among(columns.shape[1]),
             region=Region(-endless, endless, None),
         )
         self._last: tuple[Point | None, Array | None] = None, None
@@ -74,25 +77,38 @@ class Substituted:
             found = native.solve(model, inner, *self._last)
             self._last = found.point, found.dual
             guess = Multipliers(np.zeros(len(model.y)) if found.dual is None else found.dual)
-            point = self._point(found.point)
-            checked = certify(original, point, guess, found.solver, settings.tol, settings.deadline)
-            best = checked if best is None else best.merged(checked)
-            if best.is_within(original, settings.tol) or not found.is_within(model, inner.tol):
+            for point in self._points(found.point):
+                new = certify(original, point, guess, found.solver, settings.tol, settings.deadline)
+                best = new if best is None else best.merged(new)
+                if best.is_within(original, settings.tol):
+                    return best
+            if not found.is_within(model, inner.tol):
                 break
         assert best is not None
         return best
 
-    def _point(self, point: Point) -> Point:
+    def _points(self, point: Point) -> Iterator[Point]:
+        """The original's point: first with exact zeros in D·coef, and then as it was computed.
+
+        Exact zeros in high differences of many coefficients can cost more than `tol`.
+        """
         substitution = self._substitution
         z, free, flat = np.split(point.coef, np.cumsum([substitution.size, len(self._free)]))
-        coef = substitution.completed(substitution.preimage(z) + self._flat.directions @ flat, z)
+        coef = substitution.preimage(z) + self._flat.directions @ (flat - self._overlap @ z)
         coef[self._free] = free
-        return Point(coef + 0.0, point.level)
+        yield Point(substitution.completed(coef, z) + 0.0, point.level)
+        yield Point(coef + 0.0, point.level)
 
     def _unknowns(self, point: Point) -> Point:
-        """The reverse of `_point`, as far as the predictions and the penalty can tell."""
-        z, images = self._substitution.coordinates(point.coef), self._flat.images
+        """The reverse of `_points`, as far as the predictions and the penalty can tell."""
+        z = self._substitution.coordinates(point.coef)
         rest = point.coef - self._substitution.preimage(z)
         rest[self._free] = 0
-        flat = self._original.design.dot(rest) @ images / np.square(images).sum(axis=0)
+        flat = self._along_flat(self._original.design.dot(rest)) + self._overlap @ z
         return Point(np.r_[z, point.coef[self._free], flat], point.level)
+
+    def _along_flat(self, predictions: Array) -> Array:
+        """The least-squares coefficients on the images of the flat directions."""
+        lengths = np.linalg.norm(self._flat.images, axis=0)
+        unit = self._flat.images / lengths
+        return (np.linalg.solve(unit.T @ unit, unit.T @ predictions).T / lengths).T

@@ -1,29 +1,36 @@
 """The contract of a norm, with plain conic solves over its CVXPY form as the reference."""
 
+from __future__ import annotations
+
 import cvxpy as cp
 import numpy as np
 
 from robustreg._conic import conic
 from robustreg._data.axis import Axis
+from robustreg._data.design import dense
 from robustreg._support.arguments import instance, whole_number
 from robustreg._support.types import Array
 from robustreg.norms import Norm, norm_ops
 from robustreg.testing._expect import Expect, patterns
+
+_NUDGE = 1e-5
+"""The step of a finite difference, relative to the largest entry."""
 
 
 def check_norm(norm: Norm, n_features: int, *, seed: int = 0) -> None:
     """Raise `AssertionError` unless `norm` is a norm whose methods agree with its CVXPY form.
 
     At random points this tests the axioms, `is_absolute`, the value, the dual and its CVXPY form,
-    `atom` and `prox`. The norm may be zero or infinite along some directions.
+    `atom` and `prox`. If the norm has them, it tests `prox_jacobian` against finite differences,
+    and `restrict`. The norm may be zero or infinite along some directions.
 
     Parameters
     ----------
-    norm
+    norm : Norm
         The norm to test.
-    n_features
+    n_features : int
         The length of the vectors. Each test is a conic solve, so keep it small.
-    seed
+    seed : int, default 0
         Chooses the points.
 
     Examples
@@ -45,15 +52,19 @@ def check_norm(norm: Norm, n_features: int, *, seed: int = 0) -> None:
         _check_form(norm, x, "R")
         _check_dual(norm, _off_null_space(bound, second / units), units)
         _check_prox(norm, units * first, rng.uniform(0.1, 0.6))
+    # Steps from short to long reach the pieces of the prox on which few or most entries vanish.
+    for strength in (0.03, 0.3, 1.0, 3.0):
+        v = units * rng.standard_normal(size)
+        _check_prox(norm, v, strength)
+        if norm_ops.has_jacobian(bound):
+            _check_jacobian(norm, v, strength * (v @ v) / size)
+    for count in {1, (size + 1) // 2, size - 1} - {0}:
+        _check_restriction(norm, units * anywhere, np.sort(rng.choice(size, count, replace=False)))
 
 
 def _off_null_space(norm: Norm, vector: Array) -> Array:
     """The part of `vector` on which the dual of `norm` is finite."""
-    flat, vector = (
-        norm_ops.flat(norm, len(vector)),
-        np.where(norm_ops.free(norm, len(vector)), 0, vector),
-    )
-    return vector - flat @ np.linalg.lstsq(flat, vector)[0]
+    return norm_ops.off_flat(norm, np.where(norm_ops.free(norm, len(vector)), 0, vector))
 
 
 def _check_axioms(norm: Norm, x: Array, other: Array) -> None:
@@ -107,3 +118,25 @@ def _check_prox(norm: Norm, v: Array, strength: float) -> None:
     value = (step * norm(found) + (found - v) @ (found - v) / 2) / length**2
     claim = "the rule that prox(v, step) minimizes step·R(x) + ‖x − v‖²/2"
     Expect(norm, {"v": v, "step": step}, 0.1).equal(value, reference, claim)
+
+
+def _check_jacobian(norm: Norm, v: Array, step: float) -> None:
+    """Along each axis, BBᵀ must match a difference of the prox on one side or on both."""
+    B, expect = dense(norm.prox_jacobian(v, step)), Expect(norm, {"v": v, "step": step}, 1.0)
+    expect.that(np.ndim(B) == 2 and len(B) == len(v), "the rule that B has a row for each feature")
+    B, here, length = np.asarray(B, float), norm.prox(v, step), _NUDGE * np.abs(v).max()
+    for nudge, column in zip(length * np.eye(len(v)), B @ B.T, strict=True):
+        ahead, behind = norm.prox(v + nudge, step) - here, here - norm.prox(v - nudge, step)
+        slopes = np.array([ahead, behind, (ahead + behind) / 2]) / length
+        claim = "the rule that BBᵀ is the Jacobian of prox, for B = prox_jacobian(v, step)"
+        expect.that(np.abs(slopes - column).max(axis=1).min() <= np.sqrt(_NUDGE), claim)
+
+
+def _check_restriction(norm: Norm, x: Array, chosen: Array) -> None:
+    if type(norm).restrict is Norm.restrict:
+        return
+    part, padded = norm.restrict(chosen, len(x)), np.bincount(chosen, x[chosen], len(x))
+    claim = "restrict(features, n_features)(x[features]) = R(x), for an x that is zero elsewhere"
+    Expect(norm, {"x": padded}, 1.0).equal(part(x[chosen]), norm(padded), claim)
+    _check_prox(part, x[chosen], 0.3)
+    _check_jacobian(part, x[chosen], 0.3 * np.mean(x[chosen] ** 2))

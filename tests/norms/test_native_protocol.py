@@ -13,6 +13,8 @@ SIZE = 9
 WEIGHTS = np.r_[0, np.linspace(0.5, 2, SIZE - 1)]
 GROUPS = rr.GroupL2([[0, 4, 5], [1], [8, 2], [3, 6]], [1, 2, 0.5, 0])
 OWL = rr.OWL.oscar(SIZE, 0.3)
+ELLIPSOID = rr.L2().of(np.cos(np.outer([1, 2, 3], np.arange(SIZE))))
+DIAGONAL = rr.L2().of(np.diag(WEIGHTS[::-1]))
 NORMS = [
     rr.L1(),
     rr.L1(WEIGHTS),
@@ -32,6 +34,13 @@ NORMS = [
     rr.L1(WEIGHTS) + 0.2 * OWL,
     rr.L1(WEIGHTS) + rr.KSupport(3) + rr.L2(),
     rr.L1().on([1, 2]) + rr.TopK(3, WEIGHTS),
+    ELLIPSOID,
+    DIAGONAL,
+    rr.L1(WEIGHTS) + DIAGONAL,
+    0.5 * rr.L1() + GROUPS + DIAGONAL + 0.1 * rr.L2(),
+    rr.L1(WEIGHTS) + ELLIPSOID,
+    GROUPS + 4 * ELLIPSOID + 0.3 * rr.L2(),
+    0.3 * rr.L1() + 0.2 * rr.Mahalanobis(np.eye(SIZE) + 1),
 ]
 each_norm = pytest.mark.parametrize("norm", [n._bind(Axis(SIZE)) for n in NORMS], ids=repr)
 seeds = st.integers(0, 10**6)

@@ -110,7 +110,8 @@ class Sum(KnownNorm):
 
     def _dual_value(self, g: Array) -> float:
         if self._has_dual_newton(len(g)):
-            return self._newton.dual_bound(g)
+            units, balanced = self._once(_balanced, len(g))
+            return balanced._newton.dual_bound(g / units)
         if (merged := self._once(_merged, len(g))) is not None:
             return merged._dual_value(g)
         return super()._dual_value(g)
@@ -225,7 +226,7 @@ class Sum(KnownNorm):
             return super()._units(spread)
         return stages.others[0]._units(spread) if stages.others else spread
 
-    def _rescale(self, units: Array) -> Norm:
+    def _rescale(self, units: Array) -> "Sum":
         return Sum(*(term._rescale(units) for term in self.terms))
 
 
@@ -249,6 +250,14 @@ def add_up(norms: Iterable[Norm], size: int | None = None) -> Norm:
         if len(sparse) > 1 or (sparse and others and not any(isinstance(t, L1) for t in merged)):
             merged = [L1(np.sum(sparse, axis=0)), *others]
     return Sum(*merged) if len(merged) > 1 else merged[0] if merged else L1(0)
+
+
+def _balanced(norm: Sum, size: int) -> tuple[Array, Sum]:
+    """Units in which all the features cost about the same, and the norm in those units."""
+    rest, F = norm._newton.rest, norm._stages.ellipsoids[-1][1]
+    costs = np.abs(rest._subgradient(1.0 * ~norm._pinned(size))) + np.sqrt((F * F).sum(axis=0))
+    units = norm._units(np.where(costs > 0, costs, costs.max()))
+    return units, norm._rescale(units)
 
 
 def _flat(norm: Sum, size: int) -> Flat:

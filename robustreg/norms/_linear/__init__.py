@@ -3,6 +3,7 @@
 from robustreg.norms._linear.flat import FLAT, Flat, NullFlat, SpannedFlat, Visible, common_flat
 from robustreg.norms._linear.linear_map import LinearMap, selection, stacked
 from robustreg.norms._linear.row_space import RowSpace
+from robustreg.norms._linear.svd import left_singular, wide_svd
 
 __all__ = [
     "FLAT",
@@ -13,6 +14,8 @@ __all__ = [
     "SpannedFlat",
     "Visible",
     "common_flat",
+    "left_singular",
     "selection",
     "stacked",
+    "wide_svd",
 ]

@@ -6,12 +6,13 @@ from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.linalg import null_space, qr, svd
+from scipy.linalg import null_space, qr
 
 from robustreg._data.design import ROUNDING, Design, dense
 from robustreg._support.types import Array, Matrix
 from robustreg.norms._linear.linear_map import LinearMap, selection, stacked
 from robustreg.norms._linear.row_space import RowSpace
+from robustreg.norms._linear.svd import wide_svd
 
 FLAT = 1e-7
 """Conic solves find flat directions to about this accuracy. A smaller cosine counts as zero."""
@@ -49,6 +50,10 @@ class Flat:
     def removed_from(self, g: Array) -> Array:
         """The part of `g` that is orthogonal to the subspace."""
         return g - self.basis @ (g @ self.basis)
+
+    def exactly(self, x: Array) -> Array:
+        """A vector of the subspace, with its rounding errors removed where that can be done."""
+        return x
 
     def moved_to(self, positions: Array, size: int) -> "Flat":
         """The subspace within a longer vector, in which feature j is at `positions[j]`."""
@@ -124,6 +129,9 @@ class NullFlat(Flat):
         kept[self._features] = across @ (g[self._features] @ across)
         return kept
 
+    def exactly(self, x: Array) -> Array:
+        return self.rows.completed(x, np.zeros(self.rows.rank)) if self.rows.is_whole else x
+
     def moved_to(self, positions: Array, size: int) -> Flat:
         return NullFlat(LinearMap(self.rows.matrix @ selection(positions, size)).row_space)
 
@@ -134,16 +142,29 @@ class NullFlat(Flat):
     def _visible(self, design: Design) -> Visible:
         accuracy = ROUNDING * len(self._features)
         if self.dimension <= max(self.rows.rank, design.shape[0]):
-            return _visible_among(self.rows.null_directions(), design, accuracy)
+            directions = self.rows.null_directions()
+            accuracy = min(accuracy + self._error(directions, design.units[:, None]), FLAT)
+            return _visible_among(directions, design, accuracy)
         columns = design.columns(self._features)
-        across, standardized = self._across(columns.units), columns.toarray() / columns.units
-        projected = standardized - (standardized @ across) @ across.T
-        right, lengths, left = svd(projected.T, False, overwrite_a=True, check_finite=False)
-        kept = lengths > _noise(columns, accuracy)
-        right = right[:, kept] - across @ (across.T @ right[:, kept])
-        directions = np.zeros((self.size, kept.sum()))
-        directions[self._features] = right / columns.units[:, None]
-        return Visible(directions, left[kept].T * lengths[kept])
+        across, projected = self._across(columns.units), columns.toarray()
+        projected /= columns.units
+        projected -= (projected @ across) @ across.T
+        left, lengths, right = wide_svd(projected, _noise(columns, accuracy))
+        right -= (right @ across) @ across.T
+        directions = np.zeros((self.size, len(lengths)))
+        directions[self._features] = (right / columns.units).T
+        return Visible(directions, left * lengths)
+
+    def _error(self, directions: Array, units: Array) -> float:
+        """An estimate of the error in an orthonormal basis that is made from `directions`."""
+        rows, scaled = self.rows, directions * units
+        basis, triangle = np.linalg.qr(scaled / np.linalg.norm(scaled, axis=0))
+        error = ROUNDING * float(np.linalg.cond(triangle))
+        if rows.is_whole:  # Then the directions themselves are exact.
+            return error
+        sizes = abs(rows.basis) @ np.abs(basis / units).max(axis=1)
+        signs = np.random.default_rng(0).standard_normal(rows.rank)
+        return error + float(np.linalg.norm(units[:, 0] * rows.preimage(ROUNDING * signs * sizes)))
 
 
 def common_flat(parts: Sequence[tuple[Array, Flat]]) -> Flat:

@@ -32,6 +32,8 @@ class RowSpace:
         The positions of T's rows in D, and of their pivots.
     others
         The features that D depends on and that are no pivots. Each gives one null direction.
+    is_whole
+        Whether T is triangular, with whole numbers once each row is divided by its pivot.
     """
 
     def __init__(self, matrix: Matrix) -> None:
@@ -84,7 +86,7 @@ class RowSpace:
         exact. Then Tx is exactly zero wherever z is, for differences of any order.
         """
         x, z = x.copy(), z / self._scales
-        if self._is_whole and (largest := np.abs(x[self._used]).max()) > 0:
+        if self.is_whole and (largest := np.abs(x[self._used]).max()) > 0:
             grid = np.spacing(largest * abs(self._scaled).sum(axis=1).max())
             x[self.others], z = np.round(x[self.others] / grid) * grid, np.round(z / grid) * grid
         x[self.pivots] = 0
@@ -97,10 +99,13 @@ class RowSpace:
         return np.linalg.qr(self.null_directions())[0]
 
     def null_directions(self) -> Array:
-        """For each of the `others`, the null vector that is 1 there and 0 at the rest of them."""
+        """A basis of the same space. If T holds whole numbers, it maps them to exactly zero."""
         directions = np.zeros((self.matrix.shape[1], len(self.others)))
         directions[self.others, np.arange(len(self.others))] = 1
         directions[self.pivots] = -self._solve(dense(self._scaled[:, self.others]), False)
+        if self.is_whole and 1 < len(self.others) <= _SHORT_ROW:  # They may be nearly parallel.
+            zeros = np.zeros(self.rank)
+            return np.array([self.completed(x, zeros) for x in np.linalg.qr(directions)[0].T]).T
         return directions
 
     def whitened(self, z: Array, inverse: bool = False) -> Array:
@@ -137,13 +142,15 @@ class RowSpace:
             self._scaled = dense(self.basis) / self._scales[:, None]
             self._factor = lu_factor(self._scaled[:, pivots])
         self._is_triangular = is_triangular
-        self._is_whole = is_triangular and not (self._scaled.data % 1).any()
+        self.is_whole = is_triangular and not (self._scaled.data % 1).any()
 
     def __reduce__(self) -> tuple[type, tuple[Matrix]]:
         return RowSpace, (self.matrix,)  # SuperLU's factors cannot be pickled or copied.
 
     def _solve(self, b: Array, transposed: bool) -> Array:
         if not b.size:
+            return b
+        if self._is_triangular and self._scaled.nnz == self.rank:  # Then it is the identity.
             return b
         if self._is_triangular:
             return self._factor.solve(b, "T" if transposed else "N")
@@ -195,6 +202,8 @@ def _triangle(matrix: sp.csr_array) -> tuple[Array, Array]:
     edges of a graph, this grows a spanning tree.
     """
     by_column = matrix.tocsc()
+    if max(np.diff(matrix.indptr).max(), np.diff(by_column.indptr).max()) == 1:
+        return np.flatnonzero(np.diff(matrix.indptr)), matrix.indices
     features_of = [part.tolist() for part in np.split(matrix.indices, matrix.indptr[1:-1])]
     rows_of = [part.tolist() for part in np.split(by_column.indices, by_column.indptr[1:-1])]
     n_unseen, is_seen = list(map(len, features_of)), [False] * len(rows_of)
