@@ -134,7 +134,7 @@ def _multiplier(c: Array, offsets: Array, guess: float) -> float:
         excess = total**0.5 - 1
         if total == 0 or (mu == 0 and excess <= 0):
             return 0.0
-        mu += excess * total / (terms @ (terms / divisors))
+        mu += float(excess * total / (terms @ (terms / divisors)))
         if excess**2 <= EPSILON / 16:
             break
     return max(mu, 0.0)

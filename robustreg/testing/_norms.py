@@ -57,7 +57,7 @@ def check_norm(norm: Norm, n_features: int, *, seed: int = 0) -> None:
         v = units * rng.standard_normal(size)
         _check_prox(norm, v, strength)
         if norm_ops.has_jacobian(bound):
-            _check_jacobian(norm, v, strength * (v @ v) / size)
+            _check_jacobian(norm, v, strength * float(v @ v) / size)
     for count in {1, (size + 1) // 2, size - 1} - {0}:
         _check_restriction(norm, units * anywhere, np.sort(rng.choice(size, count, replace=False)))
 

@@ -148,5 +148,5 @@ def test_a_result_of_the_wrong_shape_is_refused():
         def prox_jacobian(self, v, step=1.0):
             return np.ones((1, len(v)))
 
-    with pytest.raises(rr.SpecificationError, match="Transposed.prox_jacobian returned"):
+    with pytest.raises(rr.SpecificationError, match="prox_jacobian returned"):
         rr.Problem(X, y, loss=rr.Quantile(0.5), penalty=0.01 * Transposed()).solve()

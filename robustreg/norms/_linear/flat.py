@@ -45,7 +45,7 @@ class Flat:
     @property
     def support(self) -> Array:
         """A mask that holds every feature that some flat direction moves."""
-        return self.basis.any(axis=1)
+        return np.asarray(self.basis.any(axis=1))
 
     def removed_from(self, g: Array) -> Array:
         """The part of `g` that is orthogonal to the subspace."""
@@ -189,7 +189,7 @@ def common_flat(parts: Sequence[tuple[Array, Flat]]) -> Flat:
         ]
     )
     basis = selection(features, size).T @ null_space(
-        rows, FLAT / max(np.linalg.norm(rows, 2), FLAT)
+        rows, FLAT / max(float(np.linalg.norm(rows, 2)), FLAT)
     )
     return SpannedFlat(basis) if basis.size else Flat(size)
 

@@ -20,11 +20,14 @@ class LinearMap:
     def __init__(self, matrix: Matrix) -> None:
         self.shape: tuple[int, int] = matrix.shape
         n_entries = matrix.count_nonzero() if sp.issparse(matrix) else np.count_nonzero(matrix)
-        is_sparse = n_entries < _SPARSE * self.shape[0] * self.shape[1]
-        self.matrix: Matrix = sp.csr_array(matrix, copy=True) if is_sparse else dense(matrix)
-        if is_sparse:
-            self.matrix.sum_duplicates()
-            self.matrix.eliminate_zeros()
+        self.matrix: Matrix
+        if n_entries < _SPARSE * self.shape[0] * self.shape[1]:
+            entries = sp.csr_array(matrix, copy=True)
+            entries.sum_duplicates()
+            entries.eliminate_zeros()
+            self.matrix = entries
+        else:
+            self.matrix = dense(matrix)
 
     def __eq__(self, other: object) -> bool:
         if self is other or not isinstance(other, LinearMap):

@@ -16,7 +16,7 @@ def left_singular(A: Array, negligible: float) -> tuple[Array, Array]:
         return left, np.sqrt(squares)
     if np.linalg.norm(left[:, ~kept].T @ A, axis=1).max() <= negligible:
         return left[:, kept], np.sqrt(squares[kept])
-    left, lengths, _ = np.linalg.svd(np.linalg.qr(A.T, "r").T, full_matrices=False)
+    left, lengths, _ = np.linalg.svd(np.transpose(np.linalg.qr(A.T, "r")), full_matrices=False)
     return left[:, lengths > negligible], lengths[lengths > negligible]
 
 
