@@ -44,6 +44,8 @@ class WorkingSet:
         self._correlate()
         origin = form.point(self._x)
         could_be_optimal = form.n_free <= self._model.fit_intercept or not self._model.null_loss
+        if self._budget.is_spent:  # Setting up took all the time, and a method would take more.
+            return self._certified()
         if could_be_optimal and not origin.coef.any() and not self._has_violators(chosen):
             found = self._certified()
             if found.is_within(self._model, self._settings.tol):
