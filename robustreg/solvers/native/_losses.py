@@ -81,7 +81,7 @@ class Rescaled:
     dual_unit: float
 
     @property
-    def degree(self) -> int:
+    def degree(self) -> float:
         return self.loss.degree
 
     @cached_property

@@ -1,5 +1,7 @@
 """Which entries the next working set should hold, judged by the correlations g = Aᵀu."""
 
+from functools import cached_property
+
 import numpy as np
 
 from robustreg._support.types import Array
@@ -38,7 +40,16 @@ class Correlations:
         norm = self._penalty.norm
         if norm.is_absolute:
             return norm_ops.prox(norm, self._g, strength) != 0
-        return norm_ops.prox(norm, self._x + self._step / strength * self._g, self._step) != 0
+        # Another strength also moves the subgradient of such a norm, so it only ranks the entries.
+        found = self._entering(np.where(self._x == 0, self._g / strength, self._g))
+        return found & self._true_violators if strength > 1 else found | self._true_violators
+
+    @cached_property
+    def _true_violators(self) -> Array:
+        return self._entering(self._g)
+
+    def _entering(self, g: Array) -> Array:
+        return norm_ops.prox(self._penalty.norm, self._x + self._step * g, self._step) != 0
 
     def working_set(self, in_use: Array, last: Array, may_drop: bool, is_thin: bool) -> Array:
         """The entries in use, those of the `last` set that nearly are, and the most pressing.

@@ -126,7 +126,8 @@ class Standard:
         coef = point.coef.clip(model.region.lower, model.region.upper)
         free = coef[self._free] * spread
         if self._whitening is not None:
-            free = np.linalg.lstsq(self._whitening * spread[:, None], free)[0]
+            basis = self._whitening * spread[:, None]
+            free = np.linalg.lstsq(basis, free)[0] if free.any() else np.zeros(basis.shape[1])
         copies = np.bincount(self._sources, minlength=1)[self._sources]
         level = [point.level - self._uncentred(coef)] if model.fit_intercept else []
         return np.concatenate([level, free, coef[self._sources] * self._units / copies]) / self.size

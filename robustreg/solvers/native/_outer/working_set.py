@@ -19,6 +19,10 @@ from robustreg.solvers.native._table import Relay
 _STAGES, _PINBALL_STAGES = (5e-2,), (5e-2, 1e-3)
 """A round looks for violators at these errors, since accuracy on the wrong features is wasted."""
 
+_FALSE_ALARMS = 0.05
+"""Unless the norm is absolute, a rough solution shows about this many violators for each entry in
+the working set that an accurate one would not."""
+
 _FINEST = 1e-15
 
 _ROUNDS_WITH_DROPPING = 20
@@ -57,6 +61,7 @@ class WorkingSet:
             before, in_use = in_use, (self._x[form.n_free :] != 0) | form.required
             # Dropping the unused is safe only while the features in use keep changing.
             may_drop = rounds <= _ROUNDS_WITH_DROPPING and (in_use & ~before).any()
+            may_drop &= form.penalty.norm.is_absolute  # Otherwise "nearly in use" is a poor guess.
             chosen = self._g.working_set(in_use, chosen, may_drop, form.is_thin)
             if (best := self._round(chosen, start is None and rounds == 1)) is not None:
                 is_solved = best.is_within(self._model, self._settings.tol)
@@ -90,7 +95,7 @@ class WorkingSet:
                     return best
             if not is_whole:
                 self._correlate()
-                if self._has_violators(chosen):
+                if self._has_violators(chosen, is_rough=target > _STAGES[0] / 10):
                     return None
             if is_final and (method.has_stalled or fit.error < _FINEST):
                 return best
@@ -116,10 +121,14 @@ class WorkingSet:
         g = form.correlations(self._u) if form.penalty.size else np.zeros(0)
         self._g = Correlations(form.penalty, g, self._x[form.n_free :], 1 / len(form.y))
 
-    def _has_violators(self, chosen: Array) -> bool:
-        if not self._form.penalty.size:
+    def _has_violators(self, chosen: Array, is_rough: bool = False) -> bool:
+        penalty = self._form.penalty
+        if not penalty.size:
             return False
-        return bool(np.delete(self._g.violators(1 + self._settings.tol / 10), chosen).any())
+        found = np.delete(self._g.violators(1 + self._settings.tol / 10), chosen).sum()
+        return found > (
+            _FALSE_ALARMS * len(chosen) if is_rough and not penalty.norm.is_absolute else 0
+        )
 
     def _certified(self) -> Result:
         model, form, tol, deadline = (
