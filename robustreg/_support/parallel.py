@@ -75,7 +75,9 @@ def _in_parallel(
     calls = (delayed(partial(_on_worker, function, task, is_limited))() for task in tasks)
     # The multiprocessing backend hands over results only at the end, so a bar then jumps.
     streams = get_active_backend()[0].supports_return_generator
-    yield from Parallel(n_jobs, return_as="generator" if streams else "list")(calls)
+    # Workers that are threads share the caller's BLAS, and threadpoolctl may ignore their limits.
+    with one_blas_thread():
+        yield from Parallel(n_jobs, return_as="generator" if streams else "list")(calls)
 
 
 def _on_worker(function: Callable[[Task], Outcome], task: Task, is_limited: bool) -> Outcome:

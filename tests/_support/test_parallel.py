@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 import threading
+from contextlib import ExitStack
 from unittest.mock import patch
 
 import joblib
@@ -12,11 +13,16 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import robustreg as rr
 from robustreg._support.limits import Limit
 from robustreg._support.parallel import run_all
+from robustreg._support.threads import one_blas_thread
 from robustreg.estimators import StructuredQuantileRegressor, bootstrap
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(200, 6))
 y = X[:, 0] - 2 * X[:, 1] + rng.standard_t(3, 200)
+
+
+def blas_threads(task=None):
+    return max(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
 
 
 def test_results_come_in_the_order_of_the_tasks():
@@ -39,29 +45,19 @@ def test_a_backend_that_cannot_stream_its_results_will_do():
 
 
 def test_tasks_get_one_blas_thread_and_the_caller_gets_its_own_back():
-    def threads(task):
-        return max(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
-
     with threadpool_limits(2), joblib.parallel_config(backend="threading"):
-        assert run_all(threads, range(4), n_jobs=2) == [1] * 4
-        assert run_all(threads, [0]) == [2]
+        assert run_all(blas_threads, range(4), n_jobs=2) == [1] * 4
+        assert run_all(blas_threads, [0]) == [2]
 
 
 def test_a_task_keeps_one_blas_thread_when_an_earlier_one_ends():
-    both_started, first_ended = threading.Barrier(2), threading.Event()
-
-    def threads(task):
-        if task < 2:
-            both_started.wait()
-        if task == 1:
-            first_ended.wait()
-        if task == 2:  # It runs on the worker that the first task has left.
-            first_ended.set()
-        return max(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
-
-    with threadpool_limits(2), joblib.parallel_config(backend="threading"):
-        assert run_all(threads, range(3), n_jobs=2) == [1] * 3
-        assert run_all(threads, [3]) == [2]
+    with threadpool_limits(2), ExitStack() as first, ExitStack() as second:
+        first.enter_context(one_blas_thread())
+        second.enter_context(one_blas_thread())
+        first.close()
+        assert blas_threads() == 1
+        second.close()
+        assert blas_threads() == 2
 
 
 def test_ignoring_limits_reaches_the_workers():
@@ -129,12 +125,9 @@ def test_a_cluster_gives_the_serial_results(client):
 @pytest.mark.slow
 @pytest.mark.xdist_group("cluster")
 def test_a_clusters_workers_use_one_blas_thread(client):
-    def threads(task=None):
-        return max(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
-
-    assert set(client.run(threads).values()) == {2}
+    assert set(client.run(blas_threads).values()) == {2}
     with joblib.parallel_config(backend="dask"):
-        assert run_all(threads, range(6)) == [1] * 6
+        assert run_all(blas_threads, range(6)) == [1] * 6
 
 
 @pytest.mark.slow
