@@ -38,6 +38,10 @@ class DualNewton:
         squares, axes = _principal_axes((C - is_on_sphere * np.outer(w, w @ C / step**2)).T)
         return x, factor.deflated(axes * np.sqrt(1 - np.sqrt(mu / (mu + squares))))
 
+    def pull(self, v: Array, step: float) -> Array:
+        """Fᵀw/t: the subgradient of ‖Fx‖₂ that the prox at `v` uses."""
+        return self._solve(v, step)[2] @ self._F / step
+
     def dual_bound(self, g: Array) -> float:
         """The dual norm of the sum, from above: it is at most max(‖w‖₂, R*(g − Fᵀw)) for any w.
 
@@ -51,7 +55,7 @@ class DualNewton:
             if not x @ x > ROUNDING * step * value or value == 0:
                 break
             step += x @ x / value
-            x, _, w = self._solve(g, step)
+            x, _, w = self._solve(g, step, least_steps=1)  # The gradient vanishes with x.
         loose = np.flatnonzero(self.rest._free(len(g)))
         if loose.size:  # There R is zero, so Fᵀw must equal g.
             rows = LinearMap(self._F[:, loose]).row_space
@@ -61,15 +65,16 @@ class DualNewton:
         left[loose] = 0
         return max(float(np.linalg.norm(w)), self.rest._dual_value(left))
 
-    def _solve(self, v: Array, step: float) -> tuple[Array, Factor, Array]:
+    def _solve(self, v: Array, step: float, least_steps: int = 0) -> tuple[Array, Factor, Array]:
         F, w = self._F, step * self._last
         shifted = v - w @ F
         x, factor = self.rest._prox_factor(shifted, step)
         noise = ROUNDING * self._row_lengths * max(np.abs(v).max(), np.abs(shifted).max())
-        for _ in range(_MOST_STEPS):
+        for count in range(_MOST_STEPS):
             image = F @ x
             mu = max(w @ image, 0) / step**2 if _is_on_sphere(w, step) else 0.0
-            if (np.abs(image - mu * w) <= 4 * (noise + ROUNDING * mu * step)).all():
+            is_solved = (np.abs(image - mu * w) <= 4 * (noise + ROUNDING * mu * step)).all()
+            if is_solved and count >= least_steps:
                 break
             target = _trust_region(self._hessian(factor), image, w, step, mu)
             change = (target - w) @ F

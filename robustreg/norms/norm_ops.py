@@ -14,6 +14,7 @@ from robustreg._data.design import Design
 from robustreg._render.formula import Formula
 from robustreg._support.types import TINY, Array, Form, Matrix
 from robustreg.errors import SpecificationError
+from robustreg.norms._algebra import Sum
 from robustreg.norms._algebra import add_up as add_up
 from robustreg.norms._algebra import weighted as weighted
 from robustreg.norms._group import GroupL2
@@ -232,3 +233,12 @@ def lift(norm: Norm, size: int) -> tuple[Array, Norm] | None:
 def substitution(norm: Norm, size: int) -> Substitution | None:
     """A change of variables under which a composed norm has a prox with a Jacobian, if any."""
     return Substitution.of(norm, size)
+
+
+def absolute_part(norm: Norm, x: Array, g: Array, step: float) -> tuple[Norm, Array]:
+    """For R(x) + ‖Fx‖₂: R, and the part of the gradient g at x that is left for R to cover.
+
+    The rest is Fᵀw, for the multiplier w of a proximal gradient step of this length. Features can
+    then be screened with R alone. Any other norm is returned as it is, with g.
+    """
+    return norm._absolute_part(x, g, step) if isinstance(norm, Sum) else (norm, g)

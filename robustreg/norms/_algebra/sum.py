@@ -163,6 +163,13 @@ class Sum(KnownNorm):
         at = self.terms.index(last)
         return DualNewton(add_up(self.terms[:at] + self.terms[at + 1 :]), F)
 
+    def _absolute_part(self, x: Array, g: Array, step: float) -> tuple[Norm, Array]:
+        if not self._stages.ellipsoids or not self._newton.rest.is_absolute:
+            return self, g
+        rest = self._newton.rest
+        assert isinstance(rest, Norm)
+        return rest, g - self._newton.pull(x + step * g, step)
+
     def _has_dual_newton(self, size: int) -> bool:
         if not (self._stages.ellipsoids and self._has_jacobian) or self._has_users_prox:
             return False
