@@ -59,6 +59,7 @@ class Fitter:
     def problem(self) -> Problem:
         """The problem at strength 1. Its columns are the sample's divided by `units`."""
         recipe, sample, constraints = self.recipe, self.sample, self.recipe.constraints
+        sample = sample.merged() if recipe.merges_rows else sample
         if constraints is not None and (self.units != 1).any():
             constraints = _through(constraints, sp.diags_array(1 / self.units, format="csr"))
         return Problem(

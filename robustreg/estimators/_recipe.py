@@ -14,7 +14,7 @@ from robustreg.estimators._noise import SHIFTS, NoiseModel
 from robustreg.estimators._sample import Sample
 from robustreg.losses import Loss, loss_ops
 from robustreg.norms import Norm, norm_ops
-from robustreg.sets import UncertaintySet, set_ops
+from robustreg.sets import EntryWise, UncertaintySet, set_ops
 from robustreg.solvers import Settings
 
 _DENSE_FACTOR = 4e6
@@ -87,6 +87,12 @@ class Recipe:
         return (
             int(np.count_nonzero(self.noise.variances)) * len(self.noise.variances) <= _DENSE_FACTOR
         )
+
+    @property
+    def merges_rows(self) -> bool:
+        """Whether equal rows may be fitted as one. Under a box that is exact."""
+        terms = self._terms()
+        return self.positive is not None and all(isinstance(term, EntryWise) for term in terms)
 
     def response(self, sample: Sample) -> Array:
         return sample.y if self.positive is None else np.where(sample.y == self.positive, 1.0, -1.0)

@@ -66,6 +66,16 @@ class Sample:
             rows=Axis(len(rows), None, "X", "row"),
         )
 
+    def merged(self) -> "Sample":
+        """Equal rows as one row with their total weight, in an order that the values decide."""
+        rows, totals = sp.csr_array(self.X), dict[tuple[float, bytes, bytes], list[Any]]()
+        for at in np.flatnonzero(self.counts).tolist():
+            cells = slice(*rows.indptr[at : at + 2])
+            key = self.y[at], rows.indices[cells].tobytes(), rows.data[cells].tobytes()
+            totals.setdefault(key, [at, 0.0])[1] += self.counts[at]
+        first, weights = map(np.array, zip(*(totals[key] for key in sorted(totals)), strict=True))
+        return replace(self.take(first), weights=weights)
+
     def followed_by(self, other: "Sample") -> "Sample":
         """The rows of both, stored as this sample's are."""
         if sp.issparse(self.X):

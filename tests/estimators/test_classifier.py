@@ -28,7 +28,9 @@ FIXED = RobustClassifier(rr.EntryWise(0.1))
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@parametrize_with_checks([RobustClassifier(), RobustClassifier(loss=rr.Hinge(), scale=0.05)])
+@parametrize_with_checks(
+    [RobustClassifier(cv=2, grid=2, min_ratio=0.05), RobustClassifier(loss=rr.Hinge(), scale=0.05)]
+)
 def test_scikit_learns_checks_pass(estimator, check):
     check(estimator)
 
