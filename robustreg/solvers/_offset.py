@@ -87,7 +87,7 @@ def _by_added_rows(model: Model, factor: Matrix, settings: Settings, start: Poin
     ratio = model.loss.factor / loss.factor  # A mean over more rows is smaller.
     taller = replace(
         model,
-        design=design_of(X, weights, centered=True),
+        design=design_of(X, weights, centered=True, rounded_at=model.design.rounded_at),
         y=np.r_[model.y, np.zeros(n_added)],
         rule=loss.rule([]),
         penalty=norm_ops.times(model.penalty, 1 / ratio),

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 
 from robustreg._data.axis import Axis
 from robustreg._data.blocks import SUMMED, BlockData
@@ -29,7 +30,7 @@ from robustreg.solvers.blocks._band import Band, FoldedDual, band_size
 from robustreg.solvers.blocks._frame import BlockResult, Frame, between
 from robustreg.solvers.blocks._passes import Fit
 from robustreg.solvers.blocks._probe import LENGTHS, Findings, Linearized, Probe
-from robustreg.solvers.blocks._smooth import Rounded, has_fitted_scale
+from robustreg.solvers.blocks._smooth import Concomitant, Rounded, has_fitted_scale
 
 _MOST_PASSES = 30
 
@@ -163,7 +164,12 @@ class NewtonFit:
         self._least = interpolation_level(sample, own) / 100 or 1.0
         if self._is_kinked:
             return point, max(float(np.quantile(self._distances(point), _FIRST_BAND)), self._least)
-        return point, max(sample.loss.value(r), self._least) if self._has_scale else 1.0
+        if not self._has_scale:
+            return point, 1.0
+        terms, ends = Concomitant(sample.loss), np.log([self._least, self._least + np.abs(r).max()])
+        return point, float(
+            np.exp(minimize_scalar(lambda t: terms.value(r, np.exp(t)), bounds=ends).x)
+        )
 
     def _distances(self, point: Point) -> Array:
         rows = self._setting.frame.centered(self._setting.data.sample)

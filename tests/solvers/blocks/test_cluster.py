@@ -1,0 +1,99 @@
+"""Fits on a cluster of worker processes, on loopback."""
+
+import os
+import signal
+import time
+
+import dask
+import dask.array as da
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from pytest import approx
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import robustreg as rr
+from robustreg._data.blocks import BlockData
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("blocks")]
+
+X = np.random.default_rng(0).normal(size=(120_000, 4))
+y = X[:, 0] + np.random.default_rng(1).standard_t(3, len(X))
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 2}
+    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
+        yield client
+
+
+def with_trap(trap):
+    """X, whose fifth block calls `trap` when it is read."""
+
+    def block(at):
+        if at == 4:
+            trap()
+        return np.random.default_rng(0).normal(size=(120_000, 4))[10_000 * at :][:10_000]
+
+    return da.concatenate(
+        [da.from_delayed(dask.delayed(block)(at), (10_000, 4), float) for at in range(12)]
+    )
+
+
+def until(condition):
+    for _ in range(600):
+        if condition():
+            return True
+        time.sleep(0.1)
+    return False
+
+
+def test_losing_a_worker_changes_nothing(client, tmp_path):
+    def die_once():
+        if (tmp_path / "armed").exists():
+            (tmp_path / "armed").unlink()
+            os._exit(1)
+
+    problem = rr.Problem(with_trap(die_once), y, loss=rr.Quantile(0.8))
+    (tmp_path / "armed").touch()
+    solution = problem.solve()
+    assert not (tmp_path / "armed").exists() and solution.status == "optimal"
+    assert solution.objective == approx(problem.replace(X=X).solve().objective, rel=1e-8)
+
+
+@pytest.mark.parametrize("stop", ["time_limit", "ctrl-c"])
+def test_stopping_cancels_the_outstanding_tasks(client, tmp_path, stop):
+    caller, armed = os.getpid(), tmp_path / "armed"
+
+    def hang():
+        if armed.exists() and stop == "ctrl-c":
+            os.kill(caller, signal.SIGINT)
+        for _ in range(600):
+            time.sleep(0.1 * armed.exists())
+
+    problem = rr.Problem(with_trap(hang), y)
+    armed.touch()
+    with (
+        pytest.raises(KeyboardInterrupt)
+        if stop == "ctrl-c"
+        else pytest.warns(rr.ConvergenceWarning)
+    ):
+        problem.solve(time_limit=None if stop == "ctrl-c" else 1)
+    assert until(
+        lambda: not client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
+    )
+    armed.unlink()
+
+
+def test_each_task_has_one_blas_thread(client):
+    def blas_threads(slab=None):
+        time.sleep(0.05)
+        return max(pool["num_threads"] for pool in threadpool_info())
+
+    data = BlockData(da.from_array(X, (10_000, -1)), y, None, margin=False)
+    assert data.survey.n_rows == len(X)
+    client.wait_for_workers(2)
+    client.run(lambda: threadpool_limits(2) and None)
+    assert data.run(blas_threads, max) == 1
+    assert set(client.run(blas_threads).values()) == {2}

@@ -1,0 +1,162 @@
+"""A fit in blocks is the fit in memory, after a few passes."""
+
+import pickle
+
+import cvxpy as cp
+import dask
+import dask.array as da
+import numpy as np
+import pytest
+from pytest import approx
+
+import robustreg as rr
+from robustreg._data.blocks import survey
+from robustreg.solvers.blocks import _band
+
+N = 12_000
+rng = np.random.default_rng(0)
+NORMAL, LEVELS = rng.normal(size=(N, 3)), np.eye(3)[rng.integers(3, size=N)]
+ORDER = np.argsort(NORMAL[:, 0])
+X = np.c_[NORMAL * [1, 100, 0.01] + 1000, LEVELS][ORDER]
+y = (NORMAL @ [1, -2, 0] + LEVELS[:, 0] + rng.standard_t(3, N))[ORDER]
+WEIGHTS = rng.integers(0, 4, N).astype(float)
+SPREAD = X.std(axis=0)
+
+CASES = {
+    "least squares": ({}, 4),
+    "columns": ({"uncertainty": rr.FeatureWise(0.05 * SPREAD, per_sample=True)}, 4),
+    "offset": ({"uncertainty": rr.Offset(rr.Covariance(np.diag(SPREAD**2)))}, 4),
+    "lasso": ({"loss": rr.SquaredError(), "penalty": 0.1 * rr.L1(SPREAD)}, 4),
+    "no intercept": ({"fit_intercept": False}, 4),
+    "median": ({"loss": rr.L1()}, 8),
+    "robust quantile": ({"loss": rr.Quantile(0.9), "uncertainty": rr.FeatureWise(SPREAD)}, 8),
+    "tube": ({"loss": rr.EpsilonInsensitive(0.3), "bounds": (-0.01, 0.5)}, 12),
+    "huber": ({"loss": rr.Huber(), "penalty": 0.02 * rr.L1(SPREAD)}, 12),
+    "expectile": ({"loss": rr.Expectile(0.8), "constraints": lambda c: [cp.sum(c[:2]) == 0]}, 12),
+    "logistic": ({"loss": rr.Logistic()}, 12),
+    "hinge": ({"loss": rr.Hinge(), "penalty": 0.01 * rr.L1(SPREAD)}, 12),
+}
+
+
+@pytest.fixture(autouse=True)
+def small_scale(monkeypatch):
+    """A sample and a band that are as small beside these rows as real ones are beside millions."""
+    monkeypatch.setattr(survey, "_SAMPLE_ENTRIES", 20 * 600)
+    monkeypatch.setattr(_band, "_BAND_ENTRIES", 20 * 300)
+    with dask.config.set(scheduler="synchronous"):
+        yield
+
+
+class Counted:
+    """An array in uneven blocks, one of them empty, which counts the passes over it."""
+
+    def __init__(self, values):
+        self.passes = 0
+        self.array = da.from_array(values, ((1000, 0, len(values) - 3000, 2000), -1))
+        self.array = self.array.map_blocks(self._seen, meta=values[:0], name="counted")
+
+    def _seen(self, block):
+        self.passes += len(block) == 1000
+        return block
+
+
+def response_for(declared):
+    return np.where(y > 1, "yes", "no") if getattr(declared.get("loss"), "margin", False) else y
+
+
+@pytest.mark.parametrize("weights", [None, WEIGHTS], ids=["plain", "weighted"])
+@pytest.mark.parametrize("name", CASES)
+def test_the_gap_holds_on_all_the_rows(name, weights):
+    (declared, most), counted = CASES[name], Counted(X)
+    labels = response_for(declared)
+    lazy = da.from_array(labels, 5000)
+    solution = rr.Problem(counted.array, lazy, sample_weight=weights, **declared).solve()
+    assert solution.status == "optimal" and counted.passes <= most
+    whole = rr.Problem(X, labels, sample_weight=weights, **declared)
+    assert whole.objective(solution.coef, solution.intercept) == approx(solution.objective, 1e-8)
+    assert solution.objective * (1 - solution.gap) <= whole.solve().objective * (1 + 1e-11)
+    assert solution.residuals == approx(whole.y - solution.predict(X), abs=1e-8)
+
+
+@pytest.mark.parametrize("loss", [rr.L2(), rr.Quantile(0.3), rr.Huber()], ids=repr)
+def test_the_dual_vector_proves_the_objective(loss):
+    solution = rr.Problem(da.from_array(X, (5000, 2)), y, loss=loss, sample_weight=WEIGHTS).solve()
+    u = solution.dual
+    assert y @ u == approx(solution.objective, rel=1e-7) and not u[WEIGHTS == 0].any()
+    assert np.abs(u @ (X - X.mean(axis=0)) / SPREAD).max() <= 1e-9 * np.abs(u).sum()
+
+
+@pytest.mark.parametrize("design", [LEVELS, NORMAL], ids=["discrete", "continuous"])
+def test_more_ties_than_a_band_holds(design):
+    counts = np.random.default_rng(1).poisson(0.3 + 0.1 * (design[:, 0] > 0)).astype(float)
+    solution = rr.Problem(da.from_array(design, (5000, -1)), counts, loss=rr.Quantile(0.4)).solve()
+    expected = rr.Problem(design, counts, loss=rr.Quantile(0.4)).solve().objective
+    assert solution.status == "optimal" and solution.objective == approx(expected, rel=1e-8)
+
+
+@pytest.mark.parametrize(("loss", "most"), [(rr.L2(), 2), (rr.Quantile(0.7), 14), (rr.Huber(), 14)])
+def test_a_path_shares_its_passes(loss, most):
+    counted, declared = Counted(X), {"loss": loss, "penalty": rr.L1(SPREAD)}
+    path = rr.Problem(counted.array, y, **declared).path(n_scales=6)
+    expected = rr.Problem(X, y, **declared).path(n_scales=6)
+    assert counted.passes <= most and not path.coefs[0].any()
+    assert path.scales == approx(expected.scales, rel=1e-4)
+    assert path.objectives == approx(expected.objectives, rel=1e-4) and path.gaps.max() <= 1e-8
+
+
+def test_a_dependence_is_noted_and_a_faint_direction_is_not_certified_away():
+    assert "not unique" in rr.Problem(da.from_array(X, (5000, -1)), y).solve().summary()
+    powers = np.linspace(1950, 2020, N)[:, None] ** np.arange(1, 8)
+    with pytest.warns(rr.ConvergenceWarning, match="collinear"):
+        assert rr.Problem(da.from_array(powers, (5000, -1)), y).solve().gap > 0.5
+
+
+@pytest.mark.parametrize("loss", [rr.L2(), rr.Quantile(0.5)], ids=repr)
+def test_data_that_changes_is_not_certified(loss):
+    changing = X.copy()
+    lazy = da.from_delayed(dask.delayed(lambda: changing)(), X.shape, float)
+    problem = rr.Problem(lazy, y, loss=loss)
+    changing[7, 0] += 1e-9
+    with pytest.raises(rr.SolverError, match="changed"):
+        problem.solve()
+
+
+@pytest.mark.parametrize("loss", [rr.L2(), rr.Huber()], ids=repr)
+def test_a_fit_that_runs_out_of_time_is_not_optimal(loss):
+    with pytest.warns(rr.ConvergenceWarning):
+        assert rr.Problem(Counted(X).array, y, loss=loss).solve(time_limit=1e-9).gap > 0.5
+
+
+def test_a_pickled_solution_holds_no_rows():
+    solution = rr.Problem(da.from_array(X, (5000, -1)), y, loss=rr.Quantile(0.5)).solve()
+    assert len(solution.residuals) == N and len(stored := pickle.dumps(solution)) < 3000
+    copy = pickle.loads(stored)
+    assert copy.predict(X) == approx(solution.predict(X)) and copy.residuals is None
+    with pytest.raises(rr.SpecificationError, match="without its data"):
+        copy.worst_case()
+
+
+@pytest.mark.parametrize(
+    "declared",
+    [
+        {"uncertainty": rr.RowWise(0.1)},
+        {"uncertainty": rr.EntryWise(relative=0.1), "loss": rr.Quantile(0.5)},
+        {"loss": rr.TopK(3)},
+        {"loss": rr.Lp(3)},
+        {"loss": rr.CustomLoss(cp.huber)},
+    ],
+    ids=repr,
+)
+def test_what_needs_all_the_rows_is_refused_before_any_is_read(declared):
+    counted = Counted(X)
+    with pytest.raises(rr.SpecificationError, match=r"X\.compute\(\)"):
+        rr.Problem(counted.array, y, **declared)
+    assert counted.passes == 0
+
+
+def test_tools_that_need_all_the_rows_never_see_the_summary():
+    problem = rr.Problem(da.from_array(X, (5000, -1)), y, uncertainty=rr.FeatureWise(1.0))
+    assert "12,000 rows" in repr(problem) or "12000 rows" in repr(problem)
+    for tool in (rr.verify, lambda p: p.solve().worst_case(), lambda p: p.compile().to_cvxpy()):
+        with pytest.raises(rr.SpecificationError, match="compute"):
+            tool(problem)
