@@ -3,31 +3,41 @@
 import sys
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from typing import Any
 
 from robustreg._support.extras import needs
 
-_lock, _limit = threading.Lock(), ExitStack()
+_lock, _held = threading.Lock(), ExitStack()
 _n_tasks = 0
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """The limit is process-wide, so the first task to start sets it and the last lifts it."""
+    """Limit this task to one BLAS thread.
+
+    For some libraries the limit is a thread's own. For others it is the whole process's, and only
+    the thread that set it may lift it. So a thread of its own holds it from the start of the first
+    task to the end of the last.
+    """
     global _n_tasks
     with _lock:
+        pools = _thread_pools(len(sys.modules))
         if not _n_tasks:
-            _limit.enter_context(_thread_pools(len(sys.modules)).limit(limits=1))
+            keeper, limit = _held.enter_context(ThreadPoolExecutor(1)), ExitStack()
+            keeper.submit(lambda: limit.enter_context(pools.limit(limits=1))).result()
+            _held.callback(keeper.submit, limit.close)
         _n_tasks += 1
     try:
-        yield
+        with pools.limit(limits=1):
+            yield
     finally:
         with _lock:
             _n_tasks -= 1
             if not _n_tasks:
-                _limit.close()
+                _held.close()
 
 
 @lru_cache(maxsize=1)

@@ -45,7 +45,9 @@ def null_fit(model: Model, settings: Settings) -> Result:
     rule = model.loss.rule(noise)
     small = replace(model, design=design, rule=rule, penalty=L1(0), region=allowed)
     found = Solver(small, settings).solve()
-    coef = (basis @ found.point.coef).clip(region.lower, region.upper)
+    coef = norm_ops.exactly_flat(model.structure, basis @ found.point.coef).clip(
+        region.lower, region.upper
+    )
     return replace(found, point=Point(coef + 0.0, found.point.level))
 
 

@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import dask
 import dask.array as da
@@ -94,6 +95,11 @@ def test_each_task_has_one_blas_thread(client):
     data = BlockData(da.from_array(X, (10_000, -1)), y, None, margin=False)
     assert data.survey.n_rows == len(X)
     client.wait_for_workers(2)
-    client.run(lambda: threadpool_limits(2) and None)
+
+    def allow_two():  # A thread that sets the limit for good owns it for as long as it lives.
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(threadpool_limits, 2).result()
+
+    client.run(allow_two)
     assert data.run(blas_threads, max) == 1
     assert set(client.run(blas_threads).values()) == {2}

@@ -129,7 +129,9 @@ def test_a_fit_that_runs_out_of_time_is_not_optimal(loss):
 
 def test_a_pickled_solution_holds_no_rows():
     solution = rr.Problem(da.from_array(X, (5000, -1)), y, loss=rr.Quantile(0.5)).solve()
-    assert len(solution.residuals) == N and len(stored := pickle.dumps(solution)) < 3000
+    assert len(solution.residuals) == N
+    stored = pickle.dumps(solution)
+    assert len(stored) < 3000
     copy = pickle.loads(stored)
     assert copy.predict(X) == approx(solution.predict(X)) and copy.residuals is None
     with pytest.raises(rr.SpecificationError, match="without its data"):
