@@ -137,7 +137,8 @@ if __name__ == "__main__":
     parser.add_argument("studies", nargs="*", metavar="STUDY", help=", ".join(studies))
     parser.add_argument("--trials", type=int, default=200)
     arguments = parser.parse_args()
-    warnings.simplefilter("ignore", InferenceWarning)
+    for category in (InferenceWarning, rr.EmptyFitWarning):
+        warnings.simplefilter("ignore", category)
     for name in arguments.studies or studies:
         print(studies[name].__doc__)
         studies[name](arguments.trials)

@@ -122,6 +122,7 @@ def test_a_factor_of_many_levels_is_fitted():
     assert model.predict(frame[:200]) == approx(frame.groupby("id").y.mean().to_numpy(), abs=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore::robustreg.EmptyFitWarning")
 def test_a_term_is_a_group_and_can_be_named():
     formula = "y ~ np.log(x) + site + noise"
 

@@ -121,6 +121,7 @@ def test_logistic_regression_agrees_with_statsmodels(ours, theirs):
     assert result.coef == approx(peer.params[1:], abs=1e-5)
     assert result.covariance == approx(peer.cov_params(), rel=1e-3)
     assert result.pvalues == approx(peer.pvalues[1:], rel=1e-3)
+    assert result.interval == approx(peer.conf_int()[1:], abs=1e-3)
     expected = peer.wald_test(np.eye(4)[1:], scalar=True).pvalue
     assert result.test_zero().pvalue == approx(expected, rel=1e-2)
 

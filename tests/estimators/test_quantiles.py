@@ -140,3 +140,17 @@ def test_an_interval_needs_its_quantiles(levels, coverage):
     X, y = data(20, 2)
     with pytest.raises(rr.SpecificationError, match=r"quantile=\[0.05, 0.95\]"):
         StructuredQuantileRegressor(levels, alpha=0).fit(X, y).predict_interval(X, coverage)
+
+
+@pytest.mark.parametrize("noncrossing", [False, True, "sort"])
+def test_constraints_hold_for_each_quantile_in_the_units_of_x(noncrossing):
+    X, y = data(60, 3)
+    X = X * [1, 10, 0.1]
+    model = StructuredQuantileRegressor(
+        [0.4, 0.45], alpha=0, standardize=True, noncrossing=noncrossing
+    ).set_params(constraints=lambda coef: [coef[0] + coef[1] == 0.5])
+    assert model.fit(X, y).coef_[:, :2].sum(axis=1) == approx(0.5, abs=1e-6)
+    if not noncrossing:  # Substituting the constraint leaves a plain fit.
+        plain = StructuredQuantileRegressor([0.4, 0.45], alpha=0)
+        plain.fit(np.c_[X[:, 0] - X[:, 1], X[:, 2]], y - 0.5 * X[:, 1])
+        assert model.coef_[:, [0, 2]] == approx(plain.coef_, abs=1e-4)
