@@ -135,3 +135,9 @@ def test_wide_data_forms_no_square_array(other):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert solution.status == "optimal" and peak < 3000**2 * 8 / 4
+
+
+def test_an_exact_fit_in_the_null_space_is_certified_under_the_squared_loss():
+    problem = rr.Problem(X[:6], y[:6], loss=rr.SquaredError(), penalty=rr.L2().of(F))
+    solution = problem.solve("native")
+    assert solution.status == "optimal" and solution.predict(X[:6]) == approx(y[:6])

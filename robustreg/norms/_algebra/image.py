@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from robustreg._conic import conic
 from robustreg._data.design import dense
-from robustreg._support.types import Array, Form, Matrix
+from robustreg._support.types import EPSILON, Array, Form, Matrix
 from robustreg.norms._euclidean import DualNewton
 from robustreg.norms._jacobian import Factor
 from robustreg.norms._l1 import L1
@@ -67,6 +67,9 @@ class LinearImage(KnownNorm):
     def _image(self, x: Array) -> Array:
         D = self._map.matrix
         image, held = D @ x, self._outer._pinned(D.shape[0])
+        if self._is_euclidean:  # No vector of doubles lies nearer to the null space than this.
+            rounding = EPSILON * (self._map.column_lengths @ np.abs(x))
+            return image if image @ image > rounding**2 else 0 * image
         if held.any():
             image[held & (np.abs(image) <= _HELD * (abs(D) @ np.abs(x)).max())] = 0
         return image
@@ -112,9 +115,7 @@ class LinearImage(KnownNorm):
 
     def _euclidean_gain(self, size: int) -> float:
         D = self._map
-        gain = (
-            np.sqrt(D.column_squares.max()) if D.is_diagonal else np.linalg.norm(dense(D.matrix), 2)
-        )
+        gain = D.column_lengths.max() if D.is_diagonal else np.linalg.norm(dense(D.matrix), 2)
         return self._outer._euclidean_gain(D.shape[0]) * float(gain)
 
     def _free(self, size: int) -> Array:
@@ -151,7 +152,7 @@ class LinearImage(KnownNorm):
 
     def _prox_factor(self, v: Array, step: float) -> tuple[Array, Factor]:
         if self._map.is_diagonal:
-            return shrink_weighted(v, step * np.sqrt(self._map.column_squares))
+            return shrink_weighted(v, step * self._map.column_lengths)
         return DualNewton(L1(0), self._map.matrix).prox_factor(v, step)
 
     def _restrict(self, chosen: Array, size: int) -> Norm:

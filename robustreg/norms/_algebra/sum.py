@@ -47,7 +47,7 @@ class _Stages:
             elif not (isinstance(plain, LinearImage) and plain._is_euclidean):
                 others.append(term)
             elif plain._map.is_diagonal:
-                diagonal.append(factor * np.sqrt(plain._map.column_squares))
+                diagonal.append(factor * plain._map.column_lengths)
             else:
                 ellipsoids.append((term, factor * plain._map.matrix))
         return cls(sparse, euclidean, diagonal, ellipsoids, others)

@@ -53,9 +53,8 @@ class LinearMap:
         return bool((self.row_counts <= 1).all())
 
     @cached_property
-    def column_squares(self) -> Array:
-        """The diagonal of DᵀD."""
-        return (self.matrix * self.matrix).sum(axis=0)
+    def column_lengths(self) -> Array:
+        return np.sqrt((self.matrix * self.matrix).sum(axis=0))
 
     @cached_property
     def used(self) -> Array:
