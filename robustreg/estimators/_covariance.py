@@ -155,7 +155,7 @@ class CovarianceEstimator:
         widths = fitted[1] - fitted[0]
         if crossings := int(np.count_nonzero(widths <= self._rounding)):
             # Both fits may pass through the same p rows, which is no sign of trouble.
-            excess = max(np.count_nonzero(widths < -self._rounding), crossings - self.basis.size)
+            excess = max(int(np.sum(widths < -self._rounding)), crossings - self.basis.size)
             is_many = excess > _MANY_ROWS * len(widths)
             (self.doubts if is_many else self.notes).append(
                 f"At quantile {tau:g}, the fits on either side cross or touch in "

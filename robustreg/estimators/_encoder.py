@@ -141,6 +141,7 @@ class Encoder(NamedTuple):
         if not np.isfinite(matrix.data).all():
             return  # That is refused next, and in plainer words.
         sizes = abs(matrix).max(axis=0).toarray().ravel()
+        cause: Exception | None = None
         try:
             again = sp.csc_array(self._evaluate(self.spec, batch), dtype=float).toarray()
         except SpecificationError as error:
@@ -149,7 +150,7 @@ class Encoder(NamedTuple):
             agrees = (np.abs(again - expected) <= 1e-6 * sizes).all(axis=0)
             if agrees.all():
                 return
-            culprit, cause = f"the term {brief(self.terms[agrees.argmin()])}", None
+            culprit = f"the term {brief(self.terms[agrees.argmin()])}"
         raise SpecificationError(
             f"formula: {culprit} depends on other rows than its own, so new rows cannot be encoded "
             "as in training. Use center(), scale(), poly() or fixed numbers, or add it to the "
@@ -161,7 +162,9 @@ def _look_up(
     terms: Any, columns: list[Any], names: Mapping[str, Any]
 ) -> tuple[set[str], set[str], dict[str, Any]]:
     """The columns that `terms` use, those of them that become factors, and the other objects."""
-    used, as_factors, found = set(), set(), {}
+    used: set[str] = set()
+    as_factors: set[str] = set()
+    found: dict[str, Any] = {}
     for factor in (f for term in terms for f in term.factors if f.eval_method.value != "literal"):
         values, calls = names_in(factor)
         own = {name for name in values if name in columns}

@@ -46,7 +46,8 @@ def names_in(factor: Any) -> tuple[list[str], list[str]]:
     """The names that one of formulaic's factors reads as values, and those that it calls."""
     if factor.eval_method.value == "lookup":
         return [factor.expr], []
-    values, calls = _QUOTED.findall(factor.expr), []
+    values = _QUOTED.findall(factor.expr)
+    calls: list[str] = []
     nodes = list(ast.walk(ast.parse(_QUOTED.sub("(0)", factor.expr), mode="eval")))
     called = [node.func for node in nodes if isinstance(node, ast.Call)]
     for node in nodes:
