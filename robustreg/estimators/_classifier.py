@@ -285,7 +285,9 @@ class RobustClassifier(ClassifierMixin, Guarded):
                 f"loss is {self.loss!r}, which is not a loss of the margin. Use Logistic(), "
                 "Hinge() or CustomLoss(form, margin=True)."
             )
-        recipe, strength = self._planned(sample, self.loss)
+        # The default set is then the same, to the last digit, for weighted and for repeated rows.
+        sized = sample.merged() if self.uncertainty is None else sample
+        recipe, strength = self._planned(sized, self.loss)
         if strength == "pivotal":
             raise SpecificationError("scale is 'pivotal', which is for regression. Use 'cv'.")
         positives = [1] if len(self.classes_) == 2 else range(len(self.classes_))

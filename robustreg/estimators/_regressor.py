@@ -10,7 +10,6 @@ from sklearn.metrics import d2_pinball_score, r2_score
 
 from robustreg._support.types import Array
 from robustreg.estimators._estimator import Estimator
-from robustreg.estimators._plan import Plan as Plan
 from robustreg.estimators._sample import Sample
 
 

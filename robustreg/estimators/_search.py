@@ -13,7 +13,6 @@ from robustreg.errors import ConvergenceWarning, SpecificationError
 from robustreg.estimators._curve import CrossValidation, GridEdgeWarning
 from robustreg.estimators._fitter import Fitter
 from robustreg.estimators._folds import Split
-from robustreg.estimators._folds import takes_groups as takes_groups
 from robustreg.estimators._notes import warn
 from robustreg.estimators._recipe import Recipe
 from robustreg.estimators._sample import Sample

@@ -26,9 +26,9 @@ def choose(fitter: Fitter, search: Search) -> Choice:
             return found
         # The classes are separable before the loss has turned, so the set alone has no best scale.
         # This penalty is a Laplace prior of scale 1 on the standardized coefficients.
-        sample = fitter.sample
+        sample = fitter.sample.merged()
         held = replace(recipe, penalty=L1(sample.units()), alpha=1 / sample.size)
-        return search.run(Fitter(held, sample))
+        return search.run(Fitter(held, fitter.sample))
     if recipe.alpha is not None:
         return search.run(fitter)
     search = replace(search, parameter="alpha")
