@@ -84,7 +84,7 @@ class Encoder(NamedTuple):
         columns = columns_of(frame, blank.kinds)
         encoded = blank._evaluate(blank.spec, columns)
         encoder, matrix = (
-            blank._replace(spec=encoded.model_spec),
+            cls(encoded.model_spec, *blank[1:]),
             sp.csc_array(encoded, dtype=float),
         )
         encoder._refuse_if_rows_interact(columns, matrix)
