@@ -84,7 +84,7 @@ class Adversary:
         if is_split or is_slow or not (loss.is_separable or loss.exponent):
             return np.inf
 
-        def reach(side: float) -> Array:
+        def farthest(side: float) -> Array:
             if self._is_box:
                 return sum((push(side * np.ones(n), layout).shift for push in self._pushers), 0 * r)
             units = (side * np.eye(1, n, row)[0] for row in range(n))
@@ -92,7 +92,7 @@ class Adversary:
                 [sum(p(u, layout).shift @ abs(u) for p in self._pushers) for u in units]
             )
 
-        ends = r + np.array([reach(1.0), reach(-1.0)])
+        ends = r + np.array([farthest(1.0), farthest(-1.0)])
         values = cast(RowLoss, loss).row_values(ends) if loss.is_separable else np.abs(ends)
         return loss.value(ends[values.argmax(axis=0), np.arange(n)])
 

@@ -32,7 +32,7 @@ _FURTHER_SEARCHES = 12
 
 
 class Trial:
-    """One fit, with the claim's value there and the disturbances that bear on it."""
+    """One fit, with the claim's value there and the disturbances that test it."""
 
     def __init__(
         self, problem: Problem, subject: Subject, claim: Claim, fit: Candidate, seed: int
