@@ -158,3 +158,12 @@ def test_every_level_keeps_the_constraints(constraints, alpha):
     best = conic_program(X, y, lambda coef: (alpha * cp.norm1(coef), constraints(coef)))
     assert loss(model, X, y) + alpha * np.abs(model.coef_).sum() == approx(best, rel=1e-6)
     assert all(c.value() for coef in model.coef_ for c in constraints(cp.Constant(coef)))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_faint_penalty_on_nearly_collinear_columns_is_certified(seed):
+    X, y = data(60, 30, seed)
+    X, weights = X[:, :1] + 1e-3 * X, np.random.default_rng(seed).exponential(size=60) ** 2
+    model = joint(X, y.round(), weights, alpha=1e-5, solver="native")
+    reached = loss(model, X, y.round(), weights) + 1e-5 * np.abs(model.coef_).sum()
+    assert reached == approx(linear_program(X, y.round(), weights, alpha=1e-5), rel=1e-7)

@@ -6,6 +6,7 @@ u ≤ 0. The dual constraint is Aᵀu = 0. An order constraint ties only two nei
 normal equations are block tridiagonal, and a step costs time linear in the number of levels.
 """
 
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -27,6 +28,12 @@ _PATIENCE = 4
 
 _NEARLY = 1e-7
 """The error below which it may be."""
+
+_COLLINEAR = (1e-14, 1e-5)
+"""Columns are whitened if the ratio of their Gram matrix's extreme eigenvalues is in here."""
+
+_MOST_FILL = 1_000_000
+"""Whitening makes sparse columns dense. It may take this many entries."""
 
 _MOST_UNKNOWNS = 2_000
 """Past this many unknowns in a level of sparse data, a sparse factorization is the faster."""
@@ -73,10 +80,16 @@ class _Program:
     """All the rows in one vector: the priced ones of each level, the bounds, and the orders."""
 
     def __init__(self, relaxation: Relaxation) -> None:
-        self._levels, self._orders = levels, orders = relaxation.levels, relaxation.orders
+        levels, orders = relaxation.levels, relaxation.orders
         rows, b, low, high = zip(*map(_priced_rows, levels), strict=True)
         limits, ends = zip(*(level.limits for level in levels), strict=True)
-        self._own = [stacked([*pair]) for pair in zip(rows, limits, strict=True)]
+        own = [stacked([*pair]) for pair in zip(rows, limits, strict=True)]
+        self._levels, self._bases = levels, list(map(_whitening, own, high))
+        self._own = list(map(_changed, own, self._bases))
+        self._orders = [
+            replace(order, lower=_changed(order.lower, below), upper=_changed(order.upper, above))
+            for order, (below, above) in zip(orders, pairwise(self._bases), strict=True)
+        ]
         parts = [*b, *ends, *(order.room for order in orders)]
         self.b, self.low = np.concatenate(parts), np.concatenate(low)
         self.high = np.r_[np.concatenate(high), np.zeros(len(self.b) - len(self.low))]
@@ -117,12 +130,33 @@ class _Program:
         return BlockCholesky(diagonal, below)
 
     def answers(self, x: Array, u: Array) -> tuple[list[Answer], list[Array]]:
-        places = zip(self._levels, self._columns, self._at_own, self._at_limits, strict=True)
+        steps = [
+            x[at] if T is None else T @ x[at]
+            for T, at in zip(self._bases, self._columns, strict=True)
+        ]
+        places = zip(self._levels, steps, self._at_own, self._at_limits, strict=True)
         answers = [
-            Answer(x[columns], u[own[: len(level.b)]], -u[limits])
-            for level, columns, own, limits in places
+            Answer(step, u[own[: len(level.b)]], -u[limits]) for level, step, own, limits in places
         ]
         return answers, [-u[at] for at in self._at_orders]
+
+
+def _whitening(A: Matrix, prices: Array) -> Array | None:
+    """An orthogonal basis for nearly collinear columns, which a faint penalty does not set apart.
+
+    Free columns are in one already. `prices` are those of the first rows, which come before bounds.
+    """
+    if sp.issparse(A) and A.shape[0] * A.shape[1] > _MOST_FILL:
+        return None
+    sizes = np.r_[prices.clip(max=1), np.ones(A.shape[0] - len(prices))]
+    squares, directions = np.linalg.eigh(weighted_gram(A, sizes**2))
+    if not _COLLINEAR[0] * squares[-1] < squares[0] < _COLLINEAR[1] * squares[-1]:
+        return None
+    return directions * np.sqrt(len(prices) / squares)
+
+
+def _changed(A: Matrix, basis: Array | None) -> Matrix:
+    return A if basis is None else A @ basis
 
 
 def _priced_rows(level: Level) -> tuple[Matrix, Array, Array, Array]:
