@@ -110,8 +110,8 @@ def test_powers_of_the_year_fit_as_well_as_an_orthogonal_basis():
 
 @pytest.mark.parametrize(
     "penalty",
-    [rr.L2(), rr.L1().of(np.diff(np.eye(6), axis=0)), rr.L1([1, 1, 0, 1, 1, 1]).dual()],
-    ids=["l2", "fused", "one pinned"],
+    [rr.L2(), rr.L1().of(np.diff(np.eye(6), axis=0)), rr.L1([1, 1, np.inf, 0, 1, 1])],
+    ids=["l2", "fused", "infinite weight"],
 )
 def test_any_penalty_is_certified(penalty):
     X, y = data(20, 6, seed=1)

@@ -111,7 +111,7 @@ def test_a_wide_covariance_needs_no_semidefinite_program():
     ],
     ids=repr,
 )
-def test_all_five_checks_pass_with_a_fused_penalty(loss, region):
-    fused = 0.01 * rr.L1().of(np.diff(np.eye(3), axis=0)) + 0.01 * rr.L2()
+def test_all_five_checks_pass_with_a_fused_penalty_and_an_infinite_weight(loss, region):
+    fused = 0.01 * rr.L1().of(np.diff(np.eye(3), axis=0)) + rr.L1([0.01, np.inf, 0.01])
     report = rr.verify(rr.Problem(*data(2), loss=loss, uncertainty=0.2 * region, penalty=fused))
     assert report.ok and report.complete, report

@@ -13,7 +13,6 @@ order constraints are not needed: vₖ is the loss's slope less their net force 
 
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
@@ -21,7 +20,8 @@ from robustreg._data.design import ROUNDING
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
 from robustreg.errors import SolverError
-from robustreg.losses.rules import Rule
+from robustreg.losses.rules import Minorant, Rule
+from robustreg.norms import L1
 from robustreg.solvers._certificate import Multipliers, gap_scale, lower_bounds
 
 
@@ -71,5 +71,5 @@ def _linear_bounds(model: Model, point: Point, guess: Multipliers) -> list[tuple
 class _AnySlope(Rule):
     """Lets every dual vector through, since the losses' slopes are tested on all levels at once."""
 
-    def minorant(self, u: Array, widths: Array | None, r: Array, coef: Array) -> Any:
-        return replace(self.loss.rule([]).minorant(0 * u, widths, r, coef), scale=1.0)
+    def minorant(self, u: Array, widths: Array | None, r: Array, coef: Array) -> Minorant:
+        return Minorant(1.0, L1(0), 0.0)
