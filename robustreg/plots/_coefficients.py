@@ -13,7 +13,15 @@ from robustreg._support.text import brief, listing
 from robustreg._support.types import Array
 from robustreg.errors import SpecificationError
 from robustreg.path import Path
-from robustreg.plots._canvas import VERBATIM, canvas, feature_names, ink, legend, short_names
+from robustreg.plots._canvas import (
+    IN_LEGEND,
+    VERBATIM,
+    canvas,
+    feature_names,
+    ink,
+    legend,
+    short_names,
+)
 from robustreg.plots._fits import last_step, read_fits
 
 _MOST_BARS = 25
@@ -115,7 +123,7 @@ def cross_validation(fitted: Any, *, ax: Axes | None = None) -> Axes:
     ----------
     fitted : estimator, Pipeline or CrossValidation
         An estimator that was fitted with cross-validation, or its `cv_curve_`. For several
-        quantiles there is a curve for each.
+        quantiles or classes there is a curve for each.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default, on a new figure.
 
@@ -124,7 +132,8 @@ def cross_validation(fitted: Any, *, ax: Axes | None = None) -> Axes:
     matplotlib.axes.Axes
         The axes that were drawn on.
     """
-    found = getattr(last_step(fitted)[0], "cv_curve_", fitted)
+    estimator = last_step(fitted)[0]
+    found = getattr(estimator, "cv_curve_", fitted)
     curves = found if isinstance(found, list) else [found]
     if not curves or not all(hasattr(curve, "one_se") for curve in curves):
         raise SpecificationError(
@@ -141,7 +150,9 @@ def cross_validation(fitted: Any, *, ax: Axes | None = None) -> Axes:
             for scale, style, fill in [(curve.best, "o", ink()), (curve.one_se, "D", "none")]
         ]
         lines.append(line)
-    labels = [*(repr(curve.loss) for curve in curves), "best", "one standard error"]
+    classes = getattr(estimator, "classes_", ())
+    names = classes if len(classes) == len(curves) else [repr(curve.loss) for curve in curves]
+    labels = [*short_names(names, IN_LEGEND), "best", "one standard error"]
     legend(ax, [*lines, *marks], labels)
     _logarithmic(ax, np.concatenate([curve.scales for curve in curves]))
     ax.set(xlabel=curves[0].parameter, ylabel="held-out loss per sample")

@@ -1,6 +1,7 @@
 """Two features of a norm or a set, which may have many more."""
 
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -55,18 +56,26 @@ class _Offer(Axis):
         return super().position(key, label)
 
     def expect(self, length: int, label: str, alternative: str = "") -> None:
-        if self.names is None or length == self.size == 2:
-            return super().expect(length, label, alternative)
-        if all(isinstance(name, int) for name in self.names):
-            raise _Larger(_Offer(length, None, self.owner, self.noun))
-        raise SpecificationError(
-            f"{label} has {count(length, 'entry', 'entries')} by position, so it is unclear which "
-            f"belong to {listing(self.names[:2])}. Give positions as features, or give a Problem."
-        )
+        if self.names is None and length > self.size:
+            raise _Larger(replace(self, size=length))
+        if self.names is not None and not length == self.size == 2:
+            raise SpecificationError(
+                f"{label} has {count(length, 'entry', 'entries')} by position, so it is unclear "
+                f"which belong to {listing(self.names[:2])}. Give as features two positions "
+                f"below {length}, or give a Problem."
+            )
+        super().expect(length, label, alternative)
 
 
-def _asked_for(bind: Callable[[Axis], Any], keys: Sequence[Hashable]) -> Axis:
-    offer = _Offer(2, keys, _OWNER, "feature")
+def _asked_for(bind: Callable[[Axis], Any], keys: Sequence[Any]) -> Axis:
+    """Integers are positions if the declaration has room for them. Otherwise they are names."""
+    if all(isinstance(key, int) and key >= 0 for key in keys):
+        with suppress(SpecificationError):
+            return _accepted(bind, _Offer(max(keys) + 1, None, _OWNER, "feature"))
+    return _accepted(bind, _Offer(2, keys, _OWNER, "feature"))
+
+
+def _accepted(bind: Callable[[Axis], Any], offer: _Offer) -> Axis:
     while True:
         try:
             bind(offer)

@@ -138,6 +138,13 @@ def test_cross_validation_marks_the_lowest_point_of_each_curve():
         assert best.get_ydata()[0] == curve.get_ydata().min()
 
 
+@pytest.mark.filterwarnings("ignore:.*edge")
+def test_the_curves_and_bars_of_several_classes_carry_their_labels():
+    fit = rr.estimators.RobustClassifier(loss=rr.Hinge(), cv=2, grid=3).fit(X, [*"abc"] * 10)
+    for plot in (plots.cross_validation, plots.coefficients):
+        assert [text.get_text() for text in plot(fit).get_legend().get_texts()][:3] == [*"abc"]
+
+
 def test_the_heat_map_is_the_worst_case():
     worst = (
         PROBLEM.replace(uncertainty=rr.FeatureWise(1) + rr.ResponseNoise(1)).solve().worst_case()
@@ -289,6 +296,11 @@ def test_short_names_differ_wherever_the_names_do(names):
         (rr.FeatureWise({"a": 1, "b": 7, "c": 2}), ["c", "a"]),
         (rr.FeatureWise({"b": 7, "c": 2, ...: 1}), ["c", "a"]),
         (rr.FeatureWise([1, 7, 2]), [2, 0]),
+        (rr.FeatureWise([1, 2, 7]), [1, 0]),
+        (rr.FeatureWise([1, 2]), [1, 0]),
+        (rr.FeatureWise([2, 1]), [2019, 2020]),
+        (rr.FeatureWise({5: 1, 9: 7, 3: 2}), [3, 5]),
+        (rr.ConvexCoupled(lambda z: [z[0] <= 1, z[1] <= 7, z[2] <= 2]), [2, 0]),
         (PROBLEM.replace(uncertainty=rr.FeatureWise([1, 7, 2])), NAMES[::-2]),
         (rr.Polytope(np.eye(3), [1, 7, 2]), [2, 0]),
     ],
