@@ -64,7 +64,7 @@ CALLS = {
 UNNAMED = {"cross_validation", "price_of_robustness", "tail_bound"}
 
 
-@pytest.mark.filterwarnings("ignore:.*edge")
+@pytest.mark.filterwarnings("ignore::robustreg.estimators.GridEdgeWarning")
 @pytest.mark.parametrize("name", sorted({*plots.__all__} - {"quantile_process"}))
 def test_a_plot_draws_on_the_axes_given_and_keeps_names_as_text(name):
     ax = axes()
@@ -131,14 +131,14 @@ def test_each_line_of_a_path_carries_its_own_name():
         )
 
 
-@pytest.mark.filterwarnings("ignore:.*edge")
+@pytest.mark.filterwarnings("ignore::robustreg.estimators.GridEdgeWarning")
 def test_cross_validation_marks_the_lowest_point_of_each_curve():
     lines = plots.cross_validation(fitted(quantile=[0.3, 0.7], cv=2), ax=axes()).lines
     for curve, best in [lines[:2], lines[3:5]]:
         assert best.get_ydata()[0] == curve.get_ydata().min()
 
 
-@pytest.mark.filterwarnings("ignore:.*edge")
+@pytest.mark.filterwarnings("ignore::robustreg.estimators.GridEdgeWarning")
 def test_the_curves_and_bars_of_several_classes_carry_their_labels():
     fit = rr.estimators.RobustClassifier(loss=rr.Hinge(), cv=2, grid=3).fit(X, [*"abc"] * 10)
     for plot in (plots.cross_validation, plots.coefficients):
@@ -357,7 +357,7 @@ def test_error_bars_are_the_intervals_matched_by_name():
     assert "50%" in ax.get_xlabel()
 
 
-@pytest.mark.filterwarnings("ignore:.*edge")
+@pytest.mark.filterwarnings("ignore::robustreg.estimators.GridEdgeWarning")
 def test_a_pipeline_shows_its_last_step_and_is_attacked_through_its_first():
     model = rr.estimators.StructuredQuantileRegressor(cv=2)
     pipeline = make_pipeline(StandardScaler(), model).fit(X[NAMES[::-1]], y)
