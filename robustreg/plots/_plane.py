@@ -1,6 +1,6 @@
 """Two features of a norm or a set, which may have many more."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any

@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from unittest.mock import patch
 
@@ -51,13 +52,23 @@ def test_tasks_get_one_blas_thread_and_the_caller_gets_its_own_back():
 
 
 def test_a_task_keeps_one_blas_thread_when_an_earlier_one_ends():
-    with threadpool_limits(2), ExitStack() as first, ExitStack() as second:
-        first.enter_context(one_blas_thread())
-        second.enter_context(one_blas_thread())
-        first.close()
-        assert blas_threads() == 1
-        second.close()
-        assert blas_threads() == 2
+    def on(worker, function, *arguments):
+        return worker.submit(function, *arguments).result()
+
+    # A living thread that has set OpenBLAS may be the only one that can, so this one ends at once.
+    with ThreadPoolExecutor(1) as brief:
+        two = on(brief, threadpool_limits, 2)
+    with ThreadPoolExecutor(1) as earlier, ThreadPoolExecutor(1) as later:
+        first, second = ExitStack(), ExitStack()
+        on(earlier, first.enter_context, one_blas_thread())
+        on(later, second.enter_context, one_blas_thread())
+        on(earlier, first.close)
+        during = on(later, blas_threads)
+        on(later, second.close)
+        after = blas_threads()
+    with ThreadPoolExecutor(1) as brief:
+        on(brief, two.restore_original_limits)
+    assert (during, after) == (1, 2)
 
 
 def test_ignoring_limits_reaches_the_workers():
