@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
 from typing import Any, Protocol, TypeVar
+from uuid import uuid4
 
 import numpy as np
 
@@ -67,10 +68,11 @@ class Distributed:
 
         is_cluster = config.get("scheduler", None) in ("dask.distributed", "distributed")
         # A worker on another machine has another clock, so there the client keeps the time.
-        task = delayed(partial(_on_one_thread, work), name="robustreg-block")
+        task = delayed(partial(_on_one_thread, work))
         parts = enumerate(zip(self._blocks, *self._matched, strict=True))
-        level = [task(at, *part, np.inf if is_cluster else deadline) for at, part in parts]
-        merging = delayed(partial(_on_one_thread, merge), name="robustreg-merge")
+        limit, name = np.inf if is_cluster else deadline, f"robustreg-block-{uuid4().hex}"
+        level = [task(at, *part, limit, dask_key_name=(name, at)) for at, part in parts]
+        merging = delayed(partial(_on_one_thread, merge))
         while len(level) > 1:
             level = [merging(level[at : at + _FAN_IN]) for at in range(0, len(level), _FAN_IN)]
         if not is_cluster:

@@ -24,7 +24,9 @@ y = X[:, 0] + np.random.default_rng(1).standard_t(3, len(X))
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 2}
+    options = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None}
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}  # For its health page.
+    options["threads_per_worker"] = 2
     with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
         yield client
 
