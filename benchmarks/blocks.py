@@ -81,9 +81,9 @@ def main(folder, n_rows=20_000_000):
             blocks = sum("robustreg-block" in str(task["key"]) for task in stream.data)
             passes, seconds = round(blocks / len(parts)), first + rest
             print(
-                f"{name}: {passes} passes, {seconds:.1f} s, {seconds / passes / read:.2f} times the "
-                f"reads, gap {found[name].gap:.0e}, peak MB of the client {peak_megabytes()} and "
-                f"the workers {max(client.run(peak_megabytes).values())}",
+                f"{name}: {passes} passes, {seconds:.1f} s, {seconds / passes / read:.2f} times "
+                f"the reads, gap {found[name].gap:.0e}, peak MB of the client {peak_megabytes()} "
+                f"and the workers {max(client.run(peak_megabytes).values())}",
                 flush=True,
             )
         for name in ("squared", "logistic") if find_spec("dask_glm") else ():
