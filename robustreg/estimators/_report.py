@@ -85,13 +85,20 @@ def _undetermined(fitter: Fitter, choice: Choice, fit: Fit) -> str | None:
     note = _overfull(fitter, fit) or fitter.not_unique(choice.strength, fit)
     recipe, sample = fitter.recipe, fitter.sample
     is_given = choice.curve is None and recipe.uncertainty is not None and recipe.penalty is None
-    if note or not is_given or len(fit.coef) < len(sample.y) or recipe.positive is not None:
+    is_unshrunk = recipe.is_ridge and recipe.alpha == 0
+    if (
+        note
+        or not (is_given or is_unshrunk)
+        or len(fit.coef) < len(sample.y)
+        or recipe.positive is not None
+    ):
         return note
     if np.abs(recipe.residuals(fit, sample)).max() >= _INTERPOLATED * sample.y.std():
         return None
     return (
         f"The fit passes through all {len(sample.y)} rows, since the set does not limit enough "
-        "coefficients. Unless y is free of noise, add a penalty or use goal='average'."
+        "coefficients. Unless y is free of noise, "
+        + ("use alpha='cv'." if is_unshrunk else "add a penalty or use goal='average'.")
     )
 
 

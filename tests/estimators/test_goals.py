@@ -256,5 +256,6 @@ def test_an_empty_fit_says_by_how_much_the_strength_is_too_large():
 
 def test_a_set_that_leaves_a_wide_fit_free_to_interpolate_is_warned_of():
     X, y, E = data(10, 30)
-    with pytest.warns(UserWarning, match="passes through all 10 rows|not unique"):
-        RobustRegressor(pairs(E)).fit(X, y)
+    for options in ({}, {"goal": "average", "alpha": 0}):
+        with pytest.warns(UserWarning, match=r"passes through all 10 rows|not unique"):
+            RobustRegressor(pairs(E), **options).fit(X, y)
