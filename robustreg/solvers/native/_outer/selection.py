@@ -1,5 +1,6 @@
 """Which entries the next working set should hold, judged by the correlations g = Aᵀu."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -29,6 +30,8 @@ class Correlations:
     """g = Aᵀu for every entry, at the coefficients x. `step` is a gradient step's length."""
 
     def __init__(self, penalty: Penalty, g: Array, x: Array, step: float) -> None:
+        norm, g = norm_ops.absolute_part(penalty.norm, x, g, step)
+        penalty = penalty if norm is penalty.norm else replace(penalty, norm=norm)
         self._penalty, self._g, self._x, self._step = penalty, penalty.allowed(g), x, step
 
     def violators(self, strength: float = 1.0) -> Array:
