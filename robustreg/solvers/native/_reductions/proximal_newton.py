@@ -18,7 +18,8 @@ from robustreg.solvers.native._reductions.quadratic import QuadraticModel
 from robustreg.solvers.native._traits import Trait
 
 _RIDGE, _LEAST_RIDGE = 1e-4, 1e-12
-"""The Hessian's diagonal is raised by the first share times the error, plus the second."""
+"""The Hessian's diagonal is raised by the first share at most. That falls with the error and after
+each full step, down to the second."""
 
 _FORCING = 0.03
 """A model is minimized to this share of the error, or to its square if Hessians are exact."""
@@ -52,6 +53,7 @@ class ProximalNewton(Stepwise):
         assert isinstance(block.loss, Rescaled)
         self._loss, self._choose = block.loss, choose
         self._hessian: Array | None = None
+        self._ridge = _RIDGE
         self._is_costly = len(block.y) * len(start.x) ** 2 > _COSTLY
         self._move_to(start.x, block.y - block.A @ start.x, self._cheapest[0])
 
@@ -60,8 +62,11 @@ class ProximalNewton(Stepwise):
         self.budget.used += 1
         hessian = self._exact_hessian() if self._hessian is None else self._hessian
         descent, violation = self._descent, self._violation
-        ridge = _RIDGE * min(error, 1.0) + _LEAST_RIDGE
-        model = QuadraticModel(block, hessian.copy(), hessian.diagonal().mean(), ridge)
+        ridge = min(self._ridge, _RIDGE * error) + _LEAST_RIDGE
+        # Some norms leave the columns in unlike units, so each gets a ridge of its own size.
+        diagonal, typical = hessian.diagonal(), hessian.diagonal().mean()
+        scales = np.where(diagonal > 0, diagonal, typical)
+        model = QuadraticModel(block, hessian.copy(), typical, ridge * scales)
         forcing = _FORCING if self._is_costly else min(_FORCING, error)
         accuracy = max(forcing * min(error, 1.0), target / 10)
         budget = Budget(_STEPS_FOR_MODEL, self.budget.deadline)
@@ -76,6 +81,7 @@ class ProximalNewton(Stepwise):
                 raise ArithmeticError("The quadratic model does not describe the loss.")
             point = x + length * (goal - x)
         self._move_to(point, self._r - length * moved, objective)
+        self._ridge = self._ridge / 100 if length == 1 else _RIDGE
         is_good = self._is_costly and self._violation <= _STILL_GOOD * violation
         self._hessian = _updated(hessian, point - x, descent - self._descent) if is_good else None
         # Only a full step lands on the penalty's zeros, so no other may be the answer.

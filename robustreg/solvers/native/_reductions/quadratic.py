@@ -12,11 +12,13 @@ from robustreg.solvers.native._method import Budget, Choose, Iterate
 class QuadraticModel:
     """With the Hessian RᵀR, the model is a squared loss on the rows of R.
 
-    `curvature` is the typical size of the Hessian's diagonal, of which the share `ridge` is added.
+    `curvature` is the typical size of the Hessian's diagonal, to which `ridge` is added.
     """
 
-    def __init__(self, block: Block, hessian: Array, curvature: float, ridge: float) -> None:
-        self._factor = Cholesky(hessian, ridge * curvature)
+    def __init__(
+        self, block: Block, hessian: Array, curvature: float, ridge: Array | float
+    ) -> None:
+        self._factor = Cholesky(hessian, ridge)
         self._block = replace(
             block, A=self._factor.upper, loss=Squared(), null_loss=0.0, curvature=curvature
         )

@@ -113,7 +113,7 @@ class Smoothed:
         outside = rows[~in_band[rows]]
         curvatures[~in_band[rows]] = slopes[outside] / self.r[outside]
         hessian, typical = weighted_gram(block.A.take(rows), curvatures), max(curvatures.sum(), 1.0)
-        model = QuadraticModel(block, hessian, typical, _RIDGE)
+        model = QuadraticModel(block, hessian, typical, _RIDGE * typical)
         budget = Budget(_STEPS_FOR_MODEL, self._budget.deadline)
         accuracy = 1e-2 * min(self.width, 1.0)
         dx = model.minimizer(self.x, slopes @ block.A, accuracy, budget, self._choose) - self.x
