@@ -34,11 +34,18 @@ for loss in (rr.L1(), rr.Lp(3), rr.Quantile(0.9), rr.SquaredError()):
 """
 
 ENGEL = """
+import ipywidgets
 data = rr.datasets.engel()
 engel = rr.Problem(data.X, data.y, uncertainty=rr.FeatureWise(50, per_sample=True))
 # However busy the machine is, keep the slider live: only then does the browser answer back.
 rr.display._panel._LIVE_SECONDS = np.inf
-rr.explore(engel)
+panel, seen = rr.explore(engel), ipywidgets.Label("seen:")
+
+def record(change):
+    seen.value += f" {change['new']:.3g}"
+
+panel.controls["scale"].observe(record, "value")
+ipywidgets.VBox([panel, seen])
 """
 
 LONG_NAMES = """
@@ -108,10 +115,12 @@ def test_the_scale_survives_a_change_of_menu_and_a_typed_one_stays(page):
     assert "chosen = engel.replace(" in panel.inner_text()
     assert "rr.FeatureWise(0.0955 * spread" in panel.inner_text()
     assert float(readout.inner_text()) == 0.0955
+    # The kernel set one scale for each choice, and the browser sent no other, even for a moment.
+    assert len(set(panel.inner_text().split("seen:")[1].split())) == 2
 
     readout.fill("1.234")
     readout.press("Enter")
-    expect(panel).not_to_contain_text("0.0955")
+    expect(panel).not_to_contain_text("0.0955 * spread")
     assert "rr.FeatureWise(1.234 * spread" in panel.inner_text()
     assert readout.inner_text() == "1.234"
 
