@@ -15,7 +15,7 @@ from robustreg.solvers._settings import Settings
 from robustreg.solvers.noncrossing import _conic, _interior
 from robustreg.solvers.noncrossing._certificate import lower_bound, objective, overlaps, scale
 from robustreg.solvers.noncrossing._relaxation import Answer, Relaxation
-from robustreg.solvers.noncrossing._working_set import WorkingSet
+from robustreg.solvers.noncrossing._working_set import WorkingSet, can_leave_out
 
 _TOUCHING = 1e-10
 """Separate fits that cross by less than this share of y's typical deviation only touch."""
@@ -89,6 +89,11 @@ def _search(models: list[Model], points: list[Point], settings: Settings) -> _Fo
         *([None] if settings.solver in ("auto", "native") else []),
         *([] if settings.solver == "native" else range(_attempts.N_ATTEMPTS)),
     ]
+
+    def flaws(found: _Found) -> tuple[bool, bool]:
+        is_open = found.gap > settings.tol
+        return is_open, is_open or bool(_near_zeros(models, found.points).any())
+
     for attempt in attempts:
         try:
             found, working = _attempt(models, points, working, settings, attempt)
@@ -96,13 +101,25 @@ def _search(models: list[Model], points: list[Point], settings: Settings) -> _Fo
             if best is None and attempt == attempts[-1]:
                 raise
             continue
-        best = found if best is None or found.gap < best.gap else best
+        best = min(best or found, found, key=lambda found: (*flaws(found), found.gap))
         settings.report(f"noncrossing: gap {best.gap:.2g}")
-        if best.gap <= settings.tol or settings.seconds_left <= 0:
+        # Where rounding to zero cost too much, a solve without those features lets it through.
+        if not any(flaws(best)) or settings.seconds_left <= 0:
             break
         points = best.points
+        if best.gap <= settings.tol and can_leave_out(models[0]):
+            is_zero = _near_zeros(models, points)
+            points = [Point(p.coef * ~z, p.level) for p, z in zip(points, is_zero, strict=True)]
+            working = replace(working, features=working.features & ~is_zero)
     assert best is not None
     return best
+
+
+def _near_zeros(models: list[Model], points: list[Point]) -> Array:
+    """A mask of the penalized coefficients that are more likely a solver's zero than real."""
+    sizes = np.abs([p.coef * m.design.units * ~m.free for m, p in zip(models, points, strict=True)])
+    least = _ROUNDINGS[1] * scale(models, points) / len(models)
+    return np.asarray((sizes > 0) & (sizes < least))
 
 
 def _attempt(

@@ -115,12 +115,15 @@ def _can_move(model: Model) -> Array:
     return is_open & ~norm_ops.pinned(model.penalty, model.n_features)
 
 
+def can_leave_out(model: Model) -> bool:
+    """Only a norm with a quick prox can say which of the features left out should come in."""
+    return norm_ops.has_jacobian(model.penalty) and model.region.constraints is None
+
+
 def _first_features(model: Model, point: Point) -> Array:
-    """Only a norm with a quick prox can say which of the other features should come in."""
     movable, region = _can_move(model), model.region
     first = movable & ((point.coef != 0) | model.free | (region.lower > 0) | (region.upper < 0))
-    can_tell = norm_ops.has_jacobian(model.penalty) and region.constraints is None
-    return first if can_tell and first.sum() + _FEW < _ALL * movable.sum() else movable
+    return first if can_leave_out(model) and first.sum() + _FEW < _ALL * movable.sum() else movable
 
 
 def _more_features(model: Model, point: Point, u: Array, working: Array) -> Array:
