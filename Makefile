@@ -42,7 +42,7 @@ $(BIN)/pip:
 .venv/.core: EXTRAS :=
 .venv/.dev: EXTRAS := [dev]
 .venv/.bench: EXTRAS := [bench]
-.venv/.notebook: EXTRAS := [notebook,formula]
+.venv/.notebook: EXTRAS := [notebook]
 .venv/.core .venv/.dev .venv/.bench .venv/.notebook: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable ".$(EXTRAS)"
 	touch $@

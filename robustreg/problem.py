@@ -189,7 +189,8 @@ class Problem(Displayed):
         """
         settings = Settings.read(solver, tol, time_limit, verbose, options)
         start = None if warm_start is None else self._start(warm_start)
-        return solution_of(self._compiled, self._compiled.solve(settings, start), settings.tol)
+        found = self._compiled.solve(settings, start)
+        return solution_of(self._compiled, found, settings.tol, settings.seconds_left <= 0)
 
     def critical_scale(self, *, time_limit: float | None = None) -> float:
         """The least multiplier of the set and penalty at which all penalized coefficients vanish.

@@ -204,13 +204,13 @@ class Solution(Displayed):
         vars(self).update(_worst_case=state["worst_case"], _notes=state["notes"])
 
 
-def solution_of(compiled: Compiled, result: Result, tol: float) -> Solution:
+def solution_of(compiled: Compiled, result: Result, tol: float, is_late: bool = False) -> Solution:
     """A solver's result in the user's terms. It warns if the gap is above `tol`."""
     model, data, point = compiled.model, compiled.data, result.point
     if not (is_optimal := result.is_within(model, tol)):
         message = (
             f"{result.solver} stopped at a relative gap of {result.gap(model):.1e}, and tol is "
-            f"{tol:g}. {advice(model, point.coef)}"
+            f"{tol:g}. {advice(model, point.coef, is_late=is_late)}"
         )
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
     solution = object.__new__(Solution)

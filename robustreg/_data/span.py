@@ -91,13 +91,14 @@ class Span:
         self.is_well_conditioned = bool(
             is_long.sum() == len(chosen) and lengths.max() < _WELL_CONDITIONED * lengths.min()
         )
-        # A thin SVD of a wide matrix leaves most of the null space out.
+        # For a wide matrix, most of the null space is known only as what the others leave.
         unlisted = 1 - (directions**2).sum(axis=1) if len(chosen) > len(is_long) else 0.0
         shares = ((weak[:, ~used] * units) ** 2).sum(axis=1) + unlisted
-        self.dependent = shares > _INVOLVED**2
+        self.dependent = shares > (_INVOLVED if np.ndim(unlisted) else _INVOLVED**2)
 
     @classmethod
     def of(cls, design: Design, chosen: Array, weights: Array | None) -> "Span":
+        """`span_of`, for a caller that needs the whitening."""
         span = span_of(design, chosen, weights)
         return span if isinstance(span, Span) else cls(design, chosen, weights)
 
@@ -115,9 +116,7 @@ class Span:
         """The singular values and right singular vectors of the columns at unit length."""
         columns, units = self._columns, self._columns.units
         if columns.shape[1] > columns.shape[0]:
-            scaled = np.sqrt(self._shares)[:, None] * columns.toarray() / units
-            _, lengths, right = np.linalg.svd(scaled, full_matrices=False)
-            return lengths, right.T
+            return _by_rows(np.sqrt(self._shares)[:, None] * columns.toarray() / units)
         total = columns.shape[0] if weights is None else weights.sum()
         squares, directions = np.linalg.eigh(columns.gram(weights) / total / units / units[:, None])
         return np.sqrt(squares.clip(0)), directions
@@ -225,6 +224,19 @@ class SparseSpan:
 
     def _length(self, u: Array) -> float:
         return float(np.sqrt(u @ (u / self._shares)))
+
+
+def _by_rows(A: Array) -> tuple[Array, Array]:
+    """`Span._first_directions` of a wide matrix, from the Gram matrix of its rows."""
+    squares, left = np.linalg.eigh(A @ A.T)
+    lengths, is_long = np.sqrt(squares.clip(0)), squares > _GRAM_RESOLVES * squares[-1]
+    directions = A.T @ left
+    directions[:, is_long] /= lengths[is_long]
+    long, short = directions[:, is_long], directions[:, ~is_long]
+    for _ in range(3):
+        short = np.linalg.qr(short - long @ (long.T @ short)).Q
+    directions[:, ~is_long] = short
+    return lengths, directions
 
 
 def _shares(design: Design, weights: Array | None) -> Array:

@@ -4,6 +4,7 @@ Any vector u gives a lower bound once it has been projected off the free columns
 the dual balls of the loss and the penalty. A poor u only gives a poor bound, never a false one.
 """
 
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -20,6 +21,9 @@ from robustreg.solvers._dual_projection import projected
 from robustreg.solvers._tilt import tilted
 
 _MOST_TILTS = 6
+
+_GRACE_SECONDS = 0.3
+"""A projection may go on for this long after the deadline, so that a stopped solve has a gap."""
 
 GAP_FLOOR = 1e-4
 """The gap is relative to the objective, or to this share of the null model's loss if that is
@@ -121,6 +125,8 @@ def lower_bounds(
     bound = _Bound(model, point, guess, residuals, deadline)
     yield bound.value, bound.dual
     for attempt in range(_MOST_TILTS if bound.needs_tilt else 1):
+        if time.monotonic() > deadline:
+            return
         moved = bound.tilted(4**attempt) if bound.needs_tilt else bound.repaired()
         if moved is None:
             return
@@ -139,7 +145,7 @@ class _Bound:
         residuals: Array,
         deadline: float = np.inf,
     ) -> None:
-        self._model, self._coef, self._deadline = model, point.coef, deadline
+        self._model, self._coef, self._deadline = model, point.coef, deadline + _GRACE_SECONDS
         self.needs_tilt = False
         given = None if guess.pressure is None else self._at_bounds(guess.pressure)
         if (found := self._projected(guess, given)) is None:

@@ -38,11 +38,11 @@ def not_unique(model: Model, coef: Array | None = None) -> str | None:
     )
 
 
-def advice(model: Model, coef: Array) -> str:
-    """What may help a fit that was not certified."""
+def advice(model: Model, coef: Array, *, is_late: bool = False) -> str:
+    """What may help a fit that was not certified. Past a time limit, no cause is looked for."""
     design = model.design
     chosen = np.flatnonzero((model.free | (coef != 0)) & (design.spread > 0))
-    if 0 < len(chosen) <= min(MOST_FACTORED, model.layout.n_rows):
+    if not is_late and 0 < len(chosen) <= min(MOST_FACTORED, model.layout.n_rows):
         span = Span(design, chosen, model.layout.weights)
         parts = np.abs(span.whitening * design.spread[chosen, None]).max(axis=1, initial=0)
         if parts.max() > 1 / _NEARLY_COLLINEAR or not span.has_clear_rank:
