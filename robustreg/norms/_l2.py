@@ -6,11 +6,16 @@ from typing import ClassVar
 
 import cvxpy as cp
 import numpy as np
+import scipy.sparse as sp
 
+from robustreg._data.axis import Axis
 from robustreg._render.formula import Formula, formula
 from robustreg._support.types import Array, Form
 from robustreg.norms._jacobian import Factor
 from robustreg.norms._norm import AbsoluteNorm, Norm
+
+_MIXED_UNITS = 1e3
+"""Past this ratio of column scales, equal scales are worth the slower prox of a weighted norm."""
 
 
 class L2(AbsoluteNorm):
@@ -52,6 +57,14 @@ class L2(AbsoluteNorm):
 
     def _restrict(self, chosen: Array, size: int) -> Norm:
         return self
+
+    def _units(self, spread: Array) -> Array:
+        return spread if spread.max() > _MIXED_UNITS * spread.min() else super()._units(spread)
+
+    def _rescale(self, units: Array) -> Norm:
+        if not np.ptp(units):
+            return super()._rescale(units)
+        return self.of(sp.diags_array(1 / units))._bind(Axis(len(units)))
 
     def _formula(self, x: Formula) -> Formula:
         return formula("‖<x>‖₂", r"\lVert <x>\rVert_2", x=x)

@@ -89,14 +89,19 @@ class WorkingSet:
                 f"steps so far, estimated gap {fit.error:.1e}"
             )
             is_final = target <= tol / 10 or method.has_stalled
+            if not is_whole and not (is_final and form.penalty.norm.is_absolute):
+                self._correlate()  # This comes first where a certificate costs many proxes.
+                is_rough = target > _STAGES[0] / 10
+                if self._has_violators(chosen, is_rough) and not self._budget.is_spent:
+                    return None
             if is_final:
                 best = self._certified() if best is None else best.merged(self._certified())
                 if best.is_within(self._model, tol) or self._budget.is_spent:
                     return best
-            if not is_whole:
-                self._correlate()
-                if self._has_violators(chosen, is_rough=target > _STAGES[0] / 10):
-                    return None
+                if not is_whole:
+                    self._correlate()
+                    if self._has_violators(chosen):
+                        return None
             if is_final and (method.has_stalled or fit.error < _FINEST):
                 return best
             target = fit.error / 30 if is_final else max(next(stages, 0), tol / 10)
