@@ -1,6 +1,7 @@
 """What a problem shares with its solutions and paths."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -26,6 +27,7 @@ from robustreg.solvers import (
     interpolation_level,
     refuse_separable,
 )
+from robustreg.solvers.paths import Fits, fit_path
 
 
 class Compiled:
@@ -74,21 +76,19 @@ class Compiled:
 
     def trace(
         self, scales: Sequence[float], settings: Settings, critical: Critical | None, progress: bool
-    ) -> list[Result]:
+    ) -> Fits | list[Result]:
         """Solve at descending scales, each from the fit before. The first may be `critical`'s."""
-        model, solver = self.model, Solver(self.model, settings)
-        results: list[Result] = []
-        for scale in tqdm(scales, desc="path") if progress else scales:
-            if results and settings.seconds_left <= 0:
-                objective = model.scaled(scale).objective(results[-1].point)
-                found = replace(results[-1], objective=objective, bound=0.0, dual=None)
-            else:
-                found = solver.solve(scale)
-                refuse_separable(model.scaled(scale), found.point)
-            results.append(
-                found if results or critical is None else critical.vanished(found, scale)
-            )
-        return results
+        model, parts = self.model, []
+        with tqdm(desc="path", total=len(scales)) if progress else nullcontext() as bar:
+            for part in fit_path(model, np.array(scales), settings, check=refuse_separable):
+                parts.append(part)
+                if bar is not None:
+                    bar.update(len(part))
+        fits = Fits.joined(parts)
+        if critical is None or (fits.gaps[0] <= settings.tol and not fits.coefs[0].any()):
+            return fits
+        first = Fits.of(model, [critical.vanished(fits[0], scales[0])])
+        return Fits.joined([first, fits.take(np.arange(1, len(fits)))])
 
     def objective(self, point: Point) -> float:
         return self.model.objective(point)

@@ -20,7 +20,8 @@ from robustreg._support.text import count, listing
 from robustreg._support.types import Array
 from robustreg.errors import ConvergenceWarning, SpecificationError
 from robustreg.solution import Solution, solution_of
-from robustreg.solvers import Critical, Result, Settings, advice
+from robustreg.solvers import Critical, Settings, advice
+from robustreg.solvers.paths import Fits
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -63,18 +64,16 @@ class Path(Displayed):
     (array([0, 2, 2]), 'optimal')
     """
 
-    def __init__(
-        self, compiled: Compiled, scales: Array, results: list[Result], tol: float
-    ) -> None:
-        model = compiled.model
-        self.scales = scales
-        self.coefs = np.array([result.point.coef for result in results])
-        self.intercepts = np.array([model.intercept(result.point) for result in results])
-        self.objectives = np.array([result.objective for result in results])
-        self.gaps = np.array([result.gap(model) for result in results], float)
+    def __init__(self, compiled: Compiled, scales: Array, fits: Fits, tol: float) -> None:
+        self.scales, self.coefs, self.intercepts = (
+            scales,
+            fits.coefs,
+            fits.intercepts(compiled.model),
+        )
+        self.objectives, self.gaps = fits.objectives, fits.gaps
         self.feature_names: tuple[Hashable, ...] | None = compiled.feature_names
         self.exact: bool = compiled.counterpart.exact
-        self._compiled, self._results, self._tol = compiled, results, tol
+        self._compiled, self._fits, self._tol = compiled, fits, tol
         self._solutions: dict[int, Solution] = {}
 
     @property
@@ -148,7 +147,7 @@ class Path(Displayed):
         at = index % len(self)
         if at not in self._solutions:  # Restating the problem can take longer than solving it.
             scaled = self._compiled.scaled(float(self.scales[at]))
-            self._solutions[at] = solution_of(scaled, self._results[at], self._tol)
+            self._solutions[at] = solution_of(scaled, self._fits[at], self._tol)
         return self._solutions[at]
 
     def __getstate__(self) -> dict[str, Any]:
@@ -192,19 +191,17 @@ def trace(
     """Solve from the largest scale to the smallest, each time from the solution before."""
     model, progress = compiled.model, flag(progress, "progress")
     grid, critical = _grid(compiled, scales, n_scales, min_ratio, settings.deadline)
-    descending = np.unique(grid)[::-1].tolist()
-    found = dict(
-        zip(descending, compiled.trace(descending, settings, critical, progress), strict=True)
-    )
-    results = [found[scale] for scale in grid.tolist()]
-    if missed := [at for at, one in enumerate(results) if not one.is_within(model, settings.tol)]:
+    negated, rows = np.unique(-grid, return_inverse=True)
+    found = compiled.trace((0.0 - negated).tolist(), settings, critical, progress)
+    fits = (found if isinstance(found, Fits) else Fits.of(model, found)).take(rows)
+    if missed := np.flatnonzero(~(fits.gaps <= settings.tol)).tolist():
         warnings.warn(
             f"The path is not certified to tol={settings.tol:g} at the indices {listing(missed)}; "
-            f"see its gaps. {advice(model, results[missed[-1]].point.coef)}",
+            f"see its gaps. {advice(model, fits.coefs[missed[-1]])}",
             ConvergenceWarning,
             stacklevel=3,
         )
-    return Path(compiled, grid, results, settings.tol)
+    return Path(compiled, grid, fits, settings.tol)
 
 
 def _grid(

@@ -1,0 +1,145 @@
+"""Fitting one model at many scales: in batches where a method applies, and else one by one."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+import robustreg.losses as losses
+from robustreg._support.types import Array
+from robustreg.compiler import Model, Point
+from robustreg.solvers._certificate import Result
+from robustreg.solvers._jit import is_at_hand
+from robustreg.solvers._settings import Settings
+from robustreg.solvers._solver import Solver
+from robustreg.solvers.paths._columns import free_span
+from robustreg.solvers.paths._fits import Fits
+from robustreg.solvers.paths._least_squares import LeastSquares
+from robustreg.solvers.paths._logistic import Logistic
+from robustreg.solvers.paths._penalty import Penalty
+from robustreg.solvers.paths._screening import Method, descend
+
+_KERNELS = f"{__package__}._kernels"
+
+_MARGIN = 0.4
+"""A reduced model is solved to this share of `tol`, since squaring doubles a relative gap."""
+
+Check = Callable[[Model, Point], None]
+
+
+def fit_path(
+    model: Model,
+    scales: Array,
+    settings: Settings,
+    start: Point | None = None,
+    check: Check = lambda model, point: None,
+) -> Iterator[Fits]:
+    """Batches of fits, which together cover the distinct and descending `scales`.
+
+    `start` is a fit near the first scale. `check` sees each scaled model that the ordinary solver
+    takes, with its point. A model that is fitted in batches always has a minimizer.
+    """
+    singly, done = _Singly(model, settings, start, check), 0
+    for fits in _batches(model, scales[scales > 0], settings, start):
+        ends = [*np.flatnonzero(fits.gaps > settings.tol).tolist(), len(fits)]
+        for first, end in zip([-1, *ends], ends, strict=False):
+            if first + 1 < end:
+                yield fits if len(ends) == 1 else fits.take(np.arange(first + 1, end))
+            if end < len(fits):
+                yield singly.fit(scales[done + end], fits[end])
+        done += len(fits)
+        singly.start = fits.point(-1) if fits.gaps[-1] <= settings.tol else singly.start
+    for scale in scales[done:].tolist():
+        yield singly.fit(scale)
+
+
+def is_batched(model: Model, settings: Settings) -> bool:
+    """Whether `fit_path` has a method for the model, so that a further scale costs little."""
+    return _plan(model.reduction.model, settings) is not None
+
+
+class _Singly:
+    """The ordinary solver, from `start` if that is set and else from where it last ended."""
+
+    def __init__(self, model: Model, settings: Settings, start: Point | None, check: Check) -> None:
+        self._model, self._settings, self._check = model, settings, check
+        self.start, self._last, self._name = start, start, "native"
+
+    @cached_property
+    def _solver(self) -> Solver:
+        return Solver(self._model, self._settings)
+
+    def fit(self, scale: float, near: Result | None = None) -> Fits:
+        model = self._model.scaled(float(scale))
+        near = near if near is not None and np.isfinite(near.objective) else None
+        start = self.start if near is None else near.point
+        if self._settings.seconds_left <= 0 and (last := start or self._last) is not None:
+            found = near or Result(last, model.objective(last), self._name)
+        else:
+            found = self._solver.solve(float(scale), start)
+            self._check(model, found.point)
+        self.start, self._last, self._name = None, found.point, found.solver
+        return Fits.of(model, [found])
+
+
+def _plan(model: Model, settings: Settings) -> tuple[Callable[..., Method], Penalty] | None:
+    """The method for a model with no set. Whatever is not listed here has none."""
+    if settings.solver not in ("auto", "native") or settings.options or settings.verbose:
+        return None
+    is_logistic = type(model.loss.declared) is losses.Logistic  # A subclass may be another loss.
+    if model.rule.effects or not (model.loss.exponent == 2 or is_logistic):
+        return None
+    if (penalty := Penalty.of(model)) is None or not penalty.features.size or not model.null_loss:
+        return None
+    if is_logistic and penalty.sides is None:
+        return None
+    kernel = "groups" if penalty.sides is None else "lasso"
+    kind = Logistic if is_logistic else LeastSquares
+    return (kind, penalty) if is_at_hand(f"{_KERNELS}.{kernel}", settings) else None
+
+
+def _batches(
+    model: Model, scales: Array, settings: Settings, start: Point | None
+) -> Iterator[Fits]:
+    reduced = model.reduction.model
+    if not scales.size or (plan := _plan(reduced, settings)) is None:
+        return
+    (kind, penalty), span = plan, None
+    if penalty.free.size and (span := free_span(reduced, penalty.free)) is None:
+        return
+    if start is not None:
+        start = replace(start, coef=start.coef.clip(model.region.lower, model.region.upper))
+    is_same = _has_same_objective(model)
+    inner = settings if is_same else replace(settings, tol=_MARGIN * settings.tol)
+    with np.errstate(all="ignore"):  # What overflows gets an infinite gap.
+        batches = descend(kind(reduced, penalty, span, inner, start), penalty, scales, inner)
+    while True:
+        with np.errstate(all="ignore"):
+            fits = next(batches, None)
+        if fits is None:
+            return
+        yield fits if is_same else _restored(model, scales, fits)
+        scales = scales[len(fits) :]
+
+
+def _has_same_objective(model: Model) -> bool:
+    """Whether the reduction only writes the set as a penalty."""
+    if model.reduction.model is model:
+        return True
+    if model.rule.root is not None or (form := model.rule.penalized(model.fit_intercept)) is None:
+        return False
+    return not form.constant and not any(form.shifts)
+
+
+def _restored(model: Model, scales: Array, fits: Fits) -> Fits:
+    """The fits of a reduced model, as those of the model."""
+    results = []
+    for at, scale in enumerate(scales[: len(fits)].tolist()):
+        found, scaled = fits[at], model.scaled(scale)
+        assert found.dual is not None
+        point = scaled.reduction.point(found.point)
+        bound, dual = scaled.reduction.bound(found.bound, found.dual)
+        results.append(Result(point, scaled.objective(point), found.solver, bound, dual))
+    fits = Fits.of(model, results)
+    return replace(fits, gaps=np.nan_to_num(fits.gaps, nan=np.inf, posinf=np.inf))
