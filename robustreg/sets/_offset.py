@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
@@ -15,8 +16,11 @@ from robustreg.errors import NoExactCounterpartError, SpecificationError
 from robustreg.norms import norm_ops
 from robustreg.sets._conic_defaults import MEMBERSHIP
 from robustreg.sets._set import KnownSet, UncertaintySet
-from robustreg.sets.effects import Effect, Piece, Reach, Shift
+from robustreg.sets.effects import Effect, Piece, Reach, Shift, sample_factor
 from robustreg.sets.noise import Noise
+
+_N_PROBES = 8
+"""The number of directions in which a user's set is tested, each with both signs."""
 
 
 class Offset(KnownSet):
@@ -28,7 +32,9 @@ class Offset(KnownSet):
     Parameters
     ----------
     region : UncertaintySet
-        A set of errors in X that treats all rows alike and measures them by an ℓp norm.
+        A set of errors in X that treats all rows alike and measures them by an ℓp norm. A set of
+        your own is tested: its definition must hold the largest common errors that its balls
+        suggest, in several random directions. Otherwise the counterpart is only an upper bound.
 
     Notes
     -----
@@ -62,9 +68,17 @@ class Offset(KnownSet):
         return Offset(self.region._times(factor))
 
     def _effects(self, layout: Layout | None) -> list[Effect]:
-        return [self._shift(effect.plain()) for effect in self.region._effects(layout)]
+        effects: list[Effect] = []
+        for term in self.region._summands():
+            shifts = [self._shift(effect.plain()) for effect in term._effects(layout)]
+            if not (isinstance(term, KnownSet) or _holds_shifts(term, shifts, layout)):
+                shifts = [replace(shift, is_filled=False) for shift in shifts]
+            effects += shifts
+        return effects
 
     def _shift(self, effect: Effect) -> Shift:
+        if isinstance(effect, Shift):
+            return effect
         if effect.differs_by_row:
             reason, remedy = "differs from row to row", "Give one size for all the rows"
         elif not isinstance(effect, Reach):
@@ -100,3 +114,23 @@ class Offset(KnownSet):
     def _statement(self) -> Formula:
         latex = r"<set>,\ \Delta_1=\dots=\Delta_n"
         return formula("<set>, Δ₁ = … = Δₙ", latex, set=self.region._statement())
+
+
+def _holds_shifts(region: UncertaintySet, shifts: list[Shift], layout: Layout | None) -> bool:
+    """Whether a user's set holds the matrices of equal rows that attain `shifts`, at some probes.
+
+    Its balls do not say so: the Δ that moves all residuals alike need not have equal rows.
+    """
+    if layout is None:
+        return False
+    n, m = layout.n_rows, layout.features.size
+    reach = norm_ops.add_up(
+        [norm_ops.times(s.reach, 1 / sample_factor(s.norm, layout.n_samples)) for s in shifts], m
+    )
+    probes = np.random.default_rng(0).standard_normal((_N_PROBES, m)) * ~norm_ops.pinned(reach, m)
+    rows = [sign * norm_ops.subgradient(reach, probe) for probe in probes for sign in (1, -1)]
+    with suppress(SpecificationError):  # It has no definition, or one that is too large to solve.
+        return all(
+            region._excess(np.tile(row, (n, 1)), np.zeros(n), layout) <= MEMBERSHIP for row in rows
+        )
+    return False

@@ -195,7 +195,15 @@ class PerSample(Reach):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Shift(PerSample):
-    """Only the constant vectors in the ball: all residuals move together."""
+    """Only the constant vectors in the ball: all residuals move together.
+
+    Attributes
+    ----------
+    is_filled
+        Whether the set reaches all of them. If that is in doubt, the size is only an upper bound.
+    """
+
+    is_filled: bool = True
 
     @property
     def description(self) -> tuple[str, Formula]:

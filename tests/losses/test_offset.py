@@ -82,3 +82,36 @@ def test_a_total_is_spread_over_the_weighted_rows():
 def test_the_derivation_shows_ridge_only_with_an_intercept():
     assert "√(‖r‖₂² + n·" in str(rr.compile(uncertainty=DRIFT))
     assert "max_{s = −1, 1}" in str(rr.compile(uncertainty=DRIFT, fit_intercept=False))
+
+
+class Rotations(rr.UncertaintySet):
+    """The 2×2 rotations and their means. They fill a ball, but only zero has equal rows."""
+
+    def definition(self, delta, X):
+        return [delta[0, 0] == delta[1, 1], delta[0, 1] == -delta[1, 0], cp.norm2(delta[0]) <= 1]
+
+    def balls(self):
+        return [rr.Ball(rr.L2(), rr.L2())]
+
+
+class Spectral(Rotations):
+    def definition(self, delta, X):
+        return [cp.sigma_max(delta) <= 1]
+
+
+@pytest.mark.parametrize("region", [Rotations(), 2 * Rotations() + rr.RowWise(0.1)], ids=repr)
+def test_a_set_that_treats_rows_differently_gives_only_a_bound(region):
+    rr.testing.check_set(region, (2, 2))
+    problem = rr.Problem(np.eye(2), [1, 3], uncertainty=rr.Offset(region), allow_bound=True)
+    assert not problem.solve().exact and not problem.compile().steps[-1].exact
+    assert problem.worst_case([1, 1]).loss < 0.95 * problem.objective([1, 1])
+    with pytest.raises(rr.NoExactCounterpartError, match="treats all rows alike"):
+        problem.replace(allow_bound=False).solve()
+
+
+def test_a_users_set_that_treats_rows_alike_is_exact():
+    solution = problem_for(rr.L2(), rr.Offset(2 * Spectral())).solve()
+    known = problem_for(rr.L2(), rr.Offset(rr.NormCoupled(rr.L2(), 2))).solve()
+    assert solution.exact and solution.worst_case().loss == approx(known.objective)
+    with pytest.raises(rr.NoExactCounterpartError, match="only on data"):
+        rr.compile(uncertainty=rr.Offset(Spectral()))

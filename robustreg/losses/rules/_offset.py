@@ -19,7 +19,7 @@ from robustreg.losses.rules._rule import Attack, Lowered, Minorant, Rule, Step
 from robustreg.losses.rules._wrapping import WrappingRule
 from robustreg.norms import L1, norm_ops
 from robustreg.norms.norm_ops import add_up
-from robustreg.sets.effects import PerSample
+from robustreg.sets.effects import Effect, PerSample, Shift
 
 _SIGNS = (1.0, -1.0)
 
@@ -40,6 +40,27 @@ class OffsetRule(WrappingRule):
     def __init__(self, inner: Rule, own: Sequence[PerSample]) -> None:
         super().__init__(inner, own)
         self.root = None if inner.root is None else OffsetRule(inner.root, own)
+
+    def inexact(self) -> list[Effect]:
+        return [*self.inner.inexact(), *self._unfilled]
+
+    @property
+    def _unfilled(self) -> list[Effect]:
+        return [e for e in self.own if isinstance(e, Shift) and not e.is_filled]
+
+    def refusal(self) -> str:
+        if not self._unfilled:
+            return super().refusal()
+        reason = (
+            "was not found to hold every common error that its balls suggest. Give it a "
+            "definition that treats all rows alike"
+            if self.loss.has_data
+            else "can be tested for common errors only on data. Use Problem(X, y, ...).compile()"
+        )
+        return (
+            f"Offset: region has a set of your own, which {reason}, or pass allow_bound=True for "
+            "a safe upper bound."
+        )
 
     def value(self, r: Array, coef: Array) -> float:
         size = self._size(coef)
@@ -155,7 +176,8 @@ class OffsetRule(WrappingRule):
         return None
 
     def steps(self, fit_intercept: bool) -> list[Step]:
-        size = self._size_formula().grouped()
+        size, exact = self._size_formula().grouped(), not self._unfilled
+        doubt = "" if exact else " The set may not reach the ends, so this is a bound."
         if self.loss.exponent == 2 and fit_intercept and not self.inner.effects:
             parts = formula("‖r‖₂² + n·(<h>)²", r"\lVert r\rVert_2^2+n\,(<h>)^2", h=size)
             if self.loss.degree == 2:
@@ -166,7 +188,7 @@ class OffsetRule(WrappingRule):
                 "The worst shift is at one end of its interval. At the best intercept the "
                 "residuals sum to zero, so a common shift is orthogonal to them."
             )
-            return [Step(text, worst, "Pythagoras' theorem")]
+            return [Step(text + doubt, worst, "Pythagoras' theorem", exact)]
         steps, inner = self._inner_steps()
         moved = "r + s·y·<h>" if self.loss.margin else "r + s·<h>"
         worst = formula(
@@ -175,5 +197,6 @@ class OffsetRule(WrappingRule):
             f=inner,
             h=size,
         )
-        text = "The worst shift is at one end of its interval."
-        return [*steps, Step(text, worst, "a convex function is largest at an extreme point")]
+        text = "The worst shift is at one end of its interval." + doubt
+        source = "a convex function is largest at an extreme point"
+        return [*steps, Step(text, worst, source, exact)]
