@@ -18,7 +18,6 @@ from robustreg._support.types import Array
 from robustreg.errors import SpecificationError
 from robustreg.losses import Quantile, loss_ops
 from robustreg.norms import Norm, norm_ops
-from robustreg.norms.norm_ops import FLAT
 
 
 def pivotal_strength(
@@ -122,16 +121,12 @@ def pivotal_strength(
 
 def _projection(design: Design, norm: Norm, layout: Layout, centered: bool) -> loss_ops.Projection:
     """A function that takes, out of each row of its argument, all that is fitted at no cost."""
-    free, flat = (
-        np.flatnonzero(norm_ops.free(norm, design.shape[1])),
-        norm_ops.flat(norm, design.shape[1]),
-    )
+    free = np.flatnonzero(norm_ops.free(norm, design.shape[1]))
     chosen = free[design.spread[free] > 0]
-    if flat.size:
-        sizes = np.r_[design.spread[free], design.spread @ np.abs(flat)]
-        images = np.c_[design.columns(free).toarray(), *map(design.dot, flat.T)]
+    if (flat := norm_ops.visible_flat(norm, design).images).size:
+        images = np.c_[design.columns(chosen).toarray(), flat]
         design = design_of(images, layout.weights, centered=False)
-        chosen = np.flatnonzero(design.spread > FLAT * sizes)
+        chosen = np.arange(images.shape[1])
     span = Span(design, chosen, layout.weights) if chosen.size else None
     if centered + (span.whitening.shape[1] if span else 0) >= layout.n_rows:
         raise SpecificationError(
