@@ -38,7 +38,7 @@ class Huber(Loss):
 
     References
     ----------
-    Huber and Ronchetti (2009). Robust Statistics, second edition, section 7.7. Wiley.
+    Huber and Ronchetti (2009). Robust Statistics, on concomitant scale estimates. Wiley.
 
     Owen (2007). A robust hybrid of lasso and ridge regression. Contemporary Mathematics 443.
 

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from functools import cached_property
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from robustreg._data.axis import Axis
 from robustreg._data.data import Layout
+from robustreg._data.design import dense
 from robustreg._data.tables import index_of
 from robustreg._render.formula import Formula, formula, symbol
-from robustreg._support.arguments import flag, labelled_matrix, matrix_values
+from robustreg._support.arguments import flag, labelled_matrix, matrix_values, numbers
 from robustreg._support.text import brief, listing
-from robustreg._support.types import Array
+from robustreg._support.types import Array, Matrix
 from robustreg.errors import SpecificationError
 from robustreg.norms import L1, L2, Norm, norm_ops
 from robustreg.sets._ellipsoid import Ellipsoid, square_root
@@ -34,8 +36,8 @@ class Covariance(KnownSet):
     ----------
     matrix : array-like or data frame of shape (n_features, n_features), optional
         M, which is symmetric and positive semidefinite. A frame is matched to X by name.
-    factor : array-like or data frame of shape (k, n_features), optional
-        In place of `matrix`, any F with M = FᵀF. M itself is then never formed.
+    factor : array-like, sparse matrix or data frame of shape (k, n_features), optional
+        In place of `matrix`, any F with M = FᵀF. M is then never formed. A sparse F stays sparse.
     observed : bool, default False
         Whether the rows of `factor` are k independent observations of the error, each divided by
         √k. Cross-validation may then hold some of them out. `sizing.from_pairs` and
@@ -44,7 +46,7 @@ class Covariance(KnownSet):
     References
     ----------
     El Ghaoui and Lebret (1997), Robust solutions to least-squares problems with uncertain data,
-    SIAM Journal on Matrix Analysis and Applications 18(4). Their set is the case M = cI.
+    SIAM Journal on Matrix Analysis and Applications 18(4). With y exact, theirs is M = cI.
 
     Examples
     --------
@@ -65,7 +67,7 @@ class Covariance(KnownSet):
             given = "neither matrix nor" if matrix is None else "both matrix and"
             raise SpecificationError(f"Covariance was given {given} factor. Give exactly one.")
         self.matrix = None if matrix is None else _read_square(matrix)
-        self.factor = None if factor is None else labelled_matrix(factor, "Covariance: factor")
+        self.factor = None if factor is None else _read_factor(factor)
         self.observed = flag(observed, "Covariance: observed")
         if self.observed and factor is None:
             raise SpecificationError(
@@ -73,8 +75,18 @@ class Covariance(KnownSet):
             )
         _ = self._root  # A matrix that is not semidefinite is refused here.
 
+    def __repr__(self) -> str:
+        return " ".join(super().__repr__().split())  # SciPy describes a matrix on two lines.
+
+    def _key(self) -> Hashable:
+        return (Covariance, self._spread, self.observed) if self._is_sparse else super()._key()
+
+    @property
+    def _is_sparse(self) -> bool:
+        return sp.issparse(self.factor)
+
     @cached_property
-    def _root(self) -> Array:
+    def _root(self) -> Matrix:
         """F, with its columns in the order in which they were given."""
         if self.matrix is None:
             return matrix_values(self.factor)
@@ -82,9 +94,9 @@ class Covariance(KnownSet):
 
     @cached_property
     def _ellipsoid(self) -> Ellipsoid:
-        return Ellipsoid.of(self._root)
+        return Ellipsoid.of(dense(self._root))
 
-    def _labelled(self, rows: Array) -> Any:
+    def _labelled(self, rows: Matrix) -> Any:
         """A matrix with a column for each feature, under the features' names if there are any."""
         given = self.factor if self.matrix is None else self.matrix
         return dict(zip(given, rows.T, strict=True)) if isinstance(given, Mapping) else rows
@@ -109,12 +121,13 @@ class Covariance(KnownSet):
 
     @cached_property
     def _spread(self) -> Norm:
-        """√(coefᵀM coef), through a factor that has no more rows than columns."""
+        """√(coefᵀM coef), through a factor that has no more rows than columns, or is sparse."""
         root = self._root
-        if not root.any():
+        if not abs(root).max():
             return L1(0)
-        short = np.asarray(np.linalg.qr(root, "r")) if len(root) > len(root.T) else root
-        return L2().of(self._labelled(short))
+        if not self._is_sparse and len(root) > len(root.T):
+            root = np.asarray(np.linalg.qr(root, "r"))
+        return L2().of(self._labelled(root))
 
     def _noise(self, layout: Layout) -> list[Noise]:
         return [Noise(self._root, self.observed)]
@@ -130,11 +143,23 @@ class Covariance(KnownSet):
         return np.inf if response.any() else self._ellipsoid.gauge(rows) - 1
 
     def _statement(self) -> Formula:
-        if self.matrix is None:
+        if self._is_sparse:
+            bound = symbol("M", self)
+        elif self.matrix is None:
             bound = formula("<F>ᵀ<F>", r"{<F>}^\top <F>", F=symbol("F", self.factor))
         else:
             bound = symbol("M", self.matrix)
         return formula("ΔᵀΔ/n ⪯ <M>", r"\Delta^\top\Delta/n\preceq <M>", M=bound)
+
+
+def _read_factor(factor: Any) -> Any:
+    label = "Covariance: factor"
+    if not (sp.issparse(factor) and factor.ndim == 2 and factor.nnz):
+        return labelled_matrix(factor, label)
+    copy = sp.csr_array(factor, copy=True)
+    copy.sum_duplicates()
+    copy.data = numbers(copy.data, f"{label}.data")
+    return copy
 
 
 def _read_square(matrix: Any) -> Any:

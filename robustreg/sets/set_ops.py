@@ -10,7 +10,7 @@ import numpy as np
 from robustreg._data.data import Layout
 from robustreg._render.formula import Formula
 from robustreg._support.arguments import PerFeature
-from robustreg._support.types import Array
+from robustreg._support.types import Array, Matrix
 from robustreg.norms import Norm
 from robustreg.sets._algebra import ScaledSet as ScaledSet
 from robustreg.sets._columns import ColumnSet as ColumnSet
@@ -108,7 +108,7 @@ def ruler(region: MeasuredSet, layout: Layout) -> Norm:
     return region._ruler(layout)
 
 
-def root(region: Covariance) -> Array:
+def root(region: Covariance) -> Matrix:
     """An F with FᵀF = M."""
     return region._root
 

@@ -133,3 +133,23 @@ def test_observed_errors_stay_so_through_scaling_and_pickling():
     region = rr.Offset(3 * rr.sizing.from_pairs(X[:2], X[:2] + F)) + rr.FeatureWise(1)
     noise = set_ops.noise(pickle.loads(pickle.dumps(region)), Data.read(X, y).layout)
     assert [source.observed for source in noise] == [True, False]
+
+
+@pytest.mark.parametrize("n_rows", [2, 9])
+@pytest.mark.parametrize("wrap", [lambda region: 2 * region, rr.Offset])
+def test_a_sparse_factor_stays_sparse_and_gives_the_same_fit(n_rows, wrap):
+    rng = np.random.default_rng(0)
+    X, y, F = (
+        rng.normal(size=(20, 4)),
+        rng.normal(size=20),
+        np.eye(n_rows, 4) - np.eye(n_rows, 4, 1),
+    )
+    region = rr.Covariance(factor=sp.coo_array(0.05 * F))
+    assert sp.issparse(region.factor) and "\n" not in repr(region)
+    assert {region, 2 * region} == {pickle.loads(pickle.dumps(region)), region * 2}
+    found, known = (
+        rr.Problem(X, y, uncertainty=wrap(U)).solve()
+        for U in (region, rr.Covariance(factor=0.05 * F))
+    )
+    assert found.objective == approx(known.objective, rel=1e-8)
+    assert wrap(region).contains(found.worst_case().toarray())
