@@ -11,9 +11,10 @@ import re
 import warnings
 from collections.abc import Mapping
 from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -22,17 +23,22 @@ from robustreg._data.axis import Axis
 from robustreg._support.extras import needs
 from robustreg._support.text import brief, listing
 from robustreg.errors import SpecificationError
-from robustreg.estimators._variables import columns_of, kinds_of, names_in, unseen_levels
+from robustreg.estimators._variables import (
+    columns_of,
+    kinds_of,
+    names_in,
+    probes,
+    refuse_confusable,
+    unseen_levels,
+)
 
 with needs("formula", "formula="):
     from formulaic import Formula, ModelSpec, SimpleFormula
     from formulaic.errors import DataMismatchWarning, FormulaicError
+    from formulaic.parser.types import Factor, Term
     from formulaic.transforms import TRANSFORMS
 
 _AS_FACTOR = re.compile(r"\b(C|hashed)\(")
-
-_PROBED_ROWS = 7
-"""This many training rows are encoded again on their own, to see that they come out the same."""
 
 
 def parse(formula: Any, columns: list[Any]) -> tuple[Any, Any]:
@@ -52,117 +58,155 @@ def parse(formula: Any, columns: list[Any]) -> tuple[Any, Any]:
     return left, right
 
 
-class Encoder(NamedTuple):
+@dataclass(frozen=True)
+class Encoder:
     """Terms, with what they learnt from the training rows: levels, knots, means and the like.
+
+    Fitted estimators store these fields, so they are plain values. formulaic's `ModelSpec` is made
+    anew from them, since its pickle names classes that any release of formulaic may move.
 
     Attributes
     ----------
-    spec
-        formulaic's `ModelSpec`.
+    factors
+        For each term, the text of its factors, each with "literal", "lookup" or "python".
     kinds
         The frame's columns that are used, and how each is read.
     objects, modules
         The user's functions and constants by name; and modules, which pickle only as their names.
+    state
+        What each transform learnt, by the text of its call.
+    levels
+        Those of each categorical factor.
+    names, terms
+        The name and the term of each column. They are empty until it is fitted.
     """
 
-    spec: Any
+    factors: list[list[tuple[str, str]]]
     kinds: dict[str, Any]
     objects: dict[str, Any]
     modules: dict[str, str]
+    state: dict[str, Any] = field(default_factory=dict)
+    levels: dict[str, list[Any]] = field(default_factory=dict)
+    names: tuple[str, ...] = ()
+    terms: tuple[str, ...] = ()
 
     @classmethod
     def fit(cls, terms: Any, frame: Any, names: Mapping[str, Any]) -> tuple[Encoder, Any]:
         """The encoder, and the matrix of the training `frame`."""
-        used, as_factors, found = _look_up(terms, frame.columns, names)
+        used, in_code, as_factors, found = _look_up(terms, frame.columns, names)
         modules = {name: it.__name__ for name, it in found.items() if isinstance(it, ModuleType)}
         blank = cls(
-            ModelSpec.from_spec(SimpleFormula(terms), output="sparse", na_action="ignore"),
+            [[(f.expr, f.eval_method.value) for f in term.factors] for term in terms],
             kinds_of(frame, [name for name in frame.columns if name in used], as_factors),
             {name: it for name, it in found.items() if name not in modules},
             modules,
         )
         columns = columns_of(frame, blank.kinds)
-        encoded = blank._evaluate(blank.spec, columns)
-        encoder, matrix = (
-            cls(encoded.model_spec, *blank[1:]),
-            sp.csc_array(encoded, dtype=float),
+        matrix, spec = blank._evaluate(columns)
+        encoder = replace(
+            blank,
+            state=spec.transform_state,
+            levels=_levels(spec),
+            names=tuple(spec.column_names),
+            terms=tuple(str(term) for term, own in spec.term_indices.items() for _ in own),
         )
-        encoder._refuse_if_rows_interact(columns, matrix)
+        refuse_confusable(in_code, used, encoder.state)
+        if in_code and np.isfinite(matrix.data).all():  # The rest is refused next, by its name.
+            encoder._refuse_if_rows_interact(columns, matrix, probes(columns[sorted(in_code)]))
         return encoder, matrix
 
     @property
     def context(self) -> dict[str, Any]:
         return self.objects | {name: import_module(path) for name, path in self.modules.items()}
 
-    @property
-    def terms(self) -> list[str]:
-        """The term of each column."""
-        return [str(term) for term, columns in self.spec.term_indices.items() for _ in columns]
-
     def matrix(self, frame: Any) -> Any:
         """The sparse matrix of new rows."""
-        return sp.csc_array(self._evaluate(self.spec, columns_of(frame, self.kinds)), dtype=float)
+        return self._as_in_training(columns_of(frame, self.kinds))
 
-    def _evaluate(self, spec: Any, columns: Any) -> Any:
+    def _as_in_training(self, columns: Any) -> Any:
+        matrix, spec = self._evaluate(columns)
+        if tuple(spec.column_names) != self.names or set(spec.transform_state) != set(self.state):
+            raise SpecificationError(
+                f"formula: these rows are not encoded as {listing(self.names)} were in training. "
+                "Give columns of the same types; or, if formulaic's version has changed, fit again."
+            )
+        return matrix
+
+    def _evaluate(self, columns: Any) -> tuple[Any, Any]:
+        """The matrix, and formulaic's account of how it was made."""
+        terms = [Term([Factor(text, eval_method=how) for text, how in t]) for t in self.factors]
+        spec = ModelSpec(
+            SimpleFormula(terms),
+            output="sparse",
+            na_action="ignore",
+            transform_state=deepcopy(self.state),
+            encoder_state={
+                text: (Factor.Kind.CATEGORICAL, {"categories": levels})
+                for text, levels in self.levels.items()
+            },
+        )
         # A logarithm of zero is refused later, by its column's name.
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("error", DataMismatchWarning)
             try:
-                return spec.get_model_matrix(columns, context=self.context)
+                encoded = spec.get_model_matrix(columns, context=self.context)
             except DataMismatchWarning as error:
-                raise self._unseen(spec, columns, error) from None
+                raise self._unseen(columns, error) from None
             except (FormulaicError, TypeError, ValueError) as error:
                 remedy = (
                     "To extend a spline beyond its training range, give it extrapolation='extend'."
                     if "bound" in str(error)
-                    else "Check each term against the types of the columns."
+                    else "Check each term against the types of the columns. Text goes inside C()."
                 )
                 raise SpecificationError(f"formula: {error} {remedy}") from error
+        return sp.csc_array(encoded, dtype=float), encoded.model_spec
 
-    def _unseen(self, spec: Any, columns: Any, warning: Warning) -> SpecificationError:
+    def _unseen(self, columns: Any, warning: Warning) -> SpecificationError:
         """formulaic does not say which factor has the new level, so each is encoded afresh."""
-        for factor, known in (spec.factor_contrasts if spec.structure else {}).items():
-            term = next(iter(spec.factor_terms[factor]))
-            state = deepcopy(spec.transform_state)
-            fresh = ModelSpec.from_spec(SimpleFormula([term]), transform_state=state)
-            levels = self._evaluate(fresh, columns).model_spec.factor_contrasts[factor].levels
-            if unseen := [level for level in levels if level not in known.levels]:
-                return unseen_levels(factor.expr, unseen, known.levels)
-        found = re.search(r"\{.*\}", str(warning))
+        methods = dict(factor for term in self.factors for factor in term)
+        for text, known in self.levels.items():
+            alone = replace(self, factors=[[(text, methods[text])]], levels={})
+            found = _levels(alone._evaluate(columns)[1])[text]
+            if unseen := [level for level in found if level not in known]:
+                return unseen_levels(text, unseen, known)
+        named = re.search(r"\{.*\}", str(warning))
         return SpecificationError(
-            f"formula: the data has levels {found[0] if found else ''} that are not among those "
-            f"given in {listing(map(str, spec.formula))}. Add them, or drop those rows."
+            f"formula: the data has levels {named[0] if named else ''} that are not among those "
+            f"given in {listing(text for text in methods if text != '1')}. Add them, or drop "
+            "those rows."
         )
 
-    def _refuse_if_rows_interact(self, columns: Any, matrix: Any) -> None:
+    def _refuse_if_rows_interact(self, columns: Any, matrix: Any, batches: list[Any]) -> None:
         """A term such as I(x - x.mean()) would mean something else in every batch of new rows."""
-        rows = np.unique(np.linspace(0, len(columns) - 2, _PROBED_ROWS).astype(int))[::-1]
-        batch, expected = columns.iloc[rows].reset_index(drop=True), matrix[rows].toarray()
-        if not np.isfinite(matrix.data).all():
-            return  # That is refused next, and in plainer words.
         sizes = abs(matrix).max(axis=0).toarray().ravel()
-        cause: Exception | None = None
-        try:
-            again = sp.csc_array(self._evaluate(self.spec, batch), dtype=float).toarray()
-        except SpecificationError as error:
-            culprit, cause = "a term", error
-        else:
-            agrees = (np.abs(again - expected) <= 1e-6 * sizes).all(axis=0)
-            if agrees.all():
-                return
-            culprit = f"the term {brief(self.terms[agrees.argmin()])}"
-        raise SpecificationError(
-            f"formula: {culprit} depends on other rows than its own, so new rows cannot be encoded "
-            "as in training. Use center(), scale(), poly() or fixed numbers, or add it to the "
-            "frame as a column."
-        ) from cause
+        for rows in batches:
+            try:
+                again = self._as_in_training(columns.iloc[rows].reset_index(drop=True))
+            except SpecificationError as error:
+                raise _interacting("a term") from error
+            agrees = (np.abs((again - matrix[rows]).toarray()) <= 1e-6 * sizes).all(axis=0)
+            if not agrees.all():
+                raise _interacting(f"the term {brief(self.terms[agrees.argmin()])}")
+
+
+def _levels(spec: Any) -> dict[str, list[Any]]:
+    return {factor.expr: list(each.levels) for factor, each in spec.factor_contrasts.items()}
+
+
+def _interacting(culprit: str) -> SpecificationError:
+    return SpecificationError(
+        f"formula: {culprit} depends on other rows than its own, so new rows cannot be encoded "
+        "as in training. Use center(), scale(), poly() or fixed numbers, or add it to the "
+        "frame as a column."
+    )
 
 
 def _look_up(
     terms: Any, columns: list[Any], names: Mapping[str, Any]
-) -> tuple[set[str], set[str], dict[str, Any]]:
-    """The columns that `terms` use, those of them that become factors, and the other objects."""
+) -> tuple[set[str], set[str], set[str], dict[str, Any]]:
+    """The columns that `terms` use, those in Python code, those in C(), and the other objects."""
     used: set[str] = set()
+    in_code: set[str] = set()
     as_factors: set[str] = set()
     found: dict[str, Any] = {}
     for factor in (f for term in terms for f in term.factors if f.eval_method.value != "literal"):
@@ -188,5 +232,6 @@ def _look_up(
                     f"or give the estimator context={{{name!r}: {name}}}."
                 )
         used |= own
+        in_code |= own if factor.eval_method.value == "python" else set()
         as_factors |= own if _AS_FACTOR.search(factor.expr) else set()
-    return used, as_factors, found
+    return used, in_code, as_factors, found

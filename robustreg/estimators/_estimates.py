@@ -14,7 +14,7 @@ from robustreg._render.cards import Card, Displayed
 from robustreg._support.text import count
 from robustreg._support.types import TINY, Array
 from robustreg.errors import SpecificationError
-from robustreg.estimators._tables import Tabulated
+from robustreg.estimators._tables import Tabulated, written_pvalue
 
 _SINGULAR = 1e-13
 """A correlation matrix with a smaller eigenvalue than this cannot be inverted for a test."""
@@ -51,7 +51,11 @@ class WaldTest(Displayed):
 
     def _card(self) -> Card:
         df = f"{self.df[0]} and {self.df[1]:.10g}"
-        facts = {"F": self.statistic, "degrees of freedom": df, "p-value": self.pvalue}
+        facts = {
+            "F": self.statistic,
+            "degrees of freedom": df,
+            "p-value": written_pvalue(self.pvalue),
+        }
         return Card(f"Wald test that {self.hypothesis}", facts)
 
 

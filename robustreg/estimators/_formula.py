@@ -34,15 +34,15 @@ class Encoding:
         Those of the left side; or the name of a column that is taken as it is; or None.
     """
 
-    def __init__(self, features: tuple[Any, ...], response: tuple[Any, ...] | str | None) -> None:
+    def __init__(self, features: dict[str, Any], response: dict[str, Any] | str | None) -> None:
         from robustreg.estimators._encoder import Encoder
 
-        self.features = Encoder(*features)
-        self.response = Encoder(*response) if isinstance(response, tuple) else response
+        self.features = Encoder(**features)
+        self.response = Encoder(**response) if isinstance(response, dict) else response
         terms = self.features.terms
-        self.has_intercept = any(term.degree == 0 for term in self.features.spec.formula)
+        self.has_intercept = "1" in terms
         self._kept = [at for at, term in enumerate(terms) if term != "1"]
-        names = tuple(self.features.spec.column_names[at] for at in self._kept)
+        names = tuple(self.features.names[at] for at in self._kept)
         self.axis = Axis(len(names), names, "the formula", terms=[terms[at] for at in self._kept])
 
     @property
@@ -138,10 +138,10 @@ class FormulaMixin:
         instance(names, Mapping, "context", "a dict from names to functions and constants")
         features, matrix = Encoder.fit(right, frame, names)
         if left is None or (response := _column_name(left)) is None:
-            response = None if left is None else tuple(Encoder.fit(left, frame, names)[0])
-        encoding = Encoding(tuple(features), response)
+            response = None if left is None else vars(Encoder.fit(left, frame, names)[0])
+        encoding = Encoding(vars(features), response)
         table, y = encoding.table(X, matrix), encoding.y(X, y)
-        self._encoded_by = tuple(features), response
+        self._encoded_by = vars(features), response
         self.feature_names_in_ = np.array(list(features.kinds), object)
         self.n_features_in_ = len(features.kinds)
         return table, y
@@ -165,7 +165,7 @@ def _column_name(terms: Any) -> Any:
 def _single_column(encoder: Encoder, matrix: Any) -> Array:
     if matrix.shape[1] != 1:
         raise SpecificationError(
-            f"formula: the left side gives the columns {brief(encoder.spec.column_names)}. Give "
+            f"formula: the left side gives the columns {brief(encoder.names)}. Give "
             "one response. Arithmetic goes inside I(), as in I(a - b)."
         )
     return matrix.toarray()[:, 0]

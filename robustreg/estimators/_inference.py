@@ -65,9 +65,10 @@ def inference(
     confidence : float, default 0.95
         The level of the intervals.
     sample_weight : array-like of shape (n,), optional
-        The weights of the fit. As in `bootstrap`, a row is one observation whatever its weight.
+        The weights of the fit, which is the same as `fit` gives. For the standard errors, a row is
+        one observation whatever its weight, as in `bootstrap`, quantreg and statsmodels' WLS.
     frequency_weights : bool, default False
-        Whether a row of weight 3 is instead three independent observations.
+        Whether a row of weight 3 is instead three independent observations, as if repeated.
 
     Returns
     -------
@@ -139,8 +140,8 @@ def inference(
     for doubt in covariance.doubts:
         warn(doubt, InferenceWarning)
 
-    is_weighted = not are_counts and np.ptp(sampling.weights) > 0
-    general = [_ONE_UNIT] * bool(is_weighted) + [HELD_FIXED] * (unwrapped.steps is not None)
+    is_weighted = not are_counts and not np.isin(sample.counts, (0, 1)).all()
+    general = [_ONE_UNIT] * is_weighted + [HELD_FIXED] * (unwrapped.steps is not None)
     is_several = np.ndim(getattr(model, "quantile_", 0)) == 1
     return Inference(
         coef=model.coef_ if is_several else model.coef_.ravel(),

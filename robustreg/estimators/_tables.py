@@ -8,13 +8,27 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from robustreg._render.cards import MAX_ROWS, Displayed, feature_label, summary_of
+from robustreg._render.formula import Formula, typeset_number
 from robustreg._render.latex import latex_table
 from robustreg._support.arguments import whole_number
 from robustreg._support.extras import needs
 from robustreg._support.types import Array
+from robustreg.errors import SpecificationError
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_MOST_DIGITS = 6
+"""Tables print no more significant digits than this."""
+
+_LEAST_PVALUE = 1e-300
+"""Smaller p-values are about to underflow to zero."""
+
+
+def written_pvalue(pvalue: float) -> float | Formula:
+    """A p-value as it is printed: a bound if it is too small for floating point."""
+    least = f"{_LEAST_PVALUE:g}"
+    return Formula(f"<{least}", f"<{typeset_number(least)}") if pvalue < _LEAST_PVALUE else pvalue
 
 
 class Tabulated(Displayed):
@@ -60,19 +74,17 @@ class Tabulated(Displayed):
         Parameters
         ----------
         digits : int, default 4
-            How many significant digits to print.
+            How many significant digits to print, from 1 to 6.
 
         Returns
         -------
         str
         """
-        digits = whole_number(digits, "latex: digits")
-        columns, rows = self._written()
-        rounded = [
-            [float(f"{cell:.{digits}g}") if isinstance(cell, float) else cell for cell in row]
-            for row in rows
-        ]
-        return latex_table(columns, rounded)
+        if (digits := whole_number(digits, "latex: digits")) > _MOST_DIGITS:
+            raise SpecificationError(
+                f"latex: digits is {digits}. Give at most {_MOST_DIGITS}, or use to_frame()."
+            )
+        return latex_table(*self._written(digits))
 
     def _card(self, is_whole: bool = False) -> Any:
         raise NotImplementedError
@@ -102,11 +114,14 @@ class Tabulated(Displayed):
         rows = np.atleast_2d(coef)
         return (np.c_[np.reshape(intercept, -1), rows] if self._shows_intercept else rows).ravel()
 
-    def _written(self) -> tuple[list[str], list[list[Any]]]:
+    def _written(self, digits: int = _MOST_DIGITS) -> tuple[list[str], list[list[Any]]]:
         """The headings and the rows, as they are printed."""
         labels = self._labels()
         table = labels | {"term": [str(term) for term in labels["term"]]}
-        table |= {name: values.tolist() for name, values in self._numbers().items()}
+        for name, values in self._numbers().items():
+            table[name] = [float(f"{value:.{digits}g}") for value in values]
+        if "pvalue" in table:
+            table["pvalue"] = list(map(written_pvalue, table["pvalue"]))
         ends = [f"{50 * (1 + side * self.confidence):g}%" for side in (-1, 1)]
         headings = {"term": "", "lower": ends[0], "upper": ends[1]}
         rows = [list(row) for row in zip(*table.values(), strict=True)]

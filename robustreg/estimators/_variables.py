@@ -23,6 +23,9 @@ _GO_BETWEENS = {"robustreg", "sklearn", "joblib", "mapie"}
 
 _QUOTED = re.compile(r"`([^`]*)`")
 
+_PROBED_ROWS = 7
+"""This many training rows are encoded again together, to see that they come out the same."""
+
 
 def read_frame(X: Any) -> Any:
     """X as a Narwhals frame."""
@@ -56,6 +59,32 @@ def names_in(factor: Any) -> tuple[list[str], list[str]]:
         elif isinstance(node, ast.Call) and getattr(node.func, "id", None) == "Q":
             values += [name.value for name in node.args if isinstance(name, ast.Constant)]
     return values, calls
+
+
+def refuse_confusable(in_code: set[str], used: set[str], calls: Iterable[str]) -> None:
+    """formulaic files what `calls` learnt under names whose punctuation has become "_".
+
+    So center(`cost ($)`) and center(`cost (%)`) would share one mean.
+    """
+    spelt = {name: re.sub(r"\W", "_", name) for name in sorted(used)}
+    for name in sorted(in_code):
+        alike = [other for other in spelt if spelt[other] == spelt[name]]
+        if len(alike) > 1 and any(spelt[name] in call for call in calls):
+            raise SpecificationError(
+                f"formula: the columns {listing(alike)} differ only in punctuation, so a transform "
+                "such as center() or bs() cannot tell them apart. Rename one."
+            )
+
+
+def probes(columns: Any) -> list[Any]:
+    """Batches of rows on which a term that depends on other rows is likely to change.
+
+    A batch may have the same minimum as the whole. So there are also single rows: the first, and
+    for each column the first that differs from it.
+    """
+    spread = np.unique(np.linspace(0, max(len(columns) - 2, 0), _PROBED_ROWS).astype(int))
+    differing = [(column != column.iloc[0]).argmax() for _, column in columns.items()]
+    return [spread[::-1], *np.unique([0, *differing])[:, None]]
 
 
 def callers_names() -> Mapping[str, Any]:
@@ -131,7 +160,8 @@ def _as_kind(column: Any, kind: Any) -> Any:
         native = column.to_native()
         is_pandas_date = column.dtype.is_temporal() and index_of(native) is not None
         values = native.array if is_pandas_date else column.to_numpy()
-        return values.astype(np.int64) if column.dtype.is_signed_integer() else values
+        is_narrow = column.dtype.is_integer() and column.dtype != nw.UInt64
+        return values.astype(np.int64) if is_narrow else values
     values = column.to_numpy()
     if kind == "flag":
         return _as_kind(column, [False, True]).codes.astype(bool)

@@ -1,4 +1,5 @@
 import pickle
+import re
 import subprocess
 import sys
 
@@ -164,7 +165,38 @@ def test_own_functions_constants_and_modules_survive_pickling_and_cloning():
     model = squares("y ~ np.maximum(x, cut) + special.expit(x) + bs(x, df=4):site").fit(FRAME[:99])
     stored = pickle.dumps(model)
     assert pickle.loads(stored).predict(FRAME[:9]) == approx(model.predict(FRAME[:9]))
-    assert b"_encoder" not in stored and b"estimators._formula" not in stored
+    assert not re.search(rb"formulaic|_encoder|estimators\._(formula|variables)", stored)
+
+
+def test_a_transform_that_has_lost_its_state_does_not_learn_from_new_rows():
+    model = squares("y ~ center(x)").fit(FRAME)
+    state = model._encoded_by[0]["state"]
+    state["as another version spells it"] = state.pop("center(x)")
+    with pytest.raises(rr.SpecificationError, match="fit again"):
+        model.predict(FRAME[:9])
+
+
+@pytest.mark.parametrize("term", ["I(year - year.min())", "I(year / year.max())"])
+def test_a_term_may_not_depend_on_the_extremes_of_sorted_rows(term):
+    with pytest.raises(rr.SpecificationError, match="depends on other rows"):
+        squares(f"y ~ {term}").fit(FRAME.sort_values("year"))
+
+
+def test_names_that_differ_in_punctuation_never_share_a_mean():
+    frame = FRAME.rename(columns={"x": "cost ($)", "year": "cost (%)"})
+    with pytest.raises(rr.SpecificationError, match="punctuation"):
+        squares("y ~ center(`cost ($)`) + center(`cost (%)`)").fit(frame)
+    found = squares("y ~ log(`cost ($)`) + `cost (%)`").fit(frame)
+    assert found.coef_ == approx(squares("y ~ log(x) + year").fit(FRAME).coef_)
+
+
+def test_bytes_do_not_overflow_when_they_also_make_a_factor():
+    frame = FRAME.assign(age=np.arange(200) % 90)
+    found, expected = (
+        squares("y ~ C(age > 64) + I(age**2)").fit(frame.astype({"age": kind})).coef_
+        for kind in ("uint8", float)
+    )
+    assert found == approx(expected)
 
 
 def test_context_gives_names_that_are_out_of_scope():

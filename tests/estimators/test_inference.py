@@ -323,3 +323,25 @@ def test_tests_that_cannot_be_made_are_refused():
         result = inference(Quantiles([0.3, 0.5, 0.7], alpha=0), X, y, clusters=IDS % 5)
     with pytest.raises(rr.SpecificationError, match="too few clusters"):
         result.test_equal_slopes()
+
+
+def test_a_pvalue_that_underflows_prints_as_a_bound():
+    x = np.arange(300.0)
+    result = inference(RobustRegressor(scale=0), x[:, None], x + np.sin(x))
+    assert result.pvalues[0] == 0
+    assert "<1e-300" in str(result) and "<1e-300" in str(result.test_zero())
+    assert "$<{10^{-300}}$" in result.latex()
+
+
+def test_latex_rounds_the_estimates_but_not_the_quantiles():
+    data = rr.datasets.engel()
+    result = inference(Quantiles([0.5, 0.525], alpha=0), data.X, data.y)
+    assert "$0.525$" in result.latex(digits=1) and "$0.6$" in result.latex(digits=1)
+    with pytest.raises(rr.SpecificationError, match="digits is 9"):
+        result.latex(digits=9)
+
+
+def test_equal_weights_are_not_silently_taken_as_one_observation():
+    data = rr.datasets.engel()
+    result = inference(RobustRegressor(scale=0), data.X, data.y, sample_weight=3)
+    assert any("frequency_weights" in note for note in result.notes)
