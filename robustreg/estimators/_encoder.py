@@ -40,13 +40,17 @@ with needs("formula", "formula="):
 
 _AS_FACTOR = re.compile(r"\b(C|hashed)\(")
 
+_UNNAMEABLE = "<a column that a formula cannot name>"
+
 
 def parse(formula: Any, columns: list[Any]) -> tuple[Any, Any]:
     """The terms to the left of the "~", or None, and those to its right."""
     example = "Give text such as 'y ~ np.log(x) + site'."
     if not isinstance(formula, str):
         raise SpecificationError(f"formula is {brief(formula)}. {example}")
-    available = {"__formulaic_variables_available__": [c for c in columns if isinstance(c, str)]}
+    # formulaic would leave out a column whose name is not text, or is the intercept's.
+    offered = [c if isinstance(c, str) and c != "1" else _UNNAMEABLE for c in columns]
+    available = {"__formulaic_variables_available__": offered}
     try:
         parsed = Formula.from_spec(formula, context=available)
     except (FormulaicError, SyntaxError) as error:
@@ -55,6 +59,12 @@ def parse(formula: Any, columns: list[Any]) -> tuple[Any, Any]:
     left, right = getattr(parsed, "lhs", None), getattr(parsed, "rhs", parsed)
     if not isinstance(right, SimpleFormula) or not isinstance(left, SimpleFormula | None):
         raise SpecificationError(f"formula is {brief(formula)}, which has several parts. {example}")
+    if "`1`" in formula or any(_UNNAMEABLE in term.factors for term in right):
+        odd = [c for c, name in zip(columns, offered, strict=True) if name == _UNNAMEABLE] or ["1"]
+        raise SpecificationError(
+            f"formula is {brief(formula)}, but it cannot name the columns {listing(odd)}: a name "
+            "must be text, and '1' is the intercept. Rename them, as X.add_prefix('x') does."
+        )
     return left, right
 
 

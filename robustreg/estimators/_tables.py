@@ -117,7 +117,7 @@ class Tabulated(Displayed):
     def _written(self, digits: int = _MOST_DIGITS) -> tuple[list[str], list[list[Any]]]:
         """The headings and the rows, as they are printed."""
         labels = self._labels()
-        table = labels | {"term": [str(term) for term in labels["term"]]}
+        table: dict[str, list[Any]] = labels | {"term": [str(term) for term in labels["term"]]}
         for name, values in self._numbers().items():
             table[name] = [float(f"{value:.{digits}g}") for value in values]
         if "pvalue" in table:

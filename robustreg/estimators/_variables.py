@@ -51,7 +51,12 @@ def names_in(factor: Any) -> tuple[list[str], list[str]]:
         return [factor.expr], []
     values = _QUOTED.findall(factor.expr)
     calls: list[str] = []
-    nodes = list(ast.walk(ast.parse(_QUOTED.sub("(0)", factor.expr), mode="eval")))
+    try:
+        nodes = list(ast.walk(ast.parse(_QUOTED.sub("(0)", factor.expr), mode="eval")))
+    except SyntaxError as error:  # formulaic garbles a quoted name that starts with another.
+        raise SpecificationError(
+            f"formula: a term was misread as {brief(factor.expr)}. Write Q('name') for `name`."
+        ) from error
     called = [node.func for node in nodes if isinstance(node, ast.Call)]
     for node in nodes:
         if isinstance(node, ast.Name):

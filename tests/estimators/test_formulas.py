@@ -190,6 +190,24 @@ def test_names_that_differ_in_punctuation_never_share_a_mean():
     assert found.coef_ == approx(squares("y ~ log(x) + year").fit(FRAME).coef_)
 
 
+@pytest.mark.parametrize(("name", "formula"), [(7, "y ~ ."), ("1", "y ~ ."), ("1", "y ~ x + `1`")])
+def test_a_column_that_cannot_be_named_is_not_left_out_silently(name, formula):
+    frame = FRAME[["y", "x", "year"]].rename(columns={"year": name})
+    with pytest.raises(rr.SpecificationError, match=f"cannot name the columns {name!r}"):
+        squares(formula).fit(frame)
+    assert squares("y ~ x").fit(frame).coef_.shape == (1,)
+
+
+def test_a_quoted_name_that_starts_with_another_has_a_remedy():
+    frame = FRAME.rename(columns={"x": "a b", "year": "a b c"})
+    expected = squares("y ~ I(year * x)").fit(FRAME).coef_
+    assert squares("y ~ I(Q('a b c') * Q('a b'))").fit(frame).coef_ == approx(expected)
+    try:
+        assert squares("y ~ I(`a b c` * `a b`)").fit(frame).coef_ == approx(expected)
+    except rr.SpecificationError as error:  # Some versions of formulaic misread it.
+        assert "Q('name')" in str(error)
+
+
 def test_bytes_do_not_overflow_when_they_also_make_a_factor():
     frame = FRAME.assign(age=np.arange(200) % 90)
     found, expected = (
