@@ -1,11 +1,13 @@
 """Programs written against one release must run on the next, so the API is pinned.
 
-After adding to it, run `python -m tests.test_public_api` and check that the diff only adds.
+After adding to it, run `python -m tests.test_public_api`. The file only gains lines: a signature
+that gains an argument is pinned beside its earlier forms, all of which must still be served.
 """
 
 import dataclasses
 import importlib
 import inspect
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -55,8 +57,46 @@ def described():
     return lines
 
 
-def test_names_and_signatures_are_as_released():
-    assert described() == PINNED.read_text(encoding="utf-8").splitlines()
+def pinned():
+    return PINNED.read_text(encoding="utf-8").splitlines()
+
+
+def parsed(line):
+    """The name, the arguments that may come by position, and the others."""
+    name, _, rest = line.partition("(")
+    arguments = re.split(r", (?=\*|\w+(?:=|, |$))", rest[:-1]) if rest[:-1] else []
+    star = next((at for at, a in enumerate(arguments) if a.startswith("*")), len(arguments))
+    return name, arguments[:star], set(arguments[star:]) - {"*"}
+
+
+def serves(new, old):
+    """Whether every call that the `old` signature took means the same under the `new` one."""
+    (_, ours, named), (_, theirs, wanted) = parsed(new), parsed(old)
+    added = [*ours[len(theirs) :], *(named - wanted)]
+    return (
+        len(ours) >= len(theirs)
+        and all(a == b or a.startswith(f"{b}=") for a, b in zip(ours, theirs, strict=False))
+        and wanted <= {*named, *ours}
+        and all("=" in argument or argument.startswith("*") for argument in added)
+    )
+
+
+def test_every_released_name_and_signature_is_still_served():
+    present = {parsed(line)[0]: line for line in described()}
+    names = {line: parsed(line)[0] for line in pinned()}
+    assert [
+        old for old, n in names.items() if n not in present or not serves(present[n], old)
+    ] == []
+
+
+def test_everything_public_is_pinned():
+    assert sorted(set(described()) - set(pinned())) == []
+
+
+def test_a_changed_default_or_order_is_a_break():
+    assert serves("f(a, b=1, c=2, *, d=3, e=4)", "f(a, b=1, *, d=3)")
+    breaks = ["f(a, b=2, *, d=3)", "f(a, c=2, b=1, *, d=3)", "f(a, b=1)", "f(a, b=1, *, d=3, e)"]
+    assert not any(serves(new, "f(a, b=1, *, d=3)") for new in breaks)
 
 
 def test_importing_loads_no_extra():
@@ -67,4 +107,5 @@ def test_importing_loads_no_extra():
 
 
 if __name__ == "__main__":
-    PINNED.write_text("\n".join(described()) + "\n", encoding="utf-8")
+    added = sorted(set(described()) - set(pinned()))
+    PINNED.write_text("\n".join([*pinned(), *added]) + "\n", encoding="utf-8")

@@ -4,15 +4,23 @@ Each format-N.pickle was written by `python -m tests.stored.test_stored N`, and 
 """
 
 import pickle
+import re
 import sys
 from pathlib import Path
 
+import dask.array as da
 import numpy as np
 import pytest
 from pytest import approx
 
 import robustreg as rr
-from robustreg.estimators import RobustRegressor, StructuredQuantileRegressor, bootstrap
+from robustreg.estimators import (
+    RobustClassifier,
+    RobustRegressor,
+    StructuredQuantileRegressor,
+    bootstrap,
+    inference,
+)
 
 DATA = rr.datasets.stackloss()
 X, y = DATA.X, DATA.y
@@ -26,6 +34,40 @@ DECLARATIONS = [
     2 * rr.Polytope([[1, 1, 1]], [1]) & NOISE,
     rr.EntryWise(0.5, 0.01) + rr.ResponseNoise(1),
 ]
+LABELS = np.where(y > 14, "high", "low")
+FRAME = DATA.to_pandas()[0].assign(y=y, shift=["day", "night", "late"] * 7)
+LATER_DECLARATIONS = [
+    *(rr.Huber(2.0), rr.Expectile(0.8), rr.EpsilonInsensitive(0.5), rr.Hinge(), rr.Logistic()),
+    *(rr.L1().of(np.diff(np.eye(3), axis=0)), rr.L1([1, np.inf, 0]), rr.GroupL2("terms")),
+    *(rr.Covariance(np.eye(3)), rr.Covariance(factor=[[1.0, 2, 0]]), rr.Offset(NOISE)),
+    rr.Wasserstein(0.1, rr.L1(), order=2),
+]
+PRIVATE_MODULES = {
+    *("_base.declaration", "compiler._perturbation", "verification._report"),
+    *(f"estimators.{name}" for name in ("_curve", "_quantile", "_resamples", "_robust")),
+}
+
+
+def later_results():
+    """What format 2 added."""
+    classified = rr.Problem(X, LABELS, loss=rr.Hinge(), uncertainty=rr.Wasserstein(0.1))
+    pairs = rr.sizing.from_pairs(X[:6], X[:6] + np.sin(np.arange(18)).reshape(6, 3))
+    formula = StructuredQuantileRegressor(
+        [0.25, 0.75], alpha=0, formula="y ~ center(np.log(acid)) + shift"
+    )
+    estimators = [
+        (RobustRegressor(pairs, goal="average").fit(X, y), X),
+        (RobustClassifier(rr.EntryWise(0.5), penalty=rr.L1(), alpha=0.01).fit(X, LABELS), X),
+        (formula.fit(FRAME[:12]).calibrate(FRAME[12:]), FRAME),
+    ]
+    return {
+        "declarations": LATER_DECLARATIONS,
+        "classified": (classified, classified.solve()),
+        "in blocks": rr.Problem(da.from_array(np.asarray(X), 7), y).solve(),
+        "estimators": [(fitted, fitted.predict(rows)) for fitted, rows in estimators],
+        "interval": formula.predict_interval(FRAME),
+        "inference": inference(RobustRegressor(scale=0), X, y),
+    }
 
 
 def results():
@@ -44,6 +86,7 @@ def results():
         "report": rr.verify(plain),
         "estimators": [(fitted, fitted.predict(X)) for fitted in estimators],
         "bootstrap": bootstrap(StructuredQuantileRegressor(alpha=0.0), X, y, n_resamples=50),
+        "later": later_results(),
     }
 
 
@@ -82,6 +125,27 @@ def test_estimators_predict_as_they_did(stored):
     for fitted, predictions in stored["estimators"]:
         assert fitted.predict(X) == approx(predictions)
     assert "air_flow" in str(stored["bootstrap"].summary())
+
+
+def test_what_later_formats_added_is_whole(stored):
+    if (later := stored.get("later")) is None:
+        pytest.skip("Format 1 has none of it.")
+    assert later["declarations"] == LATER_DECLARATIONS
+    problem, solution = later["classified"]
+    assert solution.classes.tolist() == problem.classes.tolist() == ["high", "low"]
+    assert problem.solve().objective == approx(solution.objective, rel=1e-7)
+    assert later["in blocks"].predict(X) == approx(rr.Problem(X, y).solve().predict(X))
+    (average, mean), (classifier, labels), (formula, quantiles) = later["estimators"]
+    assert average.predict(X) == approx(mean) and (classifier.predict(X) == labels).all()
+    assert formula.predict(FRAME) == approx(quantiles)
+    assert formula.predict_interval(FRAME) == approx(later["interval"])
+    assert later["inference"].stderr == approx(inference(RobustRegressor(scale=0), X, y).stderr)
+
+
+def test_new_pickles_name_no_further_private_module():
+    named = re.findall(rb"robustreg\.([\w.]+)\n", pickle.dumps(results(), protocol=3))
+    private = {name.decode() for name in named if b"._" in b"." + name}
+    assert "_base.declaration" in private and private <= PRIVATE_MODULES
 
 
 if __name__ == "__main__":
