@@ -27,7 +27,7 @@ from robustreg.solvers import (
     interpolation_level,
     refuse_separable,
 )
-from robustreg.solvers.paths import Fits, fit_path
+from robustreg.solvers.paths import Fits, critical_of, fit_path
 
 
 class Compiled:
@@ -137,7 +137,7 @@ class Compiled:
         return 1.0 if self.declared.uncertainty is None else self.model.rule.robust_dual_unit
 
     def _search(self, deadline: float) -> Critical:
-        return Critical(self.model, deadline)
+        return critical_of(self.model, deadline)
 
     def _rebound(self, statement: Statement) -> "Compiled":
         return Compiled(statement)

@@ -225,4 +225,4 @@ def _grid(
             "path: the critical scale is 0, because no penalized feature improves the fit (is y "
             "constant, or mostly tied?). Every scale gives the same solution, so use solve()."
         )
-    return critical.scale * np.geomspace(1, ratio, size), critical
+    return critical.scale * ratio ** (np.arange(size) / max(size - 1, 1)), critical

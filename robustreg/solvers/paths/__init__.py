@@ -4,7 +4,8 @@
 `_kernels` has the inner loops. A point that a method cannot certify goes to the ordinary solver.
 """
 
+from robustreg.solvers.paths._critical import critical_of
 from robustreg.solvers.paths._fits import Fits
 from robustreg.solvers.paths._solver import fit_path, is_batched
 
-__all__ = ["Fits", "fit_path", "is_batched"]
+__all__ = ["Fits", "critical_of", "fit_path", "is_batched"]

@@ -24,6 +24,9 @@ from robustreg.solvers.paths._steppers import GroupStepper, LassoStepper
 _FEW_COLUMNS = 128
 """Up to this many columns, one Gram matrix of them all costs less than choosing among them."""
 
+_PATH_COST = 30
+"""A path on k columns takes about as long as admitting columns from an X of 30k² entries."""
+
 _MOST_ENTRIES = 4_000_000
 """The most residuals that are held at once."""
 
@@ -66,6 +69,11 @@ class LeastSquares:
             np.flatnonzero(penalty.lengths(start.coef[None]))
         ):
             self._start = np.zeros(model.n_features)
+
+    @property
+    def is_cheap(self) -> bool:
+        size = len(self._gram.columns)
+        return self._trusts_gram and _PATH_COST * size**2 < self._model.design.n_entries
 
     def pulls(self) -> Array:
         gram = self._gram

@@ -39,6 +39,8 @@ _STEP_COST, _HESSIAN_COST = 1e5, 0.04
 class Logistic:
     """A `Method` whose unknowns are those of a basis for what is free, and then the members."""
 
+    is_cheap = False
+
     def __init__(
         self,
         model: Model,

@@ -25,6 +25,10 @@ MOST_COLUMNS = 4000
 
 _FEWEST_CANDIDATES = 32
 _SHORTEST_BATCH = 4
+
+_NEAR = 0.7
+"""A batch goes on to this share of the largest pull that is left out, since pulls tend to fall."""
+
 _MARGIN = 0.9
 """A group is a candidate if its pull is above this share of the batch's last scale."""
 
@@ -40,6 +44,10 @@ class Method(Protocol):
 
     is_member: Array
 
+    @property
+    def is_cheap(self) -> bool:
+        """Whether fitting all the remaining scales costs less than admitting more groups."""
+
     def pulls(self) -> Array:
         """For each group, the scale below which it would enter the fit where the method starts."""
 
@@ -53,34 +61,35 @@ class Method(Protocol):
 def descend(method: Method, penalty: Penalty, scales: Array, settings: Settings) -> Iterator[Fits]:
     """Batches of fits at consecutive descending scales. They may end early, or be uncertified."""
     pulls, n_used, missed = None, 0, None
+    fewest = max(_FEWEST_CANDIDATES * len(penalty.weights) // len(penalty.features), 4)
     while len(scales) and settings.seconds_left > 0:
         size = len(scales)
         if not method.is_member.all():
             pulls = method.pulls() if pulls is None else pulls
-            groups, size = _guess(pulls, n_used, scales, penalty)
-            if not method.admit(groups if missed is None else np.union1d(groups, missed)):
+            groups, size = _guess(pulls, n_used + max(n_used // 2, fewest), scales)
+            if missed is not None:
+                groups = missed if method.is_cheap else np.union1d(groups, missed)
+            if not method.admit(groups):
                 return
-        if (found := method.fit(scales[:size])) is None:
+        if (found := method.fit(scales if method.is_cheap else scales[:size])) is None:
             return
         (fits, all_pulls), missed = found, None
-        is_missed = (all_pulls > scales[: len(fits), None]) & ~method.is_member
-        if (wrong := np.flatnonzero(is_missed.any(axis=1) & (fits.gaps > settings.tol))).size:
-            at, excess = wrong[0], (all_pulls / scales[: len(fits), None])[wrong[:_SHORTEST_BATCH]]
-            excess = np.where(method.is_member, 0, excess.max(axis=0))
-            most = np.argsort(-excess)[: max(n_used, _FEWEST_CANDIDATES)]
-            missed = np.union1d(most[excess[most] > 1], np.flatnonzero(method.is_member))
-            fits = fits.take(np.arange(at))
+        if (doubtful := np.flatnonzero(fits.gaps > settings.tol)).size:
+            excess = all_pulls[doubtful] / scales[doubtful, None] * ~method.is_member
+            if (wrong := doubtful[(excess > 1).any(axis=1)]).size:
+                members, excess = np.flatnonzero(method.is_member), np.fmax.reduce(excess)
+                most = np.argsort(-excess)[: max(len(members), 2 * fewest)]
+                missed = np.union1d(most[excess[most] > _MARGIN], members)
+                fits = fits.take(np.arange(wrong[0]))
         if len(fits):
             yield fits
             scales, pulls = scales[len(fits) :], all_pulls[len(fits) - 1]
             n_used = int(np.count_nonzero(penalty.lengths(fits.coefs[-1:])))
 
 
-def _guess(pulls: Array, n_used: int, scales: Array, penalty: Penalty) -> tuple[Array, int]:
-    """The groups that pull most, and for how many scales they should be enough."""
-    fewest = _FEWEST_CANDIDATES * len(pulls) // len(penalty.features)
-    count = n_used + max(n_used // 2, fewest, _SHORTEST_BATCH)
-    order = np.argsort(-pulls)
+def _guess(pulls: Array, count: int, scales: Array) -> tuple[Array, int]:
+    """Up to `count` groups that pull most, and for how many scales they should be enough."""
+    order = np.argpartition(-pulls, count) if count < len(pulls) else np.arange(len(pulls))
     left_out = pulls[order[count]] if count < len(pulls) else 0.0
-    size = min(max(int((scales > left_out).sum()), _SHORTEST_BATCH), len(scales))
+    size = min(max(int((scales > _NEAR * left_out).sum()), _SHORTEST_BATCH), len(scales))
     return np.sort(order[:count][pulls[order[:count]] >= _MARGIN * scales[size - 1]]), size
