@@ -10,6 +10,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from robustreg._conic import conic
+from robustreg._conic.body import Body
+from robustreg._conic.rays import ray_form
 from robustreg._data.design import design_of
 from robustreg._data.span import MOST_FACTORED, Span
 from robustreg._render.cards import feature_label
@@ -18,6 +20,7 @@ from robustreg._support.types import Array, Matrix
 from robustreg.compiler import Model, Point
 from robustreg.errors import SpecificationError
 from robustreg.norms import norm_ops
+from robustreg.sets.effects import Relative
 
 _FAR = 1e12
 """A fit that separates the classes has no loss left at this multiple of itself."""
@@ -53,31 +56,72 @@ def refuse_separable(model: Model, point: Point) -> None:
 def separating_direction(model: Model, point: Point) -> Array | None:
     """Coefficients along which the objective falls for ever, if there are any.
 
-    With `constraints`, none is sought, since it is not known which directions they allow.
+    Under nonlinear `constraints`, only directions that leave those as they are can be found.
     """
-    if not model.loss.falls_for_ever or model.region.constraints is not None:
+    if not model.loss.falls_for_ever:
         return None
     region, size = model.region, model.n_features
     low, high = -1.0 * np.isinf(region.lower), 1.0 * np.isinf(region.upper)
     direction = np.where(np.where(point.coef > 0, high, low) == 0, 0, point.coef)
     direction = np.where(norm_ops.free(model.penalty, size), direction, 0)
-    if direction.any() and model.objective(Point(_FAR * direction, _FAR * point.level)) == 0:
-        return direction
+    if _separates(model, direction, point.level):
+        allowed = _nearest_allowed(model, direction, low, high)
+        if _separates(model, allowed, point.level):
+            return allowed
     # Any other direction leaves some margin at zero, which only a box that spares rows allows.
     rule = model.rule
     uniform = [e.priced(1.0)[0] for e in rule.effects if not e.differs_by_row]
     held = norm_ops.add_up([model.penalty, *uniform], size)
     free = np.flatnonzero(norm_ops.free(held, size) & (low < high))
     selection = sp.eye_array(size, format="csc")[:, free]
-    if region.is_bounded.any():  # Then even a direction that X maps to zero can be needed.
-        flat = norm_ops.flat(held, size)
-    else:
-        flat = norm_ops.visible_flat(held, model.design).directions
+    flat = norm_ops.visible_flat(held, model.design).directions
     basis = sp.hstack([selection, sp.csc_array(flat)], format="csc")
     if not basis.shape[1]:
         return None
     images = _images(model, free, basis)
-    return None if _overlaps(model, point, images) else _solved(model, basis, images, low, high)
+    widths = [effect.size(point.coef) for effect in rule.effects if effect.is_box]
+    u = model.loss.subgradient(model.residuals(point) + model.layout.signs * sum(widths))
+    if _overlaps(u, images if flat.size else _disturbed(model, u, free, images)):
+        return None
+    # To keep within the region or to narrow a box, a direction may need a part that X maps to zero.
+    is_limited = rule.effects or region.is_bounded.any() or region.constraints is not None
+    unseen = norm_ops.unseen_flat(held, model.design) if is_limited else flat[:, :0]
+    return _solved(model, basis, unseen, images, low, high)
+
+
+def _separates(model: Model, direction: Array, level: float) -> bool:
+    return bool(direction.any()) and model.objective(Point(_FAR * direction, _FAR * level)) == 0
+
+
+def _within_region(
+    model: Model, direction: cp.Expression, low: Array, high: Array
+) -> list[cp.Constraint]:
+    """Linear constraints under which no bound or constraint ever stops `direction`."""
+    region, units = model.region, model.design.units
+    signs = [
+        side * cp.multiply(units, direction)[at] <= 0
+        for side, ends in ((-1, low), (1, high))
+        if (at := np.flatnonzero(ends == 0)).size
+    ]
+    if region.constraints is None:
+        return signs
+    body = Body(region.stated_constraints, len(units), "the constraints", 1 / units)
+    return [*signs, *ray_form(body, direction)]
+
+
+def _nearest_allowed(model: Model, direction: Array, low: Array, high: Array) -> Array:
+    """The unpenalized direction nearest to one that only `constraints` can stop. It may be zero."""
+    if model.region.constraints is None:
+        return direction
+    units, step = model.design.units, cp.Variable(len(direction))
+    length = np.abs(units * direction).max()
+    can_move = norm_ops.free(model.penalty, len(units))
+    allowed = _within_region(model, step / units, low * can_move, high * can_move)
+    problem = cp.Problem(cp.Minimize(cp.norm1(step - units * direction / length)), allowed)
+    if conic.run(problem, "HIGHS") not in conic.SOLVED:
+        return 0 * direction
+    found = conic.value_of(step)
+    return np.where(np.abs(found) > _NEGLIGIBLE, found, 0) * length / units
 
 
 def _images(model: Model, free: Array, basis: Matrix) -> Matrix:
@@ -89,13 +133,27 @@ def _images(model: Model, free: Array, basis: Matrix) -> Matrix:
     return sp.hstack([columns, others], "csr") if design.is_sparse else np.c_[columns, others]
 
 
-def _overlaps(model: Model, point: Point, images: Matrix) -> bool:
-    """Whether the fit's slopes prove that no direction separates.
+def _disturbed(model: Model, u: Array, free: Array, images: Matrix) -> Matrix:
+    """The `free` columns under the relative errors that come nearest to cancelling Xᵀu.
+
+    Classes that overlap under one disturbance of the set cannot be separated under the worst.
+    """
+    if not (boxes := [e for e in model.rule.effects if isinstance(e, Relative)]):
+        return images
+    readings, size = boxes[0].readings[:, free], len(free)
+    limits = np.broadcast_to(sum(box.fractions for box in boxes), model.n_features)[free]
+    prices, products = np.abs(u) @ readings, model.design.transposed_dot(u)[free]
+    fractions = (products / np.where(prices > 0, prices, np.inf)).clip(-limits, limits)
+    by_column = sp.diags_array(fractions, shape=(size, images.shape[1]))
+    return images - sp.diags_array(model.layout.signs) @ readings @ by_column
+
+
+def _overlaps(u: Array, images: Matrix) -> bool:
+    """Whether the fit's slopes u prove that no direction separates.
 
     They do if they can be made orthogonal to the columns with their signs intact, on rows that
     span as much as all the rows do (Stiemke's lemma).
     """
-    u = model.loss.subgradient(model.residuals(point))
     sizes = np.abs(u)
     rows = np.flatnonzero(sizes > _NEGLIGIBLE * sizes.max())
     whole = design_of(images, None, centered=False)
@@ -112,17 +170,17 @@ def _overlaps(model: Model, point: Point, images: Matrix) -> bool:
     return corrected is not None and bool((corrected / u[rows] > _NEGLIGIBLE**0.5).all())
 
 
-def _solved(model: Model, basis: Matrix, images: Matrix, low: Array, high: Array) -> Array | None:
+def _solved(
+    model: Model, basis: Matrix, unseen: Array, images: Matrix, low: Array, high: Array
+) -> Array | None:
     """A direction in which no worst margin is negative and some are positive, if there is one."""
     units = design_of(images, None, centered=False).units
     step = cp.Variable(images.shape[1], bounds=[-1, 1])
     direction = basis @ (step / units)[: basis.shape[1]]
+    if unseen.size:
+        direction = direction + unseen @ cp.Variable(unseen.shape[1])
     margins = cp.multiply(model.layout.signs, images @ (step / units))
-    constraints = [
-        side * direction[at] <= 0
-        for side, ends in ((-1, low), (1, high))
-        if (at := np.flatnonzero(ends == 0)).size
-    ]
+    constraints = _within_region(model, direction, low, high)
     boxes = [effect for effect in model.rule.effects if effect.differs_by_row]
     for box in boxes:
         width, definitions = box.size_form(direction, 0.0)

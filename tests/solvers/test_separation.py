@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from scipy.optimize import linprog
 
 import robustreg as rr
+from robustreg.solvers import _separation
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.normal(size=(40, 2)), columns=["dose", "age"])
@@ -26,6 +27,15 @@ WITH_RARE = X.assign(rare=1.0 * (MIXED & (np.arange(40) < 10)))
         (X, SEPARATE, {"penalty": rr.L1({"dose": 0, "age": 1})}, "dose"),
         (X * [1, 1e-3], SEPARATE, {"penalty": rr.L1().of([[1, -1]])}, "dose"),
         (X, SEPARATE, {"bounds": (0, None)}, "dose"),
+        (X, SEPARATE, {"constraints": lambda b: [b[0] >= b[1]]}, "dose"),
+        (X, SEPARATE, {"constraints": lambda b: [cp.square(b[1] - 1) <= 0.25]}, "columns dose\\."),
+        (
+            X,
+            SEPARATE,
+            {"constraints": lambda b: [b[1] == 0.1], "uncertainty": rr.EntryWise(0.1)},
+            "columns dose,",
+        ),
+        (WITH_RARE, MIXED, {"constraints": lambda b: [cp.sum(b) >= 0]}, "columns rare\\."),
         (X, MIXED, {"sample_weight": 1.0 * (MIXED == SEPARATE)}, "dose"),
         (X, SEPARATE, {"loss": rr.CustomLoss(lambda m: cp.exp(-m), margin=True)}, "dose"),
         (WITH_RARE, MIXED, {}, "columns rare\\."),
@@ -51,6 +61,12 @@ def test_separable_classes_are_refused_with_a_remedy(features, y, options, named
         (X, SEPARATE, {"uncertainty": rr.EntryWise(0.9)}),
         (X, SEPARATE, {"bounds": (None, 3)}),
         (X, SEPARATE, {"loss": rr.Hinge()}),
+        (X, SEPARATE, {"constraints": lambda b: [cp.sum_squares(b) <= 9]}),
+        (X * 1e8, SEPARATE, {"constraints": lambda b: [cp.norm1(b) <= 3e-8]}),
+        (X, SEPARATE, {"constraints": lambda b: [cp.sum(b) == 1]}),
+        (WITH_RARE, MIXED, {"constraints": lambda b: [b[2] <= b[0]]}),
+        (WITH_RARE * 1e8, MIXED, {"constraints": lambda b: [b[2] <= 1]}),
+        (WITH_RARE * 1e8, MIXED, {"bounds": (None, 1)}),
         (WITH_RARE, MIXED, {"uncertainty": rr.EntryWise(0.01)}),
         (WITH_RARE, MIXED, {"bounds": (None, {"dose": None, "age": None, "rare": 0})}),
     ],
@@ -70,3 +86,13 @@ def test_the_verdict_is_that_of_stiemkes_lemma(seed):
     else:
         with pytest.raises(rr.SpecificationError, match="separable"):
             problem.solve()
+
+
+@pytest.mark.parametrize("container", [np.array, sp.csr_array])
+def test_under_relative_errors_the_fit_itself_proves_overlap(container, monkeypatch):
+    monkeypatch.delattr(_separation, "_solved")
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(120, 8))
+    y = X[:, :3].sum(axis=1) + rng.normal(size=120) > 0
+    noise = rr.EntryWise(relative=0.2)
+    assert rr.Problem(container(X), y, loss=rr.Logistic(), uncertainty=noise).solve().gap <= 1e-8
