@@ -144,12 +144,22 @@ class Body:
         def rows(origin: Array, unit: float, dual_unit: float) -> Rows | None:
             if balance.dual_value is None or not np.isfinite(balance.dual_value).all():
                 return None
-            scaled = sp.csc_array(own @ sp.diags_array(unit / self.units))
-            found = conic.value_of(witness), dual_unit * np.reshape(balance.dual_value, -1)
-            offset = unit * self._offset
-            return Rows(scaled, unit * auxiliary, offset, origin, self.cones, unit, *found)
+            multipliers = dual_unit * np.reshape(balance.dual_value, -1)
+            return self.rows(origin, unit, conic.value_of(witness), multipliers)
 
         return [balance, *self.cones.contain(slack)], rows
+
+    def conic_form(self) -> tuple[sp.csc_array, Array]:
+        """A and b."""
+        return self._matrix, self._offset
+
+    def rows(self, origin: Array, unit: float, witness: Array, multipliers: Array) -> Rows:
+        """The constraints about `origin`, times `unit`, with a solver's w and multipliers."""
+        own, auxiliary = self._matrix[:, : self.size], self._matrix[:, self.size :]
+        scaled, offset = sp.csc_array(own @ sp.diags_array(unit / self.units)), unit * self._offset
+        return Rows(
+            scaled, unit * auxiliary, offset, origin, self.cones, unit, witness, multipliers
+        )
 
     def support_form(self, direction: cp.Expression) -> Form:
         """max directionᵀz over the body, as the minimum of the dual conic program."""

@@ -30,6 +30,9 @@ _CLARABEL_TACTICS: tuple[dict[str, Any], ...] = (
 _USABLE = 1e-2
 """A point where Clarabel stalls within this is still a good origin for the next attempt."""
 
+_SIMPLICIAL = 200
+"""Up to a dense block of about this order, QDLDL is faster than a supernodal factorization."""
+
 N_ATTEMPTS = len(_MARGINS)
 
 TIMED_OUT = "out of time"
@@ -42,12 +45,19 @@ def check_time_limit(name: str, settings: Settings) -> None:
         )
 
 
-def run(problem: cp.Problem, name: str, settings: Settings, attempt: int) -> str:
-    """Solve `problem`, and return CVXPY's status. The user's options override the attempt's."""
+def run(
+    problem: cp.Problem, name: str, settings: Settings, attempt: int, order: float = np.inf
+) -> str:
+    """Solve `problem`, and return CVXPY's status. The user's options override the attempt's.
+
+    `order` is that of the dense block which X leaves in the factor.
+    """
     wanted, options = settings.tol * _MARGINS[attempt], {}
     if name == "clarabel":
         options = conic.clarabel_tolerances(wanted, _USABLE) | _CLARABEL_TACTICS[attempt]
         options |= {"accept_unknown": True}
+        if order <= _SIMPLICIAL:
+            options |= {"direct_solve_method": "qdldl"}
     elif name in ("scs", "osqp"):
         options = dict.fromkeys(("eps_abs", "eps_rel"), settings.tol / 100)
     if settings.deadline < np.inf:

@@ -14,7 +14,7 @@ from robustreg.compiler import Model, Point
 from robustreg.errors import InfeasibleError, SolverError
 from robustreg.solvers import _attempts
 from robustreg.solvers._certificate import GAP_FLOOR, Result, certify
-from robustreg.solvers._program import Program, nearest_feasible
+from robustreg.solvers._program import Program, is_compressible, nearest_feasible
 from robustreg.solvers._rounding import has_near_zeros, rounded
 from robustreg.solvers._settings import Settings
 
@@ -37,11 +37,14 @@ class ConicSolver:
         _attempts.check_time_limit(self._name, settings)
 
     def solve(self, scale: float, origin: Point) -> Result:
-        ENTRIES.check(self._model.design.n_entries, "This problem")
-        SHORTER_SIDE.check(min(self._model.design.shape), "This problem")
+        design, order = self._model.design, min(self._model.design.shape)
+        ENTRIES.check(
+            order**2 if is_compressible(self._model) else design.n_entries, "This problem"
+        )
+        SHORTER_SIDE.check(order, "This problem")
         model, settings = self._model.scaled(scale), self._settings
         if model.region.constraints is not None or model.objective(origin) == np.inf:
-            origin = self._feasible(model, origin)
+            origin = feasible(model, origin)
         if model.objective(origin) == 0 or settings.seconds_left <= 0:
             return Result(origin, model.objective(origin), self._name, 0.0, np.zeros(len(model.y)))
         program, best = self._first_program(scale, origin), None
@@ -55,7 +58,7 @@ class ConicSolver:
                     floor,
                     whiten_all=attempt % 2 == 1,
                 )
-            status = _attempts.run(program.problem, self._name, settings, attempt)
+            status = _attempts.run(program.problem, self._name, settings, attempt, order)
             if status in (*conic.SOLVED, cp.USER_LIMIT) and (point := program.point()) is not None:
                 found = self._certified(model, program, point)
                 is_enough = found.is_within(model, settings.tol)
@@ -87,14 +90,6 @@ class ConicSolver:
         self._shared.scale.value = scale
         return self._shared
 
-    def _feasible(self, model: Model, origin: Point) -> Point:
-        if (coef := nearest_feasible(model, origin.coef)) is None:
-            raise InfeasibleError(
-                "The problem is infeasible: no coefficients meet the bounds and constraints while "
-                "keeping the objective finite. Loosen them."
-            )
-        return replace(origin, coef=coef)
-
     def _certified(self, model: Model, program: Program, point: Point) -> Result:
         settings = self._settings
         try:
@@ -102,12 +97,18 @@ class ConicSolver:
             point = rounded(model, point, program.resolution, settings.tol, guess.rows)
             return certify(model, point, guess, self._name, settings.tol, settings.deadline)
         except SolverError:  # A dual norm or a multiplier is missing. Zero is still a bound.
-            feasible = self._feasible(
-                model, rounded(model, point, program.resolution, settings.tol)
-            )
-            return Result(
-                feasible, model.objective(feasible), self._name, 0.0, np.zeros(len(model.y))
-            )
+            point = feasible(model, rounded(model, point, program.resolution, settings.tol))
+            return Result(point, model.objective(point), self._name, 0.0, np.zeros(len(model.y)))
+
+
+def feasible(model: Model, point: Point) -> Point:
+    """The nearest point that is allowed, and has a finite objective."""
+    if (coef := nearest_feasible(model, point.coef)) is None:
+        raise InfeasibleError(
+            "The problem is infeasible: no coefficients meet the bounds and constraints while "
+            "keeping the objective finite. Loosen them."
+        )
+    return replace(point, coef=coef)
 
 
 def _least_unit(model: Model, origin: Point) -> float:

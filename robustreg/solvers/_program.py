@@ -16,6 +16,7 @@ from robustreg._data.span import Span
 from robustreg._support.types import Array, Matrix
 from robustreg.compiler import Model, Point
 from robustreg.errors import SolverError
+from robustreg.losses.rules import Lowered
 from robustreg.norms import norm_ops
 from robustreg.solvers._certificate import Multipliers, gap_scale
 from robustreg.solvers._rounding import made_finite
@@ -57,16 +58,24 @@ class Program:
         self.scale = cp.Parameter(nonneg=True, value=1.0)
 
         # A sparse matrix is never centred. Its means go into the level instead.
-        columns = design.matrix() @ self._basis
-        fitted = columns @ self._step + (self._level if model.fit_intercept else 0)
-        residuals = cp.Variable(layout.n_rows)
-        self._balance = residuals == model.residuals(origin) / self.size - fitted
+        columns, start = design.matrix() @ self._basis, model.residuals(origin) / self.size
+        ones, self._rotation = np.full(layout.n_rows, float(model.fit_intercept)), None
+        if is_compressible(model):
+            roots = np.sqrt(layout.counts)[:, None]
+            Q, R = np.linalg.qr(roots * np.c_[columns, ones, start])
+            columns, ones, start, self._rotation = R[:, :-2], R[:, -2], R[:, -1], roots * Q
+        fitted = columns @ self._step + (self._level * ones if model.fit_intercept else 0)
+        residuals = cp.Variable(len(start))
+        self._balance = residuals == start - fitted
 
         change = self._basis @ self._step
         coef = origin.coef / self.size + change
-        self._worst = model.rule.in_units(self.size).lower(
-            residuals, self.scale * coef, self.scale / self.size
-        )
+        if self._rotation is None:
+            rule = model.rule.in_units(self.size)
+            self._worst = rule.lower(residuals, self.scale * coef, self.scale / self.size)
+        else:
+            length = cp.norm2 if degree == 1 else cp.sum_squares
+            self._worst = Lowered(length(model.loss.factor ** (1 / degree) * residuals), [])
         penalty, definitions = norm_ops.form(
             model.penalty, self.scale / self.size ** (degree - 1) * coef
         )
@@ -115,11 +124,20 @@ class Program:
         )
         if rows is None and self._rows is not None:
             raise SolverError("The solver gave no multipliers for the constraints.")
-        return Multipliers(-self._multiplier(self._balance), widths, pressure, rows)
+        u = -self._multiplier(self._balance)
+        u = u if self._rotation is None else self._rotation @ u
+        return Multipliers(u, widths, pressure, rows)
 
     def _multiplier(self, constraint: cp.Constraint) -> Array:
         value = np.nan if constraint.dual_value is None else constraint.dual_value
         return self._dual_unit * np.broadcast_to(value, constraint.shape)
+
+
+def is_compressible(model: Model) -> bool:
+    """Whether the loss sees only the residuals' length, so that a QR factorization leaves few."""
+    (n_rows, size), is_plain = model.design.shape, not model.rule.effects
+    is_tall = n_rows > 2 * (size + 2) and not model.design.is_sparse
+    return is_plain and is_tall and model.loss.exponent == 2
 
 
 def nearest_feasible(model: Model, coef: Array) -> Array | None:

@@ -10,10 +10,10 @@ from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
 from robustreg.errors import InfeasibleError, SolverError, SpecificationError
 from robustreg.norms import norm_ops
-from robustreg.solvers import _offset, _outliers, native
+from robustreg.solvers import _offset, _outliers, interior, native
 from robustreg.solvers._certificate import Multipliers, Result, certify, gap_scale
 from robustreg.solvers._composed import Substituted
-from robustreg.solvers._conic import ConicSolver
+from robustreg.solvers._conic import ConicSolver, feasible
 from robustreg.solvers._relaxation import Relaxation, Route
 from robustreg.solvers._settings import Settings
 
@@ -76,20 +76,19 @@ def _route(model: Model, settings: Settings) -> Route:
 
 
 class _Route:
-    """The native solver where it applies, and the conic one where it does not or falls short."""
+    """The proximal solver, else the interior-point one, and a conic one if those fall short."""
 
     def __init__(self, model: Model, settings: Settings) -> None:
         self.model, self.settings = model, settings
-        self._is_native = settings.solver in ("auto", "native")
-        self._substituted = Substituted.of(model) if self._is_native else None
+        is_own = settings.solver in ("auto", "native")
+        self._substituted = Substituted.of(model) if is_own else None
         posed = model if self._substituted is None else self._substituted.model
         self._native = _offset if _offset.applies(model) else native
-        if self._is_native and (missing := self._native.missing(posed, settings)) is not None:
-            if settings.solver == "native":
-                raise SpecificationError(
-                    f"solver='native' cannot take {missing}. Use solver='auto'."
-                )
-            self._is_native = False
+        self._missing = self._native.missing(posed, settings) if is_own else None
+        self._is_proximal = is_own and self._missing is None
+        self._is_interior = is_own and not self._is_proximal
+        if self._is_interior and (missing := interior.missing(model, settings)) is not None:
+            self._give_up(missing)
         self._last: tuple[Point | None, Array | None] = None, None
 
     @cached_property
@@ -99,18 +98,15 @@ class _Route:
     def solve(self, scale: float, start: Point | None) -> Result:
         model, settings = self.model.scaled(scale), self.settings
         origin = _origin(model)
-        if not self._is_native:
+        if not self._is_proximal and (fitted := self._fitted_already(model, origin)):
+            return fitted
+        if (found := self._natively(model, scale, start)) is None:
             if start is not None:
                 inside = replace(
                     start, coef=start.coef.clip(model.region.lower, model.region.upper)
                 )
                 origin = min(origin, inside, key=model.objective)
-            return self._fitted_already(model, origin) or self._conic.solve(scale, origin)
-        if self._substituted is not None:
-            found = self._substituted.solve(scale, settings, start)
-        else:
-            warm = self._last if start is None else (start, None)
-            found = self._native.solve(model, settings, *warm)
+            return self._conic.solve(scale, origin)
         was_stopped = settings.seconds_left <= 0 or bool(settings.options)
         if (
             settings.solver == "auto"
@@ -120,9 +116,40 @@ class _Route:
             settings.report("The native solver did not close the gap. Going on with Clarabel.")
             # If the conic route fails or refuses the size, what was found is still worth returning.
             with suppress(SolverError, SpecificationError):
-                found = found.merged(self._conic.solve(scale, origin))
+                conic = self._conic.solve(scale, origin)
+                found = conic if conic.is_within(model, settings.tol) else found.merged(conic)
         self._last = found.point, found.dual
         return found
+
+    def _natively(self, model: Model, scale: float, start: Point | None) -> Result | None:
+        warm = self._last if start is None else (start, None)
+        if self._is_interior:
+            try:
+                return self._feasible(model, interior.solve(model, self.settings, warm[0]))
+            except interior.UnsuitedError as reason:
+                self._give_up(str(reason))
+        if not self._is_proximal:
+            return None
+        if self._substituted is not None:
+            return self._substituted.solve(scale, self.settings, start)
+        return self._native.solve(model, self.settings, *warm)
+
+    def _feasible(self, model: Model, found: Result) -> Result:
+        """An interior point meets the constraints only at its end, and only if they can be met."""
+        if found.infeasibility <= self.settings.tol and found.objective < np.inf:
+            return found
+        point = feasible(model, found.point)
+        return replace(found, point=point, objective=model.objective(point), infeasibility=0.0)
+
+    def _give_up(self, missing: str) -> None:
+        if self.settings.solver == "native":
+            also = (
+                "" if missing == self._missing else f" Nor can its interior point take {missing}."
+            )
+            raise SpecificationError(
+                f"solver='native' cannot take {self._missing}.{also} Use solver='auto'."
+            )
+        self._is_interior = False
 
     def _fitted_already(self, model: Model, origin: Point) -> Result | None:
         """For a constant y there is nothing to solve, and no scale to solve it on."""

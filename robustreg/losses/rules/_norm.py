@@ -9,9 +9,9 @@ import numpy as np
 
 from robustreg._render.formula import Formula, formula, total
 from robustreg._support.types import Array
-from robustreg.losses.rules._rule import Attack, Lowered, Minorant, Penalized, Rule, Step
+from robustreg.losses.rules._rule import Attack, Lowered, Minorant, Penalized, Rule, Step, Widened
 from robustreg.norms import L2, norm_ops
-from robustreg.norms.norm_ops import weighted
+from robustreg.norms.norm_ops import add_up, weighted
 from robustreg.sets.effects import Effect, power_of_n
 
 if TYPE_CHECKING:
@@ -173,6 +173,11 @@ class NormRule(Rule):
 
     def penalized(self, fit_intercept: bool) -> Penalized | None:
         return None if _BOX in self._cases else Penalized(*self.priced(self._prices))
+
+    def widened(self) -> Widened:
+        pairs = zip(self.effects, self._prices, self._cases, strict=True)
+        norms = [effect.priced(price)[0] for effect, price, case in pairs if case is not _BOX]
+        return Widened(self._with_case(_BOX), add_up(norms, self.layout.features.size))
 
     def without_constant(self) -> tuple[Rule, float]:
         constants = [

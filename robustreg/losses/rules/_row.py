@@ -206,6 +206,9 @@ class RowRule(Rule):
             masses = masses + np.array([returned, -returned])
         return masses, slopes
 
+    def box_multipliers(self, pulls: Array, masses: Array) -> Array:
+        return np.array([pulls, masses]).ravel()
+
     def penalized(self, fit_intercept: bool) -> None:
         return None
 

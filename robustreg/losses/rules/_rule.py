@@ -11,9 +11,9 @@ from robustreg._render.cards import Card, Displayed, Passage
 from robustreg._render.formula import Formula
 from robustreg._support.types import Array
 from robustreg.losses._bound import BoundLoss
-from robustreg.norms import Norm
+from robustreg.norms import L1, Norm
 from robustreg.norms.norm_ops import add_up
-from robustreg.sets.effects import Effect
+from robustreg.sets.effects import Effect, PerSample
 
 
 @dataclass(frozen=True, repr=False)
@@ -113,6 +113,14 @@ class Penalized:
     shifts: Sequence[float] = ()
 
 
+@dataclass(frozen=True, eq=False)
+class Widened:
+    """Up to a constant, the worst loss is the worst over `boxes` alone, + norm(coef)."""
+
+    boxes: list[Effect]
+    norm: Norm
+
+
 class Rule:
     """The worst value of `loss` when the residuals r move anywhere in a sum of balls.
 
@@ -190,6 +198,16 @@ class Rule:
     def penalized(self, fit_intercept: bool) -> Penalized | None:
         """The same thing as loss plus penalty, if it is one."""
         raise NotImplementedError
+
+    def widened(self) -> Widened | None:
+        """The same thing as boxes and a penalty, if it is that."""
+        if all(effect.is_box and not isinstance(effect, PerSample) for effect in self.effects):
+            return Widened(self.effects, L1(0))
+        return None
+
+    def box_multipliers(self, pulls: Array, masses: Array) -> Array:
+        """`widths` for `minorant`, from a row for each end: its width's price, and its weight."""
+        return pulls.sum(axis=0)
 
     def without_constant(self) -> tuple["Rule", float]:
         """The rule less any balls that only add a constant to it, and that constant."""

@@ -32,9 +32,8 @@ PROBLEMS = {
         ({"loss": rr.Lp(3)}, r"loss Lp\(3.*no prox"),
         ({"penalty": rr.Lp(3)}, r"regularizer Lp\(3.*Jacobian"),
         ({"loss": rr.CustomLoss(cp.huber)}, "loss CustomLoss.*no linear pieces and no prox"),
-        ({"uncertainty": rr.RowWise(0.1)}, "not loss plus penalty"),
-        ({"constraints": lambda coef: [cp.sum(coef) == 1]}, "constraints"),
-        ({"penalty": rr.L2(), "bounds": (-1, 1)}, "bounds other than signs"),
+        ({"uncertainty": rr.RowWise(0.1), "loss": rr.Lp(3)}, r"not loss plus penalty.*Lp\(3"),
+        ({"constraints": lambda coef: [cp.log_sum_exp(coef) <= 1]}, "constraints.*exponential"),
     ],
 )
 def test_what_is_missing_is_named_and_auto_goes_conic(arguments, named):

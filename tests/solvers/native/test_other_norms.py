@@ -52,6 +52,8 @@ def test_a_norm_that_cannot_be_restricted_keeps_every_column_even_a_constant_one
     )
 
 
-def test_signs_are_refused_since_clipping_is_not_the_prox():
-    with pytest.raises(rr.SpecificationError, match="bounds with the regularizer"):
-        rr.Problem(X[:, :100], y, penalty=Rotated(), bounds=(0, None)).solve("native")
+def test_signs_are_met_although_clipping_is_not_the_prox():
+    problem = rr.Problem(X[:, :100], y, penalty=Rotated(), bounds=(0, None))
+    found = problem.solve("native")
+    assert found.objective == pytest.approx(problem.solve("clarabel").objective, rel=1e-7)
+    assert found.coef.min() >= 0
