@@ -115,3 +115,12 @@ def test_a_users_set_that_treats_rows_alike_is_exact():
     assert solution.exact and solution.worst_case().loss == approx(known.objective)
     with pytest.raises(rr.NoExactCounterpartError, match="only on data"):
         rr.compile(uncertainty=rr.Offset(Spectral()))
+
+
+@pytest.mark.parametrize("form", [lambda r: cp.pos(r) + 1, lambda r: cp.abs(r - 1) + 1])
+def test_a_loss_that_is_never_zero_is_certified(form):
+    region, lifted = DRIFT + rr.ResponseNoise(0.1, rr.Linf()), np.abs(X) + 1
+    problem = rr.Problem(
+        lifted, y, loss=rr.CustomLoss(form), uncertainty=region, fit_intercept=False
+    )
+    assert problem.solve().gap <= 1e-8

@@ -105,12 +105,11 @@ class OffsetRule(WrappingRule):
         # Shrinking u moves towards a bound with u = 0, in which opposite ends still price h.
         even = price * self.layout.shares
         centre, at_centre = self._mixed([_End(0.5, s * even, None) for s in _SIGNS], r, coef)
-        affordable = mixed.cost / centre.cost if centre.cost > mixed.cost else 1.0
-        kept = affordable * at_centre / price
+        kept = min(at_centre / price, mixed.kept) / (2 if self.inner.effects else 1)
+        # Adding the same to gain and cost changes nothing until u shrinks, and pays for the centre.
+        added = max(centre.cost - mixed.cost, 0) if kept else 0
         norm = add_up([mixed.norm, norm_ops.times(self.reach, price)], len(coef))
-        return replace(
-            mixed, norm=norm, kept=min(kept, mixed.kept) / (2 if self.inner.effects else 1)
-        )
+        return Minorant(mixed.scale, norm, mixed.gain + added, mixed.cost + added, kept)
 
     def _ends(self, u: Array, widths: Array | None) -> list[_End]:
         """A split of u, as near as can be to the solver's if there is one."""
