@@ -80,7 +80,7 @@ class RobustClassifier(ClassifierMixin, Guarded):
         As for `RobustRegressor`. With more than two classes there is one for each.
     uncertainty_, cv_curve_
         As for `RobustRegressor`. With more than two classes they are lists.
-    notes_, n_features_in_, feature_names_in_
+    standardize_, notes_, n_features_in_, feature_names_in_
         As for `RobustRegressor`.
 
     References
@@ -304,6 +304,7 @@ class RobustClassifier(ClassifierMixin, Guarded):
 
         scales, alphas = zip(*map(self._strengths, plan.recipes, plan.strengths), strict=True)
         self.scale_, self.alpha_ = gathered(scales), gathered(alphas)
+        self.standardize_ = plan.recipes[0].standardization
         self.gap_ = gathered([fit.gap for fit in fits])
         self.cv_curve_ = curves[0] if len(curves) == 1 or not any(curves) else curves
         self.intercept_ = np.array([fit.intercept for fit in fits])

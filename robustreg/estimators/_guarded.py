@@ -129,7 +129,8 @@ class Guarded(Estimator):
             penalty=L2() if self.penalty is None else self.penalty,
         )
         instance(recipe.penalty, Norm, "penalty", "a norm such as L1()")
-        units = sample.units() if self._standardizes(recipe) else np.ones(sample.features.size)
+        recipe = replace(recipe, standardization=self._standardizes(recipe))
+        units = sample.units() if recipe.standardization else np.ones(sample.features.size)
         layout = make_layout(sample.features, sample.rows, sample.X, sample.weights)
         if is_average:
             recipe = self._under_noise(replace(recipe, units=units), sample, layout)
@@ -142,8 +143,15 @@ class Guarded(Estimator):
         return isinstance(self.scale, str) and self.scale == "auto"
 
     def _standardizes(self, recipe: Recipe) -> bool:
-        if not (isinstance(self.standardize, str) and self.standardize == "auto"):
+        if not isinstance(self.standardize, str):
             return flag(self.standardize, "standardize")
+        if self.standardize == "noise" and self.goal == "average" and self.uncertainty is not None:
+            return True
+        if self.standardize != "auto":
+            raise SpecificationError(
+                f"standardize is {brief(self.standardize)}. Give True, False or 'auto', or 'noise' "
+                "with a set and goal='average'."
+            )
         # A norm that is not absolute, such as the fused lasso's, relates columns in their units.
         return self.penalty is None or (recipe.alpha is None and self.penalty.is_absolute)
 
@@ -153,11 +161,21 @@ class Guarded(Estimator):
         is_small = not sp.issparse(sample.X) or np.prod(sample.X.shape) <= _DENSE_COPY
         is_squared = loss_ops.bind(recipe.loss).exponent == 2
         is_ridge = is_plain and is_squared and is_small and not recipe.debias
-        recipe = replace(recipe, uncertainty=None, noise=noise, is_ridge=bool(is_ridge))
         is_unseen = 0 < noise.n_observed < sample.features.size
-        if is_unseen and not is_ridge and self.penalty is None and self.standardize == "auto":
-            return replace(recipe, units=noise.units(sample.units()))
-        return recipe
+        # A joined norm has a square matrix, and cannot hold a few directions of the noise at zero.
+        is_joined = is_plain and is_small and not is_unseen and sample.features.size < len(sample.y)
+        recipe = replace(
+            recipe,
+            uncertainty=None,
+            noise=noise,
+            is_ridge=bool(is_ridge),
+            is_joined=bool(is_joined),
+        )
+        is_open = self.penalty is None and self.standardize == "auto"
+        if self.standardize == "noise" or (is_open and is_unseen and not is_ridge):
+            return recipe.by_noise(sample.units())
+        is_chosen = is_ridge and recipe.alpha is None and np.ndim(self.grid) == 0
+        return replace(recipe, may_follow_noise=bool(is_open and is_chosen and noise.observed))
 
     def _validated(self, plan: Plan) -> Plan:
         if not self._is_auto:

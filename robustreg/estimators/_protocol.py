@@ -81,9 +81,11 @@ class Interoperable(BaseEstimator):
         return hasattr(self, "coef_")
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """An argument that is newer than the pickle gets its default."""
+        """An argument that is newer than the pickle gets its default, and so do `notes_`."""
         arguments = inspect.signature(type(self)).parameters.values()
         defaults = {one.name: one.default for one in arguments if one.default is not one.empty}
+        if "coef_" in state:
+            defaults["notes_"] = ()
         super().__setstate__({**defaults, **state})
 
 

@@ -8,12 +8,13 @@ import numpy as np
 
 from robustreg._data.axis import Axis
 from robustreg._data.data import make_layout
-from robustreg._support.types import Array
+from robustreg._data.design import dense
+from robustreg._support.types import Array, Matrix
 from robustreg.errors import SpecificationError
 from robustreg.estimators._noise import SHIFTS, NoiseModel
 from robustreg.estimators._sample import Sample
 from robustreg.losses import Loss, loss_ops
-from robustreg.norms import Norm, norm_ops
+from robustreg.norms import L2, Norm, norm_ops
 from robustreg.sets import EntryWise, UncertaintySet, set_ops
 from robustreg.solvers import Settings
 
@@ -48,6 +49,11 @@ class Recipe:
         Under a margin loss, the number of the class that is fitted against the rest.
     is_ridge
         Whether the fit is generalized ridge regression, with `alpha` times the squared penalty.
+    is_joined
+        Whether the noise's penalty and the ℓ2 penalty are one norm, the root of their squares' sum.
+        That gives the same family of fits as their sum does, and is solved several times as fast.
+    standardization, may_follow_noise
+        The estimator's `standardize` that gives `units`, and whether a search also tries "noise".
     """
 
     loss: Norm | Loss
@@ -67,6 +73,9 @@ class Recipe:
     units: Array | None = None
     positive: int | None = None
     is_ridge: bool = False
+    is_joined: bool = False
+    standardization: bool | str = False
+    may_follow_noise: bool = False
 
     @property
     def is_partly_fixed(self) -> bool:
@@ -78,6 +87,23 @@ class Recipe:
             return replace(self, **{"scale" if self.scale is None else "alpha": strength})  # type: ignore[arg-type]
         scale, alpha = (1.0 if given is None else given for given in (self.scale, self.alpha))
         return replace(self, scale=strength * scale, alpha=strength * alpha)
+
+    def by_noise(self, spread: Array) -> "Recipe":
+        """The recipe whose penalty follows each column's error in place of its spread."""
+        assert self.noise is not None
+        return replace(self, units=self.noise.units(spread), standardization="noise")
+
+    def penalty_beside(self, factor: Matrix | None) -> Norm | None:
+        """At fixed multipliers, the penalty together with ‖factor @ coef‖ for the noise."""
+        assert self.scale is not None and self.alpha is not None
+        penalty = self.alpha * self.penalty if self.penalty is not None and self.alpha else None
+        if factor is None:
+            return penalty
+        if penalty is not None and self.is_joined:
+            shrinkage = self.alpha * np.eye(factor.shape[1])
+            return L2().of(np.vstack([self.scale * dense(factor), shrinkage]))
+        noise = self.scale * L2().of(factor)
+        return noise if penalty is None else noise + penalty
 
     @property
     def has_quadratic_noise(self) -> bool:

@@ -10,10 +10,16 @@ from robustreg.estimators._fitter import Fitter
 from robustreg.estimators._notes import warn
 from robustreg.estimators._recipe import Fit
 from robustreg.estimators._search import Choice
+from robustreg.sets import FeatureWise
 from robustreg.solvers import advice, refuse_separable
 
 _INTERPOLATED = 1e-6
 """Residuals below this share of y's spread are zero."""
+
+_GUARANTEE = (
+    " Radii from sizing.feature_wise(std=) are far above typical noise: add subgaussian=True, or "
+    "give goal='average' the set FeatureWise(std, per_sample=True)."
+)
 
 
 def report(
@@ -78,6 +84,7 @@ def _empty(fitter: Fitter, choice: Choice, fit: Fit, name: str) -> str | None:
         "case none helps. If the set describes typical noise, use goal='average'. Otherwise use "
         f"scale='cv', or a scale below {fixed.scale:.3g}"
         + (f" with an alpha below {fixed.alpha:.3g}." if both else ".")
+        + _GUARANTEE * isinstance(recipe.uncertainty, FeatureWise)
     )
 
 

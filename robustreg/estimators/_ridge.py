@@ -131,7 +131,7 @@ class _Family:
         else:
             at = losses.mean(axis=2).min(axis=1).argmin()
             found = curve("alpha", alphas, losses[at].copy())
-            chosen = replace(recipe, scale=float(scales[at]), alpha=found.chosen, units=self.units)
+            chosen = replace(recipe, scale=float(scales[at]), alpha=found.chosen)
             yield Choice(chosen, 1.0, found)
 
 
@@ -146,8 +146,8 @@ def _families(recipe: Recipe, search: Search) -> Iterator[_Family]:
             yield _Family(recipe, np.sqrt(noise.variances + mix * spread**2), float(mix))
         return
     yield _Family(recipe, spread)
-    if is_open and noise.observed:
-        yield _Family(recipe, noise.units(spread))
+    if recipe.may_follow_noise:
+        yield _Family(recipe.by_noise(spread), noise.units(spread))
 
 
 @dataclass(frozen=True, eq=False)

@@ -72,10 +72,11 @@ class RobustRegressor(Guarded, Regressor):
         A function of the CVXPY vector `coef` that returns a list of convex constraints.
     goal : "worst" or "average", default "worst"
         Whether the set is a limit on the errors, or their typical size.
-    standardize : bool or "auto", default "auto"
-        Whether the penalty sees columns of unit variance. With "auto", it does if `alpha` is chosen
-        and the norm is absolute; a number for `alpha` is in X's units, as in `Problem`. To refit at
-        an `alpha_` that was chosen, set True. The set, bounds and `coef_` always keep X's units.
+    standardize : bool, "auto" or "noise", default "auto"
+        Whether the penalty sees columns of unit variance. With "auto", a given penalty does if
+        `alpha` is chosen and the norm is absolute; a number for `alpha` is in X's units, as in
+        `Problem`. "noise", for `goal="average"`, penalizes each column by the size of its errors;
+        without a penalty, "auto" may choose it. The set, bounds and `coef_` always keep X's units.
     formula : str, optional
         Such as "y ~ np.log(x) + site". X is then a data frame, and y may be left out.
     context : mapping, optional
@@ -94,6 +95,8 @@ class RobustRegressor(Guarded, Regressor):
         The set times `scale_`.
     alpha_ : float or None
         The multiplier of the penalty or shrinkage, or None if there is neither.
+    standardize_ : bool or "noise"
+        What "auto" came to. With `scale_` and `alpha_`, it gives the same fit again with no search.
     shrinkage_ : ndarray of shape (n_features,) or None
         For a ridge fit under noise of second moment M, the d for which `coef_` is
         (XᵀX/n + scale_²·M + diag(d))⁻¹Xᵀy/n on centred data. Otherwise None.
@@ -175,6 +178,11 @@ class RobustRegressor(Guarded, Regressor):
         self.formula = formula
         self.context = context
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A fit from before there were penalties had none."""
+        lacking = {"alpha_": None, "shrinkage_": None, "standardize_": False}
+        super().__setstate__({**lacking, **state} if "coef_" in state else state)
+
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """R², or under a quantile loss the share of the pinball loss that is explained, D².
 
@@ -219,5 +227,6 @@ class RobustRegressor(Guarded, Regressor):
     def _store(self, plan: Plan, fits: list[Fit], curves: list[CrossValidation | None]) -> None:
         (recipe,), (fit,), (self.cv_curve_,) = plan.recipes, fits, curves
         self.scale_, self.alpha_ = self._strengths(recipe, plan.strengths[0])
+        self.standardize_ = recipe.standardization
         self.shrinkage_ = self.alpha_ * recipe.units**2 if recipe.is_ridge else None  # type: ignore[operator]
         self.coef_, self.intercept_, self.gap_ = fit.coef, fit.intercept, fit.gap

@@ -159,6 +159,31 @@ def test_the_columns_units_make_no_difference(noise, options):
     )
 
 
+@pytest.mark.parametrize(
+    ("noise", "options"),
+    [
+        (pairs(E), {}),
+        (pairs(E), {"standardize": True}),
+        (pairs(E), {"standardize": "noise"}),
+        (rr.FeatureWise(SIZES, per_sample=True), {}),
+        (pairs(E[:3]), {"loss": rr.Quantile(0.5), **QUICK}),
+        (pairs(E), {"penalty": rr.L1(), **QUICK}),
+    ],
+    ids=["auto", "spread", "noise", "independent", "few pairs", "l1"],
+)
+def test_what_was_chosen_gives_the_same_fit_again(noise, options):
+    model = RobustRegressor(noise, goal="average", **options).fit(X, y)
+    assert model.standardize_ == options.get("standardize", model.standardize_)
+    chosen = {"scale": model.scale_, "alpha": model.alpha_, "standardize": model.standardize_}
+    again = RobustRegressor(noise, goal="average", loss=model.loss, penalty=model.penalty, **chosen)
+    assert again.fit(X, y).coef_ == approx(model.coef_, abs=1e-6)
+
+
+def test_shrinkage_by_spread_is_kept_when_it_is_asked_for():
+    model = RobustRegressor(pairs(E), goal="average", standardize=True).fit(X, y)
+    assert model.shrinkage_ == approx(model.alpha_ * X.var(0))
+
+
 def test_names_containers_and_pickles_make_no_difference():
     expected = RobustRegressor(pairs(E), goal="average").fit(X, y)
     frame, noise = pd.DataFrame(X, columns=[*"abcde"]), pd.DataFrame(E, columns=[*"abcde"])
@@ -217,6 +242,7 @@ def test_a_validation_batch_chooses_in_place_of_folds():
         ({"goal": "mean"}, {}, "goal is 'mean'"),
         ({"goal": "average", "scale": "pivotal"}, {}, "scale is 'pivotal'"),
         ({"penalty": rr.L1(), "alpha": "auto"}, {}, "alpha is 'auto'"),
+        ({"penalty": rr.L1(), "standardize": "noise"}, {}, "'noise' with a set and goal"),
         ({"penalty": "l1"}, {}, "penalty is 'l1'"),
         ({"loss": rr.Hinge()}, {}, "Use RobustClassifier"),
         ({}, {"X_val": X}, "y_val is None"),
@@ -248,7 +274,7 @@ def test_the_default_set_suits_every_loss(loss):
 def test_an_empty_fit_says_by_how_much_the_strength_is_too_large():
     critical = rr.Problem(X, y, uncertainty=rr.FeatureWise(1.0)).critical_scale()
     for options in ({}, {"penalty": rr.L1(), **QUICK}):
-        with pytest.warns(rr.EmptyFitWarning, match="factor of 3,.*goal='average'"):
+        with pytest.warns(rr.EmptyFitWarning, match="factor of 3,.*goal='average'.*subgaussian"):
             model = RobustRegressor(rr.FeatureWise(3 * critical), **options).fit(X, y)
         assert not model.coef_.any() and "too large" in model.notes_[0]
     assert not RobustRegressor(rr.FeatureWise(0.9 * critical)).fit(X, y).notes_

@@ -233,7 +233,8 @@ def test_a_pickle_from_before_an_argument_existed_can_be_cloned_and_refitted():
     stored = pickle.loads((Path(__file__).parents[1] / "stored" / "format-1.pickle").read_bytes())
     data = rr.datasets.stackloss()
     for fitted, predictions in stored["estimators"]:
-        assert fitted.get_params()["constraints"] is None
+        assert fitted.get_params()["constraints"] is None and fitted.notes_ == ()
+        assert (fitted.alpha_ is None) == isinstance(fitted, RobustRegressor)
         assert clone(fitted).fit(data.X, data.y).predict(data.X) == approx(predictions, abs=1e-3)
 
 
