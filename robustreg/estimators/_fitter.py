@@ -1,6 +1,6 @@
 """Fitting a recipe to one sample."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -11,6 +11,7 @@ import scipy.sparse as sp
 
 from robustreg._data.axis import Axis
 from robustreg._data.design import dense
+from robustreg._data.span import span_of
 from robustreg._data.tables import Table
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point, Region
@@ -22,6 +23,7 @@ from robustreg.norms import L2
 from robustreg.problem import Problem, data_of, model_of
 from robustreg.sets import Covariance, Offset
 from robustreg.solvers import Result, Solver, not_unique, typical
+from robustreg.solvers.paths import fit_path, is_batched
 
 _NEGLIGIBLE = 1e-6
 """A conic solver may leave a coefficient just off zero, which a refit would blow up. One that moves
@@ -29,6 +31,9 @@ the fit by less than this share of a residual does not count as selected."""
 
 _ROUNDING = 1e-12
 """A coefficient that makes less than this share of the predictions' spread is rounding error."""
+
+_ROUGH = 1e-5
+"""The gap of a fit whose loss only decides where a search ends."""
 
 _LARGEST_SCALE = 30.0
 """A search over the scale of a set that has no critical one starts here."""
@@ -40,20 +45,18 @@ class Fitter:
     Attributes
     ----------
     last
-        The latest solve of `problem`, before any debiasing.
-    ended
-        The model that was last solved, debiasing included, and where its solver ended.
+        The latest fit of `problem`, before any debiasing.
     """
 
     def __init__(self, recipe: Recipe, sample: Sample) -> None:
         self.recipe, self.sample = recipe, sample
-        self.last: Result | None = None
-        self.ended: tuple[Model, Point] | None = None
+        self.last: Point | None = None
+        self._ended: tuple[Model, float, Point] | None = None
         self.units = np.ones(sample.features.size) if recipe.units is None else recipe.units
         if recipe.standardize:
             self.units = sample.units()
         self._region = Region.read(recipe.bounds, recipe.constraints, sample.features)
-        self._refitted: tuple[Array, Fit, tuple[Model, Point]] | None = None
+        self._refitted: tuple[Array, Fit, tuple[Model, float, Point]] | None = None
 
     @cached_property
     def problem(self) -> Problem:
@@ -90,7 +93,39 @@ class Fitter:
 
     def fit(self, scale: float, start: Point | None = None) -> Fit:
         """The fit at the strength `scale`, debiased if the recipe says so."""
-        recipe, fit = self.recipe, self.penalized(scale, start)
+        return self._finished(scale, self.penalized(scale, start))
+
+    def along(self, scales: Array, start: Point | None = None) -> Iterator[Fit]:
+        """`fit` at each of some descending strengths. `ended` follows the one last given."""
+        if self.recipe.is_partly_fixed:
+            for at, scale in enumerate(scales.tolist()):
+                yield self.fit(scale, None if at else start)
+            return
+        model, settings, remaining = self.model, self.recipe.settings, iter(scales.tolist())
+        for fits in fit_path(model, scales, settings, start):
+            coefs, intercepts = self.unscaled(fits.coefs), fits.intercepts(model).tolist()
+            for at, gap in enumerate(fits.gaps.tolist()):
+                scale, self.last = next(remaining), fits.point(at)
+                self._ended = model, scale, self.last
+                yield self._finished(
+                    scale, Fit(coefs[at], intercepts[at], gap, gap <= settings.tol)
+                )
+
+    @property
+    def is_batched(self) -> bool:
+        """Whether a further strength costs `along` much less than a fit of its own."""
+        return not self.recipe.is_partly_fixed and is_batched(self.model, self.recipe.settings)
+
+    @property
+    def ended(self) -> tuple[Model, Point] | None:
+        """The model that was last solved, debiasing included, and where its solver ended."""
+        if self._ended is None:
+            return None
+        model, scale, point = self._ended
+        return model.scaled(scale), point
+
+    def _finished(self, scale: float, fit: Fit) -> Fit:
+        recipe = self.recipe
         if recipe.debias and (scale > 0 or recipe.is_partly_fixed):
             refit = self.refit(self.kept(fit))
             fit = replace(refit, is_accurate=refit.is_accurate and fit.is_accurate)
@@ -108,12 +143,27 @@ class Fitter:
     def penalized(self, scale: float, start: Point | None = None) -> Fit:
         if self.recipe.is_partly_fixed:
             model = model_of(self.problem.replace(**self._declarations(self.recipe.at(scale))))
-            start = start or (self.last.point if self.last else None)
-            self.last = Solver(model, self.recipe.settings).solve(start=start)
+            found = Solver(model, self.recipe.settings).solve(start=start or self.last)
         else:
-            model, self.last = self.model.scaled(scale), self._solver.solve(scale, start)
-        self.ended = model, self.last.point
-        return self._fit_of(self.last, model, np.arange(len(self.units)))
+            model, found = self.model.scaled(scale), self._solver.solve(scale, start)
+        self.last, self._ended = found.point, (model, 1.0, found.point)
+        return self._fit_of(found, model, np.arange(len(self.units)))
+
+    def least_loss(self) -> float:
+        """The loss of `problem`'s fit at strength 0. `last` and `ended` do not change."""
+        if self.recipe.is_partly_fixed:
+            model = model_of(self.problem.replace(**self._declarations(self.recipe.at(0.0))))
+        else:
+            model = self.model.scaled(0)
+        region, layout = model.region, model.layout
+        is_free = model.free.all() and not region.is_bounded.any() and region.constraints is None
+        varying = np.flatnonzero(model.design.spread)
+        if is_free and model.loss.exponent == 2 and varying.size:  # One projection does it.
+            u = span_of(model.design, varying, layout.weights).corrected(layout.shares * model.y)
+            if u is not None:
+                return model.loss.value(u / layout.shares)
+        solver = Solver(model, replace(self.recipe.settings, tol=_ROUGH))
+        return model.loss.value(model.residuals(solver.solve(start=self.last).point))
 
     def not_unique(self, scale: float, fit: Fit) -> str | None:
         """A note, if other coefficients do as well as the fit at this strength."""
@@ -216,8 +266,8 @@ class Fitter:
             )
             result = Solver(plain, self.recipe.settings).solve()
             result = replace(result, point=_without_rounding(result.point, plain))
-            self._refitted = kept, self._fit_of(result, plain, columns), (plain, result.point)
-        self.ended = self._refitted[2]
+            self._refitted = kept, self._fit_of(result, plain, columns), (plain, 1.0, result.point)
+        self._ended = self._refitted[2]
         return self._refitted[1]
 
     def _fit_of(self, result: Result, model: Model, columns: Array) -> Fit:

@@ -1,7 +1,7 @@
 """Cross-validation: all folds walk down one grid together, until nothing better is in sight."""
 
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 from tqdm import tqdm
@@ -16,15 +16,7 @@ from robustreg.estimators._folds import Split
 from robustreg.estimators._notes import warn
 from robustreg.estimators._recipe import Recipe
 from robustreg.estimators._sample import Sample
-from robustreg.estimators._walk import (
-    BALANCED,
-    LEVEL,
-    Leg,
-    imbalance_of,
-    is_falling,
-    reason_to_stop,
-    walk_fold,
-)
+from robustreg.estimators._walk import has_turned, is_falling, is_over, walk_fold
 from robustreg.problem import model_of
 
 MIN_RATIO = 1e-4
@@ -33,9 +25,8 @@ MIN_RATIO = 1e-4
 _FURTHEST = 1e-16
 """No grid extends below this share of its start, where a penalty is lost in rounding."""
 
-_STRIDE = 3
-"""Scales between two looks at the curve. On wide data it is 1, since the solves past the minimum
-are then by far the dearest."""
+_FEW_FEATURES = 128
+"""With no more features than this, a whole path in batches costs about as much as its set-up."""
 
 _ABOVE_CRITICAL = 1 + 1e-4
 """The grid starts a little above the critical scale, where other fits may tie with the null one."""
@@ -91,40 +82,26 @@ class Search:
 
     def run(self, fitter: Fitter, *, at_worst: bool = False) -> Choice:
         """The best strength. Folds are scored by their worst loss over the set if `at_worst`."""
-        recipe, model = fitter.recipe, model_of(fitter.varied)
+        recipe = fitter.recipe
         recipe.refuse_if_tied_to_rows("cross-validation")
         folds, label = self._folds(recipe), f"{self.parameter} for {recipe.loss!r}"
         walk = partial(walk_fold, recipe, self.sample, self.is_deployed, at_worst, len(folds))
-
-        def legs_over(scales: Array, starts: list[Point | None]) -> list[Leg]:
-            tasks = zip(range(len(folds)), folds, starts, strict=True)
-            return run_all(partial(walk, scales), tasks, n_jobs=self.n_jobs)
-
-        scales, planned = self._scales(fitter)
-        imbalance = imbalance_of(model)
-        # Columns in small units enter that much later, after the curve has long been level.
-        end = max(scales[planned - 1] / imbalance, scales[-1])
-        beyond = max(end * MIN_RATIO, scales[-1])
-        is_wide = model.n_features > len(fitter.sample.y) / 2
-        stride = 1 if is_wide else _STRIDE
+        (scales, planned), may_stop = self._scales(fitter), isinstance(self.grid, int)
+        is_wide = fitter.model.n_features > len(fitter.sample.y) / 2
+        stride = _stride(fitter, is_wide, planned)
         starts: list[Point | None] = [None] * len(folds)
-
-        @cache
-        def far_end() -> float:
-            """Nearly equal columns enter together, long after the curve first turns."""
-            if is_wide:
-                return np.inf
-            legs = legs_over(np.unique([beyond, end])[::-1], [None] * len(folds))
-            means = np.mean([leg.losses for leg in legs], axis=0)
-            return float(means[: min(leg.n_solvable for leg in legs)].min(initial=np.inf))
-
         losses: list[tuple[float, ...]] = []
-        sizes, misses, stopped = [], 0, None
+        sizes, misses, stopped, least = [], 0, None, None
         with tqdm(total=planned, desc=label, disable=not self.progress) as bar:
             while (done := len(losses)) < len(scales):
-                upto = min(done + stride, planned) if done < planned else done + 1
-                legs = legs_over(scales[done:upto], starts)
+                upto = min(done + stride, planned if done < planned else len(scales))
+                # On wide data the least training loss is dear to find, and nearly always zero.
+                with_least = may_stop and least is None and (not is_wide or done >= planned)
+                tasks = zip(range(len(folds)), folds, starts, strict=True)
+                step = partial(walk, scales[done:upto], with_least)
+                legs = run_all(step, tasks, n_jobs=self.n_jobs)
                 starts = [leg.end for leg in legs]
+                least = [leg.least_loss or 0.0 for leg in legs] if with_least else least
                 solvable = done + min(leg.n_solvable for leg in legs)
                 losses += zip(*(leg.losses for leg in legs), strict=True)
                 sizes += np.mean([leg.sizes for leg in legs], axis=0).tolist()
@@ -134,15 +111,17 @@ class Search:
                 curve = CrossValidation(self.parameter, recipe.loss, *arrays, self.select, None)
                 bar.total = max(planned, upto)
                 bar.update(upto - done)
-                may_stop = isinstance(self.grid, int) and upto < len(scales)
-                reason = reason_to_stop(curve, legs, model, imbalance) if may_stop else None
-                reason = "separated" if solvable < upto else reason
-                is_past_end = may_stop and upto >= planned and scales[upto - 1] <= BALANCED * end
-                if reason in ("interpolated", "separated") or (
-                    (reason or (is_past_end and not is_falling(curve)))
-                    and (scales[upto - 1] < beyond or (1 - LEVEL) * curve.mean.min() <= far_end())
-                ):
-                    stopped = reason
+                if solvable < upto:
+                    stopped = "separated"
+                elif not may_stop or upto == len(scales):
+                    continue
+                elif all(leg.interpolates for leg in legs):
+                    stopped = "interpolated"
+                elif is_over(curve, legs, least or [0.0] * len(folds)):
+                    if upto >= planned:
+                        break
+                    stopped = "turned" if has_turned(curve) else None
+                if stopped:
                     break
         curve = replace(curve, stopped=stopped)
         if recipe.is_partly_fixed:
@@ -211,3 +190,15 @@ class Search:
                 "min_ratio, or put the columns on one scale."
             )
         return None
+
+
+def _stride(fitter: Fitter, is_wide: bool, planned: int) -> int:
+    """The scales between two looks at the curve. Each look sets every fold up again.
+
+    On wide data the fits past the minimum are by far the dearest, so it is looked at more often.
+    """
+    if not fitter.is_batched:
+        return 1 if is_wide else 3
+    if is_wide:
+        return 4
+    return planned if fitter.model.n_features <= _FEW_FEATURES else 10
