@@ -1,8 +1,8 @@
 """The span of some of X's columns: its rank, a well-conditioned basis, and projections off it.
 
 A combination of columns counts as zero only if it is no longer than the rounding in their entries,
-and every other combination is far longer. Without such a gap in the singular values the rank is
-unknown, and a certificate cannot rest on the span.
+and every other combination of those columns is far longer. Without such a gap in the singular
+values the rank is unknown, and a certificate cannot rest on the span.
 """
 
 import time
@@ -13,8 +13,9 @@ import numpy as np
 from robustreg._data.design import ROUNDING, Design, weighted_gram
 from robustreg._support.types import Array
 
-_APART = 1e6
-"""How many times longer than rounding the other directions must be for a dependence to be exact."""
+_APART = 1e9
+"""How many times longer the other directions must be for a dependence to be exact. It is above
+1/√ε, by which the curvature of t² is shorter than its slope when it sinks to the rounding level."""
 
 _USABLE = 0.25
 """Where the rank is unknown, directions down to this share of the rounding level are fitted. Along
@@ -27,6 +28,9 @@ _WELL_CONDITIONED = 1e3
 
 _INVOLVED = 1e-7
 """A column takes part in a dependence if its share of it is more than this."""
+
+_MAIN = 1e-4
+"""A share of a dependence below this may have leaked in from a nearly dependent direction."""
 
 MOST_FACTORED = 1000
 """A span of more sparse columns than this forms no Gram matrix."""
@@ -84,7 +88,15 @@ class Span:
         images, short, weak, rounding = self._measured(directions[:, ~is_long] / units)
         lengths, is_zero = lengths[is_long], short <= rounding
         least = np.r_[lengths, short[~is_zero]].min(initial=np.inf)
-        self.has_clear_rank = bool(least >= _APART * rounding[is_zero].max(initial=0))
+        self._nullity: int = len(chosen) - len(lengths) - int((~is_zero).sum())
+        self.has_clear_rank: bool = bool(least >= _APART * short[is_zero].max(initial=0))
+        is_main = np.linalg.norm(weak[:, is_zero] * units, axis=1) > _MAIN
+        if not self.has_clear_rank and 0 < is_main.sum() < len(chosen):
+            # Dummies add up exactly, however ill-conditioned the columns beside them are.
+            part = Span(
+                design, chosen[is_main], weights, None if offsets is None else offsets[is_main]
+            )
+            self.has_clear_rank = bool(part.has_clear_rank and part._nullity == self._nullity)
         used = ~is_zero if self.has_clear_rank else short > _USABLE * rounding
         self._images, self._short = images[:, used], weak[:, used] / short[used]
         self.whitening = np.c_[self._long, self._short]

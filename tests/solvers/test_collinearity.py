@@ -48,6 +48,21 @@ def test_higher_powers_get_a_true_bound_and_advice(loss, degree):
     assert solution.objective <= 1.02 * on_legendre_basis(6, loss)
 
 
+@pytest.mark.parametrize("has_ones", [False, True])
+@pytest.mark.parametrize("start, step", [(1.7e9, 1.0), (1.7e9, 2.0), (1.7e18, 1.7e9)])
+def test_a_square_that_is_barely_above_rounding_is_no_exact_dependence(start, step, has_ones):
+    ticks = np.arange(60.0)
+    X = (start + step * ticks)[:, None] ** np.arange(1 - has_ones, 3)
+    with pytest.warns(rr.ConvergenceWarning, match="Centre"):
+        solution = rr.Problem(X, (ticks - 30) ** 2, fit_intercept=not has_ones).solve("native")
+    assert solution.gap >= 0.5  # Exact arithmetic on these entries more than halves the loss.
+
+
+def test_dummies_are_exact_beside_nearly_collinear_columns():
+    X = np.c_[YEAR[:, None] ** np.arange(1, 6), np.eye(3)[np.arange(71) % 3]]
+    assert rr.Problem(X, WAVE).solve(tol=1e-3).status == "optimal"
+
+
 @pytest.mark.filterwarnings("ignore::robustreg.ConvergenceWarning")
 @given(seed=st.integers(0, 1000), bits=st.integers(10, 44), is_sparse=st.booleans())
 def test_a_faint_direction_is_never_certified_away(seed, bits, is_sparse):
