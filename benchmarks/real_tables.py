@@ -4,7 +4,7 @@ The reference is the objective of a point that other means found: on a basis tha
 orthonormal in extended precision, or by a model written by hand in CVXPY.
 """
 
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from functools import cache
 
 import cvxpy as cp
@@ -15,10 +15,13 @@ import scipy.sparse as sp
 from scipy.optimize import linprog
 
 import robustreg as rr
+from robustreg.estimators import StructuredQuantileRegressor
 
 MOST_ROWS, MOST_NUMERIC, MOST_LEVELS = 600, 8, 15
 DESIGNS = ("numeric", "polynomial", "one-hot", "total")
 LIMITS = ("none", "slack bounds", "slack constraints", "signs", "budget", "ball", "ordered")
+PENALTIES = ("faint L1", "faint L2", "L1", "L2")
+LEVELS = (0.1, 0.2, 0.5, 0.9)
 
 
 @cache
@@ -125,3 +128,73 @@ def real_problem(seed):
         return problem, description, least_without_limits(X, y, loss, tau)
     stated = limits.get("constraints", lambda c: [c >= 0])
     return problem, description, least_by_hand(free, tau, lambda c: stated(c)[:1])
+
+
+def penalized_problem(seed):
+    """As `real_problem`, with a penalty in the table's own units, and sometimes with weights."""
+    rng = np.random.default_rng(seed)
+    X, y, description = real_design(rng)
+    tau, kind = rng.choice([None, None, 0.1, 0.5, 0.9]), rng.choice(PENALTIES)
+    loss, order = rr.L2() if tau is None else rr.Quantile(tau), int(kind[-1])
+    norm, has_ones = rr.L1() if order == 1 else rr.L2(), rng.random() < 0.2
+    weights = rng.integers(1, 5, len(y)) if rng.random() < 0.3 else None
+    X = np.c_[X, np.ones(len(y))] if has_ones else X
+    free = rr.Problem(X, y, loss=loss, sample_weight=weights, fit_intercept=not has_ones)
+    share = 10 ** (rng.uniform(-14, -5) if "faint" in kind else rng.uniform(-3, 0))
+    typical = np.median(X.std(axis=0)) * (np.sqrt(len(y)) if tau is None else 0.3) or 1.0
+    problem = free.replace(penalty=share * typical * norm)
+    description = f"{description}, {X.shape}, {loss!r}, {kind} at {share:.0e}"
+    description += ", weighted" * (weights is not None) + ", no intercept" * has_ones
+    counts = np.ones(len(y), int) if weights is None else weights
+    rows = np.repeat(np.arange(len(y)), counts)
+    points = penalized_by_hand(X[rows], y[rows], tau, share * typical, order, not has_ones)
+    return problem, description, min((problem.objective(*p) for p in points), default=np.inf)
+
+
+def penalized_by_hand(X, y, tau, alpha, order, has_intercept):
+    """Clarabel's points for a model in standardized columns, and for one in orthogonal columns."""
+    means, center = has_intercept * X.mean(axis=0), has_intercept * y.mean()
+    units, unit = np.linalg.norm(X - means, axis=0), y.std()
+    units[units == 0] = 1
+    columns = (X - means) / units
+    left, lengths, right = np.linalg.svd(columns, full_matrices=False)
+    kept = lengths > 1e-14
+    whitened = left[:, kept], right[kept].T / lengths[kept]
+    for basis, back in (columns, np.eye(len(units))), whitened:
+        z, level = cp.Variable(basis.shape[1]), cp.Variable()
+        r, coef = (y - center) / unit - basis @ z - has_intercept * level, back @ z / units
+        loss = cp.norm(r) if tau is None else cp.mean(cp.abs(r) / 2 + (tau - 0.5) * r)
+        with suppress(cp.SolverError):
+            cp.Problem(cp.Minimize(loss + cp.norm(alpha * coef, order))).solve("CLARABEL")
+        if z.value is not None:
+            found = unit * coef.value
+            yield found, has_intercept * (center + unit * level.value - means @ found)
+
+
+def joint_fit(seed):
+    """A description, a non-crossing fit's gap and loss, the null model's loss, and the least."""
+    rng = np.random.default_rng(seed)
+    X, y, description = real_design(rng)
+    X, y = X[:200], y[:200]
+    stored = sp.csr_array(X) if rng.random() < 0.2 else X
+    model = StructuredQuantileRegressor(list(LEVELS), alpha=0, noncrossing=True).fit(stored, y)
+
+    def loss(fitted):
+        r = y[:, None] - fitted
+        return np.maximum(r * LEVELS, r * (np.array(LEVELS) - 1)).mean(axis=0).sum()
+
+    description = f"{description}, {X.shape}, {type(stored).__name__}"
+    reached, null = loss(model.predict(stored)), loss(np.quantile(y, LEVELS))
+    return description, np.max(model.gap_), reached, null, loss(ordered_by_hand(X, y))
+
+
+def ordered_by_hand(X, y):
+    """Each level's predictions, from a linear program on an orthonormal basis."""
+    basis, center, unit = orthonormal_basis(X), np.median(y), y.std() or 1.0
+    z, taus = cp.Variable((basis.shape[1], len(LEVELS))), np.array(LEVELS)
+    r = (y[:, None] - center) / unit - basis @ z
+    loss = cp.sum(cp.abs(r)) / 2 + cp.sum(r @ (taus - 0.5))
+    with np.errstate(invalid="ignore"):  # CVXPY multiplies z's infinite bounds by zeros.
+        cp.Problem(cp.Minimize(loss), [cp.diff(basis @ z, axis=1) >= 0]).solve("HIGHS")
+    fitted = center + unit * basis @ z.value
+    return fitted + np.r_[0, (-np.diff(fitted)).max(axis=0).clip(0).cumsum()]

@@ -1,19 +1,21 @@
-"""Looking for false certificates: python -m benchmarks.stress [--tables] [COUNT] [FIRST].
+"""Looking for false certificates: python -m benchmarks.stress [--KIND] [COUNT] [FIRST].
 
-Random problems set the native solver against Clarabel. With --tables, fits of real tables are set
-against references that share no code with the library.
+Random problems set the native solver against Clarabel. Fits of real tables are set against
+references that share no code with the library: --tables has bounds and constraints, --penalties has
+ordinary and faint penalties, and --noncrossing has joint fits of several quantiles.
 """
 
 import argparse
 import warnings
 from collections import Counter
+from functools import partial
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 import robustreg as rr
 from benchmarks.random_problems import random_problem
-from benchmarks.real_tables import real_problem
+from benchmarks.real_tables import joint_fit, penalized_problem, real_problem
 
 
 def is_beaten(problem, solution, rival):
@@ -22,8 +24,11 @@ def is_beaten(problem, solution, rival):
     null = problem.objective(np.zeros(problem.X.shape[1]), level)
     is_squared = problem.loss == rr.SquaredError()
     floor = 1e-4 * (np.sqrt(null * solution.objective) if is_squared else null)
-    claimed = max(solution.gap, 1e-8) + 1e-8
-    return solution.objective > rival + claimed * max(solution.objective, floor)
+    return exceeds(solution.objective, solution.gap, floor, rival)
+
+
+def exceeds(objective, gap, floor, rival):
+    return objective > rival + (max(gap, 1e-8) + 1e-8) * max(objective, floor)
 
 
 def judge_random(seed):
@@ -38,14 +43,29 @@ def judge_random(seed):
     }
 
 
-def judge_table(seed):
-    problem, description, reference = real_problem(seed)
+def judge_table(draw, seed):
+    problem, description, reference = draw(seed)
     solution = problem.solve()
     return f"{description}, gap {solution.gap:.0e}", {
         "with a false bound": is_beaten(problem, solution, reference),
         "uncertified": solution.status != "optimal",
         "without a reference": reference == np.inf,
     }
+
+
+def judge_joint(seed):
+    description, gap, reached, null, reference = joint_fit(seed)
+    return f"{description}, gap {gap:.0e}", {
+        "with a false bound": exceeds(reached, gap, 1e-4 * null, reference),
+        "uncertified": gap > 1e-8,
+    }
+
+
+JUDGES = {
+    "--tables": partial(judge_table, real_problem),
+    "--penalties": partial(judge_table, penalized_problem),
+    "--noncrossing": judge_joint,
+}
 
 
 def main(judge, count, first):
@@ -60,10 +80,12 @@ def main(judge, count, first):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tables", action="store_true")
+    kinds = parser.add_mutually_exclusive_group()
+    for flag, judge in JUDGES.items():
+        kinds.add_argument(flag, dest="judge", action="store_const", const=judge)
     parser.add_argument("count", type=int, nargs="?", default=2000)
     parser.add_argument("first", type=int, nargs="?", default=0)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)
     with threadpool_limits(1):
-        main(judge_table if arguments.tables else judge_random, arguments.count, arguments.first)
+        main(arguments.judge or judge_random, arguments.count, arguments.first)
