@@ -1,6 +1,7 @@
 """Values as short text, for reprs and error messages."""
 
 import sys
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -8,6 +9,14 @@ import numpy as np
 
 _LONGEST_IN_FULL = 12
 _SHOWN_AT_EACH_END = 3
+
+_IN_ASCII = {
+    **{"‖": "||", "·": "*", "×": "x", "÷": "/", "−": "-", "–": "-", "±": "+/-", "∓": "-/+"},
+    **{"≤": "<=", "≥": ">=", "⪯": "<=", "⪰": ">=", "→": "->", "↦": "->", "←": "<-", "∈": "in"},
+    **{"Σ": "sum", "Π": "prod", "∫": "integral", "√": "sqrt", "∇": "grad", "∞": "inf", "∘": "o"},
+    **{"′": "'", "″": "''", "⟨": "<", "⟩": ">", "∩": "&", "…": "...", "ℓ": "l", "½": "1/2"},
+    **{"λ": "lambda"},
+}
 
 
 def show(value: Any) -> str:
@@ -41,9 +50,22 @@ def brief(value: Any) -> str:
 
 
 def for_stdout(text: str) -> str:
-    """`text`, with an escape for each character that `print` could not encode, as on stderr."""
+    """`text`, with each character that `print` could not encode spelled out in ASCII."""
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-    return text.encode(encoding, "backslashreplace").decode(encoding)
+    return "".join(c if c.encode(encoding, "ignore") else _spelled(c) for c in text)
+
+
+def _spelled(character: str) -> str:
+    """Mathematics as it is typed, such as x_i^2 or tau. Any other character, as an escape."""
+    if character in _IN_ASCII:
+        return _IN_ASCII[character]
+    kind = unicodedata.decomposition(character).partition(" ")[0]
+    if mark := {"<sub>": "_", "<super>": "^"}.get(kind):
+        return mark + "".join(map(_spelled, unicodedata.normalize("NFKC", character)))
+    match unicodedata.name(character, "").split():
+        case ["GREEK", size, "LETTER", name]:
+            return name.lower() if size == "SMALL" else name.title()
+    return character.encode("ascii", "backslashreplace").decode()
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:

@@ -89,6 +89,6 @@ def test_a_bad_max_rows_is_refused(max_rows):
 
 def test_a_summary_keeps_its_characters_but_prints_where_they_cannot_be_encoded(monkeypatch):
     monkeypatch.setattr("sys.stdout", io.TextIOWrapper(io.BytesIO(), "cp1252"))
-    text = summary_of(Card("τ·é"))
-    assert text == pickle.loads(pickle.dumps(text)) == "τ·é"
-    assert str(text) == repr(text) == f"{text}" == r"\u03c4·é"
+    text = summary_of(Card("τ·é ‖Δᵢ‖₂ ≤ xᵀ 年"))
+    assert text == pickle.loads(pickle.dumps(text)) == "τ·é ‖Δᵢ‖₂ ≤ xᵀ 年"
+    assert str(text) == repr(text) == f"{text}" == r"tau·é ||Delta_i||_2 <= x^T \u5e74"
