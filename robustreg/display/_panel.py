@@ -16,11 +16,11 @@ from robustreg.compiler import equivalence
 from robustreg.display._bars import coefficient_bars
 from robustreg.display._choice import GIVEN, NONE, Choice, offered, variable
 from robustreg.display._naming import UNNAMED
-from robustreg.display._range import rough_critical_scale
 from robustreg.errors import ConvergenceWarning, InfeasibleError, SolverError, SpecificationError
 from robustreg.losses import Quantile, loss_ops
-from robustreg.problem import Problem, statement_of
+from robustreg.problem import Problem, model_of, statement_of
 from robustreg.solution import Solution, quick_cards
+from robustreg.solvers import Critical
 
 _REFUSALS = SpecificationError, InfeasibleError, SolverError
 _MENUS = "set", "norm", "loss", "penalty"
@@ -97,7 +97,11 @@ class Panel(widgets.VBox):
         if not self._choice.uses("scale"):
             return
         try:
-            critical = rough_critical_scale(replace(self._choice, scale=1).apply(self._original))
+            model = model_of(replace(self._choice, scale=1).apply(self._original))
+            # A search takes many full solves: too much to pay for the end of a slider.
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                deadline = time.monotonic() + self._time_limit
+                critical = Critical(model, deadline, may_search=False).scale
         except _REFUSALS:  # If the choice itself is at fault, the update will say so.
             critical = np.inf
         critical = critical if 0 < critical < np.inf else _WITHOUT_CRITICAL

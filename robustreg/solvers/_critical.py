@@ -67,13 +67,17 @@ def _infinite() -> SpecificationError:
 class Critical:
     """The critical scale of a model, and its null model.
 
+    With `may_search=False`, only the null model is fitted. That is usually exact, and errs high
+    with tied residuals or constraints.
+
     Attributes
     ----------
     scale
-        The result. If the deadline passed first, it is an estimate, and `is_complete` is False.
+        The result. If a search was cut short or left out, it is an estimate, and `is_complete` is
+        False.
     """
 
-    def __init__(self, model: Model, deadline: float = np.inf) -> None:
+    def __init__(self, model: Model, deadline: float = np.inf, *, may_search: bool = True) -> None:
         refuse_without_null(model)
         self._model, reduced = model, model.reduction.model
         self._settings = Settings(tol=_TOL, deadline=deadline, good_enough=_ACCEPTED)
@@ -89,7 +93,7 @@ class Critical:
                 "penalized coefficient be zero. Loosen them, or give the path its scales."
             ) from error
         refuse_separable(self._plain, self._null.point)
-        self._is_noisy = bool(response_noise(reduced))
+        self._is_noisy, self._may_search = bool(response_noise(reduced)), may_search
         self.scale, self.is_complete = 1.0, False
         with suppress(TimeoutError):
             self.scale, self.is_complete = self._find(), True
@@ -115,19 +119,25 @@ class Critical:
         residuals = model.residuals(null.point)
         if self._is_noisy:
             u = model.loss.subgradient(residuals) if residuals.any() else None
-            return self._bisect(1.0 if u is None else self._estimate(u))
+            return self._search(1.0 if u is None else self._estimate(u))
         if np.abs(residuals).max() <= _EXACT_FIT * np.abs(model.y).max():
             return 0.0
         self.scale = self._estimate(model.loss.subgradient(residuals))
         self._check(null)
         if null.dual is None or model.region.constraints is not None:
-            return self._climb(self.scale)
+            return self._search(self.scale)
         implied = self._implied_by(null.dual)
         if implied == 0 or self._is_only_dual(residuals):
             if implied == np.inf:
                 raise _infinite()
             return implied
-        return self._climb(self._estimate(null.dual))
+        return self._search(self._estimate(null.dual))
+
+    def _search(self, estimate: float) -> float:
+        self.scale = estimate
+        if not self._may_search:
+            raise TimeoutError
+        return self._bisect(estimate) if self._is_noisy else self._climb(estimate)
 
     def _correlations(self, u: Array) -> Array:
         """The part of Xᵀu that only the set and the penalty can answer."""
@@ -176,7 +186,7 @@ class Critical:
         return not rows.size or np.linalg.matrix_rank(equations, rtol=_AT_KINK) == len(rows)
 
     def _climb(self, estimate: float) -> float:
-        solver, self.scale = Solver(self._plain, self._settings), estimate
+        solver = Solver(self._plain, self._settings)
         for share in _TRIALS:
             if scale := self._beaten_until(solver, share * estimate):
                 break
