@@ -159,7 +159,7 @@ class _Bound:
         self._norm = add_up([minorant.norm, model.penalty], model.n_features)
         pressure = self._pressure(g, None if given is None else self._scale * given, self._norm)
         u = self._scale * u
-        self._rest = np.where(model.free, 0, _beyond_rounding(g - pressure, u, model))
+        self._rest = self._beyond_rounding(np.where(model.free, 0, g - pressure), u)
         self._excess = norm_ops.dual_value(self._norm, self._rest) - 1 if self._rest.any() else -1.0
         shrink = minorant.kept / (minorant.kept + self._excess) if self._excess > 0 else 1.0
         self.needs_tilt = minorant.kept == 0 and 0 < self._excess < np.inf
@@ -168,6 +168,24 @@ class _Bound:
         )
         linear = model.y @ u + minorant.gain - pressure @ ends - self._scale * limit
         self.value, self.dual = float(shrink * linear - minorant.cost), shrink * u
+
+    def _beyond_rounding(self, g: Array, u: Array) -> Array:
+        """`g` without what may be rounding.
+
+        Columns whose penalty is below that rounding are in effect free, so their rank must be
+        clear. If it is not, the rounding counts against the bound.
+        """
+        model, design, layout = self._model, self._model.design, self._model.layout
+        noise = ROUNDING * design.magnitudes * np.sqrt(layout.n_samples * (u @ (u / layout.counts)))
+        is_level = (np.abs(g) < 2 * noise) & (design.spread > 0) & ~self._held
+        doubt = np.where(is_level & ~model.free, noise, 0)
+        if (
+            doubt.any()
+            and norm_ops.dual_value(self._norm, doubt) > 1
+            and not span_of(design, np.flatnonzero(is_level), layout.weights).has_clear_rank
+        ):
+            return np.copysign(np.abs(g) + doubt, g)
+        return np.copysign(np.maximum(np.abs(g) - noise, 0), g)
 
     def _pushes_on_bound(self, g: Array) -> Array:
         region = self._model.region
@@ -235,10 +253,3 @@ class _Bound:
         span = span_of(model.design, chosen, model.layout.weights)
         u = span.corrected(self._guess.u, target[chosen], self._deadline)
         return None if u is None else replace(self._guess, u=u)
-
-
-def _beyond_rounding(g: Array, u: Array, model: Model) -> Array:
-    layout = model.layout
-    lengths = model.design.magnitudes
-    noise = ROUNDING * lengths * np.sqrt(layout.n_samples * (u @ (u / layout.counts)))
-    return np.copysign(np.maximum(np.abs(g) - noise, 0), g)

@@ -58,6 +58,14 @@ def test_a_square_that_is_barely_above_rounding_is_no_exact_dependence(start, st
     assert solution.gap >= 0.5  # Exact arithmetic on these entries more than halves the loss.
 
 
+def test_a_penalty_below_rounding_hides_no_direction():
+    ticks = np.linspace(-1, 1, 60)
+    X, y = (1.7e9 + 59 * (ticks + 1))[:, None] ** np.arange(3), 2 * ticks**2 + ticks
+    with pytest.warns(rr.ConvergenceWarning):
+        solution = rr.Problem(X, y, penalty=1e-30 * rr.L1(), fit_intercept=False).solve()
+    assert solution.objective * (1 - solution.gap) <= 1  # Exact arithmetic gets below 1.
+
+
 def test_dummies_are_exact_beside_nearly_collinear_columns():
     X = np.c_[YEAR[:, None] ** np.arange(1, 6), np.eye(3)[np.arange(71) % 3]]
     assert rr.Problem(X, WAVE).solve(tol=1e-3).status == "optimal"
