@@ -50,7 +50,8 @@ def test_the_demo_and_the_readme_print_to_a_pipe_that_cannot_encode_mathematics(
         encoding="cp1252",
         check=True,
     ).stdout
-    assert "||" in shown and "\\u" not in shown and "·" in shown and shown.endswith("problems verified.\n")
+    assert "||" in shown and "\\u" not in shown and "·" in shown
+    assert shown.endswith("problems verified.\n")
 
 
 def test_help_works_without_any_extra():
