@@ -96,3 +96,9 @@ def test_under_relative_errors_the_fit_itself_proves_overlap(container, monkeypa
     y = X[:, :3].sum(axis=1) + rng.normal(size=120) > 0
     noise = rr.EntryWise(relative=0.2)
     assert rr.Problem(container(X), y, loss=rr.Logistic(), uncertainty=noise).solve().gap <= 1e-8
+
+
+def test_a_class_with_no_weight_is_refused_even_under_a_penalty():
+    problem = rr.Problem(X, MIXED, loss=rr.Logistic(), penalty=rr.L1(), sample_weight=1.0 * MIXED)
+    with pytest.raises(rr.SpecificationError, match="Give both classes weight"):
+        problem.solve()
