@@ -189,7 +189,9 @@ def peers(work):
     if (work.loss, work.penalty) == ("quantile", "l1"):
         found["scikit-learn (highs-ipm)"] = partial(quantile_regressor, solver="highs-ipm")
         found["scikit-learn (highs)"] = partial(quantile_regressor, solver="highs")
-        if work.density is None and _has_quantreg():  # Its lasso takes dense matrices only.
+        if (
+            not sp.issparse(work.data[0]) and _has_quantreg()
+        ):  # Its lasso takes dense matrices only.
             found["R quantreg"] = quantreg
         if work.rows > work.columns:
             found = dict(reversed(found.items()))

@@ -9,11 +9,12 @@ import time
 import warnings
 from dataclasses import dataclass
 
+from scipy.sparse import issparse
 from threadpoolctl import threadpool_limits
 
 _MOST_RUNS = 9
 
-_ENOUGH_SECONDS = 4.0
+_ENOUGH_SECONDS = 1.0
 """Runs are repeated until this much time has gone, so slow solvers run once."""
 
 
@@ -61,7 +62,8 @@ def _run(solve, work, pipe):
     os.setpgid(0, 0)  # So that R, too, ends when the cap is reached.
     os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
     warnings.simplefilter("ignore")
-    solve(work.but(rows=2000 if work.share == 0 else 100, columns=25, density=work.density and 0.2))
+    rows, density = 2000 if work.share == 0 else 100, 0.2 if issparse(work.data[0]) else None
+    solve(work.but(rows=rows, columns=25, density=density, design=None))
     answers = []
 
     def once():
@@ -80,3 +82,12 @@ def _run(solve, work, pipe):
 
 def short(seconds):
     return f"{seconds * 1000:.3g} ms" if seconds < 1 else f"{seconds:.3g} s"
+
+
+def times(ratio):
+    return f"{ratio:.0f}×" if ratio >= 10 else f"{ratio:.2g}×"
+
+
+def spread(values, show=short):
+    """The median and the range, as in `12 ms (9 ms to 20 ms)`."""
+    return f"{show(statistics.median(values))} ({show(min(values))} to {show(max(values))})"

@@ -12,25 +12,35 @@ import scipy.sparse as sp
 from scipy.optimize import brentq
 from scipy.special import ndtri
 
+from benchmarks.path_designs import DESIGNS
+
 TAU, GROUP, K, EPSILON = 0.7, 5, 10, 1.35
 
 
 @dataclass(frozen=True)
 class Workload:
-    """`share` is the strength over that which zeroes every coefficient. `target` is a speed-up."""
+    """`share` is the strength over that which zeroes every coefficient.
+
+    X is Gaussian, unless `design` names one of `DESIGNS`. That one sets the size, in `drawn`.
+    """
 
     rows: int
     columns: int
     loss: str
     penalty: str
     share: float
-    target: float = 1.0
     density: float | None = None
     seed: int = 0
     order: str = "F"
+    design: str | None = None
 
     def but(self, **changes):
         return replace(self, **changes)
+
+    def drawn(self, seed):
+        work = self.but(seed=seed)
+        rows, columns = work.data[0].shape if self.design else (self.rows, self.columns)
+        return work.but(rows=rows, columns=columns)
 
     @cached_property
     def data(self):
@@ -39,6 +49,8 @@ class Workload:
         To classify, y is replaced by its sign.
         """
         rng, shape = np.random.default_rng(self.seed), (self.rows, self.columns)
+        if self.design:
+            return DESIGNS[self.design](rng)
         if self.density is None:
             X = rng.standard_normal(shape[::-1]).T
             for j in range(1, self.columns):
@@ -125,22 +137,27 @@ def _huber(r):
 
 
 WORKLOADS = {
-    "quantile-l1-small": Workload(200, 500, "quantile", "l1", 0.3, target=10),
-    "quantile-l1-wide": Workload(500, 5000, "quantile", "l1", 0.3, target=100),
-    "quantile-l1-saturated": Workload(500, 5000, "quantile", "l1", 0.1, target=15),
-    "quantile-l1-tall": Workload(20_000, 100, "quantile", "l1", 0.02, target=7),
-    "quantile-l1-sparse": Workload(5000, 20_000, "quantile", "l1", 0.3, target=2, density=0.005),
-    "quantile-plain-huge": Workload(200_000, 50, "quantile", "l1", 0, target=3),
-    "quantile-group-wide": Workload(500, 5000, "quantile", "group", 0.3, target=150),
-    "quantile-owl-small": Workload(200, 500, "quantile", "owl", 0.3, target=150),
-    "quantile-ksupport-wide": Workload(500, 5000, "quantile", "ksupport", 0.3, target=50),
-    "featurewise-wide": Workload(500, 5000, "l2", "l1", 0.3, target=2),
-    "cardinality-tall": Workload(5000, 500, "l2", "cardinality", 0.3, target=50),
-    "lasso-wide": Workload(500, 5000, "squared", "l1", 0.1, target=1 / 1.5),
-    "slope-wide": Workload(500, 5000, "squared", "owl", 0.1, target=1 / 1.5),
+    "quantile-l1-small": Workload(200, 500, "quantile", "l1", 0.3),
+    "quantile-l1-wide": Workload(500, 5000, "quantile", "l1", 0.3),
+    "quantile-l1-saturated": Workload(500, 5000, "quantile", "l1", 0.1),
+    "quantile-l1-tall": Workload(20_000, 100, "quantile", "l1", 0.02),
+    "quantile-l1-sparse": Workload(5000, 20_000, "quantile", "l1", 0.3, density=0.005),
+    "quantile-plain-huge": Workload(200_000, 50, "quantile", "l1", 0),
+    "quantile-group-wide": Workload(500, 5000, "quantile", "group", 0.3),
+    "quantile-owl-small": Workload(200, 500, "quantile", "owl", 0.3),
+    "quantile-ksupport-wide": Workload(500, 5000, "quantile", "ksupport", 0.3),
+    "quantile-l1-spectra": Workload(0, 0, "quantile", "l1", 0.01, design="spectra"),
+    "quantile-l1-one-hot": Workload(0, 0, "quantile", "l1", 0.05, design="one-hot"),
+    "quantile-l1-counts": Workload(0, 0, "quantile", "l1", 0.05, design="counts"),
+    "featurewise-spectra": Workload(0, 0, "l2", "l1", 0.01, design="spectra"),
+    "featurewise-one-hot": Workload(0, 0, "l2", "l1", 0.05, design="one-hot"),
+    "featurewise-wide": Workload(500, 5000, "l2", "l1", 0.3),
+    "cardinality-tall": Workload(5000, 500, "l2", "cardinality", 0.3),
+    "lasso-wide": Workload(500, 5000, "squared", "l1", 0.1),
+    "slope-wide": Workload(500, 5000, "squared", "owl", 0.1),
     "logistic-l1-wide": Workload(500, 5000, "logistic", "l1", 0.1),
     "logistic-l1-tall": Workload(20_000, 100, "logistic", "l1", 0.02),
-    "huber-plain-tall": Workload(20_000, 100, "huber", "l1", 0, target=2),
-    "hinge-l1-wide": Workload(500, 5000, "hinge", "l1", 0.3, target=20),
-    "hinge-l1-tall": Workload(20_000, 100, "hinge", "l1", 0.02, target=20),
+    "huber-plain-tall": Workload(20_000, 100, "huber", "l1", 0),
+    "hinge-l1-wide": Workload(500, 5000, "hinge", "l1", 0.3),
+    "hinge-l1-tall": Workload(20_000, 100, "hinge", "l1", 0.02),
 }
