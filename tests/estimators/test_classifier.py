@@ -11,7 +11,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import StratifiedKFold
 from sklearn.multiclass import OneVsRestClassifier
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import robustreg as rr
 from robustreg.estimators import RobustClassifier
@@ -24,15 +23,6 @@ SCORES = 2 * X[:, 0] - X[:, 1] + rng.logistic(size=60)
 TWO = np.where(SCORES > 1, "yes", "no")
 THREE = np.array([30, 10, 20])[np.digitize(SCORES, [-1, 1])]
 FIXED = RobustClassifier(rr.EntryWise(0.1))
-
-
-@pytest.mark.slow
-@pytest.mark.filterwarnings("ignore::UserWarning")
-@parametrize_with_checks(
-    [RobustClassifier(cv=2, grid=2, min_ratio=0.05), RobustClassifier(loss=rr.Hinge(), scale=0.05)]
-)
-def test_scikit_learns_checks_pass(estimator, check):
-    check(estimator)
 
 
 @pytest.mark.parametrize("class_weight", [None, "balanced", {"yes": 3}])

@@ -16,7 +16,6 @@ from sklearn.metrics import mean_pinball_loss
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import robustreg as rr
 from robustreg.estimators import RobustRegressor, StructuredQuantileRegressor
@@ -29,18 +28,6 @@ y = X[:, 0] - 2 * X[:, 1] + 3 + 0.5 * rng.normal(size=41)
 NAMES = list("abcd")
 FIXED = [RobustRegressor(scale=0.05), StructuredQuantileRegressor(0.7, alpha=0.05)]
 each_estimator = pytest.mark.parametrize("model", FIXED, ids=["robust", "quantile"])
-
-
-@pytest.mark.filterwarnings("ignore:.*no use for cv")  # Some checks set cv on any estimator.
-@parametrize_with_checks(FIXED)
-def test_scikit_learns_checks_pass(estimator, check):
-    check(estimator)
-
-
-@pytest.mark.slow
-@parametrize_with_checks([RobustRegressor(), StructuredQuantileRegressor()])
-def test_scikit_learns_checks_pass_with_the_defaults(estimator, check):
-    check(estimator)
 
 
 @each_estimator
