@@ -17,6 +17,7 @@ from robustreg.errors import SpecificationError
 from robustreg.norms._algebra import Sum
 from robustreg.norms._algebra import add_up as add_up
 from robustreg.norms._algebra import weighted as weighted
+from robustreg.norms._fusing import fused as fused
 from robustreg.norms._group import GroupL2
 from robustreg.norms._groups import Membership
 from robustreg.norms._jacobian import Factor as Factor
@@ -151,10 +152,6 @@ def flat(norm: Norm, size: int) -> Array:
     It can be nearly size × size. Where there may be many features, use the functions below.
     """
     return norm._flat(size).basis
-
-
-def has_flat(norm: Norm, size: int) -> bool:
-    return norm._flat(size).dimension > 0
 
 
 def flat_support(norm: Norm, size: int) -> Array:

@@ -1,5 +1,6 @@
 """Turning an interior point, which is never quite zero or on a bound, into one that is."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -33,10 +34,8 @@ def rounded(
     allowed = objective + _FREE_OF_COST * tol * scale
     # Nothing draws a free coefficient to zero, so a small one is more likely real.
     is_loose = model.free & ~region.is_bounded
-    for rounding in _ROUNDINGS:
-        radius, moved = np.where(is_loose, finest, rounding) * resolution, coef
-        for target in (region.lower, region.upper, np.clip(0, region.lower, region.upper)):
-            moved = np.where(np.abs(coef - target) <= radius, target, moved)
+    radii = [np.where(is_loose, finest, rounding) * resolution for rounding in _ROUNDINGS]
+    for moved in _candidates(model, coef, radii):
         candidate = replace(point, coef=made_finite(model, moved, resolution) + 0.0)
         is_feasible = (
             rows is None or rows.infeasibility(candidate.coef, scale) <= _FREE_OF_COST * tol
@@ -44,6 +43,25 @@ def rounded(
         if is_feasible and model.objective(candidate) <= allowed:
             return candidate
     return unrounded
+
+
+def _candidates(model: Model, coef: Array, radii: list[Array]) -> Iterator[Array]:
+    """The roundings to try: first those that fuse, if the penalty is a norm of D @ coef."""
+    for radius in radii:
+        snapped, is_held = _snapped(model, coef, radius)
+        if (fused := norm_ops.fused(model.structure, snapped, radius, is_held)) is not None:
+            yield _snapped(model, fused.clip(model.region.lower, model.region.upper), radius)[0]
+    for radius in radii:
+        yield _snapped(model, coef, radius)[0]
+
+
+def _snapped(model: Model, coef: Array, radius: Array) -> tuple[Array, Array]:
+    """`coef` with the entries near zero or a bound put there, and a mask of those entries."""
+    region, moved, is_held = model.region, coef, np.zeros(len(coef), bool)
+    for target in (region.lower, region.upper, np.clip(0, region.lower, region.upper)):
+        is_near = np.abs(coef - target) <= radius
+        moved, is_held = np.where(is_near, target, moved), is_held | is_near
+    return moved, is_held
 
 
 def has_near_zeros(model: Model, point: Point, resolution: Array) -> bool:

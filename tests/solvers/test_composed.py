@@ -90,6 +90,29 @@ def test_levels_are_fused_exactly_in_any_column_order(shuffled):
     assert len(np.unique(solution.coef)) == 14
 
 
+LINE, SIDE = np.diff(np.eye(36), axis=0), np.diff(np.eye(6), axis=0)
+GRID = sp.vstack([sp.kron(np.eye(6), SIDE), sp.kron(SIDE, np.eye(6))])
+
+
+@pytest.mark.parametrize("loss, scale", [(rr.L2(), 0.2), (rr.Quantile(0.5), 0.02)], ids=repr)
+@pytest.mark.parametrize(
+    "penalty, others",
+    [
+        (rr.L1().of(GRID), {}),
+        (rr.L1().of(LINE) + 0.2 * rr.L1(), {}),
+        (rr.L1().of(LINE), {"bounds": (-0.3, 1.1)}),
+        (rr.L1().of(LINE), {"uncertainty": rr.FeatureWise(0.01)}),
+    ],
+    ids=["grid", "sparse and fused", "bounds", "set"],
+)
+def test_levels_are_fused_exactly_without_a_change_of_variables(penalty, others, loss, scale):
+    b = np.repeat([0.0, 2, -1], 12) + 0.1 * np.sin(np.arange(36))
+    solution = rr.Problem(np.eye(36), b, loss=loss, penalty=scale * penalty, **others).solve()
+    steps = np.abs(LINE @ solution.coef)
+    assert solution.status == "optimal"
+    assert np.count_nonzero(steps == 0) == np.count_nonzero(steps < 1e-7) > 5
+
+
 @pytest.mark.parametrize("order", [1, 2, 3])
 def test_a_path_runs_from_a_polynomial_through_exact_knots(order):
     b, D = np.sin(np.arange(60) / 7), np.diff(np.eye(60), order, axis=0)

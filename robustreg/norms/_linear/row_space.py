@@ -83,10 +83,12 @@ class RowSpace:
         """`x`, which nearly solves Tx = z, with its pivots solved for again.
 
         If T holds whole numbers, x and z are first rounded to a grid on which their sums are
-        exact. Then Tx is exactly zero wherever z is, for differences of any order.
+        exact. Then Tx is exactly zero wherever z is, for differences of any order. First
+        differences need no grid, since there substitution only copies.
         """
         x, z = x.copy(), z / self._scales
-        if self.is_whole and (largest := np.abs(x[self._used]).max()) > 0:
+        has_sums = self.is_whole and np.diff(self._scaled.indptr).max() > 2
+        if has_sums and (largest := np.abs(x[self._used]).max()) > 0:
             grid = np.spacing(largest * abs(self._scaled).sum(axis=1).max())
             x[self.others], z = np.round(x[self.others] / grid) * grid, np.round(z / grid) * grid
         x[self.pivots] = 0
