@@ -11,6 +11,7 @@ import numpy as np
 from robustreg._render.cards import declaration_card
 from robustreg._render.formula import Formula
 from robustreg._support.text import show
+from robustreg.errors import SpecificationError
 
 
 class Declaration:
@@ -22,6 +23,21 @@ class Declaration:
 
     # Makes NumPy hand `np.float64(2) * declaration` over to `__rmul__`.
     __array_ufunc__ = None
+
+    # The public methods of a base class by which a user defines a new declaration.
+    _defining_methods: tuple[str, ...] = ()
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        """Refuse a new definition under a built-in class, whose closed forms would ignore it."""
+        super().__init_subclass__(**kwargs)
+        parent = _built_in(cls)
+        for name in cls._defining_methods:
+            base = next(kind for kind in parent.__mro__ if name in vars(kind))
+            if base is not parent and getattr(cls, name) is not getattr(parent, name):
+                raise SpecificationError(
+                    f"{cls.__name__} overrides {name}, but the solvers would still treat it as "
+                    f"{parent.__name__}. Subclass {base.__name__} itself."
+                )
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in vars(self):
@@ -100,13 +116,21 @@ class Declaration:
         return kind, _by_value(self.__getstate__())
 
     def _with(self, **changes: Any) -> Self:
-        """A copy with other arguments."""
-        return type(self)(**{**self.__getstate__(), **changes})
+        """A copy with other arguments. It is of the built-in class, whose arguments are known."""
+        kind, state = _built_in(type(self)), self.__getstate__() | changes
+        if kind is not type(self):
+            state = {name: state[name] for name in inspect.signature(kind).parameters}
+        return kind(**state)
 
 
 def unpickle(name: str, arguments: dict[str, Any]) -> Declaration:
     """Users' pickles call this, so it must keep its name and its place."""
     return getattr(import_module("robustreg"), name)(**arguments)
+
+
+def _built_in(kind: type) -> type:
+    """The class itself, or its nearest ancestor, that belongs to the library."""
+    return next(own for own in kind.__mro__ if own.__module__.startswith("robustreg."))
 
 
 def _by_value(value: Any) -> Hashable:

@@ -32,7 +32,7 @@ class Norm(Proximal):
 
     To define a new one, subclass this and write `to_cvxpy`. Set `is_absolute = True` if it depends
     on |x| alone. Everything else is then computed by small conic solves. Write `prox` and
-    `prox_jacobian` too, and it runs on the native solver.
+    `prox_jacobian` too, and it runs on the native proximal solver.
 
     Examples
     --------
@@ -43,6 +43,8 @@ class Norm(Proximal):
     >>> Fused()([1, 1, -1])
     5.0
     """
+
+    _defining_methods = ("to_cvxpy", "__call__")
 
     def __call__(self, x: ArrayLike) -> float:
         """The value R(x).

@@ -67,6 +67,8 @@ class UncertaintySet(Declaration):
     True
     """
 
+    _defining_methods = ("definition", "balls")
+
     def definition(self, delta: cp.Expression, X: Any = None) -> list[cp.Constraint]:
         """The set's definition in CVXPY.
 

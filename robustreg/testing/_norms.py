@@ -9,7 +9,7 @@ from robustreg._conic import conic
 from robustreg._data.axis import Axis
 from robustreg._data.design import dense
 from robustreg._support.arguments import instance, whole_number
-from robustreg._support.types import Array
+from robustreg._support.types import Array, Form
 from robustreg.norms import Norm, norm_ops
 from robustreg.testing._expect import Expect, patterns
 
@@ -62,6 +62,10 @@ def check_norm(norm: Norm, n_features: int, *, seed: int = 0) -> None:
         _check_restriction(norm, units * anywhere, np.sort(rng.choice(size, count, replace=False)))
 
 
+def _form(norm: Norm, x: cp.Expression) -> Form:
+    return conic.users_form(norm.to_cvxpy, f"{type(norm).__name__}.to_cvxpy", x)
+
+
 def _off_null_space(norm: Norm, vector: Array) -> Array:
     """The part of `vector` on which the dual of `norm` is finite."""
     return norm_ops.off_flat(norm, np.where(norm_ops.free(norm, len(vector)), 0, vector))
@@ -83,10 +87,8 @@ def _check_axioms(norm: Norm, x: Array, other: Array) -> None:
 
 def _check_form(norm: Norm, x: Array, name: str) -> None:
     factor = cp.Variable()  # On a constant, CVXPY would evaluate the form and not solve it.
-    expression, constraints = norm.to_cvxpy(factor * x)
+    expression, constraints = _form(norm, factor * x)
     expect = Expect(norm, {"x": x}, 1.0)
-    is_convex = expression.is_convex() and all(c.is_dcp() for c in constraints)
-    expect.that(is_convex, f"the rule that the CVXPY form of {name} is convex")
     claim = f"{name}(x) = the least value of its CVXPY form"
     if (value := norm(x)) < np.inf:
         expect.equal(value, conic.minimum(expression, [*constraints, factor == 1], claim), claim)
@@ -97,7 +99,7 @@ def _check_form(norm: Norm, x: Array, name: str) -> None:
 def _check_dual(norm: Norm, g: Array, units: Array) -> None:
     dual, expect = norm.dual(), Expect(norm, {"g": g}, 1.0)
     a = cp.multiply(units, cp.Variable(len(g)))
-    expression, constraints = norm.to_cvxpy(a)
+    expression, constraints = _form(norm, a)
     reference = -conic.minimum(-g @ a, [expression <= 1, *constraints], f"the dual of {norm!r}")
     expect.equal(dual(g), reference, "R*(g) = max gᵀa over R(a) ≤ 1")
     _check_form(dual, g, "R*")
@@ -111,7 +113,7 @@ def _check_prox(norm: Norm, v: Array, strength: float) -> None:
     """The objective is strongly convex, so a point that attains its least value is the prox."""
     length = float(np.linalg.norm(v))
     step, z = strength * length**2 / len(v), cp.Variable(len(v))
-    expression, constraints = norm.to_cvxpy(length * z)
+    expression, constraints = _form(norm, length * z)
     objective = step / length**2 * expression + cp.sum_squares(z - v / length) / 2
     reference = conic.minimum(objective, constraints, f"the prox of {norm!r}")
     found = norm.prox(v, step)

@@ -107,7 +107,7 @@ def test_wide_data_with_a_constant_column(own):
     problem = rr.Problem(A, b, penalty=(2 if own.is_absolute else 9) * own)
     solution = problem.solve("native")
     assert solution.status == "optimal"
-    assert solution.objective == approx(problem.solve("clarabel").objective, rel=1e-7)
+    assert solution.objective == approx(problem.solve("clarabel", tol=1e-7).objective, rel=1e-7)
     assert bool(calls["restrict"]) == isinstance(own, Restrictable)
 
 
@@ -117,7 +117,7 @@ def test_a_wrong_prox_is_never_called_optimal(wrong, other):
     problem = rr.Problem(X, y, penalty=wrong + other)
     best = rr.Problem(X, y, penalty=rr.L1() + other).solve().objective
     with pytest.warns(rr.ConvergenceWarning):
-        solution = problem.solve("native")
+        solution = problem.solve("native", max_iter=100)
     assert solution.status != "optimal"
     assert solution.objective * (1 - solution.gap) <= best * (1 + 1e-9)
     assert problem.solve().objective == approx(best, rel=1e-7)

@@ -13,6 +13,11 @@ class Fused(rr.Norm):
         return cp.norm1(x) + 2 * cp.norm1(cp.diff(x)), []
 
 
+class Unpaired(rr.Norm):
+    def to_cvxpy(self, x):
+        return cp.norm1(x) + cp.norm_inf(x)
+
+
 NORMS = [
     rr.L1(),
     rr.L1([1e-4, 0, 3, 1e4]),
@@ -29,6 +34,7 @@ NORMS = [
     rr.Atomic(ATOMS[:2]),
     rr.CustomNorm(lambda x: cp.norm1(cp.diff(x))),
     Fused(),
+    Unpaired(),
     1e6 * rr.KSupport(3),
     rr.L1() + 0.5 * rr.L2(),
     rr.Lp(3).on([3, 0]),
