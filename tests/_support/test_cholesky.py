@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
+from robustreg._support import cholesky
 from robustreg._support.cholesky import factorize
 
 
@@ -53,3 +54,16 @@ def test_large_factors_cost_what_their_entries_cost(levels):
 def test_an_indefinite_matrix_is_refused(order):
     with pytest.raises(np.linalg.LinAlgError):
         factorize(sp.diags_array([2.0, 1.0, 2.0], offsets=[-1, 0, 1], shape=(order, order)))
+
+
+@pytest.mark.parametrize("order", [8, 29, 32])
+def test_a_factor_by_panels_is_the_usual_one_and_heeds_a_deadline(order, monkeypatch):
+    monkeypatch.setattr(cholesky, "_LARGE", 4)
+    monkeypatch.setattr(cholesky, "_PANEL", 8)
+    rng = np.random.default_rng(order)
+    Z, scales = rng.standard_normal((50, order)), 10 ** rng.uniform(-8, 8, order)
+    found = factorize(Z.T @ Z * scales * scales[:, None], deadline=1e300).upper
+    assert found / scales == pytest.approx(np.linalg.cholesky(Z.T @ Z).T, abs=1e-12)
+    for matrix in (Z.T @ Z, sp.csr_array(Z.T @ Z)):
+        with pytest.raises(TimeoutError):
+            factorize(matrix, deadline=-np.inf)

@@ -163,7 +163,7 @@ def test_a_logistic_path_takes_a_few_newton_steps_a_point(monkeypatch):
 
 
 def test_clarabel_takes_over_where_the_gap_stays_open(monkeypatch):
-    def broken(self):
+    def broken(self, deadline):
         raise np.linalg.LinAlgError
 
     problem = rr.Problem(*data(50, 6), uncertainty=rr.RowWise(0.1))

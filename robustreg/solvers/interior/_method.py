@@ -76,12 +76,12 @@ class PathFollower:
         """What is left to gain, if the iterate is feasible."""
         return float(self._slacks @ self.multipliers[: len(self._slacks)]) + self._decrement
 
-    def advance(self) -> None:
+    def advance(self, deadline: float) -> None:
         program, cones, s = self._program, self._program.cones, self._slacks
         z, (_, slopes, curvatures) = self.multipliers[: cones.size], self._body
         scaling = Scaling(cones, s, z)
         diagonal = np.concatenate([scaling.diagonal, curvatures])
-        system = NewtonSystem(program, diagonal, scaling.spikes)
+        system = NewtonSystem(program, diagonal, scaling.spikes, deadline)
         excess = self._image[: cones.size] - s
         shortfall = program.targets - program.equalities @ self.shared
         current, pull = np.concatenate([z, -slopes]), scaling.weighted(excess)

@@ -121,12 +121,12 @@ def _iterates(
     """The iterates that are worth a look, and whether each is worth certifying. The last is."""
     follower, wanted = posed.follower(), 0.3 * settings.tol
     for _ in range(_steps(settings)):
+        if settings.seconds_left <= 0:
+            break
         try:
             with np.errstate(over="raise", invalid="raise", divide="raise"):
-                follower.advance()
-        except (ArithmeticError, np.linalg.LinAlgError):
-            break
-        if settings.seconds_left <= 0:
+                follower.advance(settings.deadline)
+        except (ArithmeticError, np.linalg.LinAlgError, TimeoutError):
             break
         scale = gap_scale(model, posed.unit * abs(follower.objective)) or np.inf
         error = max(posed.unit * follower.gap / scale, follower.infeasibility)

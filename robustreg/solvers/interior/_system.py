@@ -140,8 +140,8 @@ class NewtonSystem:
     that subtracts, it keeps its digits when one line's weight is far above the others'.
     """
 
-    def __init__(self, program: Program, diagonal: Array, spikes: Array) -> None:
-        self._program = program
+    def __init__(self, program: Program, diagonal: Array, spikes: Array, deadline: float) -> None:
+        self._program, self._deadline = program, deadline
         weights, shared = program.parted(diagonal)
         slopes, n_own = list(program.lines.slopes), len(program.lines.costs)
         self._pivots, self._multiples = np.empty((n_own, len(program.y))), []
@@ -178,7 +178,7 @@ class NewtonSystem:
         self._stiffness = len(self._program.y)
         if len(equalities):
             matrix += self._stiffness * self._program.equality_gram
-        self._factor = Cholesky(matrix)
+        self._factor = Cholesky(matrix, deadline=self._deadline)
         if len(equalities):
             half = solve_triangular(self._factor.upper, equalities.T, "T", check_finite=False)
             self._complement = Cholesky(half.T @ half)

@@ -20,7 +20,14 @@ class Saddle:
     If `gram` = ZᵀΘ⁻¹Z is given, the system is solved through it whatever the shape of Z.
     """
 
-    def __init__(self, Z: Matrix, theta: Array, E: Array, gram: Matrix | None = None) -> None:
+    def __init__(
+        self,
+        Z: Matrix,
+        theta: Array,
+        E: Array,
+        gram: Matrix | None = None,
+        deadline: float = np.inf,
+    ) -> None:
         self._Z, self._theta = Z, theta
         self._by_rows = gram is None and _is_cheaper_by_rows(Z)
         if self._by_rows:
@@ -29,7 +36,7 @@ class Saddle:
             matrix, diagonal = weighted_gram(Z.T, 1 / self._E), theta
         else:
             matrix, diagonal = normal_matrix(Z, 1 / theta) if gram is None else gram, E
-        self._factor = factorize(matrix, diagonal)
+        self._factor = factorize(matrix, diagonal, deadline)
 
     def solve(self, b: Array, c: Array | float = 0.0) -> tuple[Array, Array]:
         Z = self._Z

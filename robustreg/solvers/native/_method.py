@@ -110,7 +110,7 @@ class Stepwise(Method):
             try:
                 with np.errstate(over="raise", invalid="raise", divide="raise"):
                     found, objective = self._step(target)
-            except (ArithmeticError, np.linalg.LinAlgError):
+            except (ArithmeticError, np.linalg.LinAlgError, TimeoutError):
                 self._idle = self._PATIENCE  # The certificate will judge the best point so far.
                 break
             if objective < self._cheapest[0]:

@@ -42,7 +42,8 @@ class FrischNewton(Kernel):
         self.budget.used += 1
         E = np.concatenate([np.zeros(n_free), 1 / theta[n:]])
         gram = normal_matrix(block.A, 1 / theta[:n]) if self._has_drifted else None
-        system, imbalance = Saddle(block.A, theta[:n], E, gram), block.A.T @ u[:n]
+        system = Saddle(block.A, theta[:n], E, gram, self.budget.deadline)
+        imbalance = block.A.T @ u[:n]
         imbalance[n_free:] += u[n:]
 
         def newton(b: Array) -> tuple[Array, Array]:

@@ -130,7 +130,7 @@ class Newton:
         E = np.full(penalty.n_free + factor.width, 1 / self._sigma)
         is_implicit = gram is not None and not sp.issparse(A)  # That saves a copy of tall data.
         Z = Product(A, mixed(np.eye(A.shape[1]))) if is_implicit else mixed(A)
-        system = Saddle(Z, theta, E, gram)
+        system = Saddle(Z, theta, E, gram, self._budget.deadline)
         if vector is None:
             return lambda b: system.solve(b)[0]
         along = system.solve(vector)[0]

@@ -79,7 +79,8 @@ def degenerate(block: Block, x: Array, is_tight: Array, budget: Budget) -> Array
     rows, used = _rows_and_unknowns(is_tight, n, n_free)
     A, z = block.A[:, used], x[used]
     if is_large_and_sparse(A):
-        nearest = Saddle(A[rows], np.ones(len(rows)), np.full(len(used), _SINGULAR))
+        damping = np.full(len(used), _SINGULAR)
+        nearest = Saddle(A[rows], np.ones(len(rows)), damping, deadline=budget.deadline)
         z, loose = z + nearest.solve((block.y - A @ z)[rows])[1], np.zeros((len(used), 0))
     elif (fitted := dense(A[rows])).size:
         left, lengths, right = np.linalg.svd(fitted, full_matrices=len(rows) < len(used))
