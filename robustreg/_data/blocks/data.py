@@ -11,7 +11,7 @@ import numpy as np
 from robustreg._data.axis import Axis
 from robustreg._data.blocks.slab import Slab, is_lazy, slabs
 from robustreg._data.blocks.sources import Distributed, Mapped, Source
-from robustreg._data.blocks.survey import SUMMED, Survey
+from robustreg._data.blocks.survey import SUMMED, Folds, Survey
 from robustreg._data.data import Data, Layout
 from robustreg._data.design import ROUNDING, Design, design_of
 from robustreg._data.labels import check_two
@@ -52,17 +52,29 @@ class PartLayout(Layout):
 
 
 class BlockData:
-    """The user's collections. Nothing is read until `survey` is asked for."""
+    """The user's collections. Nothing is read until `survey` is asked for.
 
-    def __init__(self, X: Any, y: Any, weights: Any, margin: bool) -> None:
+    Under a `margin` loss y holds two labels, which a pass sees as ±1. With `folds`, the survey is
+    made by fold and class, there may be more classes, and a pass sees their codes.
+    """
+
+    def __init__(
+        self, X: Any, y: Any, weights: Any, margin: bool, folds: Folds | None = None
+    ) -> None:
+        if y is None:
+            raise SpecificationError("y is None. Give a response for each row of X.")
         if X.ndim != 2:
             raise SpecificationError(f"X has {X.ndim} dimensions. Give a table of two.")
+        if np.isnan(X.shape[1]):
+            raise SpecificationError(
+                "X has an unknown number of columns. Call X.compute_chunk_sizes() first."
+            )
         names = tuple(X.columns) if hasattr(X, "columns") else None
         self.features = Axis(int(X.shape[1]), names, "X")
         if not self.features.size:
             raise SpecificationError("X has no columns. Give some.")
         COLUMNS.check(self.features.size, "X")
-        self.X, self.y, self.weights, self.margin = X, y, weights, margin
+        self.X, self.y, self.weights, self.margin, self.folds = X, y, weights, margin, folds
 
     @cached_property
     def _source(self) -> Source:
@@ -70,10 +82,11 @@ class BlockData:
 
     @cached_property
     def _first_pass(self) -> tuple[int, Survey]:
-        checksum, survey = self._run(partial(_if_counted, Survey.of), Survey.merged, np.inf, None)
+        work = partial(if_counted, partial(Survey.of, self.folds))
+        checksum, survey = self._run(work, Survey.merged, np.inf, None)
         if survey is None:
             raise SpecificationError("X has no rows with a weight. Give some.")
-        if self.margin:
+        if self.margin and self.folds is None:
             check_two(np.array(sorted(survey.labels.values())))
         return checksum, survey
 
@@ -98,7 +111,7 @@ class BlockData:
         every_row: bool = False,
     ) -> T:
         """One pass: `work` on each slab of the rows that have a weight, merged in their order."""
-        chosen = work if every_row else partial(_if_counted, work)
+        chosen = work if every_row else partial(if_counted, work)
         checksum, found = self._run(chosen, merge, deadline, self._positive)
         if checksum != self._first_pass[0]:
             raise SolverError(
@@ -140,7 +153,7 @@ class BlockData:
     def _positive(self) -> float | None:
         """The code of the later class."""
         labels = self.survey.labels
-        return max(labels, key=labels.__getitem__) if self.margin else None
+        return max(labels, key=labels.__getitem__) if labels and self.folds is None else None
 
     def _run(
         self, work: Any, merge: Any, deadline: float, positive: float | None
@@ -170,7 +183,7 @@ def _merged(merge: Any, parts: Sequence[tuple[int, Any]]) -> tuple[int, Any]:
     return sum(checksum for checksum, _ in parts), merge(values) if values else None
 
 
-def _if_counted(work: Callable[[Slab], T], slab: Slab) -> T | None:
+def if_counted(work: Callable[[Slab], T], slab: Slab) -> T | None:
     return work(slab.counted()) if slab.weights.any() else None
 
 

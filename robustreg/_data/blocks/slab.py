@@ -1,9 +1,10 @@
 """Reading one block, a few thousand rows at a time."""
 
 import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from numbers import Real
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,6 +13,10 @@ from robustreg._data.labels import distinct_labels
 from robustreg._data.tables import read_column, read_table
 from robustreg._support.types import Array
 from robustreg.errors import SpecificationError
+
+T = TypeVar("T")
+
+MOST_CLASSES = 100
 
 _SLAB_ENTRIES = 500_000
 """This many doubles stay in the processor's cache while a pass works on them."""
@@ -38,6 +43,13 @@ class Slab:
     weights: Array
     position: tuple[int, int]
     labels: dict[float, Any]
+    _latest: list[Any] = field(default_factory=list, init=False, repr=False)
+
+    def seen_by(self, function: Callable[["Slab"], T]) -> T:
+        """`function(self)`. The latest result is kept, for the fits that share a pass."""
+        if not self._latest or self._latest[0] != function:
+            self._latest[:] = function, function(self)
+        return self._latest[1]
 
     def checksum(self) -> int:
         found = zlib.crc32(repr(self.position).encode())
@@ -84,13 +96,23 @@ def cut(values: Any, start: int, stop: int) -> Any:
     return getattr(values, "iloc", values)[start:stop]
 
 
+def code_of(label: Any) -> float:
+    """A number for a label. One block may have 1 where another has 1.0 or True."""
+    is_whole = isinstance(label, Real | np.bool_) and float(label).is_integer()
+    return float(zlib.crc32(str(int(label) if is_whole else label).encode()))
+
+
 def _read(position: tuple[int, int], margin: bool, X: Any, y: Any, weights: Any) -> Slab:
     table, labels = read_table(X), {}
     if margin:
         # The classes are known only after a pass, so a label is coded by its own text.
         distinct, positions = distinct_labels(y, table.rows)
-        codes = np.array([zlib.crc32(str(label).encode()) for label in distinct], float)
-        values, labels = codes[positions], dict(zip(codes[:3].tolist(), distinct, strict=False))
+        if len(distinct) > MOST_CLASSES:
+            raise SpecificationError(
+                f"y has over {MOST_CLASSES} different values. Give the labels of a few classes."
+            )
+        labels = {code_of(label): label for label in distinct}
+        values = np.array(list(map(code_of, distinct)))[positions]
     else:
         values = read_column(y, "y", table.rows)
     if weights is None:

@@ -145,6 +145,11 @@ def _joined(parts: list[tuple[Any, int, int]]) -> Any:
 def _sized(values: Any, name: str, n_rows: int) -> Any:
     if values is None:
         return None
+    if is_lazy(values):
+        raise SpecificationError(
+            f"{name} is a Dask collection, but X is not. Give X as one too, with "
+            f"dask.array.from_array(X), or load {name}."
+        )
     values = values if index_of(values) is not None else np.asanyarray(values)
     _check_length(len(values) if values.ndim else 1, name, n_rows)
     return values

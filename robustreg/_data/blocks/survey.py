@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -37,7 +39,8 @@ class Moments:
         rows -= first
         mean = weights @ rows / weight
         rows -= mean
-        rows *= np.sqrt(weights)[:, None]
+        if (weights != 1).any():
+            rows *= np.sqrt(weights)[:, None]
         gram = rows.T @ rows
         lengths = np.sqrt(gram.diagonal())
         unit = gram / np.outer(lengths + (lengths == 0), lengths + (lengths == 0))
@@ -56,46 +59,85 @@ class Moments:
         stacked = np.vstack([between.factor, *(part.factor for part in parts)])
         return cls(between.weight, between.mean, _triangular(stacked))
 
+    def scaled(self, weight: float, units: Array) -> "Moments":
+        """The moments if the weights are multiplied by `weight`, and the columns divided."""
+        return Moments(weight * self.weight, self.mean / units, weight**0.5 * self.factor / units)
+
     def rows(self) -> tuple[Array, Array]:
         """Deviations from the mean, and their weights, that have these moments."""
         deviations = np.sqrt(len(self.factor) / self.weight) * np.r_[self.factor, -self.factor]
         return deviations, np.full(len(deviations), self.weight / len(deviations))
 
 
+@dataclass(frozen=True)
+class Folds:
+    """Each row falls into one of `size` folds, at random and in the same way in every pass."""
+
+    size: int = 1
+    seed: int = 0
+
+    def of(self, slab: Slab) -> Array:
+        return (self.size * slab.uniforms(1 + self.seed)).astype(int)  # Seed 0 draws the sample.
+
+
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """The moments of [X, y], and the rows that drew the least of one random number each."""
+    """The moments of [X, y], and the rows that drew the least of one random number each.
 
-    moments: Moments
+    `strata` has the moments of each fold and class, by the fold's number and the class's code.
+    The sample has a row of every class.
+    """
+
+    strata: dict[tuple[int, float], Moments]
     n_rows: int
     has_whole_weights: bool
     labels: dict[float, Any]
     sample: Slab
     draws: Array
 
+    @cached_property
+    def moments(self) -> Moments:
+        return Moments.merged(list(self.strata.values()))
+
     @classmethod
-    def of(cls, slab: Slab) -> "Survey":
-        moments = Moments.of(np.column_stack([slab.X, slab.y]), slab.weights)
+    def of(cls, folds: Folds | None, slab: Slab) -> "Survey":
+        """Without `folds`, all the rows are one stratum."""
+        rows = np.empty_like(slab.X, shape=(len(slab.y), slab.X.shape[1] + 1))
+        rows[:, :-1], rows[:, -1] = slab.X, slab.y
+        if folds is None:
+            strata = {(0, 0.0): Moments.of(rows, slab.weights)}
+        else:
+            numbers, codes = folds.of(slab), slab.y * bool(slab.labels)
+            strata = {
+                key: Moments.of(rows[chosen], slab.weights[chosen])
+                for key in product(range(folds.size), slab.labels or [0.0])
+                if (chosen := (numbers == key[0]) & (codes == key[1])).any()
+            }
         is_whole = bool((slab.weights == slab.weights.round()).all())
-        return cls(moments, len(slab.y), is_whole, slab.labels, slab, slab.uniforms())
+        return cls(strata, len(slab.y), is_whole, slab.labels, slab, slab.uniforms())
 
     @classmethod
     def merged(cls, parts: Sequence["Survey"]) -> "Survey":
         draws, n_columns = np.concatenate([p.draws for p in parts]), parts[0].sample.X.shape[1]
         size = min(max(_SAMPLE_ENTRIES // max(n_columns, 20), 5 * n_columns), len(draws))
-        largest = np.partition(draws, size - 1)[size - 1]
-        kept = [part.sample.rows(part.draws <= largest) for part in parts]
+        is_kept = draws <= np.partition(draws, size - 1)[size - 1]
+        labels = {code: label for part in parts for code, label in part.labels.items()}
+        codes = np.concatenate([part.sample.y for part in parts])
+        for code in labels.keys() & set(np.unique(codes) if labels else ()):
+            is_kept[np.where(codes == code, draws, np.inf).argmin()] = True
+        chosen = np.split(is_kept, np.cumsum([len(part.draws) for part in parts[:-1]], dtype=int))
+        kept = [part.sample.rows(rows) for part, rows in zip(parts, chosen, strict=True)]
         X, y, weights = (
             np.concatenate([getattr(s, n) for s in kept]) for n in ("X", "y", "weights")
         )
-        labels = {code: label for part in parts for code, label in part.labels.items()}
+        keys = sorted({key for part in parts for key in part.strata})
         return cls(
-            Moments.merged([part.moments for part in parts]),
+            {k: Moments.merged([p.strata[k] for p in parts if k in p.strata]) for k in keys},
             sum(part.n_rows for part in parts),
             all(part.has_whole_weights for part in parts),
-            dict(list(labels.items())[:3]),
+            labels,
             Slab(X, y, weights, (0, 0), {}),
-            draws[draws <= largest],
+            draws[is_kept],
         )
 
 

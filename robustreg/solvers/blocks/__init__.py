@@ -4,7 +4,20 @@ Each fit is a generator. It yields a question about the rows, and is sent the an
 of fits can share each pass.
 """
 
-from robustreg.solvers.blocks._frame import BlockResult
+from robustreg.solvers.blocks._frame import BlockResult, Frame
+from robustreg.solvers.blocks._passes import Asking, Sums, answer, share_passes, through
+from robustreg.solvers.blocks._smooth import row_derivatives
 from robustreg.solvers.blocks._solver import BlockSolver, why_not_in_blocks
 
-__all__ = ["BlockResult", "BlockSolver", "why_not_in_blocks"]
+__all__ = [
+    "Asking",
+    "BlockResult",
+    "BlockSolver",
+    "Frame",
+    "Sums",
+    "answer",
+    "row_derivatives",
+    "share_passes",
+    "through",
+    "why_not_in_blocks",
+]

@@ -12,7 +12,7 @@ from robustreg.compiler import Model, Point
 from robustreg.solvers._certificate import Result
 from robustreg.solvers._outliers import interpolation_level
 from robustreg.solvers.blocks._frame import BlockResult, Frame
-from robustreg.solvers.blocks._passes import Fit
+from robustreg.solvers.blocks._passes import Asking
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +24,10 @@ class _ResidualMoments:
     levels: Array
     zeros: Array
 
+    @property
+    def entries(self) -> int:
+        return 3 * len(self.levels)
+
     def __call__(self, slab: Slab) -> Array:
         rows = self.frame.centered(slab)
         r = rows.y[:, None] - rows.X @ self.coefs.T - self.levels
@@ -33,17 +37,14 @@ class _ResidualMoments:
         return np.sum(answers, axis=0)
 
 
-def checked(
-    models: Sequence[Model], found: Sequence[Result], record: Callable[[int, BlockResult], None]
-) -> Fit:
+def checked(models: Sequence[Model], found: Sequence[Result]) -> Asking[list[BlockResult]]:
     """Recompute, on all the rows, the objectives of fits that were found on the summary."""
     frame, points = Frame.of(models[0]), [result.point for result in found]
     coefs, levels = np.array([p.coef for p in points]), np.array([p.level for p in points])
     zeros = np.array([interpolation_level(models[0], point) for point in points])
     sums = yield _ResidualMoments(frame, coefs, levels, zeros)
-    for at, (model, result, (total, squares, n_zero)) in enumerate(
-        zip(models, found, sums.T, strict=True)
-    ):
+    results = []
+    for model, result, (total, squares, n_zero) in zip(models, found, sums.T, strict=True):
         mean = total / frame.n_samples
         spread = np.sqrt(max(squares / frame.n_samples - mean**2, 0))
         alike = mean + np.resize([spread, -spread], len(model.y))
@@ -52,7 +53,8 @@ def checked(
         bound = result.bound - max(result.objective - objective, 0)
         dual_of = None if result.dual is None else _extended(frame, model, result.dual)
         parts = result.point, objective, result.solver, bound, None, result.infeasibility
-        record(at, BlockResult(*parts, int(n_zero), dual_of))
+        results.append(BlockResult(*parts, int(n_zero), dual_of))
+    return results
 
 
 def _extended(frame: Frame, model: Model, dual: Array) -> Callable[[Slab], Array]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,14 @@ from robustreg.solvers._certificate import Result
 
 @dataclass(frozen=True, eq=False)
 class BlockResult(Result):
-    """`dual_of` gives the dual vector's entries for a slab, so `dual` is None."""
+    """`dual_of` gives the dual vector's entries for a slab, so `dual` is None.
+
+    `scale` is Huber's scale at the point.
+    """
 
     n_interpolated: int = 0
     dual_of: Callable[[Slab], Array] | None = None
+    scale: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +45,9 @@ class Frame:
         return cls(model.loss.declared, design.means, design.units, model.y_center, n)
 
     def centered(self, slab: Slab) -> "Rows":
+        return slab.seen_by(self._centered)
+
+    def _centered(self, slab: Slab) -> "Rows":
         axis, features = Axis(len(slab.y)), Axis(len(self.means))
         layout = PartLayout(features, axis, None, slab.weights, None, slab.y, self.n_samples)
         loss = loss_ops.bind(self.declared, layout)
@@ -61,6 +69,7 @@ class Rows:
     def residuals(self, point: Point) -> Array:
         return self.y - self.moved(point)
 
+    @cached_property
     def leverages(self) -> Array:
         """About how fast each residual moves with the fit. The typical row has 1."""
         squares = np.einsum("ij,ij,j->i", self.X, self.X, self.units**-2.0)

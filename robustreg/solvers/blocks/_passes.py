@@ -1,57 +1,112 @@
 """Running several fits side by side, with one pass over the data for each round of questions."""
 
+import time
 from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias, TypeVar
 
-from robustreg._data.blocks import BlockData, Slab
-from robustreg.solvers._settings import Settings
+import numpy as np
+
+from robustreg._data.blocks import BlockData, Slab, View
+
+T = TypeVar("T")
 
 
 class Question(Protocol):
+    @property
+    def entries(self) -> int:
+        """About how many numbers an answer holds."""
+
     def __call__(self, slab: Slab) -> Any:
         """The answer for some rows. It must not change them."""
 
     def merged(self, answers: Sequence[Any]) -> Any: ...
 
 
-Fit: TypeAlias = Generator[Question, Any, None]
+Asking: TypeAlias = Generator[Question, Any, T]
+"""A computation that yields a question about the rows, is sent the answer, and so on to its end."""
 
 _MOST_ENTRIES = 8_000_000
-"""Fits share a pass for as long as their answers hold no more numbers than this."""
+"""Questions share a pass for as long as their answers hold no more numbers than this."""
 
 
-def run(
+@dataclass(frozen=True, eq=False)
+class Sums:
+    """The question whose answer is the sum over the slabs of each of the values of `terms`."""
+
+    terms: Callable[[Slab], Sequence[Any]]
+    entries: int = 1
+
+    def __call__(self, slab: Slab) -> Sequence[Any]:
+        return self.terms(slab)
+
+    def merged(self, answers: Sequence[Sequence[Any]]) -> list[Any]:
+        return [sum(values) for values in zip(*answers, strict=True)]
+
+
+def answer(question: Question) -> Asking[Any]:
+    return (yield question)
+
+
+def through(view: View, asking: Asking[T]) -> Asking[T]:
+    """`asking`, about the rows as `view` shows them."""
+    found = None
+    while True:
+        try:
+            question = asking.send(found)
+        except StopIteration as stop:
+            return stop.value
+        found = yield _Through(view, question)
+
+
+def share_passes(
     data: BlockData,
-    fits: Sequence[Fit],
-    entries: int,
-    settings: Settings,
-    on_pass: Callable[[], Any],
-) -> None:
-    """Run the fits to their ends, or until the deadline. An answer has about `entries` numbers."""
-    waiting, width = list(fits), max(_MOST_ENTRIES // entries, 1)
-    asking: dict[Fit, Question] = {}
-    with suppress(TimeoutError):
-        while waiting or asking:
-            while waiting and len(asking) < width and settings.seconds_left > 0:
-                _advance(waiting.pop(0), None, asking)
-            if settings.seconds_left <= 0 or not asking:
-                break
-            questions = list(asking.values())
-            work, merge = partial(_answers, questions), partial(_merged, questions)
-            for fit, answer in zip(
-                list(asking), data.run(work, merge, settings.deadline), strict=True
-            ):
-                _advance(fit, answer, asking)
+    askings: Sequence[Asking[Any]],
+    deadline: float = np.inf,
+    on_pass: Callable[[], Any] = lambda: None,
+) -> list[Any]:
+    """What each computation returns, or None for one that the time did not suffice for."""
+    results: list[Any] = [None] * len(askings)
+    waiting, asked = list(range(len(askings)))[::-1], dict[int, Question]()
+
+    def advance(at: int, found: Any) -> None:
+        try:
+            asked[at] = askings[at].send(found)
+        except StopIteration as stop:
+            asked.pop(at, None)
+            results[at] = stop.value
+
+    # Without a deadline, a timeout is the data source's own, and must be seen.
+    with suppress(*[TimeoutError] * (deadline < np.inf)):
+        while time.monotonic() < deadline and (waiting or asked):
+            if waiting and sum(question.entries for question in asked.values()) < _MOST_ENTRIES:
+                advance(waiting.pop(), None)
+                continue
+            questions = list(asked.values())
+            answers = data.run(partial(_answers, questions), partial(_merged, questions), deadline)
+            for at, found in zip(list(asked), answers, strict=True):
+                advance(at, found)
             on_pass()
+    return results
 
 
-def _advance(fit: Fit, answer: Any, asking: dict[Fit, Question]) -> None:
-    try:
-        asking[fit] = fit.send(answer)
-    except StopIteration:
-        asking.pop(fit, None)
+@dataclass(frozen=True, eq=False)
+class _Through:
+    view: View
+    question: Question
+
+    @property
+    def entries(self) -> int:
+        return self.question.entries
+
+    def __call__(self, slab: Slab) -> Any:
+        return self.view.applied(self.question, slab)
+
+    def merged(self, answers: Sequence[Any]) -> Any:
+        given = [found for found in answers if found is not None]
+        return self.question.merged(given) if given else None
 
 
 def _answers(questions: Sequence[Question], slab: Slab) -> list[Any]:

@@ -10,7 +10,7 @@ from robustreg._data.blocks import Slab
 from robustreg._data.design import weighted_gram
 from robustreg._support.types import Array
 from robustreg.compiler import Point
-from robustreg.solvers.blocks._band import Band
+from robustreg.solvers.blocks._band import Band, band_size
 from robustreg.solvers.blocks._frame import Frame, Rows
 from robustreg.solvers.blocks._smooth import Concomitant, Rounded, Terms, terms_for
 
@@ -59,6 +59,8 @@ class Findings:
         For the linearized dual vector u: yᵀu − conjugate(u), Σu, Σ|u|, Σu²/share, and then Xᵀu.
     shrink
         The factor that brings u within its bounds.
+    margins
+        Under a margin loss: the least margin, and the least and minus the most that the step added.
     """
 
     loss: float
@@ -68,12 +70,13 @@ class Findings:
     hessian: Array
     dual: Array
     shrink: float
+    margins: Array
     band: Band | None
 
 
 @dataclass(frozen=True, eq=False)
 class Probe:
-    """`basis` whitens ill-conditioned columns. A band is collected only within `radius`."""
+    """`basis` whitens ill-conditioned columns. A band is collected within `radius`, if that is given."""
 
     frame: Frame
     basis: Array | None
@@ -81,8 +84,13 @@ class Probe:
     scale: float
     last: tuple[Point, float]
     dual: Linearized | None
-    radius: float
+    radius: float | None
     zero: float
+
+    @property
+    def entries(self) -> int:
+        size = len(self.point.coef) + 2
+        return size * (size + (0 if self.radius is None else band_size(size)))
 
     def __call__(self, slab: Slab) -> Findings:
         rows = self.frame.centered(slab)
@@ -98,6 +106,12 @@ class Probe:
             (conjugate, shrink), u = terms.conjugate(entries), entries.sum(axis=0)
             squares = u @ (u / terms.shares) if isinstance(terms, Concomitant) else 0.0
             dual = np.r_[rows.y @ u - conjugate, u.sum(), np.abs(u).sum(), squares, u @ rows.X]
+        band, margins = None, np.zeros(3)
+        if self.radius is not None and isinstance(terms, Rounded):
+            band = Band.of(rows, terms, r, self.radius)
+        if rows.loss.falls_for_ever:
+            gains = rows.y * (before - r)
+            margins = np.array([(1 - rows.y * r).min(), gains.min(), -gains.max()])
         return Findings(
             terms.exact(r, self.scale),
             int(np.count_nonzero(np.abs(r) <= self.zero)),
@@ -105,15 +119,18 @@ class Probe:
             *self._derivatives(rows, terms, r),
             dual,
             shrink,
-            Band.of(rows, terms, r, self.radius) if isinstance(terms, Rounded) else None,
+            margins,
+            band,
         )
 
     def merged(self, answers: Sequence[Findings]) -> Findings:
-        names = (field.name for field in fields(Findings)[:-2])
+        names = (field.name for field in fields(Findings)[:-3])
         sums: dict[str, Any] = {name: sum(getattr(a, name) for a in answers) for name in names}
         bands = [answer.band for answer in answers if answer.band is not None]
         shrink = min(answer.shrink for answer in answers)
-        return Findings(**sums, shrink=shrink, band=Band.merged(bands) if bands else None)
+        margins = np.min([answer.margins for answer in answers], axis=0)
+        band = Band.merged(bands) if bands else None
+        return Findings(**sums, shrink=shrink, margins=margins, band=band)
 
     def _derivatives(self, rows: Rows, terms: Terms, r: Array) -> tuple[Array, Array]:
         u, curvatures = (values.sum(axis=0) for values in terms.derivatives(r, self.scale))
@@ -130,5 +147,6 @@ class Probe:
         )
         border = curvatures * leading.T
         inner = weighted_gram(X, curvatures) if len(curved) else np.zeros((X.shape[1],) * 2)
-        hessian = np.block([[border @ leading, border @ X], [(border @ X).T, inner]])
+        cross = border @ X
+        hessian = np.block([[border @ leading, cross], [cross.T, inner]])
         return np.r_[u.sum(), of_scale, products], hessian

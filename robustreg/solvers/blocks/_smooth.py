@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from robustreg._support.types import Array
-from robustreg.losses.loss_ops import BoundLoss
+from robustreg.losses.loss_ops import BoundLoss, Derivatives
 from robustreg.solvers.blocks._frame import Rows
 
 
@@ -29,6 +29,15 @@ def terms_for(rows: Rows) -> Terms:
     if rows.loss.pieces is not None:
         return Rounded(rows)
     return Concomitant(rows.loss) if has_fitted_scale(rows.loss) else Plain(rows.loss)
+
+
+def row_derivatives(loss: BoundLoss, r: Array, scale: float) -> Derivatives | None:
+    """`loss.derivatives` for some of the rows, when all of them have set Huber's `scale`."""
+    if not has_fitted_scale(loss):
+        return loss.derivatives(r)
+    terms = Concomitant(loss)
+    scores, curvatures = (values[0] / terms.shares for values in terms.derivatives(r, scale))
+    return Derivatives(scores, curvatures, scale=(r / scale, (1 - scores**2) / 2))
 
 
 def has_fitted_scale(loss: BoundLoss) -> bool:
@@ -59,7 +68,7 @@ class Rounded:
 
     def __init__(self, rows: Rows) -> None:
         kinks, self.low, self.high = map(np.array, zip(*rows.loss.pieces or (), strict=True))
-        self.kinks, self.leverages = kinks[:, None], rows.leverages()
+        self.kinks, self.leverages = kinks[:, None], rows.leverages
 
     def exact(self, r: Array, scale: float) -> float:
         return float(np.maximum(self.low * (r - self.kinks), self.high * (r - self.kinks)).sum())

@@ -8,22 +8,28 @@ from typing import Any
 import numpy as np
 
 from robustreg._data.blocks import BlockData, Slab
+from robustreg._data.design import ROUNDING
 from robustreg.compiler import Model, Point
 from robustreg.errors import SpecificationError
 from robustreg.norms import norm_ops
+from robustreg.solvers._certificate import Result
 from robustreg.solvers._critical import Critical
 from robustreg.solvers._settings import Settings
 from robustreg.solvers._solver import Solver
-from robustreg.solvers.blocks import _passes
-from robustreg.solvers.blocks._band import band_size
 from robustreg.solvers.blocks._euclidean import checked
 from robustreg.solvers.blocks._frame import BlockResult, Frame
-from robustreg.solvers.blocks._newton import NewtonFit, Setting
+from robustreg.solvers.blocks._newton import NewtonFit
+from robustreg.solvers.blocks._passes import Asking, Question, Sums, answer, share_passes
+from robustreg.solvers.blocks._setting import Setting
+from robustreg.solvers.blocks._smooth import has_fitted_scale, terms_for
 
 _BEYOND = 100.0
 """The null model is sought at this multiple of the sample's critical scale, and then further."""
 
 _MOST_TRIES = 4
+
+_BRACKETED, _FLAT = 64, 1e-10
+"""How many of Huber's scales a pass tries, and the change in the loss at which that ends."""
 
 
 def why_not_in_blocks(model: Model) -> str | None:
@@ -47,40 +53,54 @@ class BlockSolver:
         settings: Settings,
         on_pass: Callable[[], Any] = lambda: None,
     ) -> None:
-        self._model, self._data, self._settings, self._on_pass = model, data, settings, on_pass
+        self.model, self._data, self._settings, self._on_pass = model, data, settings, on_pass
         self._is_euclidean = model.loss.exponent == 2
 
     def solve(self, scales: Sequence[float], start: Point | None = None) -> list[BlockResult]:
         """The fits at the given scales, which share their passes. `start` is for the first."""
-        models, results = [self._model.scaled(scale) for scale in scales], {}
         if self._is_euclidean:
-            solver = Solver(self._model, replace(self._settings, tol=self._settings.tol / 2))
-            found = [solver.solve(scale, None if at else start) for at, scale in enumerate(scales)]
-            results = {
-                at: BlockResult(one.point, one.objective, one.solver)
-                for at, one in enumerate(found)
-            }
-            self._run([checked(models, found, results.__setitem__)])
-            return list(results.values())
-        fits = [
-            NewtonFit(self._setting, scale, partial(results.__setitem__, at))
-            for at, scale in enumerate(scales)
-        ]
+            found = [self._on_summary(s, None if at else start) for at, s in enumerate(scales)]
+            (results,) = self._run([checked(list(map(self.model.scaled, scales)), found)])
+            return results or [BlockResult(one.point, one.objective, one.solver) for one in found]
+        fits = [NewtonFit(self._setting, scale) for scale in scales]
         self._run([fit.run(None if at else start) for at, fit in enumerate(fits)])
-        origin = Point(np.clip(0, self._model.region.lower, self._model.region.upper))
-        unstarted = BlockResult(origin, self._setting.sample.objective(origin), "native")
-        return [_restored(model, results.get(at, unstarted)) for at, model in enumerate(models)]
+        return [self.restored(scale, fit.result) for scale, fit in zip(scales, fits, strict=True)]
+
+    def fit(self, scale: float = 1.0) -> Asking[BlockResult]:
+        """One certified fit, which can share its passes with any other computation."""
+        if self._is_euclidean:
+            return (yield from checked([self.model.scaled(scale)], [self._on_summary(scale)]))[0]
+        return self.restored(scale, (yield from NewtonFit(self._setting, scale).run()))
+
+    def approach(self, scale: float = 1.0) -> Asking[tuple[BlockResult, bool]]:
+        """A fit of the model's reduction with no certificate, and whether it has settled."""
+        if self._is_euclidean:
+            found = self._on_summary(scale)
+            return BlockResult(found.point, found.objective, found.solver), True
+        return (yield from NewtonFit(self._setting, scale).approach())
+
+    def restored(self, scale: float, found: BlockResult) -> BlockResult:
+        """A result of the model's reduction, as one of the model."""
+        reduction = self.model.scaled(scale).reduction
+        objective, bound = (
+            reduction.bound(v, np.ones(1))[0] for v in (found.objective, found.bound)
+        )
+        return replace(found, point=reduction.point(found.point), objective=objective, bound=bound)
+
+    def loss_at(self, points: Sequence[Point], scale: float) -> Question:
+        """The question for the loss at each point. Huber's is taken at the given scale."""
+        return Sums(partial(_losses, self._setting.frame, points, scale))
 
     def critical(self) -> Critical:
         """That of a model in memory which agrees with the whole problem at the null fit."""
         deadline = self._settings.deadline
         if self._is_euclidean:
-            return Critical(self._model, deadline)
+            return Critical(self.model, deadline)
         sample = self._setting.sample
         estimate = Critical(sample, deadline)
         for power in range(1, _MOST_TRIES + 1):
             scale = (estimate.scale or 1.0) * _BEYOND**power
-            fit = NewtonFit(self._setting, scale, lambda result: None)
+            fit = NewtonFit(self._setting, scale)
             self._run([fit.run()])
             if self._settings.seconds_left <= 0:
                 break
@@ -91,7 +111,7 @@ class BlockSolver:
         return estimate
 
     def objective(self, point: Point) -> float:
-        model, plain = self._model, self._setting.model
+        model, plain = self.model, self._setting.model
         if self._is_euclidean:
             return model.objective(point)
         if model.reduction.point(point).level != point.level:
@@ -99,32 +119,43 @@ class BlockSolver:
                 "objective: under this loss and set, the worst loss of arbitrary coefficients "
                 "needs all the residuals in order. Load the data into memory."
             )
-        r = self._data.run(partial(_weighted_residuals, Frame.of(model), point), np.hstack)
-        layout = replace(
-            model.layout,
-            weights=r[1],
-            labels=r[2],
-            rows=replace(model.layout.rows, size=r.shape[1]),
-        )
-        value = plain.loss.on(layout).value(r[0]) + norm_ops.value(plain.penalty, point.coef)
+        if has_fitted_scale(plain.loss):
+            loss = self._least_over_scales(point)
+        else:
+            ((loss,),) = self._run([answer(self.loss_at([point], 1.0))])
+        value = loss + norm_ops.value(plain.penalty, point.coef)
         return model.reduction.bound(value, np.ones(1))[0]
+
+    def _least_over_scales(self, point: Point) -> float:
+        """Huber's loss, which is convex in its scale. Each pass narrows a bracket around that."""
+        ends = self.model.residuals(point)  # The summary has the residuals' mean square.
+        largest = 2 * np.sqrt(self.model.layout.shares @ ends**2) or 1.0
+        low, high = ROUNDING * largest, largest
+        while True:
+            scales = np.geomspace(low, high, _BRACKETED)
+            found = self._run([answer(self.loss_at([point], scale)) for scale in scales])
+            values = np.ravel(found)
+            at = int(values.argmin().clip(1, _BRACKETED - 2))
+            low, high = scales[at - 1], scales[at + 1]
+            if np.ptp(values[at - 1 : at + 2]) <= _FLAT * values.min() or high < low * (1 + _FLAT):
+                return float(values.min())
+
+    def _on_summary(self, scale: float, start: Point | None = None) -> Result:
+        return self._summary_solver.solve(scale, start)
+
+    @cached_property
+    def _summary_solver(self) -> Solver:
+        return Solver(self.model, replace(self._settings, tol=self._settings.tol / 2))
 
     @cached_property
     def _setting(self) -> Setting:
-        return Setting(self._model.reduction.model, self._data, self._settings)
+        return Setting(self.model.reduction.model, self._data, self._settings)
 
-    def _run(self, fits: Sequence[_passes.Fit]) -> None:
-        size = self._model.n_features + 2
-        rows = size + (0 if self._model.loss.pieces is None else band_size(size))
-        _passes.run(self._data, fits, rows * size, self._settings, self._on_pass)
+    def _run(self, askings: Sequence[Asking[Any]]) -> list[Any]:
+        return share_passes(self._data, askings, self._settings.deadline, self._on_pass)
 
 
-def _restored(model: Model, found: BlockResult) -> BlockResult:
-    """A result of the model's reduction, as one of the model."""
-    reduction = model.reduction
-    objective, bound = (reduction.bound(v, np.ones(1))[0] for v in (found.objective, found.bound))
-    return replace(found, point=reduction.point(found.point), objective=objective, bound=bound)
-
-
-def _weighted_residuals(frame: Frame, point: Point, slab: Slab) -> Any:
-    return np.array([frame.centered(slab).residuals(point), slab.weights, slab.y])
+def _losses(frame: Frame, points: Sequence[Point], scale: float, slab: Slab) -> list[float]:
+    rows = frame.centered(slab)
+    terms = terms_for(rows)
+    return [terms.exact(rows.residuals(point), scale) for point in points]

@@ -1,0 +1,77 @@
+"""The quadratic model of a loss that one pass has found, as a small problem in memory."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from robustreg._data.axis import Axis
+from robustreg._data.data import Layout
+from robustreg._data.design import design_of
+from robustreg._support.types import Array
+from robustreg.compiler import Point
+from robustreg.losses import SquaredError, loss_ops
+from robustreg.solvers._certificate import Result
+from robustreg.solvers.blocks._probe import Findings, Linearized
+from robustreg.solvers.blocks._setting import Setting
+from robustreg.solvers.blocks._smooth import has_fitted_scale
+
+_RIDGE = 1e-6
+"""This share of the typical curvature is added in every direction, for those that have none."""
+
+
+class Quadratic:
+    """The level and Huber's scale are eliminated, which leaves a squared loss on a few rows.
+
+    The k unknowns that are eliminated come first, and then the whitened coefficients. In those
+    coordinates the model is −bᵀd + dᵀLLᵀd/2 for a step d, where LLᵀ is the Hessian H and a ridge.
+
+    Attributes
+    ----------
+    model
+        The squared loss, with the penalty at scale 1.
+    """
+
+    def __init__(self, setting: Setting, point: Point, scale: float, found: Findings) -> None:
+        self._setting, self._point, self._scale = setting, point, scale
+        model, (T, B, is_applied) = setting.model, setting.whitened
+        self._leading = np.eye(2)[:, [model.fit_intercept, has_fitted_scale(model.loss)]]
+        self._k = k = self._leading.shape[1]
+        change = block_diag(self._leading, np.eye(T.shape[1]) if is_applied else T)
+        self._H, self._b = change.T @ found.hessian @ change, found.descent @ change
+        typical = found.hessian[0, 0] or found.loss / scale**2 or 1.0
+        self._L = L = np.linalg.cholesky(self._H + _RIDGE * typical * np.eye(len(self._b)))
+        self._z = z = np.linalg.solve(L, self._b)
+        # One more row, of zeros, makes the model's value the loss's, so that its gap means as much.
+        self._root = root = np.sqrt(len(z) - k + 1)
+        self._M = M = root * np.r_[L[k:, k:].T @ B, np.zeros((1, len(point.coef)))]
+        y = M @ point.coef + root * np.r_[z[k:], np.sqrt(2 * found.loss)]
+        loss = loss_ops.bind(SquaredError(), Layout(model.layout.features, Axis(len(y))))
+        rounded_at = np.sqrt(typical) * root * setting.data.rounded_at
+        design = design_of(M, None, False, rounded_at=rounded_at)
+        self.model = replace(
+            model, design=design, y=y, y_center=0.0, rule=loss.rule([]), fit_intercept=False
+        )
+
+    def step(self, coef: Array) -> tuple[Point, float, float]:
+        """The best point with these coefficients, the step of the scale, and dᵀLLᵀd/2."""
+        L, k = self._L, self._k
+        moved = self._setting.whitened[1] @ (coef - self._point.coef)
+        rest = np.linalg.solve(L[:k, :k].T, self._z[:k] - L[k:, :k].T @ moved)
+        level_step, scale_step = self._leading @ rest
+        length = np.linalg.norm(np.r_[rest, moved] @ L)
+        return Point(coef, self._point.level + level_step), scale_step, float(length**2 / 2)
+
+    def dual(self, result: Result) -> Linearized | None:
+        """A dual vector for all the rows, whose products with X are those of `result`'s."""
+        if (v := result.dual) is None:
+            return None
+        setting, k, y = self._setting, self._k, self.model.y
+        wanted = np.r_[np.zeros(k), self._root * self._L[k:, k:] @ v[:-1]]
+        step = np.linalg.lstsq(self._H, self._b - wanted)[0]
+        level_step, scale_step = self._leading @ step[:k]
+        along = Point(setting.whitened[0] @ step[k:], level_step)
+        offset = result.bound - (y @ v - len(y) * (v @ v) / 2)
+        return Linearized(
+            setting.frame, self._point, self._scale, along, scale_step, v @ self._M, offset
+        )

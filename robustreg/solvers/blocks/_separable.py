@@ -1,0 +1,40 @@
+"""Recognizing, from what a pass has found, classes that leave the logistic loss no minimizer.
+
+A direction that costs nothing, lowers no margin and raises some proves it (Albert and Anderson,
+1984). If the classes are wholly separable, the fit becomes such a direction. If only some rows
+are, Newton's steps do.
+"""
+
+import numpy as np
+
+from robustreg._render.cards import feature_label
+from robustreg._support.text import listing
+from robustreg._support.types import Array
+from robustreg.compiler import Model, Point
+from robustreg.errors import SpecificationError
+from robustreg.norms import norm_ops
+
+_NEGLIGIBLE = 1e-6
+"""A change below this share of the largest counts as zero."""
+
+_LONG = 0.5
+"""A step along such a direction adds about 1 to the nearest margins, however far the fit has got."""
+
+
+def refuse_if_separated(model: Model, point: Point, before: Point, margins: Array) -> None:
+    """`margins` is that of `Findings`, for the step from `before` to `point`."""
+    if not model.loss.falls_for_ever or model.region.constraints is not None:
+        return
+    least, least_gain, most_gain = margins * [1, 1, -1]
+    is_endless = most_gain > _LONG and least_gain >= -_NEGLIGIBLE
+    for direction in [point.coef] * bool(least > 0) + [point.coef - before.coef] * bool(is_endless):
+        sizes = np.abs(direction) * model.design.spread
+        direction = np.where(sizes > _NEGLIGIBLE * sizes.max(), direction, 0)
+        ends = np.where(direction > 0, model.region.upper, model.region.lower)[direction != 0]
+        if ends.size and np.isinf(ends).all() and norm_ops.value(model.penalty, direction) == 0:
+            used, names = np.flatnonzero(direction).tolist(), model.layout.features.names
+            raise SpecificationError(
+                f"The loss {model.loss!r} has no minimizer: the classes are separable, wholly or "
+                f"for some rows, by the columns {listing([feature_label(names, j) for j in used], str)}. "
+                "Add a penalty on them, such as penalty=0.01 * L2(), give bounds, or use Hinge()."
+            )
