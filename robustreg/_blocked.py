@@ -35,7 +35,7 @@ _COPIED = Limit(
     "Use a sample of the rows",
 )
 
-_WHAT_RUNS = (
+WHAT_RUNS = (
     "In blocks, use L2(), L1() or a built-in loss, with any penalty or a set that compiles to one, "
     "such as FeatureWise or Covariance."
 )
@@ -45,9 +45,9 @@ def compiled_in_blocks(
     declared: Statement, data: BlockData, bounds: Any, constraints: Any
 ) -> Compiled:
     """What cannot run in blocks is refused before any row is read. A memory map is then copied."""
-    if (obstacle := _obstacle(declared, data.features, bounds, constraints)) is None:
+    if (obstacle := obstacle_to(declared, data.features, bounds, constraints)) is None:
         return Blocked(declared.bind(data.summary, bounds, constraints), data)
-    whole = _in_memory(data, f"{obstacle} cannot be fitted", _WHAT_RUNS)
+    whole = _in_memory(data, f"{obstacle} cannot be fitted", WHAT_RUNS)
     return Compiled(declared.bind(whole, bounds, constraints))
 
 
@@ -130,8 +130,8 @@ class Blocked(Compiled):
         return Blocked(statement, self.blocks)
 
 
-def _obstacle(declared: Statement, features: Axis, bounds: Any, constraints: Any) -> str | None:
-    """The declarations are tried on two rows that stand in for the data."""
+def tied_to_rows(declared: Statement) -> str | None:
+    """The declaration that needs to know which row is which, if there is one."""
     effects = [] if declared.uncertainty is None else set_ops.effects(declared.uncertainty, None)
     if any(
         e.differs_by_row or norm_ops.exponent(norm_ops.split(e.norm)[1]) is None for e in effects
@@ -139,18 +139,30 @@ def _obstacle(declared: Statement, features: Axis, bounds: Any, constraints: Any
         return "a set that treats the rows differently"
     if isinstance(declared.loss.declared, Norm) and declared.loss.exponent is None:
         return f"the loss {declared.loss!r}"
+    return None
+
+
+def obstacle_to(declared: Statement, features: Axis, bounds: Any, constraints: Any) -> str | None:
+    """What cannot be fitted in blocks. The declarations are tried on two made-up rows."""
+    if (tied := tied_to_rows(declared)) is not None:
+        return tied
     rows, X, y = Axis(2), np.eye(2, features.size), np.array([-1.0, 1.0])
     stand_in = Data(Table(X, features, rows), y, None, Layout(features, rows, X, labels=y))
     return why_not_in_blocks(Compiled(declared.bind(stand_in, bounds, constraints)).model)
 
 
-def _in_memory(data: BlockData, obstacle: str, remedy: str) -> Data:
-    if is_lazy(data.X):
+def refuse_unless_copied(X: Any, obstacle: str, remedy: str) -> None:
+    """Raise, unless X is a memory map that is small enough to copy."""
+    if is_lazy(X):
         raise SpecificationError(
             f"X is a Dask collection, on which {obstacle}, since that needs all the rows at once. "
             f"{remedy} Or load the data, with X.compute() and y.compute()."
         )
-    _COPIED.check(data.X.size, "This")
+    _COPIED.check(X.size, "This")
+
+
+def _in_memory(data: BlockData, obstacle: str, remedy: str) -> Data:
+    refuse_unless_copied(data.X, obstacle, remedy)
     return Data.read(data.X, data.y, data.weights, margin=data.margin)
 
 

@@ -36,7 +36,7 @@ from robustreg.norms import L2, Norm
 from robustreg.path import MIN_RATIO, N_SCALES, Path, trace
 from robustreg.sets import UncertaintySet
 from robustreg.solution import Solution, solution_of
-from robustreg.solvers import Settings
+from robustreg.solvers import BlockSolver, Settings
 
 _DATA = ("X", "y", "sample_weight")
 _DECLARATIONS = (
@@ -413,6 +413,12 @@ class Problem(Displayed):
         model, coef = self._model, self._coefficients(start, "warm_start")
         rest = model.residuals(Point(coef))
         return Point(coef, model.loss.center(rest) if model.fit_intercept else 0.0)
+
+
+def block_solver_of(problem: Problem, settings: Settings) -> BlockSolver:
+    compiled = problem._compiled
+    assert isinstance(compiled, Blocked)
+    return BlockSolver(compiled.model, compiled.blocks, settings)
 
 
 # What other packages may ask of a problem. All of it needs the rows in memory.

@@ -14,6 +14,7 @@ from robustreg._support.random import generator
 from robustreg._support.text import count
 from robustreg._support.types import Array
 from robustreg.errors import ConvergenceWarning, SpecificationError
+from robustreg.estimators._blocks import refuse_blocks
 from robustreg.estimators._folds import takes_groups
 from robustreg.estimators._inference import multipliers
 from robustreg.estimators._notes import warn
@@ -84,6 +85,7 @@ def bootstrap(
     n_jobs, progress = job_count(n_jobs), flag(progress, "bootstrap: progress")
     # With a seed for each resample, it makes no difference who fits it, or when.
     seeds = generator(seed, "bootstrap").integers(2**63, size=n_resamples).tolist()
+    refuse_blocks(X, "bootstrap", "Use inference, or a sample of the rows.")
     unwrapped = fit_earlier_steps(estimator, X, y, "bootstrap")
     model = unwrapped.estimator
     sample = model._read(unwrapped.X, y, sample_weight)

@@ -12,11 +12,13 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 
+from robustreg._data.blocks import is_blocked
 from robustreg._data.tables import Table, read_table
 from robustreg._support.arguments import number
 from robustreg._support.text import brief, count, listing
 from robustreg._support.types import Array
 from robustreg.errors import SpecificationError
+from robustreg.estimators._blocks_predict import accuracy, blockwise
 from robustreg.estimators._curve import CrossValidation
 from robustreg.estimators._guarded import Guarded
 from robustreg.estimators._plan import Plan
@@ -149,6 +151,7 @@ class RobustClassifier(ClassifierMixin, Guarded):
         self.formula = formula
         self.context = context
 
+    @blockwise
     def decision_function(self, X: Any) -> Array:
         """X coef + intercept.
 
@@ -165,6 +168,7 @@ class RobustClassifier(ClassifierMixin, Guarded):
         scores = self._predict(self._table(X))
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
+    @blockwise
     def predict(self, X: Any) -> Array:
         """The class with the highest score.
 
@@ -182,6 +186,7 @@ class RobustClassifier(ClassifierMixin, Guarded):
         return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(1)]
 
     @available_if(_is_logistic)
+    @blockwise
     def predict_proba(self, X: Any) -> Array:
         """Each class's probability, under the logistic loss.
 
@@ -216,6 +221,8 @@ class RobustClassifier(ClassifierMixin, Guarded):
         float
             The accuracy.
         """
+        if is_blocked(X):
+            return accuracy(self, X, y, sample_weight)
         table = self._table(X)
         labels, codes = distinct_labels(self._response(X, y), "y", table.rows, column=True)
         if not set(labels.tolist()) & set(self.classes_.tolist()):

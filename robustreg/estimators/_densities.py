@@ -44,11 +44,22 @@ def kernel(
     stretch = sampling.weights / copies
     seen = stretch * residuals
     variance = copies @ (seen - np.average(seen, weights=copies)) ** 2 / (copies.sum() - 1)
-    spread = min(np.sqrt(variance), _interquartile_range(seen, copies) / 1.34)
-    if spread <= rounding:
-        return np.zeros(len(residuals))
-    width = spread * (ndtri(tau + bandwidth) - ndtri(tau - bandwidth))
-    return stretch * _normal_density(seen / width) / width
+    width = kernel_width(tau, bandwidth, variance, _interquartile_range(seen, copies), rounding)
+    return stretch * gaussian(seen, width)
+
+
+def kernel_width(
+    tau: float, bandwidth: float, variance: float, quartile_range: float, rounding: float
+) -> float:
+    """Infinite if the residuals have no spread."""
+    spread = min(np.sqrt(variance), quartile_range / 1.34)
+    return (
+        spread * (ndtri(tau + bandwidth) - ndtri(tau - bandwidth)) if spread > rounding else np.inf
+    )
+
+
+def gaussian(values: Array, width: float) -> Array:
+    return _normal_density(values / width) / width
 
 
 def pinball_slopes(

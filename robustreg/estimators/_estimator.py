@@ -20,6 +20,7 @@ from robustreg._support.parallel import job_count
 from robustreg._support.text import brief, listing
 from robustreg._support.types import Array
 from robustreg.errors import SpecificationError
+from robustreg.estimators._blocks import fitted_in_blocks
 from robustreg.estimators._curve import CrossValidation
 from robustreg.estimators._fitter import Fitter
 from robustreg.estimators._folds import splits_of
@@ -51,7 +52,8 @@ class Estimator(FormulaMixin, Interoperable):
         Parameters
         ----------
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            The features. Rows are paired with the other arguments by position.
+            The features. Rows are paired with the other arguments by position. A Dask collection
+            or a memory map is read in blocks.
         y : array-like of shape (n_samples,)
             The response. A formula can supply it.
         sample_weight : float or array-like of shape (n_samples,), optional
@@ -64,7 +66,8 @@ class Estimator(FormulaMixin, Interoperable):
         self
             The fitted estimator.
         """
-        self._fit(self._read(X, y, sample_weight), groups)
+        if not fitted_in_blocks(self, X, y, sample_weight, groups=groups):
+            self._fit(self._read(X, y, sample_weight), groups)
         return self
 
     def _plan(self, sample: Sample) -> Plan:
@@ -144,7 +147,28 @@ class Estimator(FormulaMixin, Interoperable):
     def _search(
         self, plan: Plan, sample: Sample, groups: Any, validation: Sample | None, seed: int
     ) -> Search:
-        name, splits = self._strength_name, []
+        settings, splits = self._search_settings(plan, groups, validation), []
+        if "cv" in plan.strengths and validation is not None:
+            n_rows, sample = len(sample.y), sample.followed_by(validation)
+            splits = [(np.arange(n_rows), np.arange(n_rows, len(sample.y)))]
+        elif "cv" in plan.strengths:
+            if groups is not None:
+                codes = read_labels(groups, "groups", sample.rows)
+                groups = np.asarray(groups) if hasattr(self.cv, "split") else codes
+            splits = splits_of(self.cv, sample, groups, seed, stratified=is_classifier(self))
+        return Search(
+            sample=sample,
+            splits=splits,
+            is_deployed=validation is not None,
+            is_default=self.cv is None and groups is None and validation is None,
+            **settings,
+        )
+
+    def _search_settings(
+        self, plan: Plan, groups: Any, validation: Sample | None
+    ) -> dict[str, Any]:
+        """The checked arguments of a `Search` that do not depend on the rows."""
+        name = self._strength_name
         if self.select not in ("best", "one_se"):
             raise SpecificationError(f"select is {brief(self.select)}. Give 'best' or 'one_se'.")
         if "cv" not in plan.strengths:
@@ -160,39 +184,28 @@ class Estimator(FormulaMixin, Interoperable):
                     f"{name} is {brief(getattr(self, name))}, so there is no cross-validation, and "
                     f"no use for {listing(given, str)}. Set {name}='cv' to cross-validate."
                 )
-        elif validation is not None:
-            if given := self._given("cv", "select") + ["groups"] * (groups is not None):
-                raise SpecificationError(
-                    f"X_val takes the place of folds, so {listing(given, str)} would have no "
-                    "effect. Give one or the other."
-                )
-            n_rows, sample = len(sample.y), sample.followed_by(validation)
-            splits = [(np.arange(n_rows), np.arange(n_rows, len(sample.y)))]
-        else:
-            if groups is not None:
-                codes = read_labels(groups, "groups", sample.rows)
-                groups = np.asarray(groups) if hasattr(self.cv, "split") else codes
-            splits = splits_of(self.cv, sample, groups, seed, stratified=is_classifier(self))
-        is_count = np.ndim(self.grid) == 0
-        return Search(
-            parameter=name,
-            sample=sample,
-            splits=splits,
-            grid=(
+        elif validation is not None and (
+            given := self._given("cv", "select") + ["groups"] * (groups is not None)
+        ):
+            raise SpecificationError(
+                f"X_val takes the place of folds, so {listing(given, str)} would have no "
+                "effect. Give one or the other."
+            )
+        return {
+            "parameter": name,
+            "grid": (
                 whole_number(self.grid, "grid", at_least=2)
-                if is_count
+                if np.ndim(self.grid) == 0
                 else numbers(self.grid, "grid", at_least=0)
             ),
-            min_ratio=probability(self.min_ratio, "min_ratio"),
-            select=self.select,
-            n_jobs=job_count(self.n_jobs),
-            progress=self.verbose is True
+            "min_ratio": probability(self.min_ratio, "min_ratio"),
+            "select": self.select,
+            "n_jobs": job_count(self.n_jobs),
+            "progress": self.verbose is True
             or (
                 self.verbose is not False and whole_number(self.verbose, "verbose", at_least=0) > 0
             ),
-            is_deployed=validation is not None,
-            is_default=self.cv is None and groups is None and validation is None,
-        )
+        }
 
     def _given(self, *names: str) -> list[str]:
         """Those of the arguments that differ from their defaults."""

@@ -14,6 +14,7 @@ from robustreg._support.arguments import flag, instance, number
 from robustreg._support.text import brief
 from robustreg._support.types import Array
 from robustreg.errors import SpecificationError
+from robustreg.estimators._blocks import fitted_in_blocks
 from robustreg.estimators._estimator import Estimator
 from robustreg.estimators._fitter import Fitter
 from robustreg.estimators._noise import NoiseModel
@@ -51,7 +52,8 @@ class Guarded(Estimator):
         Parameters
         ----------
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            The features. Rows are paired with the other arguments by position.
+            The features. Rows are paired with the other arguments by position. A Dask collection
+            or a memory map is read in blocks.
         y : array-like of shape (n_samples,)
             The response. A formula can supply it.
         sample_weight : float or array-like of shape (n_samples,), optional
@@ -69,6 +71,8 @@ class Guarded(Estimator):
         self
             The fitted estimator.
         """
+        if fitted_in_blocks(self, X, y, sample_weight, groups=groups, X_val=X_val, y_val=y_val):
+            return self
         sample, validation = self._read(X, y, sample_weight), None
         if X_val is not None or y_val is not None:
             if X_val is None or (y_val := self._response(X_val, y_val)) is None:

@@ -9,15 +9,23 @@ import numpy as np
 
 from robustreg._support.arguments import flag, probability
 from robustreg._support.text import brief, count, listing
+from robustreg._support.types import Array
+from robustreg.compiler import Model
 from robustreg.errors import SpecificationError
-from robustreg.estimators._covariance import CovarianceEstimator, level_of
+from robustreg.estimators._blocks import plan_for_blocks, read_blocks
+from robustreg.estimators._blocks_covariance import CovarianceInBlocks
+from robustreg.estimators._blocks_fitter import BlockFitter
+from robustreg.estimators._blocks_sample import BlockSample
+from robustreg.estimators._covariance import CovarianceEstimator, CovarianceInMemory, level_of
 from robustreg.estimators._estimates import Inference, InferenceWarning
 from robustreg.estimators._notes import warn
 from robustreg.estimators._pipelines import HELD_FIXED, fit_earlier_steps
 from robustreg.estimators._plan import Plan
 from robustreg.estimators._recipe import Recipe
+from robustreg.estimators._report import report
 from robustreg.estimators._sample import Sample, read_labels
 from robustreg.estimators._sandwich import Sampling
+from robustreg.estimators._search import Choice
 from robustreg.losses import loss_ops
 from robustreg.problem import Problem, model_of
 from robustreg.solvers import not_unique
@@ -54,6 +62,7 @@ def inference(
         With `alpha=0` or `scale=0`, and a quantile, ℓ1, squared, ℓ2, Huber, expectile or logistic
         loss. It is not changed. A Pipeline's earlier steps are fitted once, and taken as given.
     X : array-like, sparse matrix or data frame of shape (n, m)
+        A Dask collection or a memory map is read in blocks, which rules out `clusters`.
     y : array-like of shape (n,), optional with a formula
     method : str, default "sandwich"
         For quantiles, "sandwich" is Hendricks and Koenker's estimate (quantreg's "nid") and
@@ -111,36 +120,27 @@ def inference(
         raise SpecificationError("inference: frequency_weights is True. Give sample_weight too.")
     unwrapped = fit_earlier_steps(estimator, X, y, "inference")
     model = unwrapped.estimator
-    sample = model._read(unwrapped.X, y, sample_weight)
+    trial = plan_for_blocks(model, unwrapped.X, clusters=clusters)
+    if trial is None:
+        sample = model._read(unwrapped.X, y, sample_weight)
+    else:
+        _refuse_unless_plain(model, trial)
+        _describe(method, _levels(trial)[0] is not None, False)
+        sample = read_blocks(model, trial, unwrapped.X, y, sample_weight, 0)
     plan = model._plan(sample)
     _refuse_unless_plain(model, plan)
-    recipe = plan.recipes[0]
-    levels = [level_of(loss_ops.bind(each.loss)) for each in plan.recipes]
+    recipe, levels, names = plan.recipes[0], _levels(plan), unwrapped.names(sample.features.names)
     described = _describe(method, levels[0] is not None, clusters is not None)
-    sampling = _sampling(sample, clusters, are_counts, sample.features.size + recipe.fit_intercept)
-    names = unwrapped.names(sample.features.names)
-
-    problem = Problem(
-        replace(sample.table, columns=replace(sample.features, names=names)),
-        recipe.response(sample),
-        loss=recipe.loss,
-        fit_intercept=recipe.fit_intercept,
-        sample_weight=sample.weights,
-    )
-    plain = model_of(problem)
-    if (dependence := not_unique(plain)) is not None:
-        raise SpecificationError(f"inference: there are no standard errors. {dependence}")
-    covariance = CovarianceEstimator(problem, recipe.settings, sampling, names)
-    model._fit(sample, None)
-    points = list(map(plain.point, np.atleast_2d(model.coef_), np.atleast_1d(model.intercept_)))
-    if levels[0] is None:
-        matrix = covariance.of_smooth_loss(points[0], method)
+    if isinstance(sample, BlockSample):
+        covariance, matrix = _in_blocks(model, plan, sample, names, method, are_counts)
+        is_weighted = not are_counts and sample.is_weighted
     else:
-        matrix = covariance.of_quantiles(np.array(levels), points, method)
+        sampling = _sampling(sample, clusters, are_counts)
+        covariance, matrix = _in_memory(model, plan, sample, names, method, sampling)
+        is_weighted = not are_counts and not np.isin(sample.counts, (0, 1)).all()
     for doubt in covariance.doubts:
         warn(doubt, InferenceWarning)
 
-    is_weighted = not are_counts and not np.isin(sample.counts, (0, 1)).all()
     general = [_ONE_UNIT] * is_weighted + [HELD_FIXED] * (unwrapped.steps is not None)
     is_several = np.ndim(getattr(model, "quantile_", 0)) == 1
     return Inference(
@@ -153,11 +153,64 @@ def inference(
         feature_names=names,
         term_names=None if sample.features.terms is None else tuple(sample.features.terms),
         quantiles=model.quantile_ if is_several else None,
-        n_samples=sampling.n_samples,
-        n_clusters=sampling.n_clusters,
+        n_samples=covariance.n_samples,
+        n_clusters=covariance.n_clusters,
         loss=f"quantiles {listing(levels)}" if is_several else repr(recipe.loss),
         notes=(*covariance.doubts, *covariance.notes, *general),
     )
+
+
+def _in_memory(
+    model: Any, plan: Plan, sample: Sample, names: Any, method: str, sampling: Sampling
+) -> tuple[CovarianceEstimator, Array]:
+    """Fit the model, and estimate the covariance."""
+    recipe, levels = plan.recipes[0], _levels(plan)
+    problem = Problem(
+        replace(sample.table, columns=replace(sample.features, names=names)),
+        recipe.response(sample),
+        loss=recipe.loss,
+        fit_intercept=recipe.fit_intercept,
+        sample_weight=sample.weights,
+    )
+    _refuse_unless_determined(plain := model_of(problem), sampling.n_samples)
+    covariance = CovarianceInMemory(problem, recipe.settings, sampling, names)
+    model._fit(sample, None)
+    points = list(map(plain.point, np.atleast_2d(model.coef_), np.atleast_1d(model.intercept_)))
+    if levels[0] is None:
+        return covariance, covariance.of_smooth_loss(points[0], method)
+    return covariance, covariance.of_quantiles(np.array(levels), points, method)
+
+
+def _in_blocks(
+    model: Any, plan: Plan, sample: BlockSample, names: Any, method: str, are_counts: bool
+) -> tuple[CovarianceEstimator, Array]:
+    plain = [recipe.plain for recipe in plan.recipes]
+    fitters, levels = [BlockFitter(recipe, sample) for recipe in plain], _levels(plan)
+    n_samples = sample.size if are_counts else fitters[0].data.survey.n_rows
+    _refuse_unless_determined(fitters[0].model, n_samples)
+    covariance = CovarianceInBlocks(fitters, are_counts, names)
+    if levels[0] is None:
+        matrix = covariance.of_smooth_loss(method)
+    else:
+        matrix = covariance.of_quantiles(np.array(levels), method)
+    report([*fitters], [Choice(recipe, 0.0) for recipe in plain], covariance.fits, "scale")
+    model._store(plan, covariance.fits, [None] * len(fitters))
+    return covariance, matrix
+
+
+def _levels(plan: Plan) -> list[float | None]:
+    return [level_of(loss_ops.bind(recipe.loss)) for recipe in plan.recipes]
+
+
+def _refuse_unless_determined(plain: Model, n_samples: float) -> None:
+    if n_samples <= (n_parameters := plain.n_features + plain.fit_intercept):
+        raise SpecificationError(
+            f"inference: the data has {n_samples:g} observations for "
+            f"{count(n_parameters, 'parameter')}, which leaves none to measure the noise with. "
+            "Give more rows or fewer features."
+        )
+    if (dependence := not_unique(plain)) is not None:
+        raise SpecificationError(f"inference: there are no standard errors. {dependence}")
 
 
 def multipliers(recipe: Recipe, strength: float | str) -> tuple[float, float]:
@@ -209,7 +262,7 @@ def _describe(method: Any, is_quantile: bool, is_clustered: bool) -> str:
     return known[method] + ", clustered" * is_clustered
 
 
-def _sampling(sample: Sample, clusters: Any, are_counts: bool, n_parameters: int) -> Sampling:
+def _sampling(sample: Sample, clusters: Any, are_counts: bool) -> Sampling:
     is_live, members = sample.counts > 0, None
     if clusters is not None:
         labels = read_labels(clusters, "clusters", sample.rows)[is_live]
@@ -217,11 +270,4 @@ def _sampling(sample: Sample, clusters: Any, are_counts: bool, n_parameters: int
         if len(distinct) < 2:
             raise SpecificationError("inference: the data has 1 cluster. Give many more.")
     weights = sample.counts[is_live]
-    sampling = Sampling(weights if are_counts else weights / weights.mean(), are_counts, members)
-    if sampling.n_samples <= n_parameters:
-        raise SpecificationError(
-            f"inference: the data has {sampling.n_samples:g} observations for "
-            f"{count(n_parameters, 'parameter')}, which leaves none to measure the noise with. "
-            "Give more rows or fewer features."
-        )
-    return sampling
+    return Sampling(weights if are_counts else weights / weights.mean(), are_counts, members)

@@ -14,6 +14,8 @@ from robustreg._support.arguments import flag, instance, numbers, probability
 from robustreg._support.text import brief, count, listing
 from robustreg._support.types import Array
 from robustreg.errors import SpecificationError
+from robustreg.estimators._blocks import refuse_blocks
+from robustreg.estimators._blocks_predict import blockwise
 from robustreg.estimators._conformal import shortage, widened
 from robustreg.estimators._curve import CrossValidation
 from robustreg.estimators._estimates import InferenceWarning
@@ -166,6 +168,7 @@ class StructuredQuantileRegressor(Regressor):
         ----------
         Romano, Patterson and Candès (2019), Conformalized quantile regression, NeurIPS 32.
         """
+        refuse_blocks(X, "calibrate", "Use a sample of the held-out rows: a few thousand suffice.")
         table = self._table(X)
         if (y := self._response(X, y)) is None:
             raise SpecificationError("calibrate: y is None. Give the responses of these rows.")
@@ -181,6 +184,7 @@ class StructuredQuantileRegressor(Regressor):
         self._held_out = y[:, None] - self._predict(table).reshape(len(y), -1)
         return self
 
+    @blockwise
     def predict_interval(self, X: Any, coverage: float | None = None) -> Array:
         """An interval for y in each row of X.
 

@@ -88,6 +88,12 @@ class Recipe:
         scale, alpha = (1.0 if given is None else given for given in (self.scale, self.alpha))
         return replace(self, scale=strength * scale, alpha=strength * alpha)
 
+    @property
+    def plain(self) -> "Recipe":
+        """The loss alone, on the columns as they are."""
+        kept = {name: getattr(self, name) for name in ("fit_intercept", "positive", "settings")}
+        return Recipe(loss=self.loss, n_samples=self.n_samples, **kept)
+
     def by_noise(self, spread: Array) -> "Recipe":
         """The recipe whose penalty follows each column's error in place of its spread."""
         assert self.noise is not None

@@ -8,7 +8,9 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import d2_pinball_score, r2_score
 
+from robustreg._data.blocks import is_blocked
 from robustreg._support.types import Array
+from robustreg.estimators._blocks_predict import blockwise, explained
 from robustreg.estimators._estimator import Estimator
 from robustreg.estimators._sample import Sample
 
@@ -16,6 +18,7 @@ from robustreg.estimators._sample import Sample
 class Regressor(RegressorMixin, Estimator):
     """A linear model of a numerical response."""
 
+    @blockwise
     def predict(self, X: Any) -> Array:
         """X coef + intercept.
 
@@ -27,12 +30,15 @@ class Regressor(RegressorMixin, Estimator):
         Returns
         -------
         ndarray of shape (n_samples,) or (n_samples, n_quantiles)
-            The predictions. With a list of quantiles there is a column for each.
+            The predictions. With a list of quantiles there is a column for each. For a Dask
+            collection they are a Dask array, which is not yet computed.
         """
         return self._predict(self._table(X))
 
     def _score(self, X: Any, y: Any, sample_weight: Any, levels: Any) -> float:
         """The mean D² over the quantile `levels`, or R² if that is None."""
+        if is_blocked(X):
+            return explained(self, X, y, sample_weight, levels)
         table = self._table(X)
         sample = Sample.read(table, self._response(X, y), sample_weight)
         y, weights = sample.y, sample.weights

@@ -67,11 +67,13 @@ class Sampling:
             return sp.diags_array(self.weights / np.sqrt(self.copies), format="csr")
         return sp.csr_array((self.weights, (self.clusters, np.arange(len(self.weights)))))
 
-    def correction(self, n_parameters: int) -> float:
-        """The usual factor for small samples: HC1, or CR1 with clusters."""
-        n, clusters = self.n_samples, self.n_clusters
-        factor = n / (n - n_parameters)
-        return factor if clusters is None else factor * (n - 1) / n * clusters / (clusters - 1)
+
+def correction(n_samples: float, n_clusters: int | None, n_parameters: int) -> float:
+    """The usual factor for small samples: HC1, or CR1 with clusters."""
+    factor = n_samples / (n_samples - n_parameters)
+    if n_clusters is None:
+        return factor
+    return factor * (n_samples - 1) / n_samples * n_clusters / (n_clusters - 1)
 
 
 class SingularError(Exception):
@@ -116,14 +118,19 @@ class Basis:
     def size(self) -> int:
         return len(self.to_parameters)
 
-    def inverse_hessian(self, curvature: Array, ratios: Array | None = None) -> Array:
-        """The first p rows of H⁻¹. A concomitant scale acts as one more column, of `ratios`."""
-        weights, whitening = self._weights * curvature, self._whitening
-        hessian, lift = weighted_gram(self.columns, weights), np.eye(self.size)
-        if ratios is not None:
-            cross = (weights * ratios) @ self.columns
-            through_scale = cross / (weights @ ratios**2)
-            hessian, lift = hessian - np.outer(cross, through_scale), np.c_[lift, -through_scale]
+    def hessian(self, curvature: Array, ratios: Array | None = None) -> Array:
+        """H. A concomitant scale acts as one more column, of `ratios`."""
+        columns = self.columns if ratios is None else _side_by_side(self.columns, ratios[:, None])
+        return weighted_gram(columns, self._weights * curvature)
+
+    def inverse(self, hessian: Array) -> Array:
+        """The first p rows of H⁻¹."""
+        whitening, lift = self._whitening, np.eye(self.size)
+        if len(hessian) > self.size:
+            cross = hessian[-1, :-1]
+            through_scale = cross / hessian[-1, -1]
+            hessian = hessian[:-1, :-1] - np.outer(cross, through_scale)
+            lift = np.c_[lift, -through_scale]
         values, directions = np.linalg.eigh(whitening.T @ hessian @ whitening)
         directions = whitening @ directions
         if (is_null := values <= _SINGULAR * values[-1]).any():
@@ -152,15 +159,19 @@ class Basis:
         parts = [((rows @ inverse) * dense(rows)).sum(axis=1) for _, rows in self.blocks()]
         return curvature * np.concatenate(parts)
 
+    @property
+    def influence(self) -> Array:
+        """Z times this is how much each row moves each parameter in least squares, up to scale."""
+        influence = self._whitening @ (self.to_parameters @ self._whitening).T
+        return influence / np.linalg.norm(influence, axis=0)
+
     def effective_sizes(self, sampling: Sampling) -> Array:
         """For each parameter, about how many independent units its estimate rests on.
 
         If the units add vᵢ to its variance in least squares, this is (Σvᵢ)²/Σvᵢ² (Satterthwaite,
         1946). An indicator of k rows among many gets about k.
         """
-        influence = self._whitening @ (self.to_parameters @ self._whitening).T
-        influence /= np.linalg.norm(influence, axis=0)
-        groups = sp.csc_array(sampling.totals)
+        influence, groups = self.influence, sp.csc_array(sampling.totals)
         first, second, by_cluster = 0, 0, 0
         for at, rows in self.blocks():
             if sampling.clusters is None:
@@ -181,11 +192,8 @@ def empirical_covariance(breads: list[Array], scores: list[Matrix], sampling: Sa
     return np.block([[a @ dense(s.T @ t) @ b.T for b, t in pairs] for a, s in pairs])
 
 
-def modelled_covariance(
-    breads: list[Array], between: Array, basis: Basis, variances: Array
-) -> Array:
-    """The joint covariance if, in row i, the slopes of the fits have covariance vᵢ·`between`."""
-    meat = weighted_gram(basis.columns, variances)
+def modelled_covariance(breads: list[Array], between: Array, meat: Array) -> Array:
+    """The joint covariance if the fits' gradients have the covariance `between` ⊗ `meat`."""
     return np.block(
         [
             [between[i, j] * a @ meat @ b.T for j, b in enumerate(breads)]

@@ -20,7 +20,7 @@ class Scorer:
 
     With `noise` it is the expected loss, when the error that the noise causes in a prediction is
     normal. A squared loss depends only on that error's variance, so for it this is exact. With
-    `at_worst` it is the worst loss over the recipe's set.
+    `at_worst` it is the worst loss over the recipe's set, at the recipe's scale.
     """
 
     recipe: Recipe
@@ -58,7 +58,7 @@ class Scorer:
             sample.table_in(self._units),
             recipe.response(sample),
             loss=recipe.loss,
-            uncertainty=recipe.set_for(sample.size),
+            uncertainty=recipe.scale * recipe.set_for(sample.size) if recipe.scale else None,
             sample_weight=sample.weights,
             allow_bound=recipe.allow_bound,
         )

@@ -6,6 +6,7 @@ of fits can share each pass.
 
 from robustreg.solvers.blocks._frame import BlockResult, Frame
 from robustreg.solvers.blocks._passes import Asking, Sums, answer, share_passes, through
+from robustreg.solvers.blocks._separable import SeparatedError
 from robustreg.solvers.blocks._smooth import row_derivatives
 from robustreg.solvers.blocks._solver import BlockSolver, why_not_in_blocks
 
@@ -14,6 +15,7 @@ __all__ = [
     "BlockResult",
     "BlockSolver",
     "Frame",
+    "SeparatedError",
     "Sums",
     "answer",
     "row_derivatives",

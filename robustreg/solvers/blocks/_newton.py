@@ -3,12 +3,18 @@
 A piecewise-linear loss is smoothed over a width that narrows, until a band of rows settles it. Each
 step's model is a small problem for the solver in memory, and that problem's certificate becomes
 one for all the rows in the following pass.
+
+Huber's scale is one more unknown. So is the width of a box under the logistic loss, which a
+Lagrange multiplier ties to the coefficients.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+from scipy.optimize import brentq, minimize_scalar
 
 from robustreg._data.blocks import SUMMED
 from robustreg._data.design import ROUNDING
@@ -24,7 +30,7 @@ from robustreg.solvers.blocks._passes import Asking
 from robustreg.solvers.blocks._probe import LENGTHS, Findings, Linearized, Probe
 from robustreg.solvers.blocks._quadratic import Quadratic
 from robustreg.solvers.blocks._separable import refuse_if_separated
-from robustreg.solvers.blocks._setting import Setting
+from robustreg.solvers.blocks._setting import Setting, box_width
 from robustreg.solvers.blocks._smooth import Concomitant, has_fitted_scale
 
 _MOST_PASSES = 30
@@ -36,6 +42,19 @@ _NARROWING = 30
 
 _SETTLED = 0.05
 """A fit that needs no certificate ends at a step that gains this share of what chance would."""
+
+
+_PRICE_TOL = 1e-3
+"""The multiplier of a box is found to this share of the distance that it might have moved."""
+
+
+class _Step(NamedTuple):
+    """The minimum of a quadratic model. `gain` is dᵀHd/2 for the step d that leads there."""
+
+    point: Point
+    scale_step: float
+    gain: float
+    dual: Callable[[], Linearized | None]
 
 
 class NewtonFit:
@@ -52,6 +71,7 @@ class NewtonFit:
         self._model, self.local = setting.model.scaled(scale), setting.sample
         self._is_kinked = self._model.loss.pieces is not None
         self._has_scale = has_fitted_scale(self._model.loss)
+        self._is_boxed = bool(self._model.rule.effects)
         self._guess = Point(np.clip(0, self._model.region.lower, self._model.region.upper))
         self.best = BlockResult(self._guess, np.inf, "native")
 
@@ -79,7 +99,8 @@ class NewtonFit:
             )
             if self.best.is_within(model, setting.settings.tol):
                 if not self._is_kinked:
-                    self.local = Quadratic(setting, point, scale, found).model
+                    price = -found.descent[1] if self._is_boxed else None
+                    self.local = Quadratic(setting, point, scale, found, price=price).model
                 break
             if folded is not None and setting.distance(point, folded) < found.band.radius / 2:
                 point, dual = folded, None
@@ -87,19 +108,16 @@ class NewtonFit:
             elif (shorter := self._backtracked(last, point, scale, found)) is not None:
                 (point, scale), dual = shorter, None
             else:
-                quadratic = Quadratic(setting, point, scale, found)
-                result = self._solve(quadratic.model, Point(point.coef))
-                following, scale_step, _ = quadratic.step(result.point.coef)
-                dual = quadratic.dual(result)
-                before, scale = scale, self._next_scale(scale, scale_step, point, following, found)
-                last, point = (point, before if self._has_scale else scale), following
+                step = self._step(point, scale, found)
+                after, dual = self._next_scale(scale, point, step, found), step.dual()
+                last, point, scale = (point, after if self._is_kinked else scale), step.point, after
         return self.best
 
     def approach(self) -> Asking[tuple[BlockResult, bool]]:
-        """A fit that is far nearer to the optimum than chance puts that to the truth, if it settles.
+        """A fit that is well within the sampling error of the optimum, and whether it got there.
 
         No band is collected and nothing is proved, so very many such fits can share a pass. Kinks
-        stay smoothed over the share (m/n)^0.4 of the rows, as is usual in smoothed quantile regression.
+        stay smoothed, over the share (m/n)^0.4 of the rows.
         """
         setting, (point, scale) = self._setting, self._first(None)
         chance, last = (1 + len(point.coef)) / setting.data.survey.n_rows, (point, scale)
@@ -111,18 +129,15 @@ class NewtonFit:
             if (shorter := self._backtracked(last, point, scale, found)) is not None:
                 point, scale = shorter
                 continue
-            quadratic = Quadratic(setting, point, scale, found)
-            coef = self._solve(quadratic.model, Point(point.coef)).point.coef
-            following, scale_step, gain = quadratic.step(coef)
+            step = self._step(point, scale, found)
             if self._is_kinked:
-                after = max(
-                    min(scale, setting.distance(point, following)), scale / _NARROWING, width
-                )
+                moved = setting.distance(point, step.point)
+                after, is_narrow = max(min(scale, moved), scale / _NARROWING, width), scale <= width
             else:
-                after = max(scale + scale_step, scale / _NARROWING, self._least * self._has_scale)
-            if gain <= _SETTLED * chance * found.loss and (scale <= width or not self._is_kinked):
-                return replace(self.best, point=following, scale=after), True
-            last, point, scale = (point, scale if self._has_scale else after), following, after
+                after, is_narrow = self._next_scale(scale, point, step, found), True
+            if is_narrow and step.gain <= _SETTLED * chance * found.loss:
+                return replace(self.best, point=step.point, scale=after), True
+            last, point, scale = (point, after if self._is_kinked else scale), step.point, after
         return self.best, False
 
     def _first(self, start: Point | None) -> tuple[Point, float]:
@@ -146,7 +161,7 @@ class NewtonFit:
         if self._is_kinked:
             return point, self._width(point, _FIRST_BAND)
         if not self._has_scale:
-            return point, 1.0
+            return point, box_width(self._model, point)
         terms, ends = Concomitant(sample.loss), np.log([self._least, self._least + np.abs(r).max()])
         best = minimize_scalar(lambda t: terms.value(r, np.exp(t)), bounds=ends)
         return point, float(np.exp(best.x))
@@ -174,7 +189,29 @@ class NewtonFit:
         if values[0] <= values[-1] * (1 + SUMMED * ROUNDING):
             return None
         t = LENGTHS[np.argmin(values[:-1])]
-        return between(last[0], point, t), last[1] + t * (scale - last[1])
+        shorter, scale = between(last[0], point, t), last[1] + t * (scale - last[1])
+        return shorter, box_width(self._model, shorter) if self._is_boxed else scale
+
+    def _step(self, point: Point, scale: float, found: Findings) -> _Step:
+        @cache
+        def solved(**given: float) -> _Step:
+            quadratic = Quadratic(self._setting, point, scale, found, **given)
+            result = self._solve(quadratic.model, Point(point.coef))
+            return _Step(*quadratic.step(result.point.coef), lambda: quadratic.dual(result))
+
+        def slack(price: float) -> float:
+            step = solved(price=price)
+            return scale + step.scale_step - box_width(self._model, step.point)
+
+        if self._is_boxed:  # The slack grows with the price, at least as fast as 1/hessian[1, 1].
+            near = -float(found.descent[1])
+            far = max(near - 2 * slack(near) * found.hessian[1, 1], near / _NARROWING)
+            if slack(near) * slack(far) >= 0:
+                return solved(price=far)
+            return solved(price=brentq(slack, near, far, xtol=_PRICE_TOL * abs(far - near)))
+        step, lowest = solved(), scale / _NARROWING - scale
+        # Where most rows can be fitted exactly, Huber's scale goes to zero, and must not pass it.
+        return step if step.scale_step >= lowest else solved(scale_step=lowest)
 
     def _penalty(self, point: Point) -> float:
         return norm_ops.value(self._model.penalty, point.coef)
@@ -187,9 +224,12 @@ class NewtonFit:
         if dual is not None:
             (value, total, size, squares), products = found.dual[:4], found.dual[4:]
             misses = np.abs(np.r_[total * self._model.fit_intercept, products - dual.products])
-            if (misses <= ROUNDING * size * np.r_[SUMMED, self._setting.data.rounded_at]).all():
+            of_box = 0.0 if dual.price is None else abs(size - dual.price)
+            allowed = ROUNDING * size * np.r_[SUMMED, SUMMED, self._setting.data.rounded_at]
+            if (np.r_[of_box, misses] <= allowed).all():
                 shrink = min(found.shrink, 1 / np.sqrt(max(squares, 1)))
                 value += dual.offset - misses @ np.abs(np.r_[point.level, point.coef])
+                value -= of_box * scale
                 self._prove(shrink * value, replace(dual, shrink=shrink))
 
     def _prove(self, bound: float, dual_of: Linearized | FoldedDual) -> None:
@@ -211,12 +251,12 @@ class NewtonFit:
             )
         return Point(found.point.coef, local.intercept(found.point))
 
-    def _next_scale(
-        self, scale: float, step: float, point: Point, following: Point, found: Findings
-    ) -> float:
+    def _next_scale(self, scale: float, point: Point, step: _Step, found: Findings) -> float:
+        if self._is_boxed:
+            return box_width(self._model, step.point)
         if found.band is None:
-            return max(scale + step, scale / _NARROWING)
+            return scale + step.scale_step
         if found.band.radius <= self._least:  # More rows are tied than a band can hold.
             return self._least
-        wanted = max(self._setting.distance(point, following), min(found.band.radius, scale) / 2)
+        wanted = max(self._setting.distance(point, step.point), min(found.band.radius, scale) / 2)
         return max(min(scale, wanted), scale / _NARROWING)

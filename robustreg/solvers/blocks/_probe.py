@@ -23,7 +23,8 @@ class Linearized:
     """The dual vector that is the loss's gradient at `point`, linearized along `step`.
 
     The step is the one that makes Xᵀu equal `products`, which a model in memory proved feasible:
-    the penalty is at least `offset` + coefᵀ·products for all allowed coefficients.
+    the penalty is at least `offset` + coefᵀ·products for all allowed coefficients. Under a box, the
+    penalty includes `price` times the box's width, and Σ|u| must equal that price.
     """
 
     frame: Frame
@@ -33,12 +34,14 @@ class Linearized:
     scale_step: float
     products: Array
     offset: float
+    price: float | None
     shrink: float = 1.0
 
     def entries(self, rows: Rows, terms: Terms) -> Array:
         r = rows.residuals(self.point)
         slopes, curvatures = terms.derivatives(r, self.scale)
-        return slopes - curvatures * (rows.moved(self.step) + r / self.scale * self.scale_step)
+        of_scale = self.scale_step * terms.scale_column(r, self.scale)
+        return slopes - curvatures * (rows.moved(self.step) + of_scale)
 
     def __call__(self, slab: Slab) -> Array:
         rows = self.frame.centered(slab)
@@ -60,7 +63,8 @@ class Findings:
     shrink
         The factor that brings u within its bounds.
     margins
-        Under a margin loss: the least margin, and the least and minus the most that the step added.
+        Under a margin loss: the least worst margin, and the least and minus the most that the step
+        added to a margin.
     """
 
     loss: float
@@ -76,7 +80,7 @@ class Findings:
 
 @dataclass(frozen=True, eq=False)
 class Probe:
-    """`basis` whitens ill-conditioned columns. A band is collected within `radius`, if that is given."""
+    """`basis` whitens ill-conditioned columns. A band is collected within any `radius`."""
 
     frame: Frame
     basis: Array | None
@@ -110,8 +114,8 @@ class Probe:
         if self.radius is not None and isinstance(terms, Rounded):
             band = Band.of(rows, terms, r, self.radius)
         if rows.loss.falls_for_ever:
-            gains = rows.y * (before - r)
-            margins = np.array([(1 - rows.y * r).min(), gains.min(), -gains.max()])
+            gains, least = slab.y * (before - r), (1 - slab.y * r).min() - self.scale
+            margins = np.array([least, gains.min(), -gains.max()])
         return Findings(
             terms.exact(r, self.scale),
             int(np.count_nonzero(np.abs(r) <= self.zero)),
@@ -134,15 +138,13 @@ class Probe:
 
     def _derivatives(self, rows: Rows, terms: Terms, r: Array) -> tuple[Array, Array]:
         u, curvatures = (values.sum(axis=0) for values in terms.derivatives(r, self.scale))
-        of_scale, products = 0.0, u @ rows.X
-        if isinstance(terms, Concomitant):
-            of_scale = (u @ (u / terms.shares) - terms.shares.sum()) / 2
+        of_scale, products = terms.scale_descent(u), u @ rows.X
         curved = np.flatnonzero(curvatures)
         X = rows.X if len(curved) == len(r) else rows.X[curved]
         if self.basis is not None:
             X, products = X @ self.basis, products @ self.basis
         leading, curvatures = (
-            np.c_[np.ones(len(curved)), r[curved] / self.scale],
+            np.c_[np.ones(len(curved)), terms.scale_column(r, self.scale)[curved]],
             curvatures[curved],
         )
         border = curvatures * leading.T

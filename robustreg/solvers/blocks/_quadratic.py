@@ -11,6 +11,7 @@ from robustreg._data.design import design_of
 from robustreg._support.types import Array
 from robustreg.compiler import Point
 from robustreg.losses import SquaredError, loss_ops
+from robustreg.norms import norm_ops
 from robustreg.solvers._certificate import Result
 from robustreg.solvers.blocks._probe import Findings, Linearized
 from robustreg.solvers.blocks._setting import Setting
@@ -21,10 +22,18 @@ _RIDGE = 1e-6
 
 
 class Quadratic:
-    """The level and Huber's scale are eliminated, which leaves a squared loss on a few rows.
+    """The level and the scale are eliminated, which leaves a squared loss on a few rows.
 
     The k unknowns that are eliminated come first, and then the whitened coefficients. In those
     coordinates the model is −bᵀd + dᵀLLᵀd/2 for a step d, where LLᵀ is the Hessian H and a ridge.
+
+    Parameters
+    ----------
+    price
+        Under a box, the Lagrange multiplier that ties the scale to the box's width. The model gains
+        price·(width(coef) − scale).
+    scale_step
+        The step of Huber's scale, if that is not to be an unknown.
 
     Attributes
     ----------
@@ -32,14 +41,29 @@ class Quadratic:
         The squared loss, with the penalty at scale 1.
     """
 
-    def __init__(self, setting: Setting, point: Point, scale: float, found: Findings) -> None:
-        self._setting, self._point, self._scale = setting, point, scale
+    def __init__(
+        self,
+        setting: Setting,
+        point: Point,
+        scale: float,
+        found: Findings,
+        *,
+        price: float | None = None,
+        scale_step: float | None = None,
+    ) -> None:
+        self._setting, self._point, self._scale, self._price = setting, point, scale, price
         model, (T, B, is_applied) = setting.model, setting.whitened
-        self._leading = np.eye(2)[:, [model.fit_intercept, has_fitted_scale(model.loss)]]
-        self._k = k = self._leading.shape[1]
+        is_unknown = price is not None or (has_fitted_scale(model.loss) and scale_step is None)
+        self._leading = np.eye(2)[:, [model.fit_intercept, is_unknown]]
+        self._k, self._given = self._leading.shape[1], np.array([0, scale_step or 0.0])
+        descent, k = found.descent - found.hessian[:, :2] @ self._given, self._k
+        if price is not None:
+            descent[1] += price
+            reaches = [effect.priced(price)[0] for effect in model.rule.effects]
+            model = replace(model, penalty=norm_ops.add_up([model.penalty, *reaches], len(T)))
         change = block_diag(self._leading, np.eye(T.shape[1]) if is_applied else T)
-        self._H, self._b = change.T @ found.hessian @ change, found.descent @ change
-        typical = found.hessian[0, 0] or found.loss / scale**2 or 1.0
+        self._H, self._b = change.T @ found.hessian @ change, descent @ change
+        typical = found.hessian[0, 0] or found.loss / (scale or 1.0) ** 2 or 1.0
         self._L = L = np.linalg.cholesky(self._H + _RIDGE * typical * np.eye(len(self._b)))
         self._z = z = np.linalg.solve(L, self._b)
         # One more row, of zeros, makes the model's value the loss's, so that its gap means as much.
@@ -58,7 +82,7 @@ class Quadratic:
         L, k = self._L, self._k
         moved = self._setting.whitened[1] @ (coef - self._point.coef)
         rest = np.linalg.solve(L[:k, :k].T, self._z[:k] - L[k:, :k].T @ moved)
-        level_step, scale_step = self._leading @ rest
+        level_step, scale_step = self._leading @ rest + self._given
         length = np.linalg.norm(np.r_[rest, moved] @ L)
         return Point(coef, self._point.level + level_step), scale_step, float(length**2 / 2)
 
@@ -69,9 +93,8 @@ class Quadratic:
         setting, k, y = self._setting, self._k, self.model.y
         wanted = np.r_[np.zeros(k), self._root * self._L[k:, k:] @ v[:-1]]
         step = np.linalg.lstsq(self._H, self._b - wanted)[0]
-        level_step, scale_step = self._leading @ step[:k]
+        level_step, scale_step = self._leading @ step[:k] + self._given
         along = Point(setting.whitened[0] @ step[k:], level_step)
         offset = result.bound - (y @ v - len(y) * (v @ v) / 2)
-        return Linearized(
-            setting.frame, self._point, self._scale, along, scale_step, v @ self._M, offset
-        )
+        at = setting.frame, self._point, self._scale
+        return Linearized(*at, along, scale_step, v @ self._M, offset, self._price)

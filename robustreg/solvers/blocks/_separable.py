@@ -18,7 +18,11 @@ _NEGLIGIBLE = 1e-6
 """A change below this share of the largest counts as zero."""
 
 _LONG = 0.5
-"""A step along such a direction adds about 1 to the nearest margins, however far the fit has got."""
+"""A step along such a direction adds about 1 to the nearest margins, at any stage of the fit."""
+
+
+class SeparatedError(SpecificationError):
+    """The loss has no minimizer."""
 
 
 def refuse_if_separated(model: Model, point: Point, before: Point, margins: Array) -> None:
@@ -27,14 +31,17 @@ def refuse_if_separated(model: Model, point: Point, before: Point, margins: Arra
         return
     least, least_gain, most_gain = margins * [1, 1, -1]
     is_endless = most_gain > _LONG and least_gain >= -_NEGLIGIBLE
-    for direction in [point.coef] * bool(least > 0) + [point.coef - before.coef] * bool(is_endless):
+    # The worst margins have a box's width in them, but the gains do not.
+    fit, step = (point.coef, model.penalty), (point.coef - before.coef, model.structure)
+    for direction, cost in [fit] * bool(least > 0) + [step] * bool(is_endless):
         sizes = np.abs(direction) * model.design.spread
         direction = np.where(sizes > _NEGLIGIBLE * sizes.max(), direction, 0)
         ends = np.where(direction > 0, model.region.upper, model.region.lower)[direction != 0]
-        if ends.size and np.isinf(ends).all() and norm_ops.value(model.penalty, direction) == 0:
+        if ends.size and np.isinf(ends).all() and norm_ops.value(cost, direction) == 0:
             used, names = np.flatnonzero(direction).tolist(), model.layout.features.names
-            raise SpecificationError(
+            columns = listing([feature_label(names, at) for at in used], str)
+            raise SeparatedError(
                 f"The loss {model.loss!r} has no minimizer: the classes are separable, wholly or "
-                f"for some rows, by the columns {listing([feature_label(names, j) for j in used], str)}. "
-                "Add a penalty on them, such as penalty=0.01 * L2(), give bounds, or use Hinge()."
+                f"for some rows, by the columns {columns}. Add a penalty on them, such as "
+                "penalty=0.01 * L2(), give bounds, or use Hinge()."
             )

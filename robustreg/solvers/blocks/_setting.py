@@ -21,6 +21,11 @@ _SAMPLE_TOL = 1e-5
 """The sample's own optimum is further than this from that of all the rows."""
 
 
+def box_width(model: Model, point: Point) -> float:
+    """What the boxes that a reduction has left take from each margin."""
+    return float(sum(effect.size(point.coef) for effect in model.rule.effects))
+
+
 @dataclass(frozen=True, eq=False)
 class Setting:
     """What the fits of one model share, whatever their scales."""
@@ -42,9 +47,8 @@ class Setting:
         rows = self.frame.centered(replace(slab, weights=weights))
         design = design_of(rows.X, weights, model.fit_intercept, rounded_at=model.design.means)
         center = rows.loss.center(rows.y) if model.fit_intercept else 0.0
-        return replace(
-            model, design=design, y=rows.y - center, y_center=center, rule=rows.loss.rule([])
-        )
+        rule = rows.loss.rule(model.rule.effects)
+        return replace(model, design=design, y=rows.y - center, y_center=center, rule=rule)
 
     def sample_fit(self, scale: float) -> Result:
         if scale not in self._sample_fits:

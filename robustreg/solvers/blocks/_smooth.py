@@ -1,6 +1,7 @@
 """Each row's term of a loss as a smooth function of its residual, for Newton's method.
 
-`scale` is Huber's scale, or the width over which a kink is rounded off.
+`scale` is Huber's scale, the width over which a kink is rounded off, or what a box takes from each
+margin.
 """
 
 from typing import Protocol
@@ -24,10 +25,20 @@ class Terms(Protocol):
     def conjugate(self, u: Array) -> tuple[float, float]:
         """The conjugate at u, and the largest factor up to 1 that brings u within its bounds."""
 
+    def scale_column(self, r: Array, scale: float) -> Array:
+        """The feature whose coefficient the scale acts as in the Hessian, if it is an unknown."""
+        return np.zeros(len(r))
+
+    def scale_descent(self, u: Array) -> float:
+        """Minus the derivative in the scale, where the slopes are u."""
+        return 0.0
+
 
 def terms_for(rows: Rows) -> Terms:
     if rows.loss.pieces is not None:
         return Rounded(rows)
+    if rows.loss.margin:
+        return Widened(rows.loss)
     return Concomitant(rows.loss) if has_fitted_scale(rows.loss) else Plain(rows.loss)
 
 
@@ -44,7 +55,7 @@ def has_fitted_scale(loss: BoundLoss) -> bool:
     return loss.pieces is None and loss.dual_ellipsoid is not None
 
 
-class Plain:
+class Plain(Terms):
     """A mean of smooth terms."""
 
     def __init__(self, loss: BoundLoss) -> None:
@@ -63,7 +74,23 @@ class Plain:
         return self._loss.conjugate(u[0]), self._loss.shrinkage(u[0])
 
 
-class Rounded:
+class Widened(Plain):
+    """A smooth loss of the margins, each of which is lowered by the scale."""
+
+    def exact(self, r: Array, scale: float) -> float:
+        return super().exact(r + scale * self._loss.layout.signs, scale)
+
+    def derivatives(self, r: Array, scale: float) -> tuple[Array, Array]:
+        return super().derivatives(r + scale * self._loss.layout.signs, scale)
+
+    def scale_column(self, r: Array, scale: float) -> Array:
+        return -self._loss.layout.signs
+
+    def scale_descent(self, u: Array) -> float:
+        return -float(u @ self._loss.layout.signs)
+
+
+class Rounded(Terms):
     """A piecewise-linear loss whose kinks are quadratic within scale·leverage of them."""
 
     def __init__(self, rows: Rows) -> None:
@@ -90,7 +117,7 @@ class Rounded:
         return float((u * self.kinks).sum()), _within(u, self.low, self.high)
 
 
-class Concomitant:
+class Concomitant(Terms):
     """Huber's loss at a given scale σ: the largest u·r − σ(u²/share − share)/2 over bounded u."""
 
     def __init__(self, loss: BoundLoss) -> None:
@@ -110,6 +137,12 @@ class Concomitant:
 
     def conjugate(self, u: Array) -> tuple[float, float]:
         return 0.0, _within(u, self._low, self._high)
+
+    def scale_column(self, r: Array, scale: float) -> Array:
+        return r / scale
+
+    def scale_descent(self, u: Array) -> float:
+        return float(u @ (u / self.shares) - self.shares.sum()) / 2
 
 
 def _within(u: Array, low: Array, high: Array) -> float:

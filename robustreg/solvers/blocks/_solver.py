@@ -20,7 +20,7 @@ from robustreg.solvers.blocks._euclidean import checked
 from robustreg.solvers.blocks._frame import BlockResult, Frame
 from robustreg.solvers.blocks._newton import NewtonFit
 from robustreg.solvers.blocks._passes import Asking, Question, Sums, answer, share_passes
-from robustreg.solvers.blocks._setting import Setting
+from robustreg.solvers.blocks._setting import Setting, box_width
 from robustreg.solvers.blocks._smooth import has_fitted_scale, terms_for
 
 _BEYOND = 100.0
@@ -40,7 +40,9 @@ def why_not_in_blocks(model: Model) -> str | None:
         return None if is_round and not model.rule.inexact() else "this set under this loss"
     if loss.pieces is None and not loss.has_hessian:
         return f"the loss {loss!r}"
-    return "this set under this loss" if rule.effects or model.rule.inexact() else None
+    takes_boxes = loss.margin and loss.pieces is None
+    is_taken = all(takes_boxes and e.is_box and not e.priced(1.0)[1] for e in rule.effects)
+    return None if is_taken and not model.rule.inexact() else "this set under this loss"
 
 
 class BlockSolver:
@@ -89,7 +91,15 @@ class BlockSolver:
 
     def loss_at(self, points: Sequence[Point], scale: float) -> Question:
         """The question for the loss at each point. Huber's is taken at the given scale."""
-        return Sums(partial(_losses, self._setting.frame, points, scale))
+        return self._losses(points, 0.0 if self.model.loss.margin else scale)
+
+    def worst_loss(self, found: BlockResult) -> Asking[float]:
+        """The objective at a result of `approach`."""
+        plain, point = self._setting.model, found.point
+        (loss,) = yield self._losses(
+            [point], box_width(plain, point) if plain.loss.margin else found.scale
+        )
+        return self._objective_from(loss, point)
 
     def critical(self) -> Critical:
         """That of a model in memory which agrees with the whole problem at the null fit."""
@@ -120,11 +130,15 @@ class BlockSolver:
                 "needs all the residuals in order. Load the data into memory."
             )
         if has_fitted_scale(plain.loss):
-            loss = self._least_over_scales(point)
-        else:
-            ((loss,),) = self._run([answer(self.loss_at([point], 1.0))])
-        value = loss + norm_ops.value(plain.penalty, point.coef)
-        return model.reduction.bound(value, np.ones(1))[0]
+            return self._objective_from(self._least_over_scales(point), point)
+        return self._run([self.worst_loss(BlockResult(point, np.inf, "native"))])[0]
+
+    def _losses(self, points: Sequence[Point], scale: float) -> Question:
+        return Sums(partial(_losses, self._setting.frame, points, scale))
+
+    def _objective_from(self, loss: float, point: Point) -> float:
+        value = loss + norm_ops.value(self._setting.model.penalty, point.coef)
+        return self.model.reduction.bound(value, np.ones(1))[0]
 
     def _least_over_scales(self, point: Point) -> float:
         """Huber's loss, which is convex in its scale. Each pass narrows a bracket around that."""

@@ -34,6 +34,7 @@ CASES = {
     "huber": ({"loss": rr.Huber(), "penalty": 0.02 * rr.L1(SPREAD)}, 12),
     "expectile": ({"loss": rr.Expectile(0.8), "constraints": lambda c: [cp.sum(c[:2]) == 0]}, 12),
     "logistic": ({"loss": rr.Logistic()}, 12),
+    "box": ({"loss": rr.Logistic(), "uncertainty": rr.EntryWise(0.1 * SPREAD)}, 12),
     "hinge": ({"loss": rr.Hinge(), "penalty": 0.01 * rr.L1(SPREAD)}, 12),
 }
 
@@ -92,6 +93,30 @@ def test_more_ties_than_a_band_holds(design):
     solution = rr.Problem(da.from_array(design, (5000, -1)), counts, loss=rr.Quantile(0.4)).solve()
     expected = rr.Problem(design, counts, loss=rr.Quantile(0.4)).solve().objective
     assert solution.status == "optimal" and solution.objective == approx(expected, rel=1e-8)
+
+
+@pytest.mark.parametrize("penalty", [None, 0.01 * rr.L1(SPREAD)])
+@pytest.mark.parametrize("exact", [0.5, 0.8])
+def test_huber_is_certified_at_a_scale_of_zero(exact, penalty):
+    response = np.where(np.random.default_rng(2).random(N) < exact, X[:, 0] - 1000, y)
+    counted, declared = Counted(X), {"loss": rr.Huber(), "penalty": penalty}
+    solution = rr.Problem(counted.array, response, **declared).solve()
+    assert solution.status == "optimal" and counted.passes <= 12
+    assert solution.objective == approx(rr.Problem(X, response, **declared).solve().objective, 1e-8)
+
+
+@pytest.mark.parametrize(
+    ("labels", "uncertainty"),
+    [
+        (X[:, 0] > 1000, None),
+        ((y > 1) | (X[:, 3] > 0), None),
+        (X[:, 3] > 0, rr.EntryWise(0.1 * SPREAD)),
+    ],
+    ids=["wholly", "some rows", "under a box"],
+)
+def test_separable_classes_are_refused_as_in_memory(labels, uncertainty):
+    with pytest.raises(rr.SpecificationError, match="separable"):
+        rr.Problem(Counted(X).array, labels, loss=rr.Logistic(), uncertainty=uncertainty).solve()
 
 
 @pytest.mark.parametrize(("loss", "most"), [(rr.L2(), 2), (rr.Quantile(0.7), 14), (rr.Huber(), 14)])
