@@ -89,14 +89,17 @@ class BlockSearch(Search):
                 "cv gives no fold whose training rows have both classes. Give more rows, or a "
                 f"number for {self.parameter}."
             )
-        upto, scores = _worth_trying(fitter.in_memory, scales, planned), []
+        upto, scores = (
+            _worth_trying(fitter.in_memory, scales, planned),
+            np.empty((0, len(folds), 3)),
+        )
         label = f"{self.parameter} for {recipe.loss!r}"
         with tqdm(desc=label, unit=" passes", disable=not self.progress) as bar:
             while batch := scales[len(scores) : upto].tolist():
                 # Fits to one fold come together, so that they share its copy of each slab.
                 askings = [fold.scored(scale, at_worst) for fold in folds for scale in batch]
                 found = share_passes(self.sample.blocks, askings, on_pass=bar.update)
-                scores += list(np.reshape(found, (len(folds), len(batch), 3)).swapaxes(0, 1))
+                scores = np.r_[scores, np.reshape(found, (len(folds), -1, 3)).swapaxes(0, 1)]
                 solvable = int(np.isfinite(scores).all(axis=(1, 2)).cumprod().sum())
                 losses, sizes, settled = np.moveaxis(scores[: max(solvable, 1)], 2, 0)
                 arrays = scales[: len(losses)], losses, sizes.mean(axis=1)

@@ -54,11 +54,12 @@ class Scorer:
     @cached_property
     def _robust(self) -> Problem:
         recipe, sample = self.recipe, self.sample
+        stated = recipe.set_for(sample.size)
         return Problem(
             sample.table_in(self._units),
             recipe.response(sample),
             loss=recipe.loss,
-            uncertainty=recipe.scale * recipe.set_for(sample.size) if recipe.scale else None,
+            uncertainty=recipe.scale * stated if recipe.scale and stated is not None else None,
             sample_weight=sample.weights,
             allow_bound=recipe.allow_bound,
         )

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -78,4 +78,5 @@ class Viewed(BlockData):
         every_row: bool = False,
     ) -> T:
         assert not every_row, "A view leaves out the rows of weight zero."
-        return self.whole.run(partial(self.view.applied, work), merge, deadline)  # type: ignore[arg-type]
+        viewed: Callable[[Slab], Any] = partial(self.view.applied, work)
+        return self.whole.run(viewed, merge, deadline)
