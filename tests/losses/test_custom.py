@@ -85,6 +85,12 @@ def test_a_form_gives_the_same_fit_in_any_units(form, units):
     assert scaled.gap <= 1e-8 and scaled.coef / units == approx(fit(1).coef, abs=1e-3)
 
 
+def test_a_worst_loss_that_overflows_is_infinite():
+    loss = rr.CustomLoss(lambda r: cp.exp(r) - r - 1)
+    problem = rr.Problem([[1], [2], [4]], [1, 3, 2], loss=loss, uncertainty=rr.EntryWise(0.1))
+    assert problem.objective([-1000], 0) == np.inf
+
+
 def test_a_subclass_is_a_value():
     assert pickle.loads(pickle.dumps(Power(3))) == Power(3) != Power(2)
     assert repr(Power(3)) == "Power(3)" and "Power(3)" in str(rr.compile(loss=Power(3)))

@@ -107,6 +107,8 @@ class RowRule(Rule):
         if not np.isfinite(b + d).all():
             return np.inf
         _, values, moved = self._worst(self._ends(r, b, d))
+        if np.isinf(values).any():  # A loss overflowed, and a count of zero would make it NaN.
+            return np.inf
         layout = self.layout
         return float((layout.counts - moved) @ values[0] + moved @ values[-1]) / layout.n_samples
 
