@@ -13,13 +13,12 @@ from robustreg._data.axis import Axis
 from robustreg._data.design import dense
 from robustreg._data.span import span_of
 from robustreg._data.tables import Table
-from robustreg._support.types import Array
+from robustreg._support.types import Array, Matrix
 from robustreg.compiler import Model, Point, Region
 from robustreg.errors import SpecificationError
 from robustreg.estimators._recipe import Fit, Recipe
 from robustreg.estimators._sample import Sample
 from robustreg.losses import loss_ops
-from robustreg.norms import L2
 from robustreg.problem import Problem, data_of, model_of
 from robustreg.sets import Covariance, Offset
 from robustreg.solvers import Result, Solver, not_unique, typical
@@ -216,33 +215,30 @@ class Fitter:
 
     def _declarations(self, recipe: Recipe) -> dict[str, Any]:
         """The set and the penalty of a recipe whose multipliers are both fixed."""
-        uncertainty, penalties = self._guards
+        uncertainty, factor = self._guards
         if recipe.scale == 0 and recipe.alpha != 0:
-            uncertainty, penalties = None, []
-        penalties = [recipe.scale * penalty for penalty in penalties]
-        if recipe.penalty is not None and recipe.alpha:
-            penalties.append(recipe.alpha * recipe.penalty)
+            uncertainty = factor = None
         return {
             "uncertainty": None if uncertainty is None else recipe.scale * uncertainty,
-            "penalty": sum(penalties) or None,
+            "penalty": recipe.penalty_beside(factor),
         }
 
     @cached_property
-    def _guards(self) -> tuple[Any, list[Any]]:
-        """The set, or the penalty, that stands for the errors in X at scale 1."""
+    def _guards(self) -> tuple[Any, Matrix | None]:
+        """The set, or the F of a penalty ‖F coef‖, that stands for the errors in X at scale 1."""
         recipe, sample = self.recipe, self.sample
         if recipe.noise is None or not recipe.noise.diagonal.any():
-            return recipe.set_for(sample.size), []
+            return recipe.set_for(sample.size), None
         factor = recipe.noise.over(self.units).factor
         if recipe.has_quadratic_noise:
-            return Offset(Covariance(factor=dense(factor))), []
+            return Offset(Covariance(factor=dense(factor))), None
         # To second order, noise adds a multiple of ‖F coef‖² to any loss. ‖F coef‖ has the same
         # path, and at this weight it is what Covariance(factor=F) adds to first order.
         loss = recipe.loss_on(sample)
         y = loss.layout.keep(recipe.response(sample))
         slopes = loss.subgradient(y - loss.center(y))
         weight = np.sqrt(np.sum(slopes**2 / loss.layout.shares))
-        return None, [float(weight) * L2().of(factor)]
+        return None, float(weight) * factor
 
     @cached_property
     def _solver(self) -> Solver:

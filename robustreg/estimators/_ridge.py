@@ -199,7 +199,7 @@ class _Reduced:
     ) -> Array:
         fold, (train, test) = task
         seen = self.fitted if is_deployed else self.fitted.split(fold, n_folds)[0]
-        path = _Path(self.sample.take(train), seen.correlated, self.fit_intercept)
+        path = _Spectrum(self.sample.take(train), seen.correlated, self.fit_intercept)
         held_out = self.sample.take(test)
         roots = np.sqrt(held_out.counts / held_out.size)
         rows, target = roots[:, None] * (held_out.X - path.means), roots * (held_out.y - path.level)
@@ -215,7 +215,7 @@ class _Reduced:
 
     def _leaving_one_out(self, scales: Array, alphas: Array) -> Array:
         sample = self.sample.take(np.flatnonzero(self.sample.counts))
-        path = _Path(sample, self.fitted.correlated, self.fit_intercept)
+        path = _Spectrum(sample, self.fitted.correlated, self.fit_intercept)
         n_observed, known = self.fitted.n_observed, self.scored.known @ path.basis
         rows, observed = path.rows @ path.basis, path.factor[:n_observed]
         shares, losses = sample.counts / sample.size, []
@@ -231,7 +231,7 @@ class _Reduced:
         return np.stack(losses, axis=1)
 
 
-class _Path:
+class _Spectrum:
     """The fits to one sample, in the `basis` of its right singular vectors."""
 
     def __init__(self, sample: Sample, factor: Array, fit_intercept: bool) -> None:

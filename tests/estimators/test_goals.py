@@ -118,6 +118,21 @@ def test_with_a_penalty_the_average_fit_is_the_lasso_on_disturbed_rows():
     assert model.coef_ == approx(peer.coef_, abs=1e-4)
 
 
+def test_under_another_loss_the_noise_and_the_shrinkage_mix_as_scale_and_alpha_say():
+    def mix(scale, alpha):
+        """The loss's gradient is λ·M coef + μ·diag(var X) coef, as under a ridge penalty: λ/μ."""
+        options = {"loss": rr.Expectile(0.8), "scale": scale, "alpha": alpha, "tol": 1e-12}
+        model = RobustRegressor(pairs(E), goal="average", **options).fit(X, y)
+        r, coef = y - model.predict(X), model.coef_
+        gradient = X.T @ (np.where(r > 0, 0.8, 0.2) * r)
+        pulls = np.c_[E.T @ E @ coef, X.var(0) * coef]
+        multipliers = np.linalg.lstsq(pulls, gradient)[0]
+        assert pulls @ multipliers == approx(gradient, rel=1e-3)
+        return multipliers[0] / multipliers[1]
+
+    assert mix(0.4, 0.1) == approx(4 * mix(0.1, 0.05), rel=1e-2)
+
+
 def test_an_average_quantile_covers_its_share_of_noisy_rows():
     X, y, _ = data(4300, 2)
     noisy = X[300:] + np.random.default_rng(1).normal(size=(4000, 2))
