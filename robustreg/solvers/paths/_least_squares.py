@@ -60,7 +60,7 @@ class LeastSquares:
         self._gram = gram = Gram(model, penalty.free, span, len(penalty.features))
         kind = GroupStepper if penalty.sides is None else LassoStepper
         self._stepper = kind(gram, penalty, self._is_root, settings)
-        self._trusts_gram = gram.rows is not None and span is None
+        self._trusts_gram = gram.is_tall and span is None
         self._start = np.zeros(model.n_features) if start is None else start.coef
         self.is_member = np.zeros(len(penalty.weights), bool)
         if len(penalty.features) <= _FEW_COLUMNS:
@@ -87,7 +87,7 @@ class LeastSquares:
     def admit(self, groups: Array) -> bool:
         groups = groups[~self.is_member[groups]]
         columns = self._penalty.columns(groups)
-        if len(self._gram.columns) + len(columns) > len(self._gram.matrix):
+        if len(self._gram.columns) + len(columns) > self._gram.room:
             return False
         if groups.size:
             self._gram.extend(columns)
@@ -120,8 +120,7 @@ class LeastSquares:
         A sum of n terms is taken to be off by √n roundings (Higham and Mary, 2019).
         """
         gram, magnitudes = self._gram, self._model.design.magnitudes
-        assert gram.rows is not None
-        products = gram.c - x @ gram.rows[: x.shape[1]]
+        products = gram.c - x @ gram.rows()
         yv = gram.yy - coefs @ gram.c
         rr = np.maximum(yv - np.einsum("ij,ij->i", coefs, products), 0)
         terms = np.sqrt(gram.yy) + abs(gram.level) + np.abs(coefs) @ magnitudes

@@ -25,7 +25,7 @@ class LassoStepper:
         assert penalty.sides is not None
         self._gram, self._sides, self._is_root = gram, penalty.sides, is_root
         self._settings, self._kernel = settings, lasso.solve
-        self._face = lasso.Face.empty(len(gram.matrix))
+        self._face = lasso.Face.empty(gram.room)
         self._x, self._weights = np.zeros(0), np.zeros((2, 0))
 
     def extend(self, groups: Array, start: Array) -> None:
@@ -36,7 +36,7 @@ class LassoStepper:
     def solve(self, strengths: Array) -> tuple[Array, Array | None]:
         """The minimizers at the first few strengths, and the rays of those that fit y exactly."""
         gram, (out, rays) = self._gram, np.zeros((2, len(strengths), len(self._x)))
-        problem = self._face, gram.matrix, gram.c[gram.columns], gram.yy, self._weights, self._x
+        problem = self._face, gram.matrix(), gram.c[gram.columns], gram.yy, self._weights, self._x
         done = idle = 0
         while done < len(strengths) and idle < _MOST_CALLS and self._settings.seconds_left > 0:
             more = self._kernel(*problem, strengths[done:], self._is_root, out[done:], rays[done:])
@@ -45,48 +45,56 @@ class LassoStepper:
 
 
 class GroupStepper:
-    """Solves the group Lasso on the members of `gram`, each group in its own eigenvectors."""
+    """Solves the group Lasso on the members of `gram`, each group in its own eigenvectors.
+
+    The latest fits and their strengths are kept, for the kernel to extrapolate from.
+    """
 
     def __init__(self, gram: Gram, penalty: Penalty, is_root: bool, settings: Settings) -> None:
         from robustreg.solvers.paths._kernels import groups
 
         self._gram, self._penalty, self._is_root = gram, penalty, is_root
         self._settings, self._kernels = settings, groups
-        self._rotated, self._room = np.empty_like(gram.matrix), np.empty(gram.matrix.size)
-        self._groups, self._x, self._c = np.zeros(0, int), np.zeros(0), np.zeros(0)
-        self._bases: dict[int, tuple[Array, Array]] = {}
+        self._groups, self._x = np.zeros(0, int), np.zeros(0)
+        self._strengths, self._past = np.zeros(0), np.zeros((0, 0))
+        self._bases: list[tuple[Array, Array]] = []
+        self._columns = np.zeros((0, 0))
 
     def extend(self, groups: Array, start: Array) -> None:
-        gram, old, sizes = self._gram, len(self._x), self._penalty.sizes[groups]
-        size, firsts, bases = len(gram.columns), sizes.cumsum() - sizes, []
-        new = gram.matrix[old:size, :size].copy()
+        """Take in the groups whose columns `gram` has just gained, at the values `start`."""
+        old, sizes = len(self._x), self._penalty.sizes[groups]
+        keeps_old = self._gram.is_wide(old)
+        root, y = self._gram.root(old if keeps_old else 0)
+        new, firsts, bases = root[len(root) - len(start) :], sizes.cumsum() - sizes, []
         for width in set(sizes.tolist()):
-            at = firsts[sizes == width, None] + np.arange(width)
-            vectors = np.linalg.eigh(new[at[:, :, None], old + at[:, None]])[1]
-            bases.append((at, vectors))
-            before = self._bases.get(width, (at[:0], vectors[:0]))
-            self._bases[width] = np.vstack([before[0], old + at]), np.vstack([before[1], vectors])
-        new = _turned(_turned(new, bases).T, self._bases.values())
-        self._rotated[:size, old:size], self._rotated[old:size, :old] = new, new[:old].T
-        diagonal = np.arange(old, size)
-        self._rotated[diagonal, diagonal] = np.abs(self._rotated[diagonal, diagonal])
-        c, x = _turned(np.array([gram.c[gram.columns[old:]], start]).T, bases).T
-        self._c, self._x = np.concatenate([self._c, c]), np.concatenate([self._x, x])
+            blocks = new[at := firsts[sizes == width, None] + np.arange(width)]
+            bases.append((at, np.linalg.eigh(blocks @ blocks.swapaxes(1, 2))[1]))
+        before = self._columns if keeps_old else _turned(root[:old], self._bases)
+        self._columns = columns = np.vstack([before, _turned(new, bases)])
+        self._bases += [(old + at, vectors) for at, vectors in bases]
+        self._x = np.concatenate([self._x, _turned(start[:, None], bases)[:, 0]])
+        self._past = np.hstack([self._past, np.zeros((len(self._past), len(start)))])
         self._groups = np.concatenate([self._groups, groups])
+        starts = np.concatenate([[0], self._penalty.sizes[self._groups].cumsum()])
+        squares, weights = np.einsum("ij,ij->i", columns, columns), self._penalty.weights
+        self._problem = self._kernels.Groups(
+            columns, squares, y, starts, weights[self._groups], self._is_root
+        )
 
     def solve(self, strengths: Array) -> tuple[Array, None]:
-        penalty, size, kernels = self._penalty, len(self._x), self._kernels
-        starts = np.concatenate([[0], penalty.sizes[self._groups].cumsum()])
-        weights, room = penalty.weights[self._groups], self._room[: size * size].reshape(size, size)
-        whole = kernels.Groups(self._rotated, self._c, starts, weights)
-        part = kernels.Groups(room, np.empty(size), starts.copy(), weights.copy())
-        problem = whole, part, self._gram.yy, self._x, strengths, self._is_root
-        out, done, idle = np.zeros((len(strengths), size)), 0, 0
+        """The minimizers at the first few strengths."""
+        kept = np.flatnonzero(self._strengths > strengths[0])[-3:]
+        strengths = np.concatenate([self._strengths[kept], strengths])
+        out, tol = np.zeros((len(strengths), len(self._x))), _MARGIN * self._settings.tol
+        out[: len(kept)], done, idle = self._past[kept], len(kept), 0
+        x = out[done - 1].copy() if done else self._x.copy()
         while 0 <= done < len(out) and idle < _MOST_CALLS and self._settings.seconds_left > 0:
-            reached = kernels.solve(*problem, _MARGIN * self._settings.tol, out, done)
-            done, idle = reached, 0 if reached > done else idle + 1
-        back = [(at, vectors.swapaxes(1, 2)) for at, vectors in self._bases.values()]
-        return _turned(out[: done if done >= 0 else -1 - done].T, back).T, None
+            reached = self._kernels.solve(self._problem, x, strengths, tol, out, done, not idle)
+            done, idle = reached, 1 if reached > done else idle + 1
+        done = done if done >= 0 else -1 - done
+        self._strengths, self._past = strengths[:done], out[:done]
+        back = [(at, vectors.swapaxes(1, 2)) for at, vectors in self._bases]
+        return _turned(out[len(kept) : done].T, back).T, None
 
 
 def _turned(matrix: Array, bases: Iterable[tuple[Array, Array]]) -> Array:

@@ -36,9 +36,9 @@ def mix(
     """
     size, slot, known = len(x), count % MEMORY, min(count + 1, MEMORY)
     copy(images[slot], x, size)
-    copy(changes[slot], change, size)
+    copy(changes[slot], change, len(change))
     for i in range(known):
-        products[slot, i] = products[i, slot] = dot(changes[i], change, size)
+        products[slot, i] = products[i, slot] = dot(changes[i], change, len(change))
     factor, shares, total = np.empty(MEMORY * MEMORY), np.empty(MEMORY), 0.0
     for i in range(known):
         row, shares[i] = row_of(factor, i), 1.0
