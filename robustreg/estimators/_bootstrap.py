@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +17,8 @@ from robustreg.estimators._folds import takes_groups
 from robustreg.estimators._inference import multipliers
 from robustreg.estimators._notes import warn
 from robustreg.estimators._pipelines import HELD_FIXED, fit_earlier_steps
-from robustreg.estimators._plan import Plan
+from robustreg.estimators._recipe import Fit
+from robustreg.estimators._refits import Outcomes, Refits
 from robustreg.estimators._resamples import Bootstrap
 from robustreg.estimators._sample import Sample, read_labels
 
@@ -97,9 +96,17 @@ def bootstrap(
         sample, labels if "cv" in stated.strengths and takes_groups(model.cv) else None
     )
 
-    refit = partial(_refit, plan, sample, members)
-    outcomes = run_all(refit, seeds, n_jobs=n_jobs, progress=progress, label="bootstrap")
-    coefs, intercepts, is_accurate, is_constant = map(np.array, zip(*outcomes, strict=True))
+    whole = zip(np.atleast_2d(model.coef_), np.atleast_1d(model.intercept_), strict=True)
+    refits = Refits(plan, sample, members, [Fit(*one, np.nan, False) for one in whole])
+    size = refits.task_size()
+    outcomes = run_all(
+        refits.singly if size == 1 else refits.together,
+        (seeds[at : at + size] for at in range(0, n_resamples, size)),
+        n_jobs=n_jobs,
+        progress=progress,
+        label="bootstrap" if size == 1 else f"bootstrap, {min(size, n_resamples)} at a time",
+    )
+    coefs, intercepts, is_accurate, is_constant = Outcomes.joined(outcomes)
     if not is_accurate.all():
         warn(
             f"{np.count_nonzero(~is_accurate)} of {n_resamples} bootstrap fits are not certified "
@@ -123,7 +130,7 @@ def bootstrap(
         quantiles=getattr(model, "quantile_", None) if model.coef_.ndim == 2 else None,
         n_clusters=None if labels is None else int(members.max()) + 1,
         is_penalized=is_penalized,
-        constant_frequency=np.where(_is_constant(plan, sample), 0, is_constant.mean(axis=0)),
+        constant_frequency=np.where(refits.is_constant(sample), 0, is_constant.mean(axis=0)),
         classes=model.classes_[positives] if positives else None,
         notes=(*model.notes_, *[HELD_FIXED] * (unwrapped.steps is not None)),
     )
@@ -138,30 +145,3 @@ def _members(sample: Sample, labels: Array | None) -> Array:
         what = count(len(distinct), "row" if labels is None else "cluster")
         raise SpecificationError(f"bootstrap: the data has {what}, so it cannot vary. Give more.")
     return members
-
-
-def _refit(plan: Plan, sample: Sample, members: Array, seed: int) -> tuple[Any, ...]:
-    n_units = members.max() + 1
-    drawn = np.bincount(
-        np.random.default_rng(seed).integers(n_units, size=n_units), minlength=n_units
-    )
-    copies = np.where(members < 0, 0, drawn[members])
-    if plan.recipes[0].uncertainty is None:
-        # Weights do what repeated rows do, with a third fewer rows. Not every set can take them.
-        resample = replace(sample, weights=copies * sample.counts).take(np.flatnonzero(copies))
-    else:
-        resample = sample.take(np.repeat(np.arange(len(copies)), copies))
-    try:
-        fits = plan.fit(plan.fitters(resample))
-    except SpecificationError as error:  # Such as a rare class that was not drawn.
-        raise SpecificationError(f"bootstrap: a resample cannot be fitted. {error}") from error
-    return (
-        [fit.coef for fit in fits],
-        [fit.intercept for fit in fits],
-        all(fit.is_accurate for fit in fits),
-        _is_constant(plan, resample),
-    )
-
-
-def _is_constant(plan: Plan, sample: Sample) -> Array:
-    return sample.spread(plan.recipes[0].fit_intercept) == 0

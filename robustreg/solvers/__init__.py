@@ -1,5 +1,6 @@
 """Solving a model, and certifying the answer."""
 
+from robustreg.solvers import simplex
 from robustreg.solvers._certificate import Result, floored
 from robustreg.solvers._conic import ENTRIES
 from robustreg.solvers._critical import Critical
@@ -24,6 +25,7 @@ __all__ = [
     "not_unique",
     "refuse_separable",
     "separating_direction",
+    "simplex",
     "typical",
     "why_not_in_blocks",
 ]

@@ -9,12 +9,13 @@ import numpy as np
 import robustreg.losses as losses
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
+from robustreg.solvers import simplex
 from robustreg.solvers._certificate import Result
 from robustreg.solvers._jit import is_at_hand
 from robustreg.solvers._settings import Settings
 from robustreg.solvers._solver import Solver
 from robustreg.solvers.paths._columns import free_span
-from robustreg.solvers.paths._fits import Fits
+from robustreg.solvers.paths._fits import Fits, certified
 from robustreg.solvers.paths._least_squares import LeastSquares
 from robustreg.solvers.paths._logistic import Logistic
 from robustreg.solvers.paths._penalty import Penalty
@@ -56,7 +57,8 @@ def fit_path(
 
 def is_batched(model: Model, settings: Settings) -> bool:
     """Whether `fit_path` has a method for the model, so that a further scale costs little."""
-    return _plan(model.reduction.model, settings) is not None
+    reduced = model.reduction.model
+    return simplex.accepts(reduced, settings) or _plan(reduced, settings) is not None
 
 
 class _Singly:
@@ -102,25 +104,34 @@ def _plan(model: Model, settings: Settings) -> tuple[Callable[..., Method], Pena
 def _batches(
     model: Model, scales: Array, settings: Settings, start: Point | None
 ) -> Iterator[Fits]:
-    reduced = model.reduction.model
-    if not scales.size or (plan := _plan(reduced, settings)) is None:
-        return
-    (kind, penalty), span = plan, None
-    if penalty.free.size and (span := free_span(reduced, penalty.free)) is None:
+    if not scales.size or not is_batched(model, settings):
         return
     if start is not None:
         start = replace(start, coef=start.coef.clip(model.region.lower, model.region.upper))
     is_same = _has_same_objective(model)
     inner = settings if is_same else replace(settings, tol=_MARGIN * settings.tol)
-    with np.errstate(all="ignore"):  # What overflows gets an infinite gap.
-        batches = descend(kind(reduced, penalty, span, inner, start), penalty, scales, inner)
+    batches = _reduced_batches(model.reduction.model, scales, inner, start)
     while True:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"):  # What overflows gets an infinite gap.
             fits = next(batches, None)
         if fits is None:
             return
         yield fits if is_same else _restored(model, scales, fits)
         scales = scales[len(fits) :]
+
+
+def _reduced_batches(
+    model: Model, scales: Array, settings: Settings, start: Point | None
+) -> Iterator[Fits]:
+    if simplex.accepts(model, settings):
+        for batch in simplex.along_path(model, scales, settings, start):
+            found = batch.coefs, batch.levels, batch.objectives, batch.bounds
+            yield certified(model, *found, np.zeros(len(batch.levels)), batch.duals.__getitem__)
+    elif (plan := _plan(model, settings)) is not None:
+        (kind, penalty), span = plan, None
+        if not penalty.free.size or (span := free_span(model, penalty.free)) is not None:
+            method = kind(model, penalty, span, settings, start)
+            yield from descend(method, penalty, scales, settings)
 
 
 def _has_same_objective(model: Model) -> bool:

@@ -1,0 +1,126 @@
+"""The duality gaps of many fits at once, from the data and not on the kernels' word.
+
+The steps are those of `solvers/_certificate.py`. Any slopes give a lower bound once they have been
+projected off the free columns, under that fit's own weights, and shrunk into the dual's box.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from robustreg._data.design import ROUNDING, weighted_gram
+from robustreg._support.types import Array
+from robustreg.compiler import Point
+from robustreg.solvers._certificate import Result
+from robustreg.solvers.simplex._program import Program
+
+_FULL_RANK = 1e-8
+"""The least eigenvalue of the free columns' Gram matrix, over the largest, that a bound rests on.
+They are whitened, so less means that a resample has lost a direction, such as a rare level."""
+
+_FEW_PRODUCTS = 500_000
+"""Up to this many products of two free columns' entries are stored, to get all Grams at once."""
+
+
+@dataclass(frozen=True, eq=False)
+class Tasks:
+    """Fit k minimizes Σ weights[k, i]·ρ(rᵢ) + Σ prices[k, j]·|coefⱼ|, at the level taus[k].
+
+    `weights` may have one row for all fits. `prices` has a column for each penalized feature.
+    """
+
+    taus: Array
+    weights: Array
+    prices: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """A row for each fit. One that nothing is known about has a lower bound of 0."""
+
+    coefs: Array
+    levels: Array
+    objectives: Array
+    bounds: Array
+    duals: Array
+
+    @property
+    def gaps(self) -> Array:
+        """Relative to the objective alone, so never less than a `Result`'s."""
+        has_bound = self.bounds > 0
+        gaps = np.ones(len(has_bound))
+        return np.divide(self.objectives - self.bounds, self.objectives, gaps, where=has_bound)
+
+    def point(self, at: int) -> Point:
+        return Point(self.coefs[at].copy(), float(self.levels[at]))
+
+    def result(self, at: int) -> Result:
+        objective, bound = float(self.objectives[at]), float(self.bounds[at])
+        return Result(self.point(at), objective, "native", bound, self.duals[at])
+
+
+def certify(program: Program, tasks: Tasks, coefs: Array, levels: Array, slopes: Array) -> Batch:
+    """The objectives at the points, and the bounds that the multipliers weights·slopes prove."""
+    model, duals = program.model, _feasible(program, tasks, slopes)
+    fitted = coefs @ program.X.T
+    fitted += levels[:, None]
+    residuals = model.y - fitted
+    penalties = _dots(tasks.prices, np.abs(coefs[:, program.penalized]))
+    penalties[np.delete(coefs, np.r_[program.free, program.penalized], axis=1).any(axis=1)] = np.inf
+    objectives = _losses(tasks, residuals) + penalties
+    # Both values are uncertain by the rounding in X·coef, which cancellation makes large.
+    sizes = np.abs(coefs) @ model.design.magnitudes + np.abs(levels)
+    rounding = ROUNDING * sizes * np.sqrt(_dots(duals, duals))
+    distances = np.abs(objectives - duals @ model.y) + rounding
+    if program.outlying is not None:
+        # A far outlier would hide a poor fit, so the gap must also hold with it pulled in.
+        residuals = residuals.clip(-program.outlying, program.outlying)
+        near = _losses(tasks, residuals) + penalties
+        gaps = (np.abs(near - _dots(duals, fitted + residuals)) + rounding) / near
+        distances = np.maximum(distances, gaps * objectives)
+    bounds = objectives - distances
+    return Batch(coefs, levels, objectives, np.where(bounds > 0, bounds, 0.0), duals)
+
+
+def _losses(tasks: Tasks, residuals: Array) -> Array:
+    weighted = tasks.weights * residuals
+    above = np.maximum(weighted, 0).sum(axis=1)
+    return tasks.taus * above + (tasks.taus - 1) * np.minimum(weighted, 0, out=weighted).sum(axis=1)
+
+
+def _feasible(program: Program, tasks: Tasks, slopes: Array) -> Array:
+    """Dual feasible multipliers near weights·slopes. They are zero where none were found."""
+    A, n_free, taus, weights = program.rows.A, program.n_free, tasks.taus, tasks.weights
+    slopes = np.fmax(slopes, taus[:, None] - 1)  # This also replaces what is not a number.
+    np.minimum(slopes, taus[:, None], out=slopes)
+    has_rank = np.ones(len(weights), bool)
+    if n_free:
+        squares, directions = np.linalg.eigh(
+            program.grams if weights is program.weights else _grams(A[:n_free], weights)
+        )
+        has_rank = squares[:, 0] > _FULL_RANK * squares[:, -1]
+        squares[~has_rank] = np.inf
+        excess = ((weights * slopes) @ A[:n_free].T)[:, None] @ directions / squares[:, None]
+        slopes -= (excess @ directions.transpose(0, 2, 1))[:, 0] @ A[:n_free]
+    duals, design = weights * slopes, program.model.design
+    products = np.abs(duals @ A.T)
+    noise = ROUNDING * np.sqrt(duals**2 @ (1 / program.model.layout.shares))[:, None]
+    # The rounding in a sum of equal terms, as tied data has, grows with their number.
+    is_flat = has_rank & (products[:, :n_free] <= noise * np.sqrt(A.shape[1])).all(axis=1)
+    spread, magnitudes = design.spread[program.penalized], design.magnitudes[program.penalized]
+    beyond = products[:, n_free:] * spread - noise * magnitudes
+    loads = np.where(beyond > 0, beyond / tasks.prices, 0).max(axis=1, initial=1.0)
+    loads = np.max([loads, slopes.max(axis=1) / taus, slopes.min(axis=1) / (taus - 1)], axis=0)
+    duals *= np.where(is_flat, 1 / loads, 0)[:, None]
+    return duals
+
+
+def _grams(columns: Array, weights: Array) -> Array:
+    k, n = columns.shape
+    if len(weights) > k and k * k * n <= _FEW_PRODUCTS:
+        return (weights @ (columns[:, None] * columns).reshape(-1, n).T).reshape(-1, k, k)
+    return np.array([weighted_gram(columns.T, row) for row in weights])
+
+
+def _dots(a: Array, b: Array) -> Array:
+    return np.einsum("ki,ki->k", a, b)
