@@ -133,6 +133,7 @@ def bootstrap(
         constant_frequency=np.where(refits.is_constant(sample), 0, is_constant.mean(axis=0)),
         classes=model.classes_[positives] if positives else None,
         notes=(*model.notes_, *[HELD_FIXED] * (unwrapped.steps is not None)),
+        fit_intercept=plan.recipes[0].fit_intercept,
     )
 
 

@@ -7,14 +7,16 @@ import numpy as np
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Region
 from robustreg.estimators._fitter import Fitter
+from robustreg.estimators._levels import in_one_go
 from robustreg.estimators._recipe import Fit
 from robustreg.solvers import noncrossing
 
 
 def uncrossed(fitters: list[Fitter], alphas: list[float]) -> list[Fit]:
     """The joint fit, for fitters that differ only in their quantile."""
+    separate = in_one_go(fitters, alphas) or list(map(Fitter.penalized, fitters, alphas))
     models = [fitter.model.scaled(alpha) for fitter, alpha in zip(fitters, alphas, strict=True)]
-    fits = _joined(fitters[0], models, list(map(Fitter.penalized, fitters, alphas)))
+    fits = _joined(fitters[0], models, separate)
     if not fitters[0].recipe.debias:
         return fits
     kept = list(map(Fitter.kept, fitters, fits))

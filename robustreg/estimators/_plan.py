@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from robustreg.estimators._fitter import Fitter
+from robustreg.estimators._levels import in_one_go
 from robustreg.estimators._noncrossing import uncrossed
-from robustreg.estimators._pivoted import Levels, are_many
 from robustreg.estimators._recipe import Fit, Recipe
 from robustreg.estimators._ridge import RidgeFitter
 from robustreg.estimators._sample import Sample
@@ -26,6 +26,4 @@ class Plan:
         """Fit each output, once the strengths are numbers."""
         if self.noncrossing:
             return uncrossed(fitters, self.strengths)
-        if are_many(fitters) and (levels := Levels.of(fitters, self.strengths)):
-            return levels.fit()
-        return list(map(Fitter.fit, fitters, self.strengths))
+        return in_one_go(fitters, self.strengths) or list(map(Fitter.fit, fitters, self.strengths))

@@ -9,7 +9,7 @@ from robustreg._data.design import design_of
 from robustreg._support.types import Array
 from robustreg.errors import SpecificationError
 from robustreg.estimators._fitter import Fitter
-from robustreg.estimators._pivoted import Levels, Reweighted, are_sparse, completed
+from robustreg.estimators._levels import Levels, Reweighted, are_sparse, completed
 from robustreg.estimators._plan import Plan
 from robustreg.estimators._recipe import Fit
 from robustreg.estimators._sample import Sample

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,8 @@ class Bootstrap(Tabulated):
         For a classifier, the class that each row of `coef` tells from the rest.
     notes : tuple of str
         What else to know before trusting the numbers.
+    fit_intercept : bool
+        Whether the fit has an intercept. If not, the table has no row for it.
     """
 
     coef: Array
@@ -62,6 +65,7 @@ class Bootstrap(Tabulated):
     constant_frequency: Array
     classes: Array | None = None
     notes: tuple[str, ...] = ()
+    fit_intercept: bool = True
 
     @property
     def stderr(self) -> Array:
@@ -93,6 +97,10 @@ class Bootstrap(Tabulated):
         tails = (1 + self.confidence * np.array([-1, 1])) / 2
         return np.moveaxis(np.quantile(draws, tails, axis=0, method="weibull"), 0, -1)
 
+    @property
+    def _shows_intercept(self) -> bool:
+        return self.fit_intercept
+
     def _outputs(self) -> dict[str, Sequence[Any]]:
         each = {"quantile": self.quantiles, "class": self.classes}
         return {name: values.tolist() for name, values in each.items() if values is not None}
@@ -112,9 +120,11 @@ class Bootstrap(Tabulated):
         units = "rows" if self.n_clusters is None else count(self.n_clusters, "cluster")
         (columns, rows), shown = self._written(), []
         shares, coefs = np.atleast_2d(self.selection_frequency, self.coef)
-        for output, (share, coef) in enumerate(zip(shares, coefs, strict=True)):
-            intercept, *features = rows[output * (len(coef) + 1) : (output + 1) * (len(coef) + 1)]
-            shown.append([*intercept[:-1], None])
+        remaining = iter(rows)
+        for share, coef in zip(shares, coefs, strict=True):
+            if self.fit_intercept:
+                shown.append([*next(remaining)[:-1], None])
+            features = list(islice(remaining, len(coef)))
             # A long table is abridged, so the features that are chosen most often come first.
             for at in np.argsort(-share, kind="stable"):
                 if is_whole or share[at] or coef[at]:

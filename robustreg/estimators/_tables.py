@@ -99,7 +99,7 @@ class Tabulated(Displayed):
 
     @property
     def _shows_intercept(self) -> bool:
-        return True
+        raise NotImplementedError
 
     def _labels(self) -> dict[str, list[Any]]:
         names = self.feature_names or [feature_label(None, at) for at in range(self.coef.shape[-1])]

@@ -145,3 +145,11 @@ def test_a_classifier_has_rows_for_each_class_and_a_lost_class_is_reported():
 def test_every_row_can_be_shown_even_those_of_zeros():
     result = bootstrap(StructuredQuantileRegressor(alpha=0.01, bounds=(0, 9)), X, y, n_resamples=3)
     assert "x1" not in result.summary() and "x1" in result.summary(max_rows=None)
+
+
+def test_a_fit_with_no_intercept_has_no_row_for_it():
+    model = StructuredQuantileRegressor([0.3, 0.7], alpha=0, fit_intercept=False)
+    result = bootstrap(model, X, y, n_resamples=3)
+    assert "intercept" not in result.summary() + result.latex()
+    assert result.to_frame()["coef"].tolist() == result.coef.ravel().tolist()
+    assert all(f"{coef:.4g}"[:-1] in result.summary() for coef in result.coef.ravel())

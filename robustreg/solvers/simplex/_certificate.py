@@ -8,18 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robustreg._data.design import ROUNDING, weighted_gram
+from robustreg._data.design import ROUNDING
 from robustreg._support.types import Array
-from robustreg.compiler import Point
-from robustreg.solvers._certificate import Result
+from robustreg.solvers.simplex._free import FreeColumns
 from robustreg.solvers.simplex._program import Program
-
-_FULL_RANK = 1e-8
-"""The least eigenvalue of the free columns' Gram matrix, over the largest, that a bound rests on.
-They are whitened, so less means that a resample has lost a direction, such as a rare level."""
-
-_FEW_PRODUCTS = 500_000
-"""Up to this many products of two free columns' entries are stored, to get all Grams at once."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,17 +43,12 @@ class Batch:
         gaps = np.ones(len(has_bound))
         return np.divide(self.objectives - self.bounds, self.objectives, gaps, where=has_bound)
 
-    def point(self, at: int) -> Point:
-        return Point(self.coefs[at].copy(), float(self.levels[at]))
-
-    def result(self, at: int) -> Result:
-        objective, bound = float(self.objectives[at]), float(self.bounds[at])
-        return Result(self.point(at), objective, "native", bound, self.duals[at])
-
 
 def certify(program: Program, tasks: Tasks, coefs: Array, levels: Array, slopes: Array) -> Batch:
     """The objectives at the points, and the bounds that the multipliers weights·slopes prove."""
-    model, duals = program.model, _feasible(program, tasks, slopes)
+    model, free = program.model, FreeColumns(program, tasks.weights)
+    coefs, levels = free.shortest(coefs, levels)
+    duals = _feasible(program, tasks, free, slopes)
     fitted = coefs @ program.X.T
     fitted += levels[:, None]
     residuals = model.y - fitted
@@ -88,38 +75,25 @@ def _losses(tasks: Tasks, residuals: Array) -> Array:
     return tasks.taus * above + (tasks.taus - 1) * np.minimum(weighted, 0, out=weighted).sum(axis=1)
 
 
-def _feasible(program: Program, tasks: Tasks, slopes: Array) -> Array:
+def _feasible(program: Program, tasks: Tasks, free: FreeColumns, slopes: Array) -> Array:
     """Dual feasible multipliers near weights·slopes. They are zero where none were found."""
     A, n_free, taus, weights = program.rows.A, program.n_free, tasks.taus, tasks.weights
     slopes = np.fmax(slopes, taus[:, None] - 1)  # This also replaces what is not a number.
     np.minimum(slopes, taus[:, None], out=slopes)
-    has_rank = np.ones(len(weights), bool)
-    if n_free:
-        squares, directions = np.linalg.eigh(
-            program.grams if weights is program.weights else _grams(A[:n_free], weights)
-        )
-        has_rank = squares[:, 0] > _FULL_RANK * squares[:, -1]
-        squares[~has_rank] = np.inf
-        excess = ((weights * slopes) @ A[:n_free].T)[:, None] @ directions / squares[:, None]
-        slopes -= (excess @ directions.transpose(0, 2, 1))[:, 0] @ A[:n_free]
+    slopes -= free.fitted(slopes)
     duals, design = weights * slopes, program.model.design
     products = np.abs(duals @ A.T)
     noise = ROUNDING * np.sqrt(duals**2 @ (1 / program.model.layout.shares))[:, None]
     # The rounding in a sum of equal terms, as tied data has, grows with their number.
-    is_flat = has_rank & (products[:, :n_free] <= noise * np.sqrt(A.shape[1])).all(axis=1)
+    is_flat = (products[:, :n_free] <= noise * np.sqrt(A.shape[1])).all(axis=1)
     spread, magnitudes = design.spread[program.penalized], design.magnitudes[program.penalized]
+    # Columns whose price is below rounding are in effect free, and nothing is known of their rank.
+    is_priced = (tasks.prices > noise * magnitudes).all(axis=1)
     beyond = products[:, n_free:] * spread - noise * magnitudes
-    loads = np.where(beyond > 0, beyond / tasks.prices, 0).max(axis=1, initial=1.0)
+    loads = (beyond / tasks.prices).max(axis=1, initial=1.0)
     loads = np.max([loads, slopes.max(axis=1) / taus, slopes.min(axis=1) / (taus - 1)], axis=0)
-    duals *= np.where(is_flat, 1 / loads, 0)[:, None]
+    duals *= np.where(free.has_clear_rank & is_flat & is_priced, 1 / loads, 0)[:, None]
     return duals
-
-
-def _grams(columns: Array, weights: Array) -> Array:
-    k, n = columns.shape
-    if len(weights) > k and k * k * n <= _FEW_PRODUCTS:
-        return (weights @ (columns[:, None] * columns).reshape(-1, n).T).reshape(-1, k, k)
-    return np.array([weighted_gram(columns.T, row) for row in weights])
 
 
 def _dots(a: Array, b: Array) -> Array:

@@ -1,14 +1,13 @@
 """Quantile fits that the simplex method does in one go: many levels, or many resamples."""
 
 from collections.abc import Iterator
-from dataclasses import fields
 
 import numpy as np
 
 from robustreg._support.types import Array
 from robustreg.compiler import Model
 from robustreg.estimators._fitter import Fitter
-from robustreg.estimators._recipe import Fit, Recipe
+from robustreg.estimators._recipe import Fit
 from robustreg.losses import loss_ops
 from robustreg.solvers import simplex
 
@@ -22,10 +21,12 @@ _LARGEST_INVERSE = 15_000
 """Past this product of the columns and those in use, a resample is fitted sooner from scratch."""
 
 
-def are_many(fitters: list[Fitter]) -> bool:
-    """Whether the outputs of one fit, if they are `Levels`, are best done in one go."""
+def in_one_go(fitters: list[Fitter], strengths: list[float]) -> list[Fit] | None:
+    """Each output's own fit, if they are enough `Levels` for that to be the faster way."""
     n_rows, n_columns = fitters[0].sample.X.shape
-    return len(fitters) >= (_MANY if n_rows * n_columns <= _LARGE else _MANY_IF_LARGE)
+    if len(fitters) < (_MANY if n_rows * n_columns <= _LARGE else _MANY_IF_LARGE):
+        return None
+    return None if (levels := Levels.of(fitters, strengths)) is None else levels.fit()
 
 
 def are_sparse(fits: list[Fit]) -> bool:
@@ -34,42 +35,36 @@ def are_sparse(fits: list[Fit]) -> bool:
 
 
 class Levels:
-    """The fitters of one sample, whose recipes differ only in the level of a quantile loss."""
+    """The fitters of one plan, whose recipes differ only in the level of a quantile loss."""
 
     def __init__(self, fitters: list[Fitter], strengths: list[float], taus: Array) -> None:
-        self._first, self._strengths, self._taus = fitters[0], np.array(strengths, float), taus
-        self._fitters, self._settings = fitters, fitters[0].recipe.settings
+        self._fitters, self._strengths, self._taus = fitters, np.array(strengths, float), taus
+        self._first, self._settings = fitters[0], fitters[0].recipe.settings
 
     @classmethod
     def of(cls, fitters: list[Fitter], strengths: list[float]) -> "Levels | None":
         """None unless each fit is one solve of a model that the simplex method accepts."""
-        first, recipe = fitters[0], fitters[0].recipe
+        recipe = fitters[0].recipe
         taus = [loss_ops.bind(fitter.recipe.loss).quantile for fitter in fitters]
-        if None in taus or not all(_is_alike(recipe, fitter.recipe) for fitter in fitters):
-            return None
-        if recipe.uncertainty is not None or recipe.noise is not None:
-            return None
-        if recipe.debias or recipe.is_ridge or recipe.is_partly_fixed:
+        has_errors = recipe.uncertainty is not None or recipe.noise is not None
+        if None in taus or has_errors or recipe.is_partly_fixed or recipe.debias:
             return None
         found = cls(fitters, strengths, np.array(taus))
         models = [model for model, _, _ in found._groups()]
-        return found if all(simplex.accepts(one, first.recipe.settings) for one in models) else None
+        return found if all(simplex.accepts(model, recipe.settings) for model in models) else None
 
     def fit(self) -> list[Fit]:
         """A fit for each level, going from the lowest to the highest."""
-        first, fits = self._first, {}
+        first, settings, fits = self._first, self._settings, {}
         for fitter in self._fitters[1:]:  # They share one copy of the data, and its factorizations.
             fitter.problem = first.problem.replace(loss=fitter.recipe.loss)
         for model, chosen, scales in self._groups():
             outputs = iter(chosen.tolist())
-            for batch in simplex.along_path(
-                model, scales, self._settings, None, self._taus[chosen]
-            ):
-                coefs, intercepts = self._unscaled(model, batch)
-                for gap, coef, intercept, at in zip(
-                    batch.gaps.tolist(), coefs, intercepts.tolist(), outputs, strict=False
-                ):
-                    fits[at] = Fit(coef, intercept, gap, gap <= self._settings.tol)
+            for batch in simplex.along_path(model, scales, settings, None, self._taus[chosen]):
+                coefs, intercepts = _unscaled(first, batch)
+                for at, gap in enumerate(batch.gaps.tolist()):
+                    fit = Fit(coefs[at], float(intercepts[at]), gap, gap <= settings.tol)
+                    fits[next(outputs)] = fit
         return [
             completed(fitter, float(self._strengths[at]), fits.get(at))
             for at, fitter in enumerate(self._fitters)
@@ -77,14 +72,14 @@ class Levels:
 
     def reweighted(self, starts: list[Fit]) -> "Reweighted | None":
         """The means to fit other weights, given each level's fit under the sample's own."""
-        solvers, units = {}, self._first.units
+        solvers, first = {}, self._first
         for model, chosen, scales in self._groups():
             if (program := simplex.Program.of(model)) is None:
                 return None
             for at, scale in zip(chosen.tolist(), scales.tolist(), strict=True):
-                start = model.point(starts[at].coef * units, starts[at].intercept)
-                solvers[at] = simplex.Simplex(program, self._settings, start), scale
-        return Reweighted(self, [solvers[at] for at in sorted(solvers)])
+                start = model.point(starts[at].coef * first.units, starts[at].intercept)
+                solvers[at] = simplex.Simplex(program, self._settings, start), scale, self._taus[at]
+        return Reweighted(first, [solvers[at] for at in sorted(solvers)])
 
     def _groups(self) -> Iterator[tuple[Model, Array, Array]]:
         """The model with no penalty and the one with it, each with its outputs and their scales."""
@@ -95,16 +90,12 @@ class Levels:
         if not is_plain.all():
             yield model, order[~is_plain], self._strengths[order[~is_plain]]
 
-    def _unscaled(self, model: Model, batch: simplex.Batch) -> tuple[Array, Array]:
-        intercepts = model.y_center + batch.levels - batch.coefs @ model.design.means
-        return batch.coefs / self._first.units, intercepts
-
 
 class Reweighted:
-    """A solver for each level, which goes from one set of weights to the next."""
+    """For each level a solver, which goes from one set of weights to the next, its scale and τ."""
 
-    def __init__(self, levels: Levels, solvers: list[tuple[simplex.Simplex, float]]) -> None:
-        self._levels, self._solvers = levels, solvers
+    def __init__(self, fitter: Fitter, solvers: list[tuple[simplex.Simplex, float, float]]) -> None:
+        self._fitter, self._solvers = fitter, solvers
         self.batch_size = solvers[0][0].batch_size
 
     def fit(self, weights: Array, spreads: Array) -> tuple[Array, Array, Array]:
@@ -112,14 +103,13 @@ class Reweighted:
 
         `spreads` has the columns' standard deviations under each row of `weights`.
         """
-        levels, first, found = self._levels, self._levels._first, []
-        kept = first.model.layout.kept
+        fitter, kept, found = self._fitter, self._fitter.model.layout.kept, []
         shares = (weights if kept is None else weights[:, kept]) / weights.sum(axis=1)[:, None]
         # A column that has stopped varying stays at zero under any positive price.
-        factors = np.where(first.recipe.standardize & (spreads > 0), spreads / first.units, 1)
-        for (solver, scale), tau in zip(self._solvers, levels._taus.tolist(), strict=True):
+        factors = np.where(fitter.recipe.standardize & (spreads > 0), spreads / fitter.units, 1)
+        for solver, scale, tau in self._solvers:
             batch = solver.fit(scale * factors, np.full(len(shares), tau), shares)
-            found.append((*levels._unscaled(first.model, batch), batch.gaps))
+            found.append((*_unscaled(fitter, batch), batch.gaps))
         coefs, intercepts, gaps = (np.stack(part, axis=1) for part in zip(*found, strict=True))
         return coefs, intercepts, gaps
 
@@ -133,6 +123,7 @@ def completed(fitter: Fitter, strength: float, near: Fit | None) -> Fit:
     return fitter.fit(strength, fitter.model.point(near.coef * fitter.units, near.intercept))
 
 
-def _is_alike(one: Recipe, other: Recipe) -> bool:
-    names = [field.name for field in fields(Recipe) if field.name != "loss"]
-    return all(getattr(one, name) is getattr(other, name) for name in names)
+def _unscaled(fitter: Fitter, batch: simplex.Batch) -> tuple[Array, Array]:
+    model = fitter.model
+    intercepts = model.y_center + batch.levels - batch.coefs @ model.design.means
+    return batch.coefs / fitter.units, intercepts
