@@ -15,17 +15,17 @@ def read_labels(source: Any, rows: Axis) -> tuple[Array, Array]:
     """±1 for each row, and the two classes in sorted order. The later class is +1."""
     classes, positions = distinct_labels(source, rows)
     check_two(classes)
-    return 2.0 * positions - 1, np.array(classes.tolist()) if isinstance(source, list) else classes
+    return 2.0 * positions - 1, classes
 
 
-def distinct_labels(source: Any, rows: Axis) -> tuple[Array, Array]:
+def distinct_labels(source: Any, rows: Axis, name: str = "y") -> tuple[Array, Array]:
     """The labels in sorted order, and the position among them of each row's."""
     # A list keeps its types only as objects: NumPy would turn [1, "a"] into text.
     values = np.asarray(source, object if isinstance(source, list | tuple) else None)
     if values.ndim != 1 and values.shape[1:] != (1,):
-        raise SpecificationError(f"y has shape {values.shape}. Give one label for each row of X.")
-    rows.expect(len(values), "y")
-    check_aligned(index_of(source), "y", rows.names, rows.owner)
+        raise SpecificationError(f"{name} has shape {values.shape}. Give one label for each row.")
+    rows.expect(len(values), name)
+    check_aligned(index_of(source), name, rows.names, rows.owner)
     try:
         classes, positions = np.unique(values.ravel(), return_inverse=True)
         is_valid = not np.ma.is_masked(source) and (classes == classes).all()
@@ -33,9 +33,9 @@ def distinct_labels(source: Any, rows: Axis) -> tuple[Array, Array]:
         is_valid = False
     if not is_valid:
         raise SpecificationError(
-            "y has missing labels, or labels of mixed types. Give every row a label of one type."
+            f"{name} has missing labels, or labels of several types. Give every row one of a kind."
         )
-    return classes, positions
+    return np.array(classes.tolist()) if isinstance(source, list | tuple) else classes, positions
 
 
 def check_two(classes: Array) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from robustreg._data import labels
 from robustreg._data.axis import Axis
 from robustreg._data.data import Data
 from robustreg._data.design import dense, design_of
@@ -122,21 +123,6 @@ def distinct_labels(
     source: Any, name: str, rows: Axis, *, column: bool = False
 ) -> tuple[Array, Array]:
     """The sorted labels, and each row's place among them. A `column` may have shape (n, 1)."""
-    labels = np.asarray(by_position(source, name, rows))
-    if column and labels.shape[1:] == (1,):
-        labels = labels[:, 0]
-    if labels.ndim != 1:
-        raise SpecificationError(f"{name} has shape {labels.shape}. Give one label for each row.")
-    rows.expect(len(labels), name)
-    try:
-        if isinstance(source, list | tuple):  # NumPy has turned [1, "a"] into text.
-            np.unique(np.array(source, object))
-        distinct, codes = np.unique(labels, return_inverse=True)
-        is_complete = all(label is not None and label == label for label in distinct)
-    except TypeError:  # Missing values cannot be sorted among text.
-        is_complete = False
-    if not is_complete:
-        raise SpecificationError(
-            f"{name} has missing labels, or labels of several types. Give every row one of a kind."
-        )
-    return distinct, codes
+    if not column and len(shape := np.shape(source)) != 1:
+        raise SpecificationError(f"{name} has shape {shape}. Give one label for each row.")
+    return labels.distinct_labels(by_position(source, name, rows), rows, name)

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from robustreg._support.matrices import stacked
 from robustreg._support.types import Array
 from robustreg.norms._algebra import Sum
-from robustreg.norms._linear import RowSpace, selection, stacked
+from robustreg.norms._linear import RowSpace, selection
 from robustreg.norms._norm import Norm
 
 

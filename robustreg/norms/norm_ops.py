@@ -21,8 +21,7 @@ from robustreg.norms._fusing import fused as fused
 from robustreg.norms._group import GroupL2
 from robustreg.norms._groups import Membership
 from robustreg.norms._jacobian import Factor as Factor
-from robustreg.norms._linear import FLAT as FLAT
-from robustreg.norms._linear import Visible as Visible
+from robustreg.norms._linear import Visible
 from robustreg.norms._lp import conjugate as conjugate
 from robustreg.norms._norm import AbsoluteNorm as AbsoluteNorm
 from robustreg.norms._norm import Norm

@@ -48,14 +48,14 @@ def rounded(
 def _candidates(model: Model, coef: Array, radii: list[Array]) -> Iterator[Array]:
     """The roundings to try: first those that fuse, if the penalty is a norm of D @ coef."""
     for radius in radii:
-        snapped, is_held = _snapped(model, coef, radius)
-        if (fused := norm_ops.fused(model.structure, snapped, radius, is_held)) is not None:
-            yield _snapped(model, fused.clip(model.region.lower, model.region.upper), radius)[0]
+        moved, is_held = snapped(model, coef, radius)
+        if (fused := norm_ops.fused(model.structure, moved, radius, is_held)) is not None:
+            yield snapped(model, fused.clip(model.region.lower, model.region.upper), radius)[0]
     for radius in radii:
-        yield _snapped(model, coef, radius)[0]
+        yield snapped(model, coef, radius)[0]
 
 
-def _snapped(model: Model, coef: Array, radius: Array) -> tuple[Array, Array]:
+def snapped(model: Model, coef: Array, radius: Array) -> tuple[Array, Array]:
     """`coef` with the entries near zero or a bound put there, and a mask of those entries."""
     region, moved, is_held = model.region, coef, np.zeros(len(coef), bool)
     for target in (region.lower, region.upper, np.clip(0, region.lower, region.upper)):

@@ -12,13 +12,14 @@ from robustreg._data.axis import Axis, Positions, feature_list
 from robustreg._render.formula import Formula, formula, symbol
 from robustreg._support.text import show
 from robustreg._support.types import Array, Form
+from robustreg.norms._algebra.wrapper import Wrapper
 from robustreg.norms._jacobian import Factor
 from robustreg.norms._l1 import L1
 from robustreg.norms._linear import Flat
-from robustreg.norms._norm import KnownNorm, Norm
+from robustreg.norms._norm import Norm
 
 
-class On(KnownNorm):
+class On(Wrapper):
     """A norm of some of the features, which leaves the others free."""
 
     def __init__(self, norm: Norm, features: Iterable[Hashable]) -> None:
@@ -30,10 +31,6 @@ class On(KnownNorm):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return methodcaller("on", self.features), (self.norm,)
-
-    @property
-    def is_absolute(self) -> bool:
-        return self.norm.is_absolute
 
     @cached_property
     def _at(self) -> Array:
@@ -90,14 +87,6 @@ class On(KnownNorm):
     def _formula(self, x: Formula) -> Formula:
         part = formula("<x>[<S>]", r"{<x>}_{<S>}", x=x.grouped(), S=symbol("S", self.features))
         return self.norm._formula(part)
-
-    @property
-    def _has_jacobian(self) -> bool:
-        return self.norm._has_jacobian
-
-    @property
-    def _has_users_prox(self) -> bool:
-        return self.norm._has_users_prox
 
     @property
     def _can_restrict(self) -> bool:

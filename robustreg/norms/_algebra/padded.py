@@ -4,12 +4,13 @@ import cvxpy as cp
 import numpy as np
 
 from robustreg._support.types import Array, Form
+from robustreg.norms._algebra.wrapper import Wrapper
 from robustreg.norms._jacobian import Factor
 from robustreg.norms._linear import Flat, selection
-from robustreg.norms._norm import KnownNorm, Norm
+from robustreg.norms._norm import Norm
 
 
-class Padded(KnownNorm):
+class Padded(Wrapper):
     """The restriction of a norm that has no shorter form of its own. It is made after binding.
 
     The prox keeps the other entries at zero if the norm is absolute or leaves them free. This
@@ -18,18 +19,6 @@ class Padded(KnownNorm):
 
     def __init__(self, norm: Norm, chosen: Array, size: int) -> None:
         self.norm, self.chosen, self.size = norm, chosen, size
-
-    @property
-    def is_absolute(self) -> bool:
-        return self.norm.is_absolute
-
-    @property
-    def _has_jacobian(self) -> bool:
-        return self.norm._has_jacobian
-
-    @property
-    def _has_users_prox(self) -> bool:
-        return self.norm._has_users_prox
 
     def _padded(self, x: Array) -> Array:
         return np.bincount(self.chosen, x, self.size)

@@ -11,12 +11,13 @@ from robustreg._render.formula import Formula
 from robustreg._support.arguments import number
 from robustreg._support.types import Array, Form
 from robustreg.norms._algebra.on import On
+from robustreg.norms._algebra.wrapper import Multiple
 from robustreg.norms._jacobian import Factor
-from robustreg.norms._linear import Flat, LinearMap
-from robustreg.norms._norm import KnownNorm, Norm
+from robustreg.norms._linear import LinearMap
+from robustreg.norms._norm import Norm
 
 
-class Scaled(KnownNorm):
+class Scaled(Multiple):
     """A norm times a number. Binding removes a factor of zero."""
 
     def __init__(self, factor: float, norm: Norm) -> None:
@@ -38,10 +39,6 @@ class Scaled(KnownNorm):
         folded = self.norm._times(self.factor)
         return super()._key() if isinstance(folded, Scaled) else folded._key()
 
-    @property
-    def is_absolute(self) -> bool:
-        return self.norm.is_absolute
-
     def dual(self) -> Norm:
         return self.norm.dual()._times(1 / self.factor) if self.factor else super().dual()
 
@@ -51,9 +48,6 @@ class Scaled(KnownNorm):
     def _split(self) -> tuple[float, Norm]:
         inner, plain = self.norm._split()
         return (self.factor * inner, plain) if self.factor else (1.0, self._vanished())
-
-    def _vanished(self) -> Norm:
-        return self.norm._vanished()
 
     def _on(self, positions: Any, size: int) -> Norm:
         placed = self.norm._on(positions, size)
@@ -98,28 +92,8 @@ class Scaled(KnownNorm):
     def _prox(self, v: Array, step: float) -> Array:
         return self.norm._prox(v, step * self.factor)
 
-    def _free(self, size: int) -> Array:
-        return self.norm._free(size)
-
-    def _flat(self, size: int) -> Flat:
-        return self.norm._flat(size)
-
-    def _pinned(self, size: int) -> Array:
-        return self.norm._pinned(size)
-
-    def _barred(self, size: int) -> Array:
-        return self.norm._barred(size)
-
     def _formula(self, x: Formula) -> Formula:
         return self.norm._formula(x).times(self.factor)
-
-    @property
-    def _has_jacobian(self) -> bool:
-        return self.norm._has_jacobian
-
-    @property
-    def _has_users_prox(self) -> bool:
-        return self.norm._has_users_prox
 
     @property
     def _can_restrict(self) -> bool:

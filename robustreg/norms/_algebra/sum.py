@@ -11,6 +11,7 @@ import numpy as np
 
 from robustreg._data.axis import Axis, Positions
 from robustreg._render.formula import Formula, total
+from robustreg._support.matrices import stacked
 from robustreg._support.types import EPSILON, Array, Form, Matrix
 from robustreg.norms._algebra.image import LinearImage, composed
 from robustreg.norms._euclidean import DualNewton
@@ -18,7 +19,7 @@ from robustreg.norms._group import GroupL2
 from robustreg.norms._jacobian import Factor
 from robustreg.norms._l1 import L1
 from robustreg.norms._l2 import shrink
-from robustreg.norms._linear import Flat, LinearMap, common_flat, selection, stacked
+from robustreg.norms._linear import Flat, LinearMap, common_flat, selection
 from robustreg.norms._norm import KnownNorm, Norm
 from robustreg.norms._weighted_l2 import shrink_weighted
 

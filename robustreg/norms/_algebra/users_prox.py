@@ -13,12 +13,12 @@ from robustreg._support.arguments import instance
 from robustreg._support.text import brief
 from robustreg._support.types import Array, Form
 from robustreg.errors import SpecificationError
+from robustreg.norms._algebra.wrapper import Multiple
 from robustreg.norms._jacobian import Factor
-from robustreg.norms._linear import Flat
 from robustreg.norms._norm import KnownNorm, Norm
 
 
-class UsersProx(KnownNorm):
+class UsersProx(Multiple):
     """Binding puts this around such a norm, so that the solvers call the user's public methods.
 
     Values and dual values still come from the norm's definition. A wrong prox can therefore slow
@@ -39,15 +39,8 @@ class UsersProx(KnownNorm):
     def _key(self) -> Hashable:
         return self.norm._key()
 
-    @property
-    def is_absolute(self) -> bool:
-        return self.norm.is_absolute
-
     def _bind(self, axis: Axis) -> Norm:
         return self.norm._bound(axis)
-
-    def _vanished(self) -> Norm:
-        return self.norm._vanished()
 
     def _formula(self, x: Formula) -> Formula:
         return self.norm._formula(x)
@@ -66,18 +59,6 @@ class UsersProx(KnownNorm):
 
     def _atom(self, g: Array) -> Array:
         return self.norm._atom(g)
-
-    def _free(self, size: int) -> Array:
-        return self.norm._free(size)
-
-    def _flat(self, size: int) -> Flat:
-        return self.norm._flat(size)
-
-    def _pinned(self, size: int) -> Array:
-        return self.norm._pinned(size)
-
-    def _barred(self, size: int) -> Array:
-        return self.norm._barred(size)
 
     @property
     def _has_jacobian(self) -> bool:

@@ -9,8 +9,9 @@ import scipy.sparse as sp
 from scipy.linalg import null_space, qr
 
 from robustreg._data.design import ROUNDING, Design, dense
+from robustreg._support.matrices import stacked
 from robustreg._support.types import Array, Matrix
-from robustreg.norms._linear.linear_map import LinearMap, selection, stacked
+from robustreg.norms._linear.linear_map import LinearMap, selection
 from robustreg.norms._linear.row_space import RowSpace
 from robustreg.norms._linear.svd import wide_svd
 

@@ -1,6 +1,5 @@
 """A matrix that a norm is composed with, and all that is worked out about it once."""
 
-from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -72,10 +71,3 @@ class LinearMap:
 def selection(chosen: Array, size: int) -> Matrix:
     """The matrix S with S @ x = x[chosen]."""
     return sp.eye_array(size, format="csr")[chosen]
-
-
-def stacked(matrices: Sequence[Matrix]) -> Matrix:
-    """The matrices one above the other. It is sparse if any of them is."""
-    if any(map(sp.issparse, matrices)):
-        return sp.vstack([sp.csr_array(matrix) for matrix in matrices], format="csr")
-    return np.vstack(matrices)

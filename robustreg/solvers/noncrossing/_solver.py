@@ -10,7 +10,7 @@ from robustreg.compiler import Model, Point
 from robustreg.errors import SolverError, SpecificationError
 from robustreg.solvers import _attempts, _outliers
 from robustreg.solvers._certificate import Multipliers
-from robustreg.solvers._rounding import made_finite
+from robustreg.solvers._rounding import made_finite, snapped
 from robustreg.solvers._settings import Settings
 from robustreg.solvers.noncrossing import _conic, _interior
 from robustreg.solvers.noncrossing._certificate import lower_bound, objective, overlaps, scale
@@ -198,7 +198,5 @@ def _rounded(models: list[Model], points: list[Point], size: float, tol: float) 
 
 def _snapped(model: Model, coef: Array, size: float, rounding: float) -> Array:
     region, resolution = model.region, size / model.design.units
-    moved = coef.clip(region.lower, region.upper)
-    for target in (region.lower, region.upper, np.clip(0, region.lower, region.upper)):
-        moved = np.where(np.abs(coef - target) <= rounding * resolution, target, moved)
+    moved = snapped(model, coef.clip(region.lower, region.upper), rounding * resolution)[0]
     return made_finite(model, moved, resolution) + 0.0
