@@ -70,7 +70,9 @@ def test_the_prox_is_optimal_with_ties_and_zeros(norm, seed, step):
     x, factor = norm._prox_factor(v, step)
     g = (v - x) / step
     assert g @ x == approx(norm._value(x), abs=1e-10)
-    assert norm._dual_value(g) <= 1 + 1e-10
+    assert g @ norm._atom(g) <= 1 + 1e-10
+    # Beside a term ‖Fx‖₂ the dual value is a bound from above, which can be high by 4e-10.
+    assert norm._dual_value(g) <= 1 + 1e-9
     assert np.linalg.eigvalsh(jacobian(factor)).max() <= 1 + 1e-10
 
 
