@@ -10,11 +10,12 @@ from dataclasses import replace
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.linalg import helmert
 from scipy.optimize import brentq, minimize_scalar
 
 from robustreg._data.axis import Axis
 from robustreg._data.data import Layout
-from robustreg._data.design import dense, design_of
+from robustreg._data.design import design_of
 from robustreg._support.types import EPSILON, Array, Matrix
 from robustreg.compiler import Model, Point
 from robustreg.losses import SquaredError, loss_ops
@@ -75,11 +76,14 @@ def _priced(model: Model, price: float, weight: float) -> Model:
 
 
 def _by_added_rows(model: Model, factor: Matrix, settings: Settings, start: Point | None) -> Result:
-    """The rows are the mean row ± √(n/2)·F. Adding both leaves the means and the intercept."""
+    """The rows are the mean row + √n·HF, where H's orthonormal columns each sum to zero.
+
+    So they change neither the means nor the intercept.
+    """
     old, means = model.layout, model.design.means
     assert old.X is not None
-    spread = np.sqrt(old.n_samples / 2) * dense(factor)
-    rows, n_added = [old.X, means + spread, means - spread], 2 * len(spread)
+    n_added = factor.shape[0] + 1
+    rows = [old.X, means + np.sqrt(old.n_samples) * helmert(n_added).T @ factor]
     X = sp.vstack(list(map(sp.csc_array, rows)), "csc") if sp.issparse(old.X) else np.vstack(rows)
     weights = None if old.weights is None else np.r_[old.weights, np.ones(n_added)]
     layout = Layout(old.features, Axis(X.shape[0], None, "X", "row"), X, weights)

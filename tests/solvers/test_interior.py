@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from pytest import approx
 
 import robustreg as rr
-from robustreg.solvers.interior._cones import Product, Scaling
+from robustreg.solvers.interior._cones import Cones, Scaling
 from robustreg.solvers.interior._method import PathFollower
 from robustreg.solvers.interior._orthant import OrthantNewton
+from robustreg.solvers.interior._wide import WideFactor
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 
@@ -141,6 +142,50 @@ def test_units_change_neither_the_fit_nor_its_zeros(powers, loss):
     assert list(other.support) == list(plain.support)
 
 
+def wide_cases(X):
+    size, rng = X.shape[1], np.random.default_rng(0)
+    F, groups = 0.2 * rng.standard_normal((3, size)), rr.GroupL2(np.arange(size) // 4)
+    T, s = np.r_[np.eye(size), np.ones((1, size))], np.r_[np.full(size, 0.3), 2]
+    return {
+        "entries": {"uncertainty": rr.EntryWise(0.2)},
+        "relative": {"uncertainty": rr.EntryWise(0.05, 0.3), "loss": rr.Quantile(0.7)},
+        "polytope": {"uncertainty": rr.Polytope(T, s)},
+        "rows and k-support": {"uncertainty": rr.RowWise(0.1), "penalty": rr.KSupport(3)},
+        "constraints": {"penalty": rr.L1(), "constraints": lambda b: [cp.sum(b) == 1, b >= 0]},
+        "squared": {
+            "loss": rr.SquaredError(),
+            "uncertainty": rr.Covariance(factor=F),
+            "penalty": 0.05 * groups,
+        },
+    }
+
+
+@pytest.mark.parametrize("name", wide_cases(np.eye(4)))
+def test_a_system_with_more_unknowns_than_rows_is_solved_by_rows(name, monkeypatch):
+    X, y = data(12, 80, seed=5)
+    monkeypatch.setattr("robustreg.solvers.interior._system._OVERHEAD", 0)
+    steps, problem = (
+        counted(monkeypatch, WideFactor, "solve"),
+        rr.Problem(X, y, **wide_cases(X)[name]),
+    )
+    assert_optimal(problem, problem.solve("clarabel").objective)
+    assert steps
+
+
+@pytest.mark.parametrize("shape", [(50, 6), (12, 40)])
+@pytest.mark.parametrize("width", [0, 0.05])
+def test_a_penalty_is_added_after_the_worst_length_is_squared(shape, width):
+    """On the wide data with no box, the residuals vanish."""
+    (X, y), w = data(*shape, seed=6), np.linspace(0.5, 2, shape[0])
+    region = rr.FeatureWise(0.2) + rr.EntryWise(width) if width else rr.FeatureWise(0.2)
+    arguments = {"loss": rr.SquaredError(), "penalty": 0.01 * rr.L2(), "sample_weight": w}
+    b = cp.Variable(shape[1])
+    ends = cp.multiply(np.sqrt(w), cp.abs(y - X @ b - cp.Variable()) + width * cp.norm1(b))
+    worst = cp.square(cp.norm2(ends) + 0.2 * cp.norm1(b)) / (2 * w.sum())
+    best = cp.Problem(cp.Minimize(worst + 0.01 * cp.norm2(b))).solve("CLARABEL")
+    assert_optimal(rr.Problem(X, y, uncertainty=region, **arguments), best)
+
+
 def counted(monkeypatch, owner, name):
     calls, method = [], getattr(owner, name)
     monkeypatch.setattr(owner, name, lambda *arguments: calls.append(1) or method(*arguments))
@@ -190,7 +235,7 @@ def test_constraints_that_cannot_be_met_are_reported():
 
 
 def test_the_scaling_maps_slacks_to_multipliers_and_steps_end_on_the_boundary():
-    rng, cones = np.random.default_rng(0), Product(2, [3, 1, 5])
+    rng, cones = np.random.default_rng(0), Cones(2, [3, 1, 5])
     s, z = (cones.pushed_inside(rng.standard_normal(11), np.full(5, 0.1)) for _ in range(2))
     assert Scaling(cones, s, z).weighted(s) == approx(z)
     for change in rng.standard_normal((20, 11)):

@@ -39,13 +39,18 @@ class SquaredRule(Rule):
         return self.root.attack(r, coef)
 
     def minorant(self, u: Array, widths: Array | None, r: Array, coef: Array) -> Minorant:
-        """F²/2n is at least s·F − n·s²/2 for any slope s, and F has a minorant of its own."""
-        n = self.layout.n_samples
+        """F²/2n is at least s·F − n·s²/2 for any slope s, and F has a minorant of its own.
+
+        A solver that knows s gives it as one more entry of `widths`.
+        """
+        n, known = self.layout.n_samples, None
+        if widths is not None and len(widths) > len(u):
+            widths, known = widths[:-1], float(widths[-1])
         slope = norm_ops.dual_value(
             weighted(L2(), self.layout.weights), self.root.envelope(u, widths)
         )
         if self.effects:  # If the residuals vanish, u is shorter than the slope at the optimum.
-            slope = max(slope, self.root.value(r, coef) / n)
+            slope = max(slope, self.root.value(r, coef) / n if known is None else known)
         if slope == 0:
             return Minorant(0.0, L1(0), 0.0)
         root = self.root.minorant(u / slope, None if widths is None else widths / slope, r, coef)

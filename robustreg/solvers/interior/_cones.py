@@ -13,7 +13,7 @@ import numpy as np
 from robustreg._support.types import Array
 
 
-class Product:
+class Cones:
     """`n_linear` half-lines, then second-order cones of the given lengths, each head first."""
 
     def __init__(self, n_linear: int, lengths: Sequence[int]) -> None:
@@ -77,7 +77,7 @@ class Scaling:
         W⁻² is this diagonal, plus the outer square of each second-order cone's part of `spikes`.
     """
 
-    def __init__(self, cones: Product, s: Array, z: Array) -> None:
+    def __init__(self, cones: Cones, s: Array, z: Array) -> None:
         self._cones, heads = cones, cones.heads
         (self._slacks, s), (prices, z) = cones.split(s), cones.split(z)
         self.diagonal, self.spikes = prices / self._slacks, s

@@ -67,11 +67,13 @@ class Limits:
         kinds = np.repeat([ZERO, LINEAR, CURVED], counts)
         return self.add(kinds, offset, (entries.row, unknowns[entries.col], -entries.data))
 
-    def add_length(self, head: int, unknowns: Array, factors: Array) -> None:
-        """‖factors∘unknowns‖₂ ≤ head."""
-        self.lengths.append(len(unknowns) + 1)
-        tail = 1 + np.arange(len(unknowns)), unknowns, factors
-        self.add(CURVED, np.zeros(len(unknowns) + 1), (0, head, 1.0), tail)
+    def add_length(self, head: int, matrix: Matrix) -> None:
+        """‖matrix·x‖₂ ≤ head, where x is the first unknowns."""
+        entries, length = sp.coo_array(matrix), matrix.shape[0] + 1
+        self.lengths.append(length)
+        self.add(
+            CURVED, np.zeros(length), (0, head, 1.0), (1 + entries.row, entries.col, entries.data)
+        )
 
     def add_norm(self, head: int, norm: Norm, basis: Matrix) -> None:
         """norm(basis·x) ≤ head, where x is the first unknowns, from the norm's CVXPY form."""

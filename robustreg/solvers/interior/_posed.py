@@ -11,7 +11,7 @@ from robustreg._support.types import Array, Matrix
 from robustreg.compiler import Model, Point
 from robustreg.norms import Norm, norm_ops
 from robustreg.solvers._certificate import Multipliers
-from robustreg.solvers.interior._cones import Product
+from robustreg.solvers.interior._cones import Cones
 from robustreg.solvers.interior._limits import CURVED, LINEAR, ZERO, Limits
 from robustreg.solvers.interior._method import PathFollower
 from robustreg.solvers.interior._rows import RowLines
@@ -19,7 +19,8 @@ from robustreg.solvers.interior._system import Program
 from robustreg.solvers.interior._terms import Terms, euclidean_multiple
 
 _SHARED_WEIGHT = 0.3
-"""On the central path, the few shared cones together weigh this share of the many rows."""
+"""On the central path, the shared cones together weigh at least this share of all the rows, and
+each of their entries at least this share of one row."""
 
 
 class Posed:
@@ -66,13 +67,20 @@ class Posed:
 
         self._limits = limits = Limits(fitted.shape[1])
         widening, costs = self._add_terms(terms)
+        total = (model.layout.shares @ widening).sum() + sum(costs.values()) / n_rows
+        # A slack of 1 for each of many features would add up to far more than a residual.
+        self._margin = max(1.0, total) ** -0.5
         self._bounds = [self._add_bounds(model.region.lower, -1)]
         self._bounds.append(self._add_bounds(model.region.upper, 1))
         self._constraints = self._add_constraints()
+        self._root: Array | None = None  # The row whose multiplier is the slope of a square.
         if lines.length_cost:
             head = limits.unknowns(1)
             costs[int(head[0])] = lines.length_cost * self._size / self.unit
-            limits.add(CURVED, np.zeros(1), (0, head, 1.0))
+            if terms.is_squared:
+                self._square(costs, [min(costs), int(head[0])])
+            number = limits.add(CURVED, np.zeros(1), (0, head, 1.0))
+            self._root = number if terms.is_squared else None
             limits.lengths.append(n_rows + 1)
 
         matrix, offsets, kinds, self._places = limits.assembled()
@@ -90,7 +98,7 @@ class Posed:
             offsets[equal:],
             matrix[:equal].toarray(),
             -offsets[:equal],
-            Product(n_linear, limits.lengths),
+            Cones(n_linear, limits.lengths),
         )
 
     def follower(self) -> PathFollower:
@@ -98,9 +106,10 @@ class Posed:
         cones, shares, lines = self.program.cones, self._model.layout.shares, self._lines
         n_rows, lengths = len(shares), cones.lengths[: self.program.n_shared_curved]
         sizes = np.r_[np.ones(cones.n_linear - lines.n_limits * n_rows), lengths]
-        shared = _SHARED_WEIGHT * sizes / (sizes.sum() or 1)
+        shared = _SHARED_WEIGHT * sizes / min(sizes.sum() or 1, n_rows)
         weights = n_rows * np.r_[np.tile(shares, lines.n_limits), shared]
         margins = np.ones(len(weights))
+        margins[lines.n_limits * n_rows :] = self._margin
         if lines.length_cost:
             margins, weights = np.r_[margins, np.sqrt(n_rows)], np.r_[weights, n_rows]
         smooth = None if lines.smooth is None else self._smooth
@@ -123,12 +132,15 @@ class Posed:
         pressure = np.zeros(model.n_features)
         for numbers, features, factors in self._bounds:
             pressure[features] += self._size * factors * shared[numbers]
-        rows = None
+        u, rows = -(lines.slopes[-2] * by_row).sum(axis=0), None
+        if self._root is not None:
+            slope = shared[self._root] / lines.length_cost
+            widths = np.r_[np.abs(u) if widths is None else widths, slope]
         if self._constraints is not None:
             body, numbers, witness = self._constraints
             origin = np.zeros(model.n_features)
             rows = body.rows(origin, self._size, follower.shared[witness], shared[numbers])
-        return Multipliers(-(lines.slopes[-2] * by_row).sum(axis=0), widths, pressure, rows)
+        return Multipliers(u, widths, pressure, rows)
 
     def _smooth(self, body: Array) -> tuple[float, Array, Array]:
         loss, r = self._lines.smooth, self._size * body
@@ -169,14 +181,32 @@ class Posed:
             columns.append(readings[:, sized] * (units[sized] / self._size))
         return _beside(columns), costs
 
+    def _square(self, costs: dict[int, float], heads: list[int]) -> None:
+        """Replace the cost F of `heads` by F²/2n, as s ≥ f² is ‖(s − 1, 2f)‖₂ ≤ s + 1."""
+        limits, layout = self._limits, self._model.layout
+        factor = np.sqrt(self.unit / (2 * layout.n_samples * layout.n_rows))
+        slopes, square = factor * np.array([costs.pop(head) for head in heads]), limits.unknowns(1)
+        entries = (np.arange(2), square, 1.0), (2, np.array(heads), 2 * slopes)
+        limits.add(CURVED, np.array([1.0, -1.0, 0.0]), *entries)
+        limits.lengths.append(3)
+        costs[int(square[0])] = layout.n_rows
+
     def _add_norm(self, head: int, norm: Norm) -> float:
         """Make `head` a bound on the norm, in the unit that is returned."""
         units, x = self._units, np.arange(len(self._units))
         if (factor := euclidean_multiple(norm)) is not None:
             length = float(np.linalg.norm(units))
-            self._limits.add_length(head, x, units / length)
+            self._limits.add_length(head, sp.diags_array(units / length))
             return factor * length
-        basis = sp.csc_array((units, (self._chosen, x)), (len(self.resolution), len(x)))
+        if (matrix := norm_ops.euclidean_factor(norm, len(self.resolution))) is not None:
+            matrix = sp.csc_array(matrix)[:, self._chosen] * units
+            length = float(np.linalg.norm(matrix.data)) or self._size
+            self._limits.add_length(head, matrix / length)
+            return length
+        places, size = self._chosen, len(self.resolution)
+        if len(x) < size and norm_ops.can_restrict(norm):
+            norm, places, size = norm_ops.restrict(norm, places, size), x, len(x)
+        basis = sp.csc_array((units, (places, x)), (size, len(x)))
         unit = norm_ops.value(norm, basis @ np.resize([1.0, -0.5, -1.0], len(x)))
         unit = unit / len(x) if 0 < unit < np.inf else self._size
         self._limits.add_norm(head, norm, basis / unit)

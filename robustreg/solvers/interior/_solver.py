@@ -9,6 +9,7 @@ from robustreg._support.arguments import whole_number
 from robustreg._support.text import listing
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
+from robustreg.losses.rules import Rule
 from robustreg.norms import norm_ops
 from robustreg.solvers._certificate import Multipliers, Result, certify, gap_scale
 from robustreg.solvers._rounding import has_near_zeros, rounded
@@ -37,10 +38,14 @@ of a dense one's order may be this many times that, or any number that takes a f
 
 _FIRST_FEATURES = 100
 
+_GROWTH, _MOSTLY = 2, 0.25
+"""A round may add the first number of features for each that it had. Every round starts afresh, so
+past the second share of them, all are taken."""
+
 _NEARLY = 0.8
 """A feature whose correlation is this share of its price is likely to be needed next."""
 
-_PRICED_AT = 1e-4
+_PRICED_AT = 1e-2
 """The gap at which the features that were left out are first looked at."""
 
 
@@ -48,9 +53,9 @@ def missing(model: Model, settings: Settings) -> str | None:
     """What keeps the method from taking the model, as far as is known before it is posed."""
     if foreign := [name for name, _ in settings.options if name != "max_iter"]:
         return f"the option {listing(foreign)}: its only option is max_iter"
-    if (widened := model.rule.widened()) is None:
+    if (widened := _rule(model).widened()) is None:
         return "this set under this loss: the counterpart has neither boxes nor a penalty alone"
-    if lines_of(model.loss, bool(widened.boxes)) is None:
+    if lines_of(_rule(model).loss, bool(widened.boxes)) is None:
         return f"the loss {model.loss!r}: it has no linear pieces and no Hessian"
     return None
 
@@ -60,9 +65,13 @@ def solve(model: Model, settings: Settings, start: Point | None) -> Result:
 
     Raises `UnsuitedError` if a general conic solver is needed, or would be faster.
     """
-    widened = model.rule.widened()
+    rule = _rule(model)
+    widened = rule.widened()
     assert widened is not None
-    lines, terms = lines_of(model.loss, bool(widened.boxes)), Terms.of(model, widened)
+    lines, terms = (
+        lines_of(rule.loss, bool(widened.boxes)),
+        Terms.of(model, widened, rule is not model.rule),
+    )
     assert lines is not None
     if not 0 < model.objective(Point(np.zeros(model.n_features)), model.y) < np.inf:
         raise UnsuitedError("a response that is fitted already")
@@ -73,6 +82,12 @@ def solve(model: Model, settings: Settings, start: Point | None) -> Result:
         return found
     settings.report("Newton's method did not close the gap. Going on with an interior point.")
     return found.merged(_by_interior_points(model, settings, lines, terms, found.point))
+
+
+def _rule(model: Model) -> Rule:
+    """The model's rule, or the one that it is the square of if only that has boxes and a norm."""
+    rule = model.rule
+    return rule.root if rule.root is not None and rule.widened() is None else rule
 
 
 def _steps(settings: Settings) -> int:
@@ -90,13 +105,15 @@ def _by_interior_points(
         raise UnsuitedError("a problem in which every coefficient is held at zero")
     while True:
         posed = Posed(model, lines, terms, np.flatnonzero(is_chosen), rotation)
-        _check_size(model, settings, len(posed.program.costs) + len(posed.program.targets))
+        _check_size(model, settings, posed.program.order)
         best, checks, is_whole = None, 0, bool((is_chosen == usable).all())
         for point, guess, is_final in _iterates(model, posed, settings, is_whole):
             can_go_on = not is_whole and settings.seconds_left > 0
             if can_go_on and (entering := _entering(model, point, guess, usable & ~is_chosen)).size:
                 is_chosen = is_chosen.copy()
-                is_chosen[entering[: np.count_nonzero(is_chosen)]] = True
+                is_chosen[entering[: _GROWTH * np.count_nonzero(is_chosen)]] = True
+                if np.count_nonzero(is_chosen) > _MOSTLY * np.count_nonzero(usable):
+                    is_chosen = usable
                 break
             if not is_final:
                 continue
@@ -158,7 +175,7 @@ def _row_space(model: Model, terms: Terms) -> Array | None:
 def _first_features(model: Model, terms: Terms, start: Point | None) -> Array:
     """A mask of the first working set. It has every feature unless the norms make zeros."""
     region, structure, size = model.region, model.structure, model.n_features
-    can_price = structure.is_absolute and norm_ops.has_jacobian(structure)
+    can_price = norm_ops.has_jacobian(structure) and norm_ops.can_restrict(structure)
     is_few = size <= 2 * _FIRST_FEATURES
     if is_few or terms.is_euclidean or region.constraints is not None or not can_price:
         return np.ones(size, bool)
@@ -178,8 +195,8 @@ def _entering(model: Model, point: Point, guess: Multipliers, is_out: Array) -> 
     g = minorant.scale * model.design.transposed_dot(guess.u)
     is_held = np.where(g > 0, model.region.upper, model.region.lower) == 0
     g = np.where(is_held, 0, g)
-    if not norm_ops.prox(norm, g, 1.0)[is_out].any():
+    if not (excess := np.abs(norm_ops.prox(norm, g, 1.0)))[is_out].any():
         return np.zeros(0, int)
-    surplus = np.abs(norm_ops.prox(norm, g, _NEARLY)) / model.design.units
+    surplus = np.maximum(excess, np.abs(norm_ops.prox(norm, g, _NEARLY))) / model.design.units
     entering = np.flatnonzero(is_out & (surplus > 0))
     return entering[np.argsort(-surplus[entering])]

@@ -9,16 +9,22 @@ from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.linalg import solve_triangular
 
 from robustreg._data.design import ROUNDING, dense, weighted_gram
-from robustreg._support.cholesky import Cholesky
-from robustreg._support.types import Array, Matrix
-from robustreg.solvers.interior._cones import Product
+from robustreg._support.cholesky import Cholesky, Factorization
+from robustreg._support.types import EPSILON, Array, Matrix
+from robustreg.solvers.interior._cones import Cones
 from robustreg.solvers.interior._rows import RowLines
+from robustreg.solvers.interior._wide import Blocks, WideFactor, pairs_in_rows
 
 _SHORT = 8
 """A constraint with up to this many entries adds its products to the matrix one by one."""
+
+_OVERHEAD = 4e7
+"""The sparse products of a wide factorization take as long as this many dense operations."""
+
+_MOST_ENTRIES = 50_000_000
+"""A wide factorization holds the data's rows as a dense array of at most this size."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +46,7 @@ class Program:
     offsets: Array
     equalities: Array
     targets: Array
-    cones: Product
+    cones: Cones
 
     def origin(self) -> Array:
         """The image of zero."""
@@ -77,6 +83,40 @@ class Program:
     def equality_gram(self) -> Array:
         return self.equalities.T @ self.equalities
 
+    @cached_property
+    def blocks(self) -> Blocks | None:
+        """The blocks of a wide factorization, if that is the cheaper one."""
+        order, rank = len(self.costs), self._rank
+        if order**3 / 3 <= _OVERHEAD + self._wide_work(rank) or order * rank > _MOST_ENTRIES:
+            return None
+        # Of the body's cone, `limits` has only the head.
+        lengths = np.r_[
+            self.cones.lengths[: self.n_shared_curved], [1] * bool(self.lines.length_cost)
+        ]
+        blocks = Blocks(self.limits, lengths.astype(int))
+        return (
+            blocks
+            if self._wide_work(rank + blocks.n_long + len(blocks.border)) < order**3 / 3
+            else None
+        )
+
+    @property
+    def order(self) -> int:
+        """That of the dense matrices which a step factors."""
+        if self.blocks is None:
+            return len(self.costs) + len(self.targets)
+        return self._rank + self.blocks.n_long + len(self.blocks.border)
+
+    @property
+    def _rank(self) -> int:
+        """The most that the data and the equalities add to the rank of the Newton system."""
+        return len(self.y) + min(self.widening.shape) + len(self.targets)
+
+    def _wide_work(self, rank: int) -> float:
+        """Its operations, beyond those of the Gram matrix that it spares."""
+        width = self.parts[1].stop
+        return rank**2 * (width + 3.0 * rank) - len(self.y) * width**2
+
     def fitted_gram(self, weights: Array) -> Array:
         """Under the ℓ2 and squared losses with no box, every step has the same one but for size."""
         first, gram = self._first_gram or (weights, None)
@@ -90,16 +130,17 @@ class Program:
     def _first_gram(self) -> list[Array]:
         return []
 
-    def limits_gram(self, weights: Array, spikes: Array) -> Array:
-        """limitsᵀ·(diag(weights) + the outer squares of each cone's `spikes`)·limits."""
+    def limits_gram(self, weights: Array, spikes: Array, more: Array) -> Array:
+        """limitsᵀ·(diag(weights) + the outer squares of each cone's `spikes`)·limits + moreᵀ·more."""
         (rows, places, products), (long, block), (entries, cells, values) = self._patterns
         order = len(self.costs)
         gram = np.bincount(places, products * weights[rows], order**2).astype(float, copy=False)
         count = self.n_shared_curved
         images = np.bincount(cells, values * spikes[entries], count * order).reshape(count, order)
         gram = gram.reshape(order, order)
-        if count or len(long):
-            gram += np.vstack([block, images]).T @ np.vstack([weights[long, None] * block, images])
+        if count or len(long) or len(more):
+            weighted = np.vstack([weights[long, None] * block, images, more])
+            gram += np.vstack([block, images, more]).T @ weighted
         return gram
 
     @cached_property
@@ -107,11 +148,7 @@ class Program:
         limits, order = self.limits, len(self.costs)
         counts = np.diff(limits.indptr)
         rows, columns = np.repeat(np.arange(len(counts)), counts), limits.indices.astype(int)
-        partners = np.where(counts > _SHORT, 0, counts)[rows]
-        left = np.repeat(np.arange(len(rows)), partners)
-        right = (
-            limits.indptr[rows[left]] + np.arange(len(left)) - (partners.cumsum() - partners)[left]
-        )
+        shared, left, right = pairs_in_rows(limits, _SHORT)
         pairs = columns[left] * order + columns[right], limits.data[left] * limits.data[right]
         long = np.flatnonzero(counts > _SHORT)
 
@@ -120,7 +157,7 @@ class Program:
         curved = (entries >= 0) & (entries < lengths.sum())
         owners = np.repeat(np.arange(len(lengths)), lengths)[entries[curved]]
         spiked = entries[curved], owners * order + columns[curved], limits.data[curved]
-        return (rows[left], *pairs), (long, limits[long].toarray()), spiked
+        return (shared, *pairs), (long, limits[long].toarray()), spiked
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,8 +190,25 @@ class NewtonSystem:
                 slopes[later] = slopes[later] - multiple * slopes[at]
             self._multiples.append(np.array(multiples))
 
-        matrix, (x, t) = program.limits_gram(shared, spikes), program.parts
-        on_r, on_w = slopes[-2:]
+        self._spike, self._stiffness, rows = None, len(program.y), np.zeros((0, len(program.costs)))
+        if program.lines.length_cost:  # The body's cone couples all the rows, with rank one.
+            image, length = np.zeros(len(diagonal)), program.cones.lengths[-1]
+            image[-length:] = spikes[-length:]
+            own, spike = self._reduced(image, 0.0)
+            self._spike = own, spike, (damping := 1 + np.vdot(own, own / self._pivots))
+            rows = spike[None] / np.sqrt(damping)
+        factorize = self._dense if program.blocks is None else self._wide
+        self._factor: Factorization = factorize(weights, *slopes[-2:], shared, spikes, rows)
+        if len(equalities := program.equalities):
+            solved = np.array([self._factor.solve(row) for row in equalities])
+            self._complement = Cholesky(solved @ equalities.T)
+
+    def _dense(
+        self, weights: Array, on_r: Array, on_w: Array, shared: Array, spikes: Array, rows: Array
+    ) -> Cholesky:
+        """Adding the equalities' squares changes no step, and makes the matrix definite."""
+        program, (x, t) = self._program, self._program.parts
+        matrix = program.limits_gram(shared, spikes, rows)
         matrix[x, x] += program.fitted_gram(_sums(weights * on_r, on_r))
         if t.stop > t.start:
             weighted, widening = weights * on_w, program.widening
@@ -162,26 +216,31 @@ class NewtonSystem:
             matrix[x, t] -= cross
             matrix[t, x] -= cross.T
             matrix[t, t] += weighted_gram(widening, _sums(weighted, on_w))
+        if len(program.equalities):
+            matrix += self._stiffness * program.equality_gram
+        return Cholesky(matrix, deadline=self._deadline)
 
-        self._spike = None
-        if program.lines.length_cost:  # The body's cone couples all the rows, with rank one.
-            image, length = np.zeros(len(diagonal)), program.cones.lengths[-1]
-            image[-length:] = spikes[-length:]
-            own, spike = self._reduced(image, 0.0)
-            self._spike = own, spike, (damping := 1 + np.vdot(own, own / self._pivots))
-            matrix += np.outer(spike, spike / damping)
-        self._factorize(matrix)
-
-    def _factorize(self, matrix: Array) -> None:
-        """Adding the equalities' squares changes no step, and makes the matrix definite."""
-        equalities = self._program.equalities
-        self._stiffness = len(self._program.y)
-        if len(equalities):
-            matrix += self._stiffness * self._program.equality_gram
-        self._factor = Cholesky(matrix, deadline=self._deadline)
-        if len(equalities):
-            half = solve_triangular(self._factor.upper, equalities.T, "T", check_finite=False)
-            self._complement = Cholesky(half.T @ half)
+    def _wide(
+        self, weights: Array, on_r: Array, on_w: Array, shared: Array, spikes: Array, rows: Array
+    ) -> WideFactor:
+        """The same matrix. A row of the data adds one square, and another if it has two ends."""
+        program, (x, t) = self._program, self._program.parts
+        assert program.blocks is not None
+        first, widening = _sums(weights * on_r, on_r), dense(program.widening)
+        ratios = _sums(weights * on_r, on_w) / np.where(first > 0, first, 1)
+        rest = on_w - ratios * on_r
+        second = _sums(weights * rest, rest)
+        has_second = second > EPSILON**2 * first
+        ends = np.sqrt(second[has_second, None]) * widening[has_second]
+        ends = np.linalg.qr(ends, "r") if len(ends) > ends.shape[1] > 0 else ends[: ends.size]
+        data = np.zeros((t.stop, len(first) + len(ends)))
+        np.multiply(dense(program.fitted).T, np.sqrt(first), out=data[x, : len(first)])
+        data[t] = np.c_[widening.T * (-ratios * np.sqrt(first)), ends.T]
+        if program.lines.length_cost:  # The body's spike is among the `rows`.
+            spikes = np.append(spikes[: -program.cones.lengths[-1]], 0)
+        B, long = program.blocks.parts(shared, spikes)
+        others = np.vstack([long, rows, np.sqrt(self._stiffness) * program.equalities])
+        return WideFactor(program.blocks, B, data, others, self._deadline)
 
     def solve(self, multipliers: Array, prices: Array, shortfall: Array) -> Step:
         """The step at which multipliers − W·(the image's change) meet the dual equations.

@@ -21,15 +21,18 @@ class Terms:
         Each norm with its profile, which has a factor for each row.
     penalties
         The norms that are added to the loss.
+    is_squared
+        Whether the loss and the first of those are added up to F, and then count as F²/2n.
     """
 
     least: float
     reaches: list[tuple[Norm, Array]]
     readings: Matrix | None
     penalties: list[Norm]
+    is_squared: bool
 
     @classmethod
-    def of(cls, model: Model, widened: Widened) -> "Terms":
+    def of(cls, model: Model, widened: Widened, is_squared: bool) -> "Terms":
         size, ones = model.n_features, np.ones(model.layout.n_rows)
         least, reaches, readings = 0.0, [], None
         for box in widened.boxes:
@@ -42,8 +45,11 @@ class Terms:
             else:
                 least += float(box.size(np.zeros(size)))
         reaches = [pair for pair in reaches if not norm_ops.free(pair[0], size).all()]
-        penalties = [n for n in (widened.norm, model.penalty) if not norm_ops.free(n, size).all()]
-        return cls(least, reaches, readings, penalties)
+        penalties = (
+            [widened.norm] if is_squared or not norm_ops.free(widened.norm, size).all() else []
+        )
+        penalties += [] if norm_ops.free(model.penalty, size).all() else [model.penalty]
+        return cls(least, reaches, readings, penalties, is_squared)
 
     @property
     def norms(self) -> list[Norm]:
@@ -60,6 +66,8 @@ class Terms:
         effects = np.zeros(model.n_features) if self.readings is None else shares @ self.readings
         factors = [float(shares @ profile) for _, profile in self.reaches]
         factors += [residual_per_loss] * len(self.penalties)
+        if self.is_squared:
+            factors[len(self.reaches)] = model.layout.n_samples**-0.5
         for norm, factor in zip(self.norms, factors, strict=True):
             effects = effects + factor * _slopes(norm, model)
         return effects
