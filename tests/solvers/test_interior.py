@@ -162,12 +162,10 @@ def wide_cases(X):
 
 @pytest.mark.parametrize("name", wide_cases(np.eye(4)))
 def test_a_system_with_more_unknowns_than_rows_is_solved_by_rows(name, monkeypatch):
-    X, y = data(12, 80, seed=5)
+    X, y = data(10, 120, seed=5)
     monkeypatch.setattr("robustreg.solvers.interior._system._OVERHEAD", 0)
-    steps, problem = (
-        counted(monkeypatch, WideFactor, "solve"),
-        rr.Problem(X, y, **wide_cases(X)[name]),
-    )
+    steps = counted(monkeypatch, WideFactor, "solve")
+    problem = rr.Problem(X, y, **wide_cases(X)[name])
     assert_optimal(problem, problem.solve("clarabel").objective)
     assert steps
 

@@ -40,9 +40,9 @@ _FIRST_FEATURES = 100
 
 _GROWTH, _MOSTLY = 2, 0.25
 """A round may add the first number of features for each that it had. Every round starts afresh, so
-past the second share of them, all are taken."""
+a set that doubles to more than the second share of the features takes them all."""
 
-_NEARLY = 0.8
+_NEARLY = 0.7
 """A feature whose correlation is this share of its price is likely to be needed next."""
 
 _PRICED_AT = 1e-2
@@ -110,10 +110,7 @@ def _by_interior_points(
         for point, guess, is_final in _iterates(model, posed, settings, is_whole):
             can_go_on = not is_whole and settings.seconds_left > 0
             if can_go_on and (entering := _entering(model, point, guess, usable & ~is_chosen)).size:
-                is_chosen = is_chosen.copy()
-                is_chosen[entering[: _GROWTH * np.count_nonzero(is_chosen)]] = True
-                if np.count_nonzero(is_chosen) > _MOSTLY * np.count_nonzero(usable):
-                    is_chosen = usable
+                is_chosen = _grown(is_chosen, entering, usable)
                 break
             if not is_final:
                 continue
@@ -130,6 +127,12 @@ def _by_interior_points(
         else:
             assert best is not None
             return best
+
+
+def _grown(is_chosen: Array, entering: Array, usable: Array) -> Array:
+    count, grown = int(is_chosen.sum()), is_chosen.copy()
+    grown[entering[: _GROWTH * count]] = True
+    return usable if len(entering) > count and grown.sum() > _MOSTLY * usable.sum() else grown
 
 
 def _iterates(

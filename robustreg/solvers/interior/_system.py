@@ -131,7 +131,7 @@ class Program:
         return []
 
     def limits_gram(self, weights: Array, spikes: Array, more: Array) -> Array:
-        """limitsᵀ·(diag(weights) + the outer squares of each cone's `spikes`)·limits + moreᵀ·more."""
+        """limitsᵀ·(diag(weights) + each cone's `spikes`, squared)·limits + moreᵀ·more."""
         (rows, places, products), (long, block), (entries, cells, values) = self._patterns
         order = len(self.costs)
         gram = np.bincount(places, products * weights[rows], order**2).astype(float, copy=False)

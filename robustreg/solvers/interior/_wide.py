@@ -122,7 +122,7 @@ class Blocks:
 
 
 def pairs_in_rows(matrix: sp.csr_array, most: float = np.inf) -> tuple[Array, Array, Array]:
-    """Each pair of stored entries that share a row of at most `most`: that row, and their places."""
+    """The row and the two places of each pair of entries in a row of at most `most` entries."""
     counts = np.diff(matrix.indptr)
     rows = np.repeat(np.arange(len(counts)), counts)
     partners = np.where(counts > most, 0, counts)[rows]
