@@ -113,6 +113,17 @@ def test_levels_are_fused_exactly_without_a_change_of_variables(penalty, others,
     assert np.count_nonzero(steps == 0) == np.count_nonzero(steps < 1e-7) > 5
 
 
+@pytest.mark.parametrize("beside", [rr.L1(), rr.L1().of(LINE)], ids=["sparse", "fused"])
+def test_higher_differences_beside_another_term_vanish_up_to_rounding(beside):
+    b, D = np.sin(np.arange(36) / 4).clip(0), np.diff(LINE, axis=0)
+    penalty = 0.01 * (rr.L1().of(D) + 0.3 * beside)
+    problem = rr.Problem(np.eye(36), b, loss=rr.SquaredError(), penalty=penalty)
+    solution = problem.replace(fit_intercept=False).solve()
+    bends = np.abs(D @ solution.coef)
+    assert solution.status == "optimal"
+    assert np.count_nonzero(bends < 1e-15) == np.count_nonzero(bends < 1e-6) > 20
+
+
 @pytest.mark.parametrize("order", [1, 2, 3])
 def test_a_path_runs_from_a_polynomial_through_exact_knots(order):
     b, D = np.sin(np.arange(60) / 7), np.diff(np.eye(60), order, axis=0)
