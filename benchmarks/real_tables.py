@@ -47,7 +47,8 @@ def real_design(rng):
     y, *columns = numeric.to_numpy().T[rng.permutation(numeric.shape[1])[: 1 + MOST_NUMERIC]]
     kind = rng.choice(DESIGNS)
     if kind == "polynomial":
-        degree = rng.integers(2, 7)
+        # The library refuses a value whose square would overflow.
+        degree = min(rng.integers(2, 7), int(140 / np.log10(np.abs(columns[0]).max() + 10)))
         columns += [columns[0] ** power for power in range(2, degree + 1)]
         kind = f"polynomial of degree {degree}"
     elif kind == "one-hot":

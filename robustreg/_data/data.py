@@ -122,7 +122,8 @@ class Data:
     def design(self, centered: bool) -> Design:
         """The kept rows of X as the solvers use them. It is computed once."""
         if centered not in self._designs:
-            self._designs[centered] = design_of(self.layout.X, self.layout.weights, centered)
+            X, weights = self.layout.X, self.layout.weights
+            self._designs[centered] = design_of(X, weights, centered, is_given=True)
         return self._designs[centered]
 
 

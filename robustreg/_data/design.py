@@ -1,11 +1,13 @@
 """X with its column means taken out, without a second copy unless accuracy demands one."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Protocol, Self
 
 import numpy as np
 import scipy.sparse as sp
 
+from robustreg._data.compensated import compensated_product
 from robustreg._support.types import EPSILON, Array, Matrix
 
 ROUNDING = 4 * EPSILON
@@ -19,6 +21,13 @@ _FEW_COLUMNS = 0.1
 
 _BLOCK_ENTRIES = 100_000
 """A block of this many doubles stays in the processor's cache."""
+
+_MOST_COMPENSATED = 2_000_000
+"""The most rows × columns² for compensated products. A span then takes under a second."""
+
+_COMPENSATION = 1e-3
+"""The share of the rounding that compensated products are taken to leave. They leave far less, but
+a span's basis is still made of rounded vectors, whose lengths differ."""
 
 
 class Design(Protocol):
@@ -87,6 +96,9 @@ class Design(Protocol):
     def uncentered(self) -> "Design":
         """`matrix`, as a design."""
 
+    def compensated(self) -> "Design | None":
+        """The same design with slower products that keep more digits, if it is given and small."""
+
     def toarray(self, out: Array | None = None) -> Array: ...
 
 
@@ -97,14 +109,16 @@ def design_of(
     *,
     rounded_at: Array | float = 0.0,
     shift: Array | float = 0.0,
+    is_given: bool = False,
 ) -> Design:
     """A dense or sparse X as a design, centred on its weighted means if that is asked for.
 
     Rows that were computed from other data say at what size they were rounded, and what `shift`
-    was already subtracted from them.
+    was already subtracted from them. The user's own rows are `is_given`, and so exact.
     """
     design = _in_memory(X, weights, centered)
-    return replace(design, means=design.means + shift, _rounded_at=rounded_at + 0 * design.means)
+    means, sizes = design.means + shift, rounded_at + 0 * design.means
+    return replace(design, means=means, _rounded_at=sizes, _is_given=is_given)
 
 
 def _in_memory(X: Matrix, weights: Array | None, centered: bool) -> "_Dense | _Sparse":
@@ -144,6 +158,7 @@ class _InMemory:
     spread: Array
     is_centered: bool = True
     _rounded_at: Array = field(default_factory=lambda: np.zeros(0))
+    _is_given: bool = False
     remembered: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -204,6 +219,14 @@ class _InMemory:
     def rows(self, chosen: Array) -> Self:
         return replace(self, _stored=self._stored[chosen])
 
+    def compensated(self) -> "_Compensated | None":
+        if not self._is_given or self.shape[0] * self.shape[1] ** 2 > _MOST_COMPENSATED:
+            return None
+        if _Compensated not in self.remembered:
+            centring = self._pending, self.means, self.spread, self.is_centered, self._rounded_at
+            self.remembered[_Compensated] = _Compensated(dense(self._stored), *centring)
+        return self.remembered[_Compensated]
+
     def toarray(self, out: Array | None = None) -> Array:
         return np.subtract(dense(self._stored), self._pending, out=out)
 
@@ -220,6 +243,25 @@ class _Dense(_InMemory):
 
     def uncentered(self) -> Self:
         return self
+
+
+class _Compensated(_Dense):
+    @property
+    def magnitudes(self) -> Array:
+        # Only a difference of numbers within a factor of two is sure to be exact (Sterbenz).
+        first = np.abs(self.means - self._pending)
+        is_exact = (first == 0) | (np.abs(self._stored).max(axis=0) < first / 2)
+        return super().magnitudes * np.where(is_exact, _COMPENSATION, 1)
+
+    def dot(self, coef: Array) -> Array:
+        return compensated_product(np.hstack(self._parts()), np.tile(coef, 2))
+
+    def transposed_dot(self, u: Array) -> Array:
+        product = partial(compensated_product, np.vstack(self._parts()).T)
+        return np.apply_along_axis(product, -1, np.tile(u, 2))
+
+    def _parts(self) -> list[Array]:
+        return [self._stored, np.broadcast_to(-self._pending, self.shape)]
 
 
 class _Sparse(_InMemory):

@@ -11,13 +11,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from robustreg._conic.membership import Rows
+from robustreg._data.compensated import compensated_product
 from robustreg._data.design import ROUNDING
 from robustreg._data.span import span_of
-from robustreg._support.types import Array
+from robustreg._support.types import EPSILON, Array
 from robustreg.compiler import Model, Point
 from robustreg.norms import Norm, norm_ops
 from robustreg.norms.norm_ops import add_up
-from robustreg.solvers._dual_projection import projected
+from robustreg.solvers._dual_projection import is_span_enough, projected
 from robustreg.solvers._tilt import tilted
 
 _MOST_TILTS = 6
@@ -45,7 +46,8 @@ class Result:
     """The best point and the best lower bound found so far.
 
     `infeasibility` is the relative amount by which the point breaks the constraints. It counts
-    towards the gap, since such a point can lie below the optimum.
+    towards the gap, since such a point can lie below the optimum. `rounding` is how far `objective`
+    may be from the point's exact one. `bound` has been lowered by it already.
     """
 
     point: Point
@@ -54,6 +56,7 @@ class Result:
     bound: float = 0.0
     dual: Array | None = None
     infeasibility: float = 0.0
+    rounding: float = 0.0
 
     def gap(self, model: Model) -> float:
         scale = gap_scale(model, self.objective)
@@ -70,13 +73,17 @@ class Result:
 
         def merit(result: Result) -> float:
             if not result.infeasibility:
-                return result.objective
+                return result.objective + result.rounding
             return (
                 dual.bound + abs(result.objective - dual.bound) + result.infeasibility * dual.bound
             )
 
         primal = self if merit(self) < merit(newer) else newer
-        return replace(primal, bound=dual.bound, dual=dual.dual)
+        if primal is dual:
+            return primal
+        # Rounding must not bring one result's objective down to the other's bound.
+        bound = min(dual.bound, 2 * primal.objective - dual.bound) - primal.rounding
+        return primal if bound < primal.bound else replace(primal, bound=bound, dual=dual.dual)
 
 
 def gap_scale(model: Model, objective: float) -> float:
@@ -96,7 +103,37 @@ def certify(
     tol: float,
     deadline: float = np.inf,
 ) -> Result:
-    """The objective at `point`, and the bound that `guess` proves."""
+    """The objective at `point`, and the bound that `guess` proves.
+
+    Where it is the allowance for rounding that keeps the gap open, the rounding is measured.
+    """
+    result = _certified(model, point, guess, solver, tol, deadline)
+    is_mostly_rounding = 2 * result.rounding > result.objective - result.bound
+    if result.is_within(model, tol) or not is_mostly_rounding or time.monotonic() > deadline:
+        return result
+    if not is_span_enough(model, guess.rows) or (design := model.design.compensated()) is None:
+        return result
+    finer = replace(model, design=design)
+    found = _certified(finer, point, guess, solver, tol, deadline)
+    shift, residuals = _intercept_error(model, point), finer.residuals(point)
+    highest = max(finer.objective(point, residuals + side * shift) for side in (-1, 1))
+    rounding = abs(result.objective - found.objective) + max(highest - found.objective, 0)
+    bound = result.objective - (found.objective - found.bound) - rounding
+    measured = replace(result, bound=bound, dual=found.dual, rounding=rounding + found.rounding)
+    return measured if bound > result.bound else result
+
+
+def _intercept_error(model: Model, point: Point) -> float:
+    """How far the reported intercept may be from the exact one. The means were rounded once."""
+    means = model.design.means
+    terms = np.r_[model.intercept(point), -model.y_center, -point.level, means]
+    error = compensated_product(terms[None], np.r_[1.0, 1.0, 1.0, point.coef]).item()
+    return float(abs(error) + EPSILON / 2 * np.abs(means) @ np.abs(point.coef))
+
+
+def _certified(
+    model: Model, point: Point, guess: Multipliers, solver: str, tol: float, deadline: float
+) -> Result:
     residuals = model.residuals(point)
     objective = model.objective(point, residuals)
     result = Result(point, objective, solver, 0.0, np.zeros(len(residuals)))
@@ -110,7 +147,7 @@ def certify(
         rounding = ROUNDING * (model.design.magnitudes @ np.abs(point.coef)) * np.linalg.norm(dual)
         bound = float(objective - abs(objective - value) - rounding)
         if bound >= result.bound:
-            result = replace(result, bound=bound, dual=dual)
+            result = replace(result, bound=bound, dual=dual, rounding=float(rounding))
         if result.is_within(model, tol):
             break
     return result

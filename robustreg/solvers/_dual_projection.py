@@ -25,19 +25,28 @@ def projected(
     variables. `pressure` has the bounds' multipliers. None means that none were found.
     """
     design, layout, bounds = model.design, model.layout, model.loss.dual_bounds
-    flat, images = flat_directions(model)
     chosen = np.flatnonzero(free & (design.spread > 0))
     span = span_of(design, chosen, layout.weights) if chosen.size else None
     is_clear = span is None or span.has_clear_rank
-    is_one_sided = bounds is not None and not (bounds[0].all() and bounds[1].all())
-    if rows is not None or flat.size or is_one_sided:
-        ends = bounds if is_one_sided else None
+    if not is_span_enough(model, rows):
+        flat, images = flat_directions(model)
+        ends = bounds if _is_one_sided(model) else None
         system = _System(model, rows, np.flatnonzero(free), flat, images, ends)
         return system.solve(u, pressure @ flat, is_clear, deadline)
     if model.fit_intercept:
         u = u - layout.counts * (u.sum() / layout.n_samples)
     found = u if span is None else span.corrected(u, deadline=deadline) if is_clear else None
     return None if found is None else (found, None)
+
+
+def is_span_enough(model: Model, rows: Rows | None) -> bool:
+    """Whether u need only be projected off columns of the design, by the design's own products."""
+    return rows is None and not _is_one_sided(model) and not flat_directions(model)[0].size
+
+
+def _is_one_sided(model: Model) -> bool:
+    bounds = model.loss.dual_bounds
+    return bounds is not None and not (bounds[0].all() and bounds[1].all())
 
 
 def flat_directions(model: Model) -> tuple[Array, Array]:

@@ -124,7 +124,7 @@ class Adversary:
         starts = Starts(self._loss, terms, self._layout, residuals + offset)
         drawn = () if rng is None else islice(starts.random(rng), _RANDOM_STARTS[self._is_cheap])
         for u, rows in chain(starts.planned(self._coef), drawn):
-            pushes = [Push(0 * u, list)] * len(self._oracles)
+            pushes = [Push(np.zeros_like(u), list)] * len(self._oracles)
             for at in (*self._offsets, *self._others):
                 pushes[at] = self._pushers[at](
                     side * rows.counts if at in self._offsets else u, rows

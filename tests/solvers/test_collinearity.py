@@ -1,6 +1,7 @@
 """Nearly collinear free columns are fitted or count against the gap. Exact dependence is noted."""
 
 import tracemalloc
+from fractions import Fraction
 
 import numpy as np
 import pandas as pd
@@ -37,6 +38,31 @@ def test_a_cubic_in_the_year_is_certified(loss):
     solution = on_powers(3, loss)
     assert solution.status == "optimal" and "not unique" not in solution.summary()
     assert solution.objective == approx(on_legendre_basis(3, loss), rel=1e-8)
+
+
+def exact_squares(X, y, solution):
+    """The least sum of squares and that of `solution`, in rational arithmetic."""
+    rational = np.vectorize(Fraction, [object])
+    table = rational(np.c_[np.ones(len(y)), X, y])
+    residuals = table @ rational(np.r_[solution.intercept, solution.coef, -1.0])
+    gram = table.T @ table
+    while len(gram) > 1:
+        gram = gram[1:, 1:] - np.outer(gram[1:, 0], gram[0, 1:]) / gram[0, 0]
+    return float(gram.item()), float(residuals @ residuals)
+
+
+@pytest.mark.filterwarnings("ignore::robustreg.ConvergenceWarning")
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize(("years", "is_certified"), [(20, True), (10, True), (3, False)])
+@pytest.mark.parametrize("seed", range(3))
+def test_rounding_that_is_measured_is_covered_by_the_gap(seed, years, is_certified, form):
+    rng = np.random.default_rng(seed)
+    year = rng.uniform(2000, 2000 + 3 * years, 25)
+    X, y = year[:, None] ** np.arange(1, 5), np.sin(year) + rng.standard_normal(25)
+    solution = rr.Problem(form(X), y).solve("native")
+    least, reached = np.sqrt(exact_squares(X, y, solution))
+    assert max(abs(solution.objective - least), reached - least) <= solution.gap * reached
+    assert solution.status == "optimal" or not is_certified
 
 
 @each_loss
