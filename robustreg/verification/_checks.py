@@ -281,7 +281,10 @@ class Verification:
         return self._trials[at], float(np.max(errors))
 
     def _name(self, trial: Trial) -> str:
-        return "the solution" if trial in self._minimizers else "one of the fits tried"
+        if trial not in self._minimizers:
+            return "one of the fits tried"
+        is_solution = self._claim.solution is not None and trial is self._minimizers[0]
+        return "the solution" if is_solution else "the claim's minimizer"
 
     @cached_property
     def _where(self) -> str:

@@ -162,3 +162,11 @@ def test_noise_in_y_may_shift_a_quantile_claims_intercept_even_at_zero():
 
     problem = rr.Problem(X, y, loss=rr.Quantile(0.3), uncertainty=rr.ResponseNoise(1))
     assert rr.verify(problem, claim=claim).ok
+
+
+def test_the_solution_and_a_false_claims_minimizer_have_different_names():
+    def claim(coef, intercept):
+        return cp.norm(y - X @ coef - intercept) + 0.5 * RADII @ cp.abs(coef)
+
+    text = " ".join(str(rr.verify(ROBUST, claim=claim)).split())
+    assert "but at the claim's minimizer the claim is" in text
