@@ -144,7 +144,7 @@ def test_units_change_neither_the_fit_nor_its_zeros(powers, loss):
 
 def wide_cases(X):
     size, rng = X.shape[1], np.random.default_rng(0)
-    F, groups = 0.2 * rng.standard_normal((3, size)), rr.GroupL2(np.arange(size) // 4)
+    F, groups = 0.2 * rng.standard_normal((3, size)), rr.GroupL2(np.arange(size) // 2)
     T, s = np.r_[np.eye(size), np.ones((1, size))], np.r_[np.full(size, 0.3), 2]
     return {
         "entries": {"uncertainty": rr.EntryWise(0.2)},
