@@ -1,6 +1,7 @@
 """What norms, losses and sets have in common: they are values."""
 
 import inspect
+import warnings
 from collections.abc import Hashable, Mapping
 from functools import cached_property
 from importlib import import_module
@@ -11,7 +12,6 @@ import numpy as np
 from robustreg._render.cards import declaration_card
 from robustreg._render.formula import Formula
 from robustreg._support.text import show
-from robustreg.errors import SpecificationError
 
 
 class Declaration:
@@ -28,15 +28,16 @@ class Declaration:
     _defining_methods: tuple[str, ...] = ()
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
-        """Refuse a new definition under a built-in class, whose closed forms would ignore it."""
+        """Warn of a new definition under a built-in class, whose closed forms ignore it."""
         super().__init_subclass__(**kwargs)
         parent = _built_in(cls)
         for name in cls._defining_methods:
             base = next(kind for kind in parent.__mro__ if name in vars(kind))
             if base is not parent and getattr(cls, name) is not getattr(parent, name):
-                raise SpecificationError(
-                    f"{cls.__name__} overrides {name}, but the solvers would still treat it as "
-                    f"{parent.__name__}. Subclass {base.__name__} itself."
+                warnings.warn(
+                    f"{cls.__name__} overrides {name}, but the solvers still treat it as "
+                    f"{parent.__name__}. To change its meaning, subclass {base.__name__} itself.",
+                    stacklevel=2,
                 )
 
     def __setattr__(self, name: str, value: Any) -> None:

@@ -17,8 +17,8 @@ from tests import reference
         (rr.EntryWise, "balls", "UncertaintySet"),
     ],
 )
-def test_a_definition_that_would_be_ignored_is_refused(parent, method, base):
-    with pytest.raises(rr.SpecificationError, match=f"Mine overrides {method}.*Subclass {base} "):
+def test_a_definition_that_the_solvers_ignore_is_warned_of(parent, method, base):
+    with pytest.warns(UserWarning, match=f"Mine overrides {method}.*subclass {base} "):
         type("Mine", (parent,), {method: lambda self, *arguments: None})
 
 
