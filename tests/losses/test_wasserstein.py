@@ -1,5 +1,6 @@
 """Wasserstein balls, against a linear program over transport plans on a grid."""
 
+import cvxpy as cp
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -117,8 +118,15 @@ def test_order_two_under_a_curved_loss_is_a_labelled_bound():
 
 
 @pytest.mark.parametrize(
-    "loss, complaint", [(rr.L2(), "infinite"), (rr.Expectile(0.7), "no counterpart is known")]
+    "loss, order, complaint",
+    [
+        (rr.L2(), 1, "infinite"),
+        (rr.Expectile(0.7), 1, "infinite"),
+        (rr.Expectile(0.7), 2, "no counterpart is known"),
+        (rr.TopK(2), 1, "no counterpart is known"),
+        (rr.CustomLoss(cp.exp), 1, "no counterpart is known"),
+    ],
 )
-def test_a_loss_without_bounded_slopes_is_refused(loss, complaint):
+def test_a_loss_without_bounded_slopes_is_refused(loss, order, complaint):
     with pytest.raises(rr.NoExactCounterpartError, match=complaint):
-        rr.compile(loss=loss, uncertainty=rr.Wasserstein(0.1), allow_bound=True)
+        rr.compile(loss=loss, uncertainty=rr.Wasserstein(0.1, order=order), allow_bound=True)

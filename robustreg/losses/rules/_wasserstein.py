@@ -58,7 +58,7 @@ def transport_rule(loss: BoundLoss, others: Sequence[Effect], own: Sequence[Tran
 
 
 def _refusal(loss: BoundLoss, order: float) -> str:
-    if loss.exponent is not None or (loss.is_separable and order == 1):
+    if loss.exponent is not None or (loss.is_separable and loss.degree > order):
         reason = "the worst loss is infinite, because a tiny mass can be sent far away"
     else:
         reason = "no counterpart is known, because the loss is not a mean with bounded slopes"
