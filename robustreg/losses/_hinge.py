@@ -88,4 +88,4 @@ class BoundHinge(RowLoss):
         return sample_quantile(y, float(np.clip(positive, 1e-300, 1)), self.layout.weights)
 
     def residual_size(self, value: float) -> float:
-        return 2 * value
+        return max(2 * value, 1.0)  # Margins stay of order 1 however small the loss is.

@@ -16,7 +16,7 @@ _TIME_OPTION = {
     "osqp": "time_limit",
 }
 
-_MARGINS = (1e-3, 1e-4, 1e-2, 1e-1)
+_MARGINS = (1e-3, 1e-4, 1e-2, 1e-1, 1e-3)
 """What each attempt asks for, as a share of `tol`. A solver's own measure is not the gap."""
 
 _CLARABEL_TACTICS: tuple[dict[str, Any], ...] = (
@@ -24,6 +24,7 @@ _CLARABEL_TACTICS: tuple[dict[str, Any], ...] = (
     {"max_step_fraction": 0.9, "static_regularization_constant": 1e-10},
     {"max_step_fraction": 0.8, "equilibrate_enable": False},
     {"max_step_fraction": 0.95},
+    {"static_regularization_constant": 1e-12},
 )
 """Clarabel stalls on some problems, power cones above all, and seldom under all of these."""
 

@@ -11,6 +11,8 @@ from pytest import approx
 from scipy.optimize import minimize_scalar
 
 import robustreg as rr
+from benchmarks.random_problems import random_robust_problem
+from benchmarks.stress_rules import findings
 from robustreg.problem import model_of
 from tests import reference
 
@@ -226,6 +228,16 @@ def test_a_set_alone_is_certified_and_empties_the_fit_at_its_critical_scale(loss
     above, below = problem.path(problem.critical_scale() * np.array([1.01, 0.95]))
     assert max(above.gap, below.gap) <= 1e-8
     assert not above.coef.any() and below.objective < above.objective
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [7050, 7200],
+    ids=["squared hinge on wide data", "separable hinge under transport"],
+)
+@pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
+def test_hard_random_problems_are_certified(seed):
+    assert findings(random_robust_problem(seed)[0]) == ["solved"]
 
 
 def test_labels_take_no_noise():

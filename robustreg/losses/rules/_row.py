@@ -172,7 +172,10 @@ class RowRule(Rule):
         """
         loss, shares, scale = self.loss, self.layout.shares, self.loss.shrinkage(u)
         masses, slopes = self._mixture(widths, r, coef)
-        slopes = _averaging_to(scale * u / shares, slopes, masses, *loss.slope_range)
+        target = scale * u / shares
+        if self._k and len(loss.sides) == 1:
+            slopes = _sparing_the_moved(target, slopes, masses)
+        slopes = _averaging_to(target, slopes, masses, *loss.slope_range)
         masses, sizes = shares * masses, np.abs(slopes)
         pulls = (masses * sizes).sum(axis=1)
         prices = [
@@ -247,6 +250,17 @@ class RowRule(Rule):
         falls = self.loss.falls_with_margin
         templates = ("<r> − <h>", "<r>-<h>") if falls else ("<r> ± <h>", r"<r>\pm <h>")
         return replace(formula(*templates, r=r, h=width.grouped()), is_sum=True)
+
+
+def _sparing_the_moved(target: Array, slopes: Array, masses: Array) -> Array:
+    """`slopes`, with the unmoved ones shrunk as far as a smaller `target` asks.
+
+    The moved ones set the price of the balls. If all shrank alike, the price would fall with u, and
+    a u outside the dual ball would stay outside it.
+    """
+    unmoved, moved = (masses * slopes).sum(axis=1)
+    factors = np.divide(target - moved, unmoved, out=np.ones(len(target)), where=unmoved != 0)
+    return np.array([factors.clip(0, 1) * slopes[0], slopes[1]])
 
 
 def _averaging_to(
