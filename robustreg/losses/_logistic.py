@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import cvxpy as cp
 import numpy as np
-from scipy.special import entr, expit
+from scipy.special import expit
 
 from robustreg._data.data import Layout
 from robustreg._render.formula import Formula, formula
@@ -12,6 +12,9 @@ from robustreg._support.types import EPSILON, Array
 from robustreg.losses._bound import BoundLoss, Derivatives
 from robustreg.losses._loss import Loss
 from robustreg.losses._row import RowLoss
+
+_TINY = np.finfo(float).tiny
+"""Added to a probability, it makes 0·log 0 zero and changes nothing else."""
 
 _MOST_STEPS = 800
 """Far from its root, Newton's method gains about 1 a step, and exp(−750) is zero."""
@@ -54,15 +57,16 @@ class BoundLogistic(RowLoss):
         return np.maximum(t, 0) + np.log1p(np.exp(-np.abs(t)))  # Faster than np.logaddexp.
 
     def row_slopes(self, r: Array) -> Array:
-        return self.layout.signs * expit(self.layout.signs * r - 1)
+        with np.errstate(over="ignore"):  # NumPy's exp is several times as fast as expit.
+            return self.layout.signs / (1 + np.exp(1 - self.layout.signs * r))
 
     def row_curvatures(self, r: Array) -> Array:
-        t = self.layout.signs * r - 1
-        return expit(t) * expit(-t)
+        odds = np.exp(-np.abs(self.layout.signs * r - 1))
+        return odds / (1 + odds) ** 2
 
     def row_conjugates(self, slopes: Array) -> Array:
         p = np.abs(slopes)
-        return p - entr(p) - entr(1 - p)
+        return p + p * np.log(p + _TINY) + (1 - p) * np.log(1 - p + _TINY)
 
     def row_prox(self, v: Array, steps: Array) -> tuple[Array, Array]:
         """Newton's method on t + steps·expit(t) = target.
