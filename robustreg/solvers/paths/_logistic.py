@@ -32,11 +32,14 @@ _LONGEST_BATCH = 20
 _MARGIN = 0.25
 """The conditions of optimality are met to this share of `tol`."""
 
+_RIDGE = 1e-9
+"""The Hessian is raised by this share, for columns that are dependent or have lost their curvature."""
+
 _STEP_COST, _HESSIAN_COST = 1e5, 0.04
 """The overhead of a step in entries of X, and what a column more adds to a Hessian, in steps."""
 
 
-class Logistic:
+class LogisticMethod:
     """A `Method` whose unknowns are those of a basis for what is free, and then the members."""
 
     is_cheap = False
@@ -129,7 +132,7 @@ class Logistic:
 
     def _residuals(self, x: Array) -> Array:
         n_free = len(self._basis)
-        return self._model.y - self._columns.dot(x[n_free:]) - x[:n_free] @ self._basis
+        return self._model.y - self._columns.dot(x[n_free:]) - x[:n_free].dot(self._basis)
 
     def _solve(self, scale: float, x: Array) -> Array:
         """A step with an old Hessian must lower the error, one with a new one the objective."""
@@ -143,35 +146,23 @@ class Logistic:
             r = self._residuals(x)
             u = self._loss.subgradient(r)
             g = np.concatenate([self._basis @ u, self._columns.transposed_dot(u)])
-            error = self._error(scale, x, g, u)
+            error = self._lasso.violation(self._weights, self._sizes, x, g, scale, np.abs(u).sum())
             if error <= tol or self._settings.seconds_left <= 0:
                 return x
-            if best is not None and not error < 2 * best[0]:
-                (error, x, r, g), self._hessian = best, None
             best = (error, x, r, g) if best is None or error <= best[0] else best
-            if self._hessian is None or age > patience:
+            if self._hessian is None or age > patience or not error < 2 * best[0]:
+                x, r, g = best[1:]
                 moved, best, stored, age = self._damped(scale, x, r, g), None, 0, 0
                 if moved is x:
                     return x
             else:
                 moved, age = self._step(scale, x, g), age + 1
                 signs, mixed = np.sign(moved), moved.copy()
-                stored = stored if np.array_equal(signs, np.sign(x)) else 0
+                stored = stored if (signs == np.sign(x)).all() else 0
                 self._anderson.mix(*history, stored, mixed, (moved - x) * self._sizes)
                 moved, stored = np.where(mixed * signs > 0, mixed, moved), stored + 1
             x = moved
         return x
-
-    def _error(self, scale: float, x: Array, g: Array, u: Array) -> float:
-        """The largest violation of optimality, relative to its weight, or to the least one."""
-        n_free = len(self._basis)
-        up, down = g - scale * self._weights[0], -g - scale * self._weights[1]
-        misses = np.abs(np.where(x > 0, up, np.where(x < 0, down, np.maximum(up, down).clip(0))))
-        size = np.abs(u).sum()
-        misses -= ROUNDING * size * self._sizes
-        limits = scale * self._weights.min(axis=0)
-        limits[:n_free] = np.min(limits[n_free:] / self._sizes[n_free:], initial=size)
-        return float(np.max(misses / limits, initial=0.0))
 
     def _step(self, scale: float, x: Array, g: Array) -> Array:
         """The minimizer of the penalty plus the quadratic model at x."""
@@ -193,6 +184,7 @@ class Logistic:
         )
         hessian[n_free:, :n_free] = hessian[:n_free, n_free:].T
         hessian[n_free:, n_free:] = self._columns.gram(curvatures)
+        hessian[np.diag_indices(len(x))] += _RIDGE * curvatures.sum() * self._sizes**2
         self._face, self._inner = self._lasso.Face.empty(len(x)), x.copy()
         moved, weights = self._step(scale, x, g), scale * self._weights.min(axis=0)
         allowed = (self._loss.value(r) + weights @ np.abs(x)) * (1 + 4 * ROUNDING)

@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-import robustreg.losses as losses
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
 from robustreg.solvers import simplex
@@ -17,7 +16,7 @@ from robustreg.solvers._solver import Solver
 from robustreg.solvers.paths._columns import free_span
 from robustreg.solvers.paths._fits import Fits, certified
 from robustreg.solvers.paths._least_squares import LeastSquares
-from robustreg.solvers.paths._logistic import Logistic
+from robustreg.solvers.paths._logistic import LogisticMethod
 from robustreg.solvers.paths._penalty import Penalty
 from robustreg.solvers.paths._screening import Method, descend
 
@@ -89,7 +88,7 @@ def _plan(model: Model, settings: Settings) -> tuple[Callable[..., Method], Pena
     """The method for a model with no set. Whatever is not listed here has none."""
     if settings.solver not in ("auto", "native") or settings.options or settings.verbose:
         return None
-    is_logistic = type(model.loss.declared) is losses.Logistic  # A subclass may be another loss.
+    is_logistic = model.loss.falls_for_ever and model.loss.has_hessian
     if model.rule.effects or not (model.loss.exponent == 2 or is_logistic):
         return None
     if (penalty := Penalty.of(model)) is None or not penalty.features.size or not model.null_loss:
@@ -97,7 +96,7 @@ def _plan(model: Model, settings: Settings) -> tuple[Callable[..., Method], Pena
     if is_logistic and penalty.sides is None:
         return None
     kernel = "groups" if penalty.sides is None else "lasso"
-    kind = Logistic if is_logistic else LeastSquares
+    kind = LogisticMethod if is_logistic else LeastSquares
     return (kind, penalty) if is_at_hand(f"{_KERNELS}.{kernel}", settings) else None
 
 

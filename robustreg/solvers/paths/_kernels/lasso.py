@@ -240,3 +240,25 @@ def solve(
         if not is_exact:
             copy(out[at], x, width)
     return len(strengths)
+
+
+@compiled
+def violation(
+    weights: Array, sizes: Array, x: Array, g: Array, strength: float, total: float
+) -> float:
+    """The largest violation of optimality by the negative gradient g, relative to its weight.
+
+    An entry of g is a sum of terms whose sizes add up to `total` times its entry of `sizes`. A free
+    entry goes by the least weight.
+    """
+    least, of_free, worst = total, 0.0, 0.0
+    for j in range(len(x)):
+        up, down = g[j] - strength * weights[0, j], -g[j] - strength * weights[1, j]
+        miss = abs(up) if x[j] > 0 else abs(down) if x[j] < 0 else max(up, down)
+        miss -= ROUNDING * total * sizes[j]
+        limit = strength * min(weights[0, j], weights[1, j])
+        if limit > 0:
+            least, worst = min(least, limit / sizes[j]), max(worst, miss / limit)
+        else:
+            of_free = max(of_free, miss)
+    return max(worst, of_free / least) if total > 0 else np.inf
