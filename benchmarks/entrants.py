@@ -1,10 +1,6 @@
 """How each solver solves a workload. Each returns `(coef, intercept)`, and R its own time too."""
 
-import shutil
-import subprocess
-import tempfile
-from functools import cache, partial
-from pathlib import Path
+from functools import partial
 
 import cvxpy as cp
 import numpy as np
@@ -12,6 +8,7 @@ import scipy.sparse as sp
 from scipy.optimize import linprog
 
 import robustreg as rr
+from benchmarks.r import has, session
 from benchmarks.workloads import EPSILON, GROUP, TAU, K
 
 PEER_TOLERANCE = 1e-6
@@ -152,16 +149,6 @@ def conic(work, solver):
     return coef.value, float(intercept.value)
 
 
-_R_PROGRAM = """
-suppressMessages(library(quantreg))
-table <- matrix(readBin("in", "double", {rows} * ({columns} + 1)), {rows})
-y <- table[, 1]; X <- cbind(1, table[, -1])
-invisible(rq.fit.lasso(X[1:50, 1:2], y[1:50], lambda = c(0, 1)))
-seconds <- system.time(fit <- {call})[["elapsed"]]
-writeBin(c(seconds, as.numeric(fit$coefficients)), "out")
-"""
-
-
 def quantreg(work):
     """rq.fit.lasso minimizes Σρ + (λ/2)‖coef‖₁. Starting R and passing the data are not timed."""
     X, y = work.data
@@ -169,18 +156,11 @@ def quantreg(work):
     call = (
         f"rq.fit.lasso(X, y, {TAU}, {strengths})" if work.strength else f"rq.fit.pfn(X, y, {TAU})"
     )
-    with tempfile.TemporaryDirectory() as folder:
-        np.c_[y, X.toarray() if sp.issparse(X) else X].T.tofile(Path(folder, "in"))
-        program = _R_PROGRAM.format(rows=work.rows, columns=work.columns, call=call)
-        subprocess.run(["Rscript", "-e", program], cwd=folder, check=True, capture_output=True)
-        seconds, intercept, *coef = np.fromfile(Path(folder, "out"))
-    return np.array(coef), intercept, seconds
-
-
-@cache
-def _has_quantreg():
-    command = ["Rscript", "-e", "library(quantreg)"]
-    return shutil.which("Rscript") and subprocess.run(command, capture_output=True).returncode == 0
+    X = np.c_[np.ones(len(y)), X.toarray() if sp.issparse(X) else X]
+    with session("quantreg", X=X, y=y) as timed:
+        timed("rq.fit.lasso(X[1:50, 1:2], y[1:50], lambda = c(0, 1))$coefficients", 0)
+        seconds, found = timed(f"{call}$coefficients", 0)
+    return found[1:], found[0], seconds
 
 
 def peers(work):
@@ -189,9 +169,8 @@ def peers(work):
     if (work.loss, work.penalty) == ("quantile", "l1"):
         found["scikit-learn (highs-ipm)"] = partial(quantile_regressor, solver="highs-ipm")
         found["scikit-learn (highs)"] = partial(quantile_regressor, solver="highs")
-        if (
-            not sp.issparse(work.data[0]) and _has_quantreg()
-        ):  # Its lasso takes dense matrices only.
+        # Its lasso takes dense matrices only.
+        if not sp.issparse(work.data[0]) and has("quantreg"):
             found["R quantreg"] = quantreg
         if work.rows > work.columns:
             found = dict(reversed(found.items()))

@@ -3,21 +3,20 @@
 A path has 100 points, from the critical scale down to 1% of it. Our time runs from building the
 `Problem` until every point is certified. A peer is timed at the loosest of its tolerances at which
 all its objectives are within 1e-6 of the best, and is given the scales and its preferred memory
-order for nothing. Times are CPU seconds on one thread. Words select the rows that contain them all.
+order for nothing. Times are CPU seconds on one thread, as medians over the seeds. Words such as
+`groups 200x500` or `cross-validation` select rows.
 
 adelie pins an old NumPy but runs on the new: pip install --no-deps adelie. glmnet needs Rscript.
 """
 
 import argparse
 import importlib.util
-import shutil
-import subprocess
-import tempfile
+import sys
 import time
 import warnings
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, cached_property
-from pathlib import Path
+from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
@@ -25,8 +24,9 @@ from sklearn.linear_model import LassoCV, lasso_path
 from threadpoolctl import threadpool_limits
 
 import robustreg as rr
+from benchmarks import r
 from benchmarks.path_designs import DESIGNS
-from benchmarks.timing import short
+from benchmarks.timing import short, spread, times
 from benchmarks.workloads import GROUP, Workload
 from robustreg.estimators import RobustRegressor
 
@@ -35,8 +35,11 @@ POINTS, ACCURACY = 100, 1e-6
 _ENOUGH = 0.2
 """Runs are repeated for this many seconds, and the fastest counts."""
 
-_HOPELESS = 10
-"""A peer that takes this many times our time, and is still inaccurate, is tried no further."""
+_HOPELESS, _BEHIND = 10, 1.5
+"""A peer that is still inaccurate is tried no further once it takes the first multiple of our time,
+or the second of an accurate peer's. Its time is then marked "over"."""
+
+TITLES = {"lasso": "Lasso", "groups": "Group Lasso", "logistic": "ℓ1 logistic"}
 
 SHAPES = [(100, 20), (200, 500), (500, 5000), (5000, 50), (20_000, 500)]
 ROWS = [
@@ -47,24 +50,6 @@ ROWS = [
     ("logistic", (20_000, 100)),
     *(("cross-validation", shape) for shape in [(200, 20), (5000, 50), (200, 500), (500, 5000)]),
 ]
-
-_GLMNET = """
-suppressMessages(library(glmnet)); a <- commandArgs(TRUE); setwd(a[1])
-read <- function(name, ...) readBin(name, "double", file.size(name) / 8)
-y <- read("y"); scales <- read("scales"); X <- read("X")
-X <- if (file.exists("rows")) sparseMatrix(read("rows"), read("columns"), x = X,
-  dims = c(length(y), as.numeric(a[3]))) else matrix(X, length(y))
-glmnet.control(fdev = 0, devmax = 1)
-fit <- function(tol) glmnet(X, y, a[2], lambda = scales,
-  standardize = FALSE, thresh = tol, maxit = 1e7)
-input <- file("stdin", "r")
-while (length(tol <- as.numeric(readLines(input, 1)))) {
-  runs <- 0; start <- proc.time()
-  repeat { f <- fit(tol); runs <- runs + 1
-    spent <- sum((proc.time() - start)[1:2]); if (spent > 0.1) break }
-  writeBin(as.vector(as.matrix(coef(f))), "coefs"); cat(spent / runs, "\\n"); flush(stdout())
-}
-"""
 
 
 @dataclass
@@ -91,38 +76,33 @@ class Work:
         return losses.mean(axis=1) + self.path.scales * np.linalg.norm(groups, axis=2).sum(axis=1)
 
 
-def fastest(function):
+def fastest(function, enough=_ENOUGH):
     """The least CPU time of a few calls, and the last result."""
-    times = []
-    while sum(times) < _ENOUGH:
+    seconds = []
+    while not seconds or sum(seconds) < enough:
         start = time.process_time()
         result = function()
-        times.append(time.process_time() - start)
-    return min(times), result
+        seconds.append(time.process_time() - start)
+    return min(seconds), result
 
 
-# A peer yields (seconds, coefs, intercepts) at ever tighter tolerances.
+# A peer gives a function of a tolerance and of the seconds for which to repeat its run. That
+# returns the time and the path, with a row for each point and the intercept first.
 
 
+@contextmanager
 def scikit_learn(work):
-    X, y = work.X, work.y
-    if work.kind != "lasso" or sp.issparse(X):  # lasso_path has no intercept for a sparse X.
-        return
-
     def run(tol):
-        means, mean = X.mean(axis=0), y.mean()
+        means, mean = work.X.mean(axis=0), work.y.mean()
         options = {"alphas": work.path.scales, "tol": tol, "max_iter": 100_000, "copy_X": False}
-        coefs = lasso_path(X - means, y - mean, **options)[1].T
-        return coefs, mean - coefs @ means
+        coefs = lasso_path(work.X - means, work.y - mean, **options)[1].T
+        return np.c_[mean - coefs @ means, coefs]
 
-    for tol in 10.0 ** -np.arange(3, 11):
-        seconds, found = fastest(lambda tol=tol: run(tol))
-        yield seconds, *found
+    yield lambda tol, enough: fastest(lambda: run(tol), enough)
 
 
+@contextmanager
 def adelie(work):
-    if importlib.util.find_spec("adelie") is None:
-        return
     import adelie as ad
 
     starts = np.arange(0, work.X.shape[1], GROUP if work.kind == "groups" else 1)
@@ -130,67 +110,79 @@ def adelie(work):
     options = {"groups": starts, "penalty": np.ones(len(starts)), "lmda_path": work.path.scales}
     options |= {"early_exit": False, "progress_bar": False, "adev_tol": 1.0, "ddev_tol": 0.0}
 
-    def run(tol):
+    def fit(tol):
         is_logistic = work.kind == "logistic"
         family = ad.glm.binomial((work.y + 1) / 2) if is_logistic else ad.glm.gaussian(work.y)
         matrix = ad.matrix.sparse(X, method="naive") if sp.issparse(X) else X
         return ad.grpnet(matrix, family, tol=tol, irls_tol=tol, max_iters=10**7, **options)
 
-    for tol in 10.0 ** -np.arange(7, 17):
-        seconds, state = fastest(lambda tol=tol: run(tol))
-        yield seconds, state.betas.toarray(), state.intercepts
+    def run(tol, enough):
+        seconds, state = fastest(lambda: fit(tol), enough)
+        return seconds, np.c_[state.intercepts, state.betas.toarray()]
+
+    yield run
 
 
-@cache
-def _has_glmnet():
-    command = ["Rscript", "-e", "library(glmnet)"]
-    return shutil.which("Rscript") and not subprocess.run(command, capture_output=True).returncode
-
-
+@contextmanager
 def glmnet(work):
-    if work.kind == "groups" or not _has_glmnet():
-        return
-    arrays = {"y": work.y, "scales": work.path.scales}
-    if sp.issparse(work.X):
-        entries = work.X.tocoo()
-        arrays |= {"X": entries.data, "rows": entries.row + 1, "columns": entries.col + 1}
-    else:
-        arrays["X"] = work.X.T
-    family, width = "binomial" if work.kind == "logistic" else "gaussian", work.X.shape[1]
-    with tempfile.TemporaryDirectory() as folder:
-        for name, values in arrays.items():
-            np.asarray(values, float).tofile(Path(folder, name))
-        (script := Path(folder, "fit.R")).write_text(_GLMNET)
-        command, pipe = ["Rscript", script, folder, family, str(width)], subprocess.PIPE
-        with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as process:
-            for tol in 10.0 ** -np.arange(7, 17):
-                print(tol, file=process.stdin, flush=True)
-                seconds = float(process.stdout.readline())
-                found = np.fromfile(Path(folder, "coefs")).reshape(-1, width + 1)
-                yield seconds, found[:, 1:], found[:, 0]
+    family = "binomial" if work.kind == "logistic" else "gaussian"
+    fit = (
+        f'glmnet(X, y, "{family}", lambda = scales, standardize = FALSE, maxit = 1e7, thresh = %g)'
+    )
+    with r.session("glmnet", X=work.X, y=work.y, scales=work.path.scales) as timed:
+        timed("{glmnet.control(fdev = 0, devmax = 1); 0}", 0)
+
+        def run(tol, enough):
+            seconds = timed(f"{{fit <<- {fit % tol}; 0}}", enough)[0]
+            return seconds, timed("as.matrix(coef(fit))", 0)[1].reshape(-1, work.X.shape[1] + 1)
+
+        yield run
 
 
-def race(work):
+PEERS = {"adelie": (adelie, 7), "glmnet": (glmnet, 7), "scikit-learn": (scikit_learn, 3)}
+"""Each peer, and the digits of the first tolerance that it is given."""
+
+
+def applies(peer, work):
+    if peer == "scikit-learn":  # lasso_path has no intercept for a sparse X.
+        return work.kind == "lasso" and not sp.issparse(work.X)
+    return peer == "adelie" or work.kind != "groups"
+
+
+def installed():
+    has = {"adelie": importlib.util.find_spec("adelie"), "glmnet": r.has("glmnet")}
+    for name in (name for name in has if not has[name]):
+        print(f"Skipped {name}, which is not installed.", file=sys.stderr)
+    return [name for name in PEERS if has.get(name, True)]
+
+
+def race(work, peers):
     """Our seconds, and each peer's with whether it became accurate. If not, it needs longer."""
     path, results = work.path, {}
     assert path.gaps.max() <= 1e-8
     ours, best = fastest(work.ours)[0], work.objectives(path.coefs, path.intercepts)
-    for peer in (adelie, glmnet, scikit_learn):
+    for name in (name for name in peers if applies(name, work)):
         to_beat = min((s for s, is_accurate in results.values() if is_accurate), default=np.inf)
-        for seconds, coefs, intercepts in peer(work):
-            theirs = work.objectives(coefs, intercepts) if len(coefs) == POINTS else np.inf
-            assert np.all(best <= theirs * (1 + 2e-8)), "A peer is below a certified point."
-            is_accurate = bool(np.all(theirs <= best * (1 + ACCURACY)))
-            results[peer.__name__.replace("_", "-")] = seconds, is_accurate
-            if is_accurate or seconds > min(to_beat, _HOPELESS * ours):
-                break
+        peer, digits = PEERS[name]
+        with peer(work) as run:
+            for tol in 10.0 ** -np.arange(digits, digits + 10):
+                seconds, found = run(tol, 0)
+                is_whole = len(found) == POINTS
+                theirs = work.objectives(found[:, 1:], found[:, 0]) if is_whole else np.inf
+                assert np.all(best <= theirs * (1 + 2e-8)), "A peer is below a certified point."
+                is_accurate = bool(np.all(theirs <= best * (1 + ACCURACY)))
+                if is_accurate or seconds > min(_BEHIND * to_beat, _HOPELESS * ours):
+                    break
+            if seconds < min(_BEHIND * to_beat, 5 * _ENOUGH) or seconds < _ENOUGH:
+                seconds = min(seconds, run(tol, _ENOUGH)[0])
+        results[name] = seconds, is_accurate
     return ours, results
 
 
 def race_estimators(work):
     RobustRegressor().fit(work.X[:50, :10], work.y[:50])
     ours = fastest(lambda: RobustRegressor().fit(work.X, work.y))[0]
-    return ours, {"LassoCV": (fastest(lambda: LassoCV().fit(work.X, work.y))[0], True)}
+    return ours, fastest(lambda: LassoCV().fit(work.X, work.y))[0]
 
 
 def work_of(kind, design, seed):
@@ -200,31 +192,61 @@ def work_of(kind, design, seed):
     return Work(kind, *Workload(*design, loss, "l1", 0.01, seed=seed).data)
 
 
-def main(words, n_seeds):
-    print(
-        "| Work | Design | Ours | Fastest peer | Its time | Speed-up | Range |\n" + "|---" * 7 + "|"
-    )
-    gaussian = []
-    for kind, design in ROWS:
-        name = design if design in DESIGNS else "{}×{}".format(*design)
-        if not all(word in f"{kind} {name}".replace("×", "x").split() for word in words):
+def _name(design):
+    return design if design in DESIGNS else "{}×{}".format(*design)
+
+
+def _row(*cells):
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def _header(*cells):
+    print()
+    _row(*cells)
+    print("|---" * len(cells) + "|")
+
+
+def _over(results):
+    return "" if all(is_accurate for _, is_accurate in results) else "over "
+
+
+def paths_table(rows, seeds):
+    peers, gaussian = installed(), []
+    _header("Path", "Design", "robustreg", *peers, "Speed-up on the fastest")
+    for kind, design in rows:
+        races = [race(work := work_of(kind, design, seed), peers) for seed in seeds]
+        ours, results = zip(*races, strict=True)
+        if not results[0]:
             continue
-        run = race_estimators if kind == "cross-validation" else race
-        races = [run(work := work_of(kind, design, seed)) for seed in range(n_seeds)]
-        if not races[0][1]:
-            continue
-        winners = [min(results.items(), key=lambda item: item[1]) for _, results in races]
-        ours, theirs = np.array([r[0] for r in races]), np.array([w[1][0] for w in winners])
-        ratios, bound = theirs / ours, "" if all(w[1][1] for w in winners) else "over "
-        label = "{}, {}×{}".format(name, *work.X.shape) if design in DESIGNS else name
-        cells = [kind, label, short(np.median(ours)), " or ".join(sorted({w[0] for w in winners}))]
-        cells += [bound + short(np.median(theirs)), f"{bound}{np.median(ratios):.1f}×"]
-        print("|", " | ".join(cells), f"| {ratios.min():.1f}–{ratios.max():.1f} |", flush=True)
-        if kind in ("lasso", "groups") and design in SHAPES:
-            gaussian.append(np.median(ratios))
+        cells = [TITLES[kind], _name(design), short(np.median(ours))]
+        cells[1] += ", {}×{}".format(*work.X.shape) if design in DESIGNS else ""
+        for name in peers:
+            found = [result[name] for result in results if name in result]
+            cells.append(_over(found) + short(np.median([s for s, _ in found])) if found else "")
+        winners = [min(result.values()) for result in results]
+        ratios = np.array([seconds for seconds, _ in winners]) / ours
+        _row(*cells, _over(winners) + spread(ratios, times))
+        if kind != "logistic" and design in SHAPES:
+            gaussian.append(ratios)
     if gaussian:
-        mean = np.exp(np.mean(np.log(gaussian)))
-        print(f"\nGeometric mean of {len(gaussian)} least-squares paths, Gaussian X: {mean:.1f}×")
+        means = spread(np.exp(np.log(gaussian).mean(axis=0)), times)
+        print(f"\nGeometric mean of {len(gaussian)} least-squares paths on Gaussian X: {means}")
+
+
+def estimators_table(rows, seeds):
+    _header("Cross-validation", "`RobustRegressor()`", "`LassoCV()`", "Speed-up")
+    for kind, design in rows:
+        ours, theirs = np.array([race_estimators(work_of(kind, design, s)) for s in seeds]).T
+        medians = map(short, np.median([ours, theirs], axis=1))
+        _row(_name(design), *medians, spread(theirs / ours, times))
+
+
+def main(words, seeds):
+    rows = [row for row in ROWS if set(words) <= {row[0], _name(row[1]).replace("×", "x")}]
+    if paths := [row for row in rows if row[0] in TITLES]:
+        paths_table(paths, seeds)
+    if others := [row for row in rows if row[0] not in TITLES]:
+        estimators_table(others, seeds)
 
 
 if __name__ == "__main__":
@@ -234,4 +256,4 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     with threadpool_limits(1):
-        main(arguments.words, arguments.seeds)
+        main(arguments.words, range(arguments.seeds))

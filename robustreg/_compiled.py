@@ -23,11 +23,10 @@ from robustreg.solvers import (
     Critical,
     Result,
     Settings,
-    Solver,
     interpolation_level,
     refuse_separable,
 )
-from robustreg.solvers.paths import Fits, critical_of, fit_path
+from robustreg.solvers.paths import Fits, critical_of, fit_one, fit_path
 
 
 class Compiled:
@@ -70,7 +69,7 @@ class Compiled:
         return self
 
     def solve(self, settings: Settings, start: Point | None) -> Result:
-        found = Solver(self.model, settings).solve(start=start)
+        found = fit_one(self.model, settings, start)
         refuse_separable(self.model, found.point)
         return found
 

@@ -22,7 +22,7 @@ from robustreg.losses import loss_ops
 from robustreg.problem import Problem, data_of, model_of
 from robustreg.sets import Covariance, Offset
 from robustreg.solvers import Result, Solver, not_unique, typical
-from robustreg.solvers.paths import fit_path, is_batched
+from robustreg.solvers.paths import fit_one, fit_path, is_batched
 
 _NEGLIGIBLE = 1e-6
 """A conic solver may leave a coefficient just off zero, which a refit would blow up. One that moves
@@ -140,20 +140,14 @@ class Fitter:
         return loss_ops.bind(self.recipe.loss).quantile
 
     def penalized(self, scale: float, start: Point | None = None) -> Fit:
-        if self.recipe.is_partly_fixed:
-            model = model_of(self.problem.replace(**self._declarations(self.recipe.at(scale))))
-            found = Solver(model, self.recipe.settings).solve(start=start or self.last)
-        else:
-            model, found = self.model.scaled(scale), self._solver.solve(scale, start)
+        model = self._model_at(scale)
+        found = fit_one(model, self.recipe.settings, start or self.last)
         self.last, self._ended = found.point, (model, 1.0, found.point)
         return self._fit_of(found, model, np.arange(len(self.units)))
 
     def least_loss(self) -> float:
         """The loss of `problem`'s fit at strength 0. `last` and `ended` do not change."""
-        if self.recipe.is_partly_fixed:
-            model = model_of(self.problem.replace(**self._declarations(self.recipe.at(0.0))))
-        else:
-            model = self.model.scaled(0)
+        model = self._model_at(0.0)
         region, layout = model.region, model.layout
         is_free = model.free.all() and not region.is_bounded.any() and region.constraints is None
         varying = np.flatnonzero(model.design.spread)
@@ -240,9 +234,10 @@ class Fitter:
         weight = np.sqrt(np.sum(slopes**2 / loss.layout.shares))
         return None, float(weight) * factor
 
-    @cached_property
-    def _solver(self) -> Solver:
-        return Solver(self.model, self.recipe.settings)
+    def _model_at(self, scale: float) -> Model:
+        if not self.recipe.is_partly_fixed:
+            return self.model.scaled(scale)
+        return model_of(self.problem.replace(**self._declarations(self.recipe.at(scale))))
 
     def refit(self, kept: Array) -> Fit:
         """The fit on the `kept` features, with no set and no penalty."""

@@ -6,6 +6,6 @@
 
 from robustreg.solvers.paths._critical import critical_of
 from robustreg.solvers.paths._fits import Fits
-from robustreg.solvers.paths._solver import fit_path, is_batched
+from robustreg.solvers.paths._solver import fit_one, fit_path, is_batched
 
-__all__ = ["Fits", "critical_of", "fit_path", "is_batched"]
+__all__ = ["Fits", "critical_of", "fit_one", "fit_path", "is_batched"]

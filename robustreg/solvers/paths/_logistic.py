@@ -32,8 +32,11 @@ _LONGEST_BATCH = 20
 _MARGIN = 0.25
 """The conditions of optimality are met to this share of `tol`."""
 
+_FAR = 1.0
+"""Above this error, a step that lowers it may still raise the objective, so each is damped."""
+
 _RIDGE = 1e-9
-"""The Hessian is raised by this share, for columns that are dependent or have lost their curvature."""
+"""The Hessian is raised by this share, for columns that are dependent or have no curvature."""
 
 _STEP_COST, _HESSIAN_COST = 1e5, 0.04
 """The overhead of a step in entries of X, and what a column more adds to a Hessian, in steps."""
@@ -150,7 +153,7 @@ class LogisticMethod:
             if error <= tol or self._settings.seconds_left <= 0:
                 return x
             best = (error, x, r, g) if best is None or error <= best[0] else best
-            if self._hessian is None or age > patience or not error < 2 * best[0]:
+            if self._hessian is None or age > patience or not error < min(2 * best[0], _FAR):
                 x, r, g = best[1:]
                 moved, best, stored, age = self._damped(scale, x, r, g), None, 0, 0
                 if moved is x:

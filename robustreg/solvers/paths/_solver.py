@@ -25,6 +25,9 @@ _KERNELS = f"{__package__}._kernels"
 _MARGIN = 0.4
 """A reduced model is solved to this share of `tol`, since squaring doubles a relative gap."""
 
+_LARGE = 1_000_000
+"""The entries of X, zeros included, from which on one logistic fit is a path of one point."""
+
 Check = Callable[[Model, Point], None]
 
 
@@ -60,6 +63,14 @@ def is_batched(model: Model, settings: Settings) -> bool:
     return simplex.accepts(reduced, settings) or _plan(reduced, settings) is not None
 
 
+def fit_one(model: Model, settings: Settings, start: Point | None) -> Result:
+    """One fit. The kernels pay for their loading only in a large logistic regression."""
+    n_rows, n_features = model.design.shape
+    if n_rows * n_features < _LARGE or not _is_logistic(model):
+        return Solver(model, settings).solve(start=start)
+    return next(fit_path(model, np.ones(1), settings, start))[0]
+
+
 class _Singly:
     """The ordinary solver, from `start` if that is set and else from where it last ended."""
 
@@ -84,11 +95,15 @@ class _Singly:
         return Fits.of(model, [found])
 
 
+def _is_logistic(model: Model) -> bool:
+    return model.loss.falls_for_ever and model.loss.has_hessian
+
+
 def _plan(model: Model, settings: Settings) -> tuple[Callable[..., Method], Penalty] | None:
     """The method for a model with no set. Whatever is not listed here has none."""
     if settings.solver not in ("auto", "native") or settings.options or settings.verbose:
         return None
-    is_logistic = model.loss.falls_for_ever and model.loss.has_hessian
+    is_logistic = _is_logistic(model)
     if model.rule.effects or not (model.loss.exponent == 2 or is_logistic):
         return None
     if (penalty := Penalty.of(model)) is None or not penalty.features.size or not model.null_loss:

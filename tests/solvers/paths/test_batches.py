@@ -167,3 +167,12 @@ def test_a_free_column_that_separates_the_classes_is_refused():
     X[:, 0] = y * np.abs(X[:, 0])
     with pytest.raises(rr.SpecificationError, match="separa"):
         rr.Problem(X, y, loss=rr.Logistic(), penalty=rr.L1([0, 1, 1, 1])).path([0.1, 0.01])
+
+
+def test_a_logistic_fit_on_crossed_factors_needs_no_path_to_lead_to_it(batches_only):
+    rng = np.random.default_rng(0)
+    levels = [np.eye(4)[rng.choice(4, 200, p=[0.6, 0.3, 0.08, 0.02])] for _ in range(12)]
+    X = np.hstack([*levels, *levels[:4]])
+    X, y = X / X.std(axis=0), np.sign(X @ rng.normal(size=64) + 0.1 * rng.normal(size=200))
+    path = rr.Problem(X, y, loss=rr.Logistic(), penalty=rr.L1()).path([3e-4])
+    assert_is_optimal(X, y, "logistic", 1, path)
