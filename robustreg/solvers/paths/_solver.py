@@ -118,7 +118,7 @@ def _plan(model: Model, settings: Settings) -> tuple[Callable[..., Method], Pena
 def _batches(
     model: Model, scales: Array, settings: Settings, start: Point | None
 ) -> Iterator[Fits]:
-    if not scales.size or not is_batched(model, settings):
+    if not scales.size:
         return
     if start is not None:
         start = replace(start, coef=start.coef.clip(model.region.lower, model.region.upper))

@@ -14,7 +14,7 @@ Qin, Scheinberg and Goldfarb (2013). Efficient block-coordinate descent algorith
 Lasso. Mathematical Programming Computation 5(2).
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -32,6 +32,9 @@ from robustreg.solvers.paths._kernels.basics import (
     forward,
     row_of,
 )
+
+_ZERO = cast(int, np.int64(0))
+"""For a literal 0, Numba would compile a second version of any function that receives it."""
 
 _MOST_ROUNDS = 60
 
@@ -100,7 +103,7 @@ def _sweep(problem: Groups, live: Array, x: Array, r: Array, mu: float, change: 
 @compiled
 def _stretch(problem: Groups, live: Array, x: Array, r: Array, mu: float, tol: float) -> None:
     """Newton's step in the lengths of the nonzero groups, by scaled conjugate gradients."""
-    starts, n, strength, count = problem.starts, len(r), _strength(problem, r, mu), np.int64(0)
+    starts, n, strength, count = problem.starts, len(r), _strength(problem, r, mu), _ZERO
     images, v, owners = np.zeros((len(live), n)), np.empty(n), np.empty(len(live), np.int64)
     lengths, limits, g = np.empty(len(live)), np.empty(len(live)), np.empty(len(live))
     for group in live:
@@ -147,12 +150,12 @@ def _stretch(problem: Groups, live: Array, x: Array, r: Array, mu: float, tol: f
 @compiled
 def _newton(problem: Groups, live: Array, x: Array, r: Array, mu: float) -> None:
     """One damped step on the nonzero groups. A group that would pass the origin stops there."""
-    columns, starts, n, size = problem.columns, problem.starts, len(r), np.int64(0)
+    columns, starts, n, size = problem.columns, problem.starts, len(r), _ZERO
     for group in live:
         size += starts[group + 1] - starts[group]
     g, step, places = np.empty(size), np.empty(size), np.empty(size, np.int64)
     factor, move, v = np.empty(size * (size + 1) // 2), np.zeros(len(x)), np.empty(n)
-    rss, strength, size = dot(r, r, n), _strength(problem, r, mu), np.int64(0)
+    rss, strength, size = dot(r, r, n), _strength(problem, r, mu), _ZERO
     flattening = 1 / rss if problem.is_root else 0.0
     for group in live:
         first, width = starts[group], starts[group + 1] - starts[group]
@@ -167,7 +170,7 @@ def _newton(problem: Groups, live: Array, x: Array, r: Array, mu: float) -> None
                 row[size - i] += bend * ((i == 0) - x[j] * x[j - i] / square)
             extend(factor, size)
             size += 1
-    forward(factor, step, np.int64(0), size)
+    forward(factor, step, _ZERO, size)
     backward(factor, step, size)
     share = 1.0
     for _ in range(60):
@@ -204,12 +207,12 @@ def _descend(
     problem: Groups, live: Array, state: Array, mu: float, rough: float, tol: float
 ) -> float:
     """Work towards `tol` on the `live` groups, and return the work done. `state` is x, then r."""
-    width, size = len(problem.squares), np.int64(0)
+    width, size = len(problem.squares), _ZERO
     for group in live:
         size += problem.starts[group + 1] - problem.starts[group]
     x, r, change = state[:width], state[width:], np.zeros(width)
     images, changes = np.empty((MEMORY, len(state))), np.empty((MEMORY, width))
-    products, stored, before = np.empty((MEMORY, MEMORY)), np.int64(0), np.inf
+    products, stored, before = np.empty((MEMORY, MEMORY)), _ZERO, np.inf
     sweeps = 1 if size <= _ALWAYS_NEWTON else min(size // 2, 200)
     for done in range(1, sweeps + 1):
         if _sweep(problem, live, x, r, mu, change) <= rough and sweeps > 1:
@@ -228,7 +231,7 @@ def _descend(
 @compiled
 def _check(problem: Groups, x: Array, r: Array, mu: float, live: Array) -> tuple[float, int]:
     """Set r. Return the most that a group adds to the gap, and how many were put into `live`."""
-    columns, n, worst, count = problem.columns, len(r), 0.0, 0
+    columns, n, worst, count = problem.columns, len(r), 0.0, _ZERO
     copy(r, problem.y, n)
     terms = np.sqrt(dot(r, r, n))
     for j in range(len(x)):
