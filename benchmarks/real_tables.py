@@ -185,7 +185,8 @@ def joint_fit(seed):
         return np.maximum(r * LEVELS, r * (np.array(LEVELS) - 1)).mean(axis=0).sum()
 
     description = f"{description}, {X.shape}, {type(stored).__name__}"
-    reached, null = loss(model.predict(stored)), loss(np.quantile(y, LEVELS))
+    fitted = X.astype(np.longdouble) @ model.coef_.T + model.intercept_
+    reached, null = loss(fitted), loss(np.quantile(y, LEVELS))
     return description, np.max(model.gap_), reached, null, loss(ordered_by_hand(X, y))
 
 

@@ -64,6 +64,7 @@ def test_units_do_not_matter(case):
     assert fit(case, X * units, y * y_unit, units, y_unit) == approx(fit(case, X, y), rel=1e-7)
 
 
+@pytest.mark.filterwarnings("ignore:.*the rounding of the intercept:robustreg.ConvergenceWarning")
 @given(cases)
 def test_offsets_do_not_matter(case):
     X, y, rng = draw(case)

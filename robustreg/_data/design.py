@@ -41,6 +41,10 @@ class Design(Protocol):
         """What was subtracted from the user's columns."""
 
     @property
+    def means_error(self) -> Array:
+        """By how much `means` exceeds that, through its own rounding."""
+
+    @property
     def spread(self) -> Array:
         """The weighted root mean square of each column; 0 for a constant one."""
 
@@ -176,6 +180,11 @@ class _InMemory:
     @property
     def rounded_at(self) -> Array:
         return np.maximum(np.abs(self.means), self._rounded_at)
+
+    @property
+    def means_error(self) -> Array:
+        first = self.means - self._pending  # What was subtracted from the stored entries.
+        return (self.means - first) - self._pending
 
     @property
     def magnitudes(self) -> Array:

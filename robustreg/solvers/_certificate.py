@@ -113,22 +113,25 @@ def certify(
         return result
     if not is_span_enough(model, guess.rows) or (design := model.design.compensated()) is None:
         return result
-    finer = replace(model, design=design)
-    found = _certified(finer, point, guess, solver, tol, deadline)
-    shift, residuals = _intercept_error(model, point), finer.residuals(point)
-    highest = max(finer.objective(point, residuals + side * shift) for side in (-1, 1))
-    rounding = abs(result.objective - found.objective) + max(highest - found.objective, 0)
+    found = _certified(replace(model, design=design), point, guess, solver, tol, deadline)
+    rounding = abs(result.objective - found.objective)
     bound = result.objective - (found.objective - found.bound) - rounding
     measured = replace(result, bound=bound, dual=found.dual, rounding=rounding + found.rounding)
     return measured if bound > result.bound else result
 
 
-def _intercept_error(model: Model, point: Point) -> float:
-    """How far the reported intercept may be from the exact one. The means were rounded once."""
-    means = model.design.means
-    terms = np.r_[model.intercept(point), -model.y_center, -point.level, means]
-    error = compensated_product(terms[None], np.r_[1.0, 1.0, 1.0, point.coef]).item()
-    return float(abs(error) + EPSILON / 2 * np.abs(means) @ np.abs(point.coef))
+def intercept_cost(model: Model, point: Point) -> float:
+    """What the objective gains because the reported intercept is rounded.
+
+    That happens at the size of the columns' means, which may be far above what X·coef adds up.
+    """
+    design, coef = model.design, point.coef
+    if (EPSILON * np.abs(design.means) - ROUNDING * design.magnitudes) @ np.abs(coef) <= 0:
+        return 0.0
+    terms = np.r_[model.intercept(point), -model.y_center, -point.level, design.means]
+    error = compensated_product(terms[None], np.r_[1.0, 1.0, 1.0, coef])[0]
+    error, residuals = error - design.means_error @ coef, model.residuals(point)
+    return max(model.objective(point, residuals - error) - model.objective(point, residuals), 0.0)
 
 
 def _certified(
@@ -142,12 +145,13 @@ def _certified(
     if guess.rows is not None:
         excess = guess.rows.infeasibility(point.coef, gap_scale(model, objective))
         result = replace(result, infeasibility=excess)
+    cost = intercept_cost(model, point)
     for value, dual in lower_bounds(model, point, guess, residuals, deadline):
         # Both values are uncertain by the rounding in X·coef, which cancellation makes large.
         rounding = ROUNDING * (model.design.magnitudes @ np.abs(point.coef)) * np.linalg.norm(dual)
-        bound = float(objective - abs(objective - value) - rounding)
+        bound = float(objective - abs(objective - value) - rounding - cost)
         if bound >= result.bound:
-            result = replace(result, bound=bound, dual=dual, rounding=float(rounding))
+            result = replace(result, bound=bound, dual=dual, rounding=float(rounding + cost))
         if result.is_within(model, tol):
             break
     return result

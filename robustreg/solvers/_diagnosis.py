@@ -11,6 +11,9 @@ from robustreg.compiler import Model
 _NEARLY_COLLINEAR = 1e-6
 """Unit columns that cancel to less than this lose enough digits to keep a gap from closing."""
 
+_FAR = 1e6
+"""An intercept this many times the spread of y is rounded coarsely enough to do the same."""
+
 _MAIN = 1e-3
 """A column is named if it has this share of the largest part in such a combination."""
 
@@ -51,6 +54,12 @@ def advice(model: Model, coef: Array, *, is_late: bool = False) -> str:
                 "collinear that rounding limits the fit. Centre a variable before taking its "
                 "powers or products, use an orthogonal basis, or drop a column."
             )
+    is_far = np.abs(design.means * coef) > _FAR * model.y.std()
+    if not is_late and is_far.any():
+        return (
+            f"The columns {_names(model, np.flatnonzero(is_far))} lie so far from zero that the "
+            "rounding of the intercept limits the fit. Centre them."
+        )
     return "Allow more time or iterations, raise tol, or try another solver."
 
 

@@ -65,6 +65,18 @@ def test_rounding_that_is_measured_is_covered_by_the_gap(seed, years, is_certifi
     assert solution.status == "optimal" or not is_certified
 
 
+@pytest.mark.filterwarnings("ignore::robustreg.ConvergenceWarning")
+@pytest.mark.parametrize("seed", range(4))
+def test_the_rounding_of_a_huge_intercept_counts_against_the_gap(seed):
+    rng, loss = np.random.default_rng(seed), rr.Quantile(0.5)
+    X, y = rng.integers(-99, 99, (12, 2)) / 64, rng.standard_normal(12)
+    solution = rr.Problem(X + 2.0**36, y, loss=loss).solve("native")
+    at_zero = Fraction(solution.intercept) + 2**36 * sum(map(Fraction, solution.coef))
+    near = rr.Problem(X, y, loss=loss)
+    reached = near.objective(solution.coef, float(at_zero))
+    assert reached - near.solve().objective <= solution.gap * reached
+
+
 @each_loss
 @pytest.mark.parametrize("degree", [6, 8])
 def test_higher_powers_get_a_true_bound_and_advice(loss, degree):

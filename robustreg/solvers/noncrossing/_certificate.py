@@ -22,7 +22,7 @@ from robustreg.compiler import Model, Point
 from robustreg.errors import SolverError
 from robustreg.losses.rules import Minorant, Rule
 from robustreg.norms import L1
-from robustreg.solvers._certificate import Multipliers, gap_scale, lower_bounds
+from robustreg.solvers._certificate import Multipliers, gap_scale, intercept_cost, lower_bounds
 
 
 def overlaps(models: list[Model], points: list[Point]) -> Array:
@@ -59,7 +59,8 @@ def lower_bound(models: list[Model], points: list[Point], guesses: list[Multipli
         found = list(map(_linear_bounds, models, points, guesses))
     except SolverError:  # A dual norm could not be evaluated. Zero is still a bound.
         return 0.0
-    return max(0.0, *(proved([bounds[at] for bounds in found]) for at in (0, -1)))
+    best = max(proved([bounds[at] for bounds in found]) for at in (0, -1))
+    return max(0.0, best - sum(map(intercept_cost, models, points)))
 
 
 def _linear_bounds(model: Model, point: Point, guess: Multipliers) -> list[tuple[float, Array]]:
