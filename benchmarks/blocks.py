@@ -1,96 +1,248 @@
-"""Fits from Parquet on two small workers: python -m benchmarks.blocks FOLDER [ROWS].
+"""Fits from Parquet on two small workers, beside a plain read of the files and beside dask-glm.
 
-The files are written to FOLDER if they are not there. The peer is dask-glm, if it is installed.
+    python -m benchmarks.blocks FOLDER [--rows 20000000] [--peer-seconds 100]
+
+The files that FOLDER lacks are written first. It needs 420 bytes for each row.
 """
 
-import resource
+import argparse
+import os
+import pickle
 import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 
+import dask
+import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-from distributed import Client, LocalCluster, get_task_stream
+import psutil
+from dask_glm.algorithms import newton
+from dask_glm.families import Logistic, Normal
+from distributed import Client, LocalCluster, WorkerPlugin
 
 import robustreg as rr
 
-COLUMNS, ROWS_PER_FILE = [f"x{at}" for at in range(50)], 100_000
+COLUMNS, ROWS_PER_FILE, WORKERS = [f"x{at}" for at in range(50)], 100_000, 2
 FITS = {
-    "ℓ2, FeatureWise": ("y", {"uncertainty": rr.FeatureWise(0.01, per_sample=True)}),
+    "ℓ2, `FeatureWise`": ("y", {"uncertainty": rr.FeatureWise(0.01, per_sample=True)}),
     "squared": ("y", {"loss": rr.SquaredError()}),
-    "quantile, ℓ1": ("y", {"loss": rr.Quantile(0.9), "penalty": 0.001 * rr.L1()}),
+    "quantile 0.9, ℓ1": ("y", {"loss": rr.Quantile(0.9), "penalty": 0.001 * rr.L1()}),
     "logistic": ("label", {"loss": rr.Logistic()}),
 }
+LARGE_ROWS, LARGE_WORKERS, LINK = 10**9, 100, 1.25e9
+"""The cluster on paper. Each worker has a link of 10 Gbit/s."""
 
 
-def write(folder, n_rows):
-    folder.mkdir(parents=True, exist_ok=True)
-    for at in range(n_rows // ROWS_PER_FILE):
-        if not (file := folder / f"{at:05}.parquet").exists():
-            rng = np.random.default_rng(at)
-            X = rng.normal(size=(ROWS_PER_FILE, len(COLUMNS))) + rng.normal(size=(ROWS_PER_FILE, 1))
-            y = X[:, :5] @ [1, -2, 1, 0.5, -0.5] + rng.standard_t(3, ROWS_PER_FILE)
-            frame = pd.DataFrame(X, columns=COLUMNS).assign(y=y, label=1.0 * (y > 0))
-            frame.to_parquet(file, use_dictionary=False)
+@dataclass
+class Measured:
+    """The client and the scheduler are threads of this process, timed by processor time."""
+
+    result: object
+    seconds: float
+    client_seconds: float
+    scheduler_seconds: float
+    client_bytes: int
+    worker_bytes: int
+
+    @property
+    def peaks(self):
+        return f"{self.worker_bytes / 1e6:.0f}", f"{self.client_bytes / 1e6:.0f}"
 
 
-def peak_megabytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1000
+class ResultSizes(WorkerPlugin):
+    """Notes the pickled size of what the first block returns in each pass."""
+
+    def setup(self, worker):
+        self.worker, worker.result_sizes = worker, []
+
+    def transition(self, key, start, finish, **_):
+        is_first = isinstance(key, tuple) and "robustreg-block" in key[0] and key[1] == 0
+        if is_first and (start, finish) == ("executing", "memory"):
+            self.worker.result_sizes.append(len(pickle.dumps(self.worker.data[key])))
 
 
-def timed(work):
-    start = time.perf_counter()
-    return work(), time.perf_counter() - start
+def take_sizes(dask_worker):
+    sizes, dask_worker.result_sizes = dask_worker.result_sizes, []
+    return sizes
 
 
-def peer(frame, response):
-    from dask_glm.algorithms import newton
-    from dask_glm.families import Logistic, Normal
+def write(file):
+    if not file.exists():
+        rng = np.random.default_rng(int(file.stem))
+        X = rng.normal(size=(len(COLUMNS), ROWS_PER_FILE)).T + rng.normal(size=(ROWS_PER_FILE, 1))
+        y = X[:, :5] @ [1, -2, 1, 0.5, -0.5] + rng.standard_t(3, ROWS_PER_FILE)
+        frame = pd.DataFrame(X, columns=COLUMNS).assign(y=y, label=1.0 * (y > 0))
+        frame.to_parquet(part := file.with_suffix(".part"), use_dictionary=False)
+        part.rename(file)
 
-    X = frame[COLUMNS].assign(one=1.0).to_dask_array(lengths=True)
-    y = frame[response].to_dask_array(lengths=True).rechunk(X.chunks[:1])
-    return np.asarray(newton(X, y, family=Logistic if response == "label" else Normal, tol=1e-4))
+
+def measure(client, name, work):
+    """Resident memory is sampled every 20 ms."""
+    processes = [psutil.Process(pid) for pid in (os.getpid(), *client.run(os.getpid).values())]
+    peaks, done = np.zeros(len(processes), int), threading.Event()
+
+    def watch():
+        while not done.wait(0.02):
+            with suppress(psutil.NoSuchProcess):  # Dask restarts a worker that is out of memory.
+                np.maximum(peaks, [process.memory_info().rss for process in processes], out=peaks)
+        return time.thread_time()
+
+    def clocks():
+        return np.array([time.perf_counter(), time.thread_time(), time.process_time()])
+
+    with ThreadPoolExecutor(1) as pool:
+        watching, start = pool.submit(watch), clocks()
+        try:
+            result = work()
+        finally:
+            seconds, own, total = clocks() - start
+            done.set()
+    print(f"{name}: {seconds:.1f} s", file=sys.stderr)
+    return Measured(
+        result, seconds, own, total - own - watching.result(), peaks[0], peaks[1:].max()
+    )
 
 
-def main(folder, n_rows=20_000_000):
-    write(Path(folder), int(n_rows))
+def read(client, frame):
+    client.gather(client.compute([part.shape for part in frame.to_delayed(optimize_graph=False)]))
+
+
+def fit(frame, response, declared):
+    problem = rr.Problem(frame[COLUMNS], frame[response], **declared)
+    return problem, problem.solve()
+
+
+def as_arrays(file, response):
+    table = pd.read_parquet(file, columns=[*COLUMNS, response])
+    return table[COLUMNS].assign(one=1.0).to_numpy(), table[response].to_numpy().copy()
+
+
+def peer(files, response, most_steps):
+    """dask-glm's Newton method, which is told the files' lengths and does not standardize."""
+    blocks, steps = [dask.delayed(as_arrays, nout=2)(file, response) for file in files], []
+
+    class Counted(Logistic if response == "label" else Normal):
+        @classmethod
+        def gradient(cls, *arguments):
+            steps.append(None)
+            return super().gradient(*arguments)
+
+    X = da.concatenate(
+        [da.from_delayed(X, (ROWS_PER_FILE, len(COLUMNS) + 1), float) for X, _ in blocks]
+    )
+    y = da.concatenate([da.from_delayed(y, (ROWS_PER_FILE,), float) for _, y in blocks])
+    coef = newton(X, y, family=Counted, tol=1e-3, max_iter=most_steps - 1, normalize=False)
+    return np.asarray(coef), len(steps)
+
+
+def print_table(header, rows):
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(map(str, row)) + " |")
+    print(flush=True)
+
+
+def compare(client, files, peer_seconds):
+    frame, n_blocks = dd.read_parquet(list(map(str, files))), len(files)
+    for response, declared in FITS.values():  # So that imports and compiling are not timed.
+        fit(frame.partitions[:WORKERS], response, declared)
+    client.register_plugin(ResultSizes())
+    reads = [measure(client, "read", partial(read, client, frame)) for _ in range(2)]
+    plain = min(reads, key=lambda one: one.seconds)
+    rows, costs, ours = (
+        [["plain read", 1, f"{plain.seconds:.1f}", "1.00", *plain.peaks, "", ""]],
+        [],
+        {},
+    )
+
+    def row(name, passes, found, objective, accuracy):
+        ratio = f"{found.seconds / passes / plain.seconds:.2f}"
+        return [
+            name,
+            passes,
+            f"{found.seconds:.1f}",
+            ratio,
+            *found.peaks,
+            f"{objective:.9g}",
+            accuracy,
+        ]
+
+    for name, (response, declared) in FITS.items():
+        found = ours[name] = measure(client, name, partial(fit, frame, response, declared))
+        sizes = [size for own in client.run(take_sizes).values() for size in own]
+        solution = found.result[1]
+        rows.append(row(name, len(sizes), found, solution.objective, f"gap {solution.gap:.0e}"))
+        costs.append([name, *on_paper(found, sum(sizes), n_blocks)])
+    most_steps = 1  # That solves least squares, and shows how many steps the time allows.
+    for name in ("squared", "logistic"):
+        found = measure(
+            client, f"dask-glm, {name}", partial(peer, files, FITS[name][0], most_steps)
+        )
+        (coef, steps), (problem, solution) = found.result, ours[name].result
+        objective = problem.objective(coef[:-1], coef[-1])
+        note = f"{objective / solution.objective - 1:+.0e} from ours"
+        note += f", {found.seconds / ours[name].seconds:.1f} times our time"
+        note += ", stopped for time" * (name == "logistic" and steps == most_steps)
+        rows.append(row(f"dask-glm, {name}", steps, found, objective, note))
+        most_steps = max(int(peer_seconds / found.seconds) - 1, 1)
+
+    size = sum(file.stat().st_size for file in files)
+    print(
+        f"{n_blocks * ROWS_PER_FILE:,} × {len(COLUMNS)} in {n_blocks} files, {size / 1e9:.1f} GB\n"
+    )
+    header = "Fit", "Passes", "Seconds", "Per pass, in reads", "Worker MB", "Client MB"
+    print_table([*header, "Objective", "Accuracy"], rows)
+    print(
+        f"Over all passes. The last three are for {LARGE_ROWS:,} rows on {LARGE_WORKERS} workers.\n"
+    )
+    header = "Fit", "Client s", "Worker s a block", "Scheduler s a block", "MB returned a block"
+    print_table([*header, "Workers s", "Scheduler s", "Network s"], costs)
+
+
+def on_paper(found, n_bytes, n_blocks):
+    """What one block costs, and how long each resource would be busy on the large cluster.
+
+    Results are merged four at a time, so a third as many again cross the network.
+    """
+    work = WORKERS * max(found.seconds - found.client_seconds, 0) / n_blocks
+    scheduling, blocks = found.scheduler_seconds / n_blocks, LARGE_ROWS / ROWS_PER_FILE
+    each = blocks / LARGE_WORKERS
+    totals = each * work, blocks * scheduling, each * 4 / 3 * n_bytes / LINK
+    costs = (
+        f"{found.client_seconds:.1f}",
+        f"{work:.3f}",
+        f"{scheduling:.4f}",
+        f"{n_bytes / 1e6:.1f}",
+    )
+    return *costs, *(f"{total:.0f}" for total in totals)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--rows", type=int, default=20_000_000)
+    parser.add_argument("--peer-seconds", type=float, default=100, help="about dask-glm's limit")
+    given = parser.parse_args()
+    given.folder.mkdir(parents=True, exist_ok=True)
+    n_files = max(given.rows // ROWS_PER_FILE, WORKERS)
+    files = [given.folder / f"{at:05}.parquet" for at in range(n_files)]
     options = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None}
     options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}  # For its health page.
-    options["memory_limit"] = "1.5GB"
     with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        LocalCluster(
+            n_workers=WORKERS, threads_per_worker=1, memory_limit="1.5GB", **options
+        ) as cluster,
         Client(cluster) as client,
     ):
-        frame = dd.read_parquet(folder)
-        parts = frame.to_delayed(optimize_graph=False)
-        read = min(
-            timed(lambda: client.gather(client.compute([p.shape for p in parts])))[1]
-            for _ in range(2)
-        )
-        print(f"One read: {read:.1f} s")
-        found = {}
-        for name, (response, declared) in FITS.items():
-            with get_task_stream(client) as stream:
-                problem, first = timed(
-                    partial(rr.Problem, frame[COLUMNS], frame[response], **declared)
-                )
-                found[name], rest = timed(problem.solve)
-            blocks = sum("robustreg-block" in str(task["key"]) for task in stream.data)
-            passes, seconds = round(blocks / len(parts)), first + rest
-            print(
-                f"{name}: {passes} passes, {seconds:.1f} s, {seconds / passes / read:.2f} times "
-                f"the reads, gap {found[name].gap:.0e}, peak MB of the client {peak_megabytes()} "
-                f"and the workers {max(client.run(peak_megabytes).values())}",
-                flush=True,
-            )
-        for name in ("squared", "logistic") if find_spec("dask_glm") else ():
-            coef, seconds = timed(partial(peer, frame, FITS[name][0]))
-            difference = np.abs(coef[:-1] - found[name].coef).max()
-            print(f"dask-glm, {name}: {seconds:.1f} s, coefficients within {difference:.0e}")
+        client.gather(client.map(write, files))
+        compare(client, files, given.peer_seconds)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

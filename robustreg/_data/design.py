@@ -295,8 +295,10 @@ def weighted_gram(X: Matrix, weights: Array | None) -> Array:
         return (X.T @ (sp.diags_array(weights) @ X)).toarray()
     roots, gram = np.sqrt(weights), 0
     rows = max(_BLOCK_ENTRIES // max(X.shape[1], 1), 4 * X.shape[1])
+    space = np.empty_like(X[:rows], dtype=float)
     for start in range(0, len(X), rows):
-        block = X[start : start + rows] * roots[start : start + rows, None]
+        part = slice(start, start + rows)
+        block = np.multiply(X[part], roots[part, None], out=space[: len(X) - start])
         gram = gram + block.T @ block
     return np.asarray(gram)
 

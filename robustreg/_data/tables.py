@@ -39,10 +39,13 @@ class Table:
     rows: Axis
 
 
-def read_table(source: Any, name: str = "X", *, like: Axis | None = None) -> Table:
+def read_table(
+    source: Any, name: str = "X", *, like: Axis | None = None, is_part: bool = False
+) -> Table:
     """Copy `source`, or say why it is not a table of finite numbers.
 
-    With `like`, the table must have those columns, and named ones are put in that order.
+    With `like`, the table must have those columns, and named ones are put in that order. If it
+    `is_part` of a longer table, a column may be vanishingly small in it.
     """
     names = _column_names(source, name)
     if names is not None and like is not None and like.names is not None:
@@ -71,11 +74,12 @@ def read_table(source: Any, name: str = "X", *, like: Axis | None = None) -> Tab
         )
     columns = Axis(values.shape[1], None if names is None else tuple(names), name)
     _check_finite(values, name, columns)
-    _check_not_vanishing(values, name, columns)
+    if not is_part:
+        check_not_vanishing(values, name, columns)
     return Table(values, columns, Axis(values.shape[0], index_of(source), name, "row"))
 
 
-def read_column(source: Any, name: str, rows: Axis) -> Array:
+def read_column(source: Any, name: str, rows: Axis, *, is_part: bool = False) -> Array:
     """Copy one number for each row of a table, such as y. A column vector will do."""
     if (names := _column_names(source, name)) is not None:
         values = dense(_frame_values(source, names, name))
@@ -92,7 +96,8 @@ def read_column(source: Any, name: str, rows: Axis) -> Array:
     rows.expect(len(values), name)
     check_aligned(index_of(source), name, rows.names, rows.owner)
     _check_finite(values[:, None], name, None)
-    _check_not_vanishing(values[:, None], name, None)
+    if not is_part:
+        check_not_vanishing(values[:, None], name, None)
     return values
 
 
@@ -263,7 +268,7 @@ def _check_finite(values: Matrix, name: str, columns: Axis | None) -> None:
     raise SpecificationError(f"{label} has {kind}, {value}, in row {row}. Drop or rescale it.")
 
 
-def _check_not_vanishing(values: Matrix, name: str, columns: Axis | None) -> None:
+def check_not_vanishing(values: Matrix, name: str, columns: Axis | None) -> None:
     """Refuse a column that would be mistaken for zeros."""
     if (np.abs(values.data if sp.issparse(values) else values[0]) > 1 / _LARGEST).all():
         return

@@ -42,7 +42,7 @@ def blockwise(method: _Method) -> _Method:
 
 def explained(estimator: Any, X: Any, y: Any, weights: Any, levels: Any) -> float:
     """The mean D² over the quantile `levels`, or R² if that is None."""
-    data = BlockData(_columns(estimator.predict(X)), y, weights, False)
+    data = BlockData(_predicted(estimator, X), y, weights, False)
     if levels is None:
         moments = data.survey.moments
         errors = Moments(moments.weight, moments.mean @ [-1, 1], moments.factor @ [-1, 1])
@@ -62,7 +62,7 @@ def accuracy(estimator: Any, X: Any, y: Any, weights: Any) -> float:
     check_is_fitted(estimator)
     coded = copy(estimator)
     coded.classes_ = np.array(list(map(code_of, estimator.classes_)))
-    data = BlockData(_columns(coded.predict(X)), y, weights, True, Folds())
+    data = BlockData(_predicted(coded, X), y, weights, True, Folds())
     if not (labels := data.survey.labels).keys() & set(coded.classes_):
         raise SpecificationError(
             f"y has the labels {listing(list(labels.values()))}, but the classes are "
@@ -76,8 +76,20 @@ def _called(estimator: Any, name: str, arguments: Any, options: Any, X: Any) -> 
     return getattr(estimator, name)(X, *arguments, **options)
 
 
-def _columns(predictions: Any) -> Any:
-    return predictions[:, None] if predictions.ndim == 1 else predictions
+def _predicted(estimator: Any, X: Any) -> Any:
+    """The predictions as columns. Those of a frame keep its index, so that y's is checked."""
+    predictions = estimator.predict(X)
+    predictions = predictions[:, None] if predictions.ndim == 1 else predictions
+    if not hasattr(X, "columns"):
+        return predictions
+    framed = partial(_framed, estimator, predictions.shape[1])
+    return X.map_partitions(framed, meta=dict.fromkeys(range(predictions.shape[1]), float))
+
+
+def _framed(estimator: Any, width: int, X: Any) -> Any:
+    from pandas import DataFrame
+
+    return DataFrame(estimator.predict(X) if len(X) else np.empty((0, width)), X.index)
 
 
 def _pinball(levels: Array, slab: Slab) -> list[Array]:

@@ -101,3 +101,25 @@ def test_a_memory_map_is_copied_only_for_what_needs_all_its_rows(tmp_path):
     tracemalloc.stop()
     assert solution.status == "optimal" and peak < X.nbytes
     assert solution.worst_case().loss == approx(solution.objective)
+
+
+def test_a_partition_is_read_by_its_own_column_names():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 2)), columns=["a", "b"])
+
+    def solved(second):
+        parts = [table[:20], second[20:]]
+        frame = dd.from_map(lambda at: parts[at], [0, 1], meta=table[:0], enforce_metadata=False)
+        return rr.Problem(frame, table.a.to_numpy(), loss=rr.SquaredError()).solve()
+
+    assert solved(table[["b", "a"]]).coef == approx([1, 0], abs=1e-9)
+    with pytest.raises(rr.SpecificationError, match="lacks 'b'"):
+        solved(table[["a"]])
+
+
+def test_a_column_is_too_small_only_if_it_is_so_in_every_block():
+    t = np.linspace(0, 25, 100)
+    columns, response = np.c_[t, np.exp(-(t**2))], np.sin(t)
+    found = rr.Problem(da.from_array(columns, (10, -1)), response).solve()
+    assert found.coef == approx(rr.Problem(columns, response).solve().coef)
+    with pytest.raises(rr.SpecificationError, match="too small"):
+        rr.Problem(da.from_array(columns * [1, 1e-200], (10, -1)), response)

@@ -195,6 +195,11 @@ def test_predictions_on_a_frame_are_lazy_and_go_by_name():
     )
     for method in (classifier.predict_proba, quantiles.predict, quantiles.predict_interval):
         assert method(frame[names]).compute() == approx(method(table[names]))
+    for model, response in ((classifier, "label"), (quantiles, "y")):
+        expected = model.score(table[names], table[response])
+        assert model.score(frame[names], frame[response]) == approx(expected)
+        with pytest.raises(rr.SpecificationError, match="indexes"):
+            model.score(frame[names], table[response][::-1])
     with pytest.raises(ValueError, match="names"):
         quantiles.predict(frame[["a", "b", "y"]])
 

@@ -15,7 +15,7 @@ from robustreg._data.blocks.survey import SUMMED, Folds, Survey
 from robustreg._data.data import Data, Layout
 from robustreg._data.design import ROUNDING, Design, design_of
 from robustreg._data.labels import check_two
-from robustreg._data.tables import Table
+from robustreg._data.tables import Table, check_not_vanishing
 from robustreg._support.limits import Limit
 from robustreg._support.types import Array
 from robustreg.errors import SolverError, SpecificationError
@@ -86,6 +86,11 @@ class BlockData:
         checksum, survey = self._run(work, Survey.merged, np.inf, None)
         if survey is None:
             raise SpecificationError("X has no rows with a weight. Give some.")
+        moments, sample = survey.moments, survey.sample
+        # Squares that vanish leave no trace in the factor, but do in the mean or the sample.
+        seen = np.vstack([moments.factor, moments.mean, np.c_[sample.X, sample.y]])
+        check_not_vanishing(seen[:, :-1], "X", self.features)
+        check_not_vanishing(seen[:, -1:], "y", None)
         if self.margin and self.folds is None:
             check_two(np.array(sorted(survey.labels.values())))
         return checksum, survey
@@ -160,16 +165,21 @@ class BlockData:
     ) -> tuple[int, Any]:
         merge = partial(_merged, merge)
         return self._source.run(
-            partial(_on_block, work, merge, self.margin, positive), merge, deadline
+            partial(_on_block, work, merge, self.features, self.margin, positive), merge, deadline
         )
 
 
 def _on_block(
-    work: Any, merge: Any, margin: bool, positive: float | None, *block_and_deadline: Any
+    work: Any,
+    merge: Any,
+    features: Axis,
+    margin: bool,
+    positive: float | None,
+    *block_and_deadline: Any,
 ) -> tuple[int, Any]:
     block, X, y, weights, deadline = block_and_deadline
     found: list[tuple[int, Any]] = []
-    for slab in slabs(block, X, y, weights, margin):
+    for slab in slabs(block, X, y, weights, features, margin):
         if time.monotonic() > deadline:
             raise TimeoutError
         found = found if len(found) < _SLABS_HELD else [merge(found)]

@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from robustreg._data.axis import Axis
 from robustreg._data.design import dense
 from robustreg._data.labels import distinct_labels
-from robustreg._data.tables import read_column, read_table
+from robustreg._data.tables import index_of, read_column, read_table
 from robustreg._support.types import Array
 from robustreg.errors import SpecificationError
 
@@ -18,8 +19,12 @@ T = TypeVar("T")
 
 MOST_CLASSES = 100
 
-_SLAB_ENTRIES = 500_000
-"""This many doubles stay in the processor's cache while a pass works on them."""
+_SLAB_ENTRIES = 800_000
+"""This many doubles stay in the processor's cache, and are enough for NumPy to ask for huge pages.
+Dask's workers return freed memory to the system at once, so small pages would fault every time."""
+
+_ORDINARY = 1e100
+"""Doubles whose sum of squares is below this are all finite, and none is too large."""
 
 
 class UnequalBlocksError(SpecificationError):
@@ -28,7 +33,7 @@ class UnequalBlocksError(SpecificationError):
 
 @dataclass(frozen=True, eq=False)
 class Slab:
-    """Consecutive rows of a block, as a checked copy in doubles.
+    """Consecutive rows of a block, checked and in doubles. They may be the block's own memory.
 
     Attributes
     ----------
@@ -53,7 +58,8 @@ class Slab:
 
     def checksum(self) -> int:
         found = zlib.crc32(repr(self.position).encode())
-        for values in (self.X, self.y, self.weights):
+        by_column = self.X.strides[0] < self.X.strides[1]
+        for values in (*(self.X.T if by_column else [self.X]), self.y, self.weights):
             found = zlib.crc32(values.ravel("K").data, found)
         return found
 
@@ -74,7 +80,7 @@ def is_lazy(source: Any) -> bool:
     return hasattr(type(source), "__dask_graph__")
 
 
-def slabs(block: int, X: Any, y: Any, weights: Any, margin: bool) -> Iterator[Slab]:
+def slabs(block: int, X: Any, y: Any, weights: Any, features: Axis, margin: bool) -> Iterator[Slab]:
     n_rows = X.shape[0]
     for name, values in (("y", y), ("sample_weight", weights)):
         if values is not None and len(values) != n_rows:
@@ -82,11 +88,12 @@ def slabs(block: int, X: Any, y: Any, weights: Any, margin: bool) -> Iterator[Sl
                 f"Block {block} has {n_rows} rows of X but {len(values)} of {name}. Give one "
                 "value for each row."
             )
-    step = max(_SLAB_ENTRIES // X.shape[1], 4 * X.shape[1])
+    step = max(_SLAB_ENTRIES // features.size, 4 * features.size)
+    doubles = _doubles(X, features)
     for start in range(0, n_rows, step):
-        parts = (v if v is None else cut(v, start, start + step) for v in (X, y, weights))
+        parts = (v if v is None else cut(v, start, start + step) for v in (X, doubles, y, weights))
         try:
-            yield _read((block, start), margin, *parts)
+            yield _read((block, start), features, margin, *parts)
         except SpecificationError as error:
             where = f"Rows are counted from row {start} of block {block}."
             raise SpecificationError(f"{error} {where}") from None
@@ -102,11 +109,29 @@ def code_of(label: Any) -> float:
     return float(zlib.crc32(str(int(label) if is_whole else label).encode()))
 
 
-def _read(position: tuple[int, int], margin: bool, X: Any, y: Any, weights: Any) -> Slab:
-    table, labels = read_table(X), {}
+def _doubles(X: Any, features: Axis) -> Array | None:
+    """The block as an array, if it is just these columns in doubles. That seldom takes a copy."""
+    if type(X) in (np.ndarray, np.memmap):
+        return np.asarray(X) if X.dtype == float and X.shape[1:] == (features.size,) else None
+    if index_of(X) is None or tuple(X.columns) != features.names or not X.columns.is_unique:
+        return None
+    return X.to_numpy() if set(X.dtypes) == {np.dtype(float)} else None
+
+
+def _checked(X: Any, doubles: Array | None, features: Axis) -> tuple[Array, Axis]:
+    """The values and the rows. Ordinary doubles are not copied. `read_table` judges all else."""
+    if doubles is not None and np.einsum("ij,ij->", doubles, doubles) < _ORDINARY:
+        return doubles, Axis(len(doubles), index_of(X), "X", "row")
+    table = read_table(X, like=features, is_part=True)
+    return dense(table.values), table.rows
+
+
+def _read(position: tuple[int, int], features: Axis, margin: bool, *parts: Any) -> Slab:
+    given, doubles, y, weights = parts
+    (X, rows), labels = _checked(given, doubles, features), {}
     if margin:
         # The classes are known only after a pass, so a label is coded by its own text.
-        distinct, positions = distinct_labels(y, table.rows)
+        distinct, positions = distinct_labels(y, rows)
         if len(distinct) > MOST_CLASSES:
             raise SpecificationError(
                 f"y has over {MOST_CLASSES} different values. Give the labels of a few classes."
@@ -114,12 +139,12 @@ def _read(position: tuple[int, int], margin: bool, X: Any, y: Any, weights: Any)
         labels = {code_of(label): label for label in distinct}
         values = np.array(list(map(code_of, distinct)))[positions]
     else:
-        values = read_column(y, "y", table.rows)
+        values = read_column(y, "y", rows, is_part=True)
     if weights is None:
-        return Slab(dense(table.values), values, np.ones(len(values)), position, labels)
-    counts = read_column(weights, "sample_weight", table.rows)
+        return Slab(X, values, np.ones(len(values)), position, labels)
+    counts = read_column(weights, "sample_weight", rows, is_part=True)
     if counts.min() < 0:
         raise SpecificationError(
             f"sample_weight is {counts.min():g} in row {counts.argmin()}. Give none below 0."
         )
-    return Slab(dense(table.values), values, counts, position, labels)
+    return Slab(X, values, counts, position, labels)

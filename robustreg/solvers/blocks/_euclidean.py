@@ -53,7 +53,9 @@ def checked(models: Sequence[Model], found: Sequence[Result]) -> Asking[list[Blo
         bound = result.bound - max(result.objective - objective, 0)
         dual_of = None if result.dual is None else _extended(frame, model, result.dual)
         parts = result.point, objective, result.solver, bound, None, result.infeasibility
-        results.append(BlockResult(*parts, int(n_zero), dual_of))
+        results.append(
+            BlockResult(*parts, result.rounding, n_interpolated=int(n_zero), dual_of=dual_of)
+        )
     return results
 
 

@@ -17,7 +17,7 @@ from robustreg.losses.loss_ops import BoundLoss
 from robustreg.solvers._certificate import Result
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class BlockResult(Result):
     """`dual_of` gives the dual vector's entries for a slab, so `dual` is None.
 

@@ -12,6 +12,7 @@ from robustreg._data.design import ROUNDING
 from robustreg.compiler import Model, Point
 from robustreg.errors import SpecificationError
 from robustreg.norms import norm_ops
+from robustreg.sets.effects import Reach, Shift
 from robustreg.solvers._certificate import Result
 from robustreg.solvers._critical import Critical
 from robustreg.solvers._settings import Settings
@@ -36,12 +37,13 @@ def why_not_in_blocks(model: Model) -> str | None:
     """What keeps the model from being solved in a few passes, or None if nothing does."""
     loss, rule = model.loss, model.reduction.model.rule
     if loss.exponent == 2:
-        is_round = all(norm_ops.exponent(effect.norm) == 2 for effect in rule.effects)
+        # A common shift acts through the mean residual, whatever ball it lies in.
+        is_round = all(type(e) is Shift or norm_ops.exponent(e.norm) == 2 for e in rule.effects)
         return None if is_round and not model.rule.inexact() else "this set under this loss"
     if loss.pieces is None and not loss.has_hessian:
         return f"the loss {loss!r}"
     takes_boxes = loss.margin and loss.pieces is None
-    is_taken = all(takes_boxes and e.is_box and not e.priced(1.0)[1] for e in rule.effects)
+    is_taken = all(takes_boxes and type(e) is Reach and e.is_box for e in rule.effects)
     return None if is_taken and not model.rule.inexact() else "this set under this loss"
 
 

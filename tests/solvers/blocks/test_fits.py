@@ -26,6 +26,8 @@ CASES = {
     "least squares": ({}, 4),
     "columns": ({"uncertainty": rr.FeatureWise(0.05 * SPREAD, per_sample=True)}, 4),
     "offset": ({"uncertainty": rr.Offset(rr.Covariance(np.diag(SPREAD**2)))}, 4),
+    "offset box": ({"uncertainty": rr.Offset(rr.EntryWise(0.1 * SPREAD))}, 4),
+    "offset ℓ1": ({"uncertainty": rr.Offset(rr.FeatureWise(1e3 * SPREAD, rr.L1()))}, 4),
     "lasso": ({"loss": rr.SquaredError(), "penalty": 0.1 * rr.L1(SPREAD)}, 4),
     "no intercept": ({"fit_intercept": False}, 4),
     "median": ({"loss": rr.L1()}, 8),
@@ -152,8 +154,9 @@ def test_a_fit_that_runs_out_of_time_is_not_optimal(loss):
         assert rr.Problem(Counted(X).array, y, loss=loss).solve(time_limit=1e-9).gap > 0.5
 
 
-def test_a_pickled_solution_holds_no_rows():
-    solution = rr.Problem(da.from_array(X, (5000, -1)), y, loss=rr.Quantile(0.5)).solve()
+@pytest.mark.parametrize("loss", [rr.L2(), rr.Quantile(0.5)], ids=repr)
+def test_a_pickled_solution_holds_no_rows(loss):
+    solution = rr.Problem(da.from_array(X, (5000, -1)), y, loss=loss).solve()
     assert len(solution.residuals) == N
     stored = pickle.dumps(solution)
     assert len(stored) < 3000
@@ -168,6 +171,7 @@ def test_a_pickled_solution_holds_no_rows():
     [
         {"uncertainty": rr.RowWise(0.1)},
         {"uncertainty": rr.EntryWise(relative=0.1), "loss": rr.Quantile(0.5)},
+        {"uncertainty": rr.Offset(rr.EntryWise(0.2)), "loss": rr.Logistic()},
         {"loss": rr.TopK(3)},
         {"loss": rr.Lp(3)},
         {"loss": rr.CustomLoss(cp.huber)},
