@@ -198,7 +198,7 @@ class NewtonSystem:
             self._spike = own, spike, (damping := 1 + np.vdot(own, own / self._pivots))
             rows = spike[None] / np.sqrt(damping)
         factorize = self._dense if program.blocks is None else self._wide
-        self._factor: Factorization = factorize(weights, *slopes[-2:], shared, spikes, rows)
+        self._factor: Factorization = factorize(weights, slopes[-2], slopes[-1], shared, spikes, rows)
         if len(equalities := program.equalities):
             solved = np.array([self._factor.solve(row) for row in equalities])
             self._complement = Cholesky(solved @ equalities.T)
@@ -232,7 +232,8 @@ class NewtonSystem:
         second = _sums(weights * rest, rest)
         has_second = second > EPSILON**2 * first
         ends = np.sqrt(second[has_second, None]) * widening[has_second]
-        ends = np.linalg.qr(ends, "r") if len(ends) > ends.shape[1] > 0 else ends[: ends.size]
+        if len(ends) > ends.shape[1]:
+            ends = np.linalg.qr(ends).R
         data = np.zeros((t.stop, len(first) + len(ends)))
         np.multiply(dense(program.fitted).T, np.sqrt(first), out=data[x, : len(first)])
         data[t] = np.c_[widening.T * (-ratios * np.sqrt(first)), ends.T]

@@ -21,8 +21,9 @@ _LOCAL = 48
 _LEVERAGE = 1e7
 """A block's part of WᵀW may be this many times the block. Rounding grows by the same factor."""
 
-_MOST_MOVED = 2
-"""At most this many blocks for each row of W go to the border. More cannot be independent."""
+_MOST_MOVED = 1000
+"""At most this many blocks go to the border, or two for each row of W. Only columns that depend on
+each other can ask for more."""
 
 
 class Blocks:
@@ -172,7 +173,7 @@ class WideFactor:
         leverages[:n_first] += np.einsum("ij,ij->i", Z, Z)
         leverages, most = (
             np.bincount(blocks.owners, leverages),
-            _MOST_MOVED * (n_data + len(others)),
+            max(_MOST_MOVED, 2 * (n_data + len(others))),
         )
         limit = max(_LEVERAGE, np.sort(leverages)[-most:][0] if most < len(leverages) else 0)
         is_moved = (leverages > limit)[blocks.owners]
