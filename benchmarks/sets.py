@@ -1,151 +1,182 @@
-"""Declared sets against the same models written by hand in CVXPY: `python -m benchmarks.sets`.
+"""Declared sets against the same models written by hand in CVXPY: python -m benchmarks.sets.
 
-Times are CPU seconds on one thread, from building the problem to its solution. The peer is
-Clarabel with QDLDL, its faster factorization at this shape.
-A row whose objectives differ by more than 1e-6 says so.
+The peer is Clarabel, with the factorization that is the faster for the shape. One that takes over
+four seconds, or is stopped, runs on the first seed only.
 """
 
 import argparse
-import time
-import warnings
+from dataclasses import dataclass
 
 import cvxpy as cp
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 import robustreg as rr
-from benchmarks.timing import short
+from benchmarks.timing import short, spread, timed, times
 from benchmarks.workloads import Workload
 
 SEEDS = 0, 1, 2
 
-LOSSES = {
-    "ℓ2": (rr.L2(), lambda y, z, h: cp.norm2(y - z if h is None else cp.abs(y - z) + h)),
-    "logistic": (rr.Logistic(), lambda y, z, h: cp.mean(cp.logistic(h - cp.multiply(y, z)))),
-    "hinge": (rr.Hinge(), lambda y, z, h: cp.mean(cp.pos(1 + h - cp.multiply(y, z)))),
-}
+_SLOW = 4.0
 
-CASES = [
-    ("ℓ2", "RowWise", 20),
-    ("ℓ2", "EntryWise", 20),
-    ("ℓ2", "EntryWise, relative", 20),
-    ("ℓ2", "Mahalanobis penalty", 20),
-    ("ℓ2", "Polytope", 10),
-    ("ℓ2", "FeatureWise, sum of one", 10),
-    ("logistic", "RowWise", 50),
-    ("logistic", "EntryWise", 50),
-    ("hinge", "RowWise", 50),
-    ("hinge", "EntryWise", 50),
+_AGREES = 1e-6
+"""A peer's objective must be within this of ours."""
+
+LOSSES = {"l2": rr.L2(), "logistic": rr.Logistic(), "hinge": rr.Hinge()}
+
+
+@dataclass(frozen=True)
+class Declared(Workload):
+    """`penalty` names the declaration, and `share` is its size."""
+
+    @property
+    def label(self):
+        shape, loss = f"{self.rows:,}×{self.columns:,}", self.loss.replace("l2", "ℓ2")
+        return f"{shape} | {loss} | {self.penalty}, {self.share:g}"
+
+    @property
+    def covariance(self):
+        return 0.5 ** np.abs(np.subtract.outer(*[range(self.columns)] * 2))
+
+    def arguments(self):
+        """Those of `Problem`. The polytope is a box with one budget."""
+        size, m = self.share, self.columns
+        match self.penalty:
+            case "RowWise":
+                return {"uncertainty": rr.RowWise(size)}
+            case "RowWise and an ℓ2 penalty":
+                return {"uncertainty": rr.RowWise(size), "penalty": size * rr.L2()}
+            case "EntryWise":
+                return {"uncertainty": rr.EntryWise(size)}
+            case "relative EntryWise":
+                return {"uncertainty": rr.EntryWise(relative=size)}
+            case "Mahalanobis penalty":
+                return {"penalty": size * rr.Mahalanobis(self.covariance)}
+            case "Polytope":
+                T, s = np.r_[np.eye(m), np.ones((1, m))], size * np.r_[np.ones(m), m / 4]
+                return {"uncertainty": rr.Polytope(T, s)}
+        return {"uncertainty": rr.FeatureWise(size), "constraints": lambda b: [cp.sum(b) == 1]}
+
+    def terms(self, coef):
+        """The rows' width, if they have one, and the penalty."""
+        size = self.share
+        match self.penalty:
+            case "RowWise":
+                return size * cp.norm2(coef), 0
+            case "RowWise and an ℓ2 penalty":
+                return size * cp.norm2(coef), size * cp.norm2(coef)
+            case "EntryWise":
+                return size * cp.norm1(coef), 0
+            case "relative EntryWise":
+                return size * np.abs(self.data[0]) @ cp.abs(coef), 0
+            case "Mahalanobis penalty":
+                return None, size * cp.norm2(np.linalg.cholesky(self.covariance).T @ coef)
+            case "Polytope":
+                return None, size * cp.sum_largest(cp.abs(coef), self.columns / 4)
+        return None, size * cp.norm1(coef)
+
+    def worst(self, fitted, width):
+        y = self.data[1]
+        if self.loss == "l2":
+            return cp.norm2(y - fitted if width is None else cp.abs(y - fitted) + width)
+        against = width - cp.multiply(y, fitted)
+        return cp.mean(cp.logistic(against) if self.loss == "logistic" else cp.pos(1 + against))
+
+    def objective(self, coef, intercept):
+        width, penalty = self.terms(cp.Constant(coef))
+        return float((self.worst(self.data[0] @ coef + intercept, width) + penalty).value)
+
+
+_CLASSIFIERS = "logistic", "hinge"
+
+RACES = [
+    Declared(2_000, 100, "l2", "RowWise", 0.1),
+    Declared(2_000, 100, "l2", "EntryWise", 0.05),
+    Declared(2_000, 100, "l2", "relative EntryWise", 0.05),
+    Declared(2_000, 100, "l2", "Mahalanobis penalty", 1),
+    Declared(2_000, 100, "l2", "Polytope", 2),
+    Declared(2_000, 100, "l2", "FeatureWise with a sum of one", 2),
+    *(Declared(20_000, 100, loss, "RowWise", 0.1) for loss in _CLASSIFIERS),
+    *(Declared(20_000, 100, loss, "EntryWise", 0.05) for loss in _CLASSIFIERS),
+    # Under a smaller box, or with no penalty, wide classes are separable.
+    *(Declared(500, 5_000, loss, "RowWise and an ℓ2 penalty", 0.1) for loss in _CLASSIFIERS),
+    *(Declared(500, 5_000, loss, "EntryWise", 0.15) for loss in _CLASSIFIERS),
+    Declared(500, 5_000, "l2", "EntryWise", 0.05),
 ]
 
-TALL = [("ℓ2", "EntryWise"), ("ℓ2", "Polytope"), ("logistic", "EntryWise")]
+TALL = [
+    Declared(10_000, 50, "l2", "EntryWise", 0.05),
+    Declared(10_000, 50, "l2", "Polytope", 2),
+    Declared(10_000, 50, "hinge", "EntryWise", 0.05),
+]
 
 
-def declared(name, X):
-    """The arguments of `Problem`."""
-    m = X.shape[1]
-    return {
-        "RowWise": lambda: {"uncertainty": rr.RowWise(0.1)},
-        "EntryWise": lambda: {"uncertainty": rr.EntryWise(0.05)},
-        "EntryWise, relative": lambda: {"uncertainty": rr.EntryWise(relative=0.05)},
-        "Mahalanobis penalty": lambda: {"penalty": rr.Mahalanobis(_covariance(m))},
-        "Polytope": lambda: {
-            "uncertainty": rr.Polytope(np.r_[np.eye(m), np.ones((1, m))], np.r_[[2.0] * m, m / 2])
-        },
-        "FeatureWise, sum of one": lambda: {
-            "uncertainty": rr.FeatureWise(2.0),
-            "constraints": lambda coef: [cp.sum(coef) == 1],
-        },
-    }[name]()
+def ours(work):
+    solution = rr.Problem(*work.data, loss=LOSSES[work.loss], **work.arguments()).solve("native")
+    assert solution.status == "optimal"
+    return solution.coef, solution.intercept
 
 
-def written(name, X, coef):
-    """The rows' width, the penalty and the constraints. A common width is one variable."""
-    t, m = cp.Variable(nonneg=True), X.shape[1]
-    return {
-        "RowWise": lambda: (t, 0, [0.1 * cp.norm2(coef) <= t]),
-        "EntryWise": lambda: (t, 0, [0.05 * cp.norm1(coef) <= t]),
-        "EntryWise, relative": lambda: (0.05 * np.abs(X) @ cp.abs(coef), 0, []),
-        "Mahalanobis penalty": lambda: (
-            None,
-            cp.norm2(np.linalg.cholesky(_covariance(m)).T @ coef),
-            [],
-        ),
-        "Polytope": lambda: (None, 2 * cp.sum(cp.pos(cp.abs(coef) - t)) + m / 2 * t, []),
-        "FeatureWise, sum of one": lambda: (None, 2 * cp.norm1(coef), [cp.sum(coef) == 1]),
-    }[name]()
+def by_hand(work):
+    coef, intercept = cp.Variable(work.columns), cp.Variable()
+    (width, penalty), fitted = work.terms(coef), work.data[0] @ coef + intercept
+    constraints = [cp.sum(coef) == 1] if "sum of one" in work.penalty else []
+    if width is not None and width.size == 1:  # Else every row would hold a copy of the norm.
+        norm, width = width, cp.Variable(nonneg=True)
+        constraints.append(norm <= width)
+    if width is not None and work.loss == "l2":  # Else both sides of |r| would hold a copy of X.
+        product, fitted = fitted, cp.Variable(work.rows)
+        constraints.append(fitted == product)
+    method = "qdldl" if min(work.rows, work.columns) <= 200 else "auto"
+    problem = cp.Problem(cp.Minimize(work.worst(fitted, width) + penalty), constraints)
+    problem.solve("CLARABEL", direct_solve_method=method, max_threads=1)
+    return coef.value, float(intercept.value)
 
 
-def _covariance(m):
-    return 0.5 ** np.abs(np.subtract.outer(range(m), range(m)))
+def on_each_seed(work):
+    mine = [timed(ours, work.but(seed=seed), 600) for seed in SEEDS]
+    assert all(timing.objective is not None for timing in mine), f"{work.label} was not certified."
+    return mine
 
 
-def ours(loss, name, X, y):
-    solution = rr.Problem(X, y, loss=LOSSES[loss][0], **declared(name, X)).solve()
-    return solution.objective if solution.status == "optimal" else np.nan
+def race(work, cap):
+    mine = on_each_seed(work)
+    first = timed(by_hand, work, cap)
+    if first.objective is None:
+        stopped = f"over {short(cap)} | over {times(cap / mine[0].seconds)}"
+        peer = f"{first.failure} | " if first.failure else stopped
+    else:
+        others = SEEDS[1:] if first.seconds < _SLOW else ()
+        theirs = [first, *(timed(by_hand, work.but(seed=seed), 600) for seed in others)]
+        pairs = list(zip(mine, theirs, strict=False))
+        excess = [b.objective / a.objective - 1 for a, b in pairs]
+        assert min(excess) > -_AGREES / 10, "Clarabel beat a certified fit."
+        seconds, ratios = [b.seconds for b in theirs], [b.seconds / a.seconds for a, b in pairs]
+        peer = spread(seconds) if others else short(first.seconds)
+        peer += f", {max(excess):.0e} high" if max(excess) > _AGREES else ""
+        peer += " | " + (spread(ratios, times) if others else times(ratios[0]))
+    return f"| {work.label} | {spread([timing.seconds for timing in mine])} | {peer} |"
 
 
-def by_hand(loss, name, X, y):
-    coef = cp.Variable(X.shape[1])
-    width, penalty, constraints = written(name, X, coef)
-    predictions = X @ coef + cp.Variable()
-    if loss == "ℓ2" and width is not None:  # Else both sides of |r| would hold a copy of X.
-        fitted, predictions = predictions, cp.Variable(len(y))
-        constraints = [*constraints, predictions == fitted]
-    worst = LOSSES[loss][1](y, predictions, width)
-    problem = cp.Problem(cp.Minimize(worst + penalty), constraints)
-    try:
-        return problem.solve("CLARABEL", direct_solve_method="qdldl")
-    except cp.SolverError:
-        return np.nan
-
-
-def timed(solve, loss, name, shape, seed, runs=1):
-    """The median CPU time, and the objective."""
-    X, y = Workload(*shape, "l2", "l1", 0, seed=seed).data[:2]
-    y, times = y if loss == "ℓ2" else np.where(y > 0, 1.0, -1.0), []
-    for _ in range(runs):
-        start = time.process_time()
-        objective = solve(loss, name, X, y)
-        times.append(time.process_time() - start)
-    return np.median(times), objective
-
-
-def spread(values, show=short):
-    return f"{show(np.median(values))} ({show(min(values))} to {show(max(values))})"
-
-
-def compared(loss, name, target, shape):
-    timed(ours, loss, name, (200, 30), 0)  # Imports are no part of a solve.
-    mine, objectives = np.transpose([timed(ours, loss, name, shape, seed, 3) for seed in SEEDS])
-    theirs, best = np.transpose([timed(by_hand, loss, name, shape, seed) for seed in SEEDS])
-    ratios = spread(theirs / mine, "{:.0f}×".format)
-    notes = "" if np.median(theirs / mine) >= target else " (missed)"
-    if not (np.abs(objectives / best - 1) <= 1e-6).all():
-        notes += f"; ours over the peer's objective: {objectives / best}"
-    return f"| {loss} | {name} | {spread(mine)} | {spread(theirs)} | {ratios} | {target}×{notes} |"
+def growth(work):
+    sizes = work, work.but(rows=10 * work.rows)
+    small, large = (np.array([timing.seconds for timing in on_each_seed(size)]) for size in sizes)
+    return f"| {work.label} | {spread(small)} | {spread(large)} | {spread(large / small, times)} |"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="run the rows that contain this text")
-    only = parser.parse_args().only
-    warnings.simplefilter("ignore")
-    print("| Loss, at 2,000×100 | Declaration | Ours | By hand | Speed-up | Target |")
-    print("|---|---|---|---|---|---|")
-    for loss, name, target in CASES:
-        if only in f"{loss} {name}":
-            print(compared(loss, name, target, (2_000, 100)), flush=True)
-    print("\n| Loss | Declaration | 10,000×50 | 100,000×50 |\n|---|---|---|---|")
-    for loss, name in TALL:
-        if only in f"{loss} {name} tall":
-            cells = []
-            for rows in (10_000, 100_000):
-                times, found = np.transpose([timed(ours, loss, name, (rows, 50), s) for s in SEEDS])
-                cells.append(spread(times) + (", not certified" if np.isnan(found).any() else ""))
-            print(f"| {loss} | {name} | {' | '.join(cells)} |", flush=True)
+    parser.add_argument("--cap", type=float, default=20, help="seconds until the peer is stopped")
+    arguments = parser.parse_args()
+    print("| Size | Loss | Declaration | robustreg | By hand | Speed-up |\n" + "|---" * 6 + "|")
+    for work in (work for work in RACES if arguments.only in work.label):
+        print(race(work, arguments.cap), flush=True)
+    print(
+        "\n| Size | Loss | Declaration | Time | Ten times the rows | Ratio |\n" + "|---" * 6 + "|"
+    )
+    for work in (work for work in TALL if arguments.only in work.label):
+        print(growth(work), flush=True)
 
 
 if __name__ == "__main__":
-    with threadpool_limits(1):
-        main()
+    main()

@@ -198,7 +198,9 @@ class NewtonSystem:
             self._spike = own, spike, (damping := 1 + np.vdot(own, own / self._pivots))
             rows = spike[None] / np.sqrt(damping)
         factorize = self._dense if program.blocks is None else self._wide
-        self._factor: Factorization = factorize(weights, slopes[-2], slopes[-1], shared, spikes, rows)
+        self._factor: Factorization = factorize(
+            weights, slopes[-2], slopes[-1], shared, spikes, rows
+        )
         if len(equalities := program.equalities):
             solved = np.array([self._factor.solve(row) for row in equalities])
             self._complement = Cholesky(solved @ equalities.T)
