@@ -122,7 +122,7 @@ def test_a_cluster_gives_the_serial_results(client):
     def everything():
         curve = StructuredQuantileRegressor(grid=9, min_ratio=1e-2).fit(X, y).cv_curve_
         return curve.losses, bootstrap(
-            StructuredQuantileRegressor(alpha=0.02), X, y, n_resamples=20
+            StructuredQuantileRegressor(alpha=0.02), X, y, n_resamples=600
         ).coefs
 
     serial, before = everything(), tasks_done(client)
@@ -158,10 +158,10 @@ def test_a_bootstrap_survives_the_loss_of_a_worker(client):
                 os._exit(1)
 
     model, victim = StructuredQuantileRegressor(alpha=0.02), min(client.run(os.getpid).values())
-    serial = bootstrap(model, X, y, n_resamples=60)
+    serial = bootstrap(model, X, y, n_resamples=2500)
     client.register_plugin(DiesAtWork(victim))
     with joblib.parallel_config(backend="dask"):
-        spread = bootstrap(model, X, y, n_resamples=60)
+        spread = bootstrap(model, X, y, n_resamples=2500)
     client.wait_for_workers(2, timeout=60)
     assert victim not in client.run(os.getpid).values()
     np.testing.assert_allclose(spread.coefs, serial.coefs, rtol=1e-12, atol=1e-14)
