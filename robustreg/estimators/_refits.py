@@ -105,7 +105,7 @@ class Refits:
             fit = completed(fitter, plan.strengths[output], near)
             coefs[at, output], intercepts[at, output] = fit.coef, fit.intercept
             is_accurate[at, output] = fit.is_accurate
-        return Outcomes(coefs, intercepts, is_accurate.all(axis=1), spreads == 0)
+        return Outcomes(coefs, intercepts, np.asarray(is_accurate.all(axis=1)), spreads == 0)
 
     def _spreads(self, X: Array, copies: Array, weights: Array) -> Array:
         """`Sample.spread` of each resample. X is the whole sample's, centred if the fit is."""

@@ -167,3 +167,19 @@ def test_a_faint_penalty_on_nearly_collinear_columns_is_certified(seed):
     model = joint(X, y.round(), weights, alpha=1e-5, solver="native")
     reached = loss(model, X, y.round(), weights) + 1e-5 * np.abs(model.coef_).sum()
     assert reached == approx(linear_program(X, y.round(), weights, alpha=1e-5), rel=1e-7)
+
+
+def test_order_constraints_that_break_on_the_way_join_without_a_new_solve(monkeypatch):
+    rng, levels, sizes = np.random.default_rng(0), np.arange(1, 20) / 20, []
+    X = rng.normal(size=(300, 8))
+    y, solve = X[:, 0] + rng.standard_t(3, 300), _solver._interior.solve
+
+    def watched(relaxation, *arguments):
+        before, found = relaxation.working.size, solve(relaxation, *arguments)
+        sizes.append(relaxation.working.size - before)
+        return found
+
+    monkeypatch.setattr(_solver._interior, "solve", watched)
+    model = StructuredQuantileRegressor(levels, alpha=0, noncrossing=True).fit(X, y)
+    assert len(sizes) == 1 and sizes[0] > 0
+    assert model.gap_.max() <= 1e-8 and np.diff(model.predict(X)).min() > -1e-9

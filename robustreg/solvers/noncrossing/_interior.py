@@ -16,7 +16,7 @@ from robustreg._data.design import dense, weighted_gram
 from robustreg._support.types import Array, Matrix
 from robustreg.norms import norm_ops
 from robustreg.solvers._settings import Settings
-from robustreg.solvers.noncrossing._relaxation import Answer, Level, Relaxation, stacked
+from robustreg.solvers.noncrossing._relaxation import Answer, Level, Order, Relaxation, stacked
 from robustreg.solvers.noncrossing._tridiagonal import BlockCholesky
 
 _MOST_STEPS = 150
@@ -28,6 +28,10 @@ _PATIENCE = 4
 
 _NEARLY = 1e-7
 """The error below which it may be."""
+
+_FIRST_LOOK, _NEXT_LOOK, _LAST_LOOK = 0.1, 0.5, 1e-5
+"""Omitted order constraints are checked at the first error, each time it has halved, and down to
+the last. One that joins early costs a step or two. A late one costs more than a restart."""
 
 _COLLINEAR = (1e-14, 1e-5)
 """Columns are whitened if the ratio of their Gram matrix's extreme eigenvalues is in here."""
@@ -51,17 +55,26 @@ def takes(relaxation: Relaxation) -> bool:
 def solve(
     relaxation: Relaxation, settings: Settings, target: float
 ) -> tuple[list[Answer], list[Array]]:
-    """Each level's answer and the order constraints' multipliers, to a relative error `target`."""
+    """Each level's answer and the order constraints' multipliers, to a relative error `target`.
+
+    The relaxation gains the order constraints that are broken on the way.
+    """
     program = _Program(relaxation)
     iterate = _Iterate(program)
-    best, least, idle = (iterate.x, iterate.u), np.inf, 0
+    best, least, idle, look_at = (iterate.x, iterate.u), np.inf, 0, _FIRST_LOOK
     for _ in range(_MOST_STEPS):
         try:
             with np.errstate(over="raise", divide="raise", invalid="raise"):
                 iterate.step()
         except (np.linalg.LinAlgError, FloatingPointError):
             break
-        if (error := iterate.error()) < least:
+        if _LAST_LOOK < (error := iterate.error()) < look_at:
+            look_at = error * _NEXT_LOOK
+            if changed := relaxation.tighten(program.steps(iterate.x), target):
+                program.append(relaxation.orders, changed)
+                iterate.extend()
+                error, least = iterate.error(), np.inf
+        if error < least:
             best, least, idle = (iterate.x, iterate.u), error, 0
         idle += least < _NEARLY
         if least <= target or idle > _PATIENCE or settings.seconds_left <= 0:
@@ -86,10 +99,7 @@ class _Program:
         own = [stacked([*pair]) for pair in zip(rows, limits, strict=True)]
         self._levels, self._bases = levels, list(map(_whitening, own, high))
         self._own = list(map(_changed, own, self._bases))
-        self._orders = [
-            replace(order, lower=_changed(order.lower, below), upper=_changed(order.upper, above))
-            for order, (below, above) in zip(orders, pairwise(self._bases), strict=True)
-        ]
+        self._orders = [self._in_bases(k, order) for k, order in enumerate(orders)]
         parts = [*b, *ends, *(order.room for order in orders)]
         self.b, self.low = np.concatenate(parts), np.concatenate(low)
         self.high = np.r_[np.concatenate(high), np.zeros(len(self.b) - len(self.low))]
@@ -101,6 +111,20 @@ class _Program:
         self._columns = [slice(*ends) for ends in pairwise(widths)]
         self.n_unknowns = int(widths[-1])
         self.n_terms = count * levels[0].model.layout.n_rows
+
+    def append(self, orders: list[Order], changed: list[int]) -> None:
+        """Put the rows that the `changed` orders have gained at the end."""
+        for k in changed:
+            room = orders[k].room[len(self._at_orders[k]) :]
+            self._orders[k] = self._in_bases(k, orders[k])
+            self._at_orders[k] = np.r_[self._at_orders[k], len(self.b) + np.arange(len(room))]
+            self.b, self.high = np.r_[self.b, room], np.r_[self.high, 0 * room]
+
+    def _in_bases(self, k: int, order: Order) -> Order:
+        below, above = self._bases[k : k + 2]
+        return replace(
+            order, lower=_changed(order.lower, below), upper=_changed(order.upper, above)
+        )
 
     def dot(self, x: Array) -> Array:
         out, steps = np.empty(len(self.b)), [x[at] for at in self._columns]
@@ -129,12 +153,13 @@ class _Program:
             below.append(-dense(upper.T @ lower))
         return BlockCholesky(diagonal, below)
 
+    def steps(self, x: Array) -> list[Array]:
+        """Each level's part of x, in the level's own basis."""
+        parts = zip(self._bases, self._columns, strict=True)
+        return [x[at] if T is None else T @ x[at] for T, at in parts]
+
     def answers(self, x: Array, u: Array) -> tuple[list[Answer], list[Array]]:
-        steps = [
-            x[at] if T is None else T @ x[at]
-            for T, at in zip(self._bases, self._columns, strict=True)
-        ]
-        places = zip(self._levels, steps, self._at_own, self._at_limits, strict=True)
+        places = zip(self._levels, self.steps(x), self._at_own, self._at_limits, strict=True)
         answers = [
             Answer(step, u[own[: len(level.b)]], -u[limits]) for level, step, own, limits in places
         ]
@@ -186,6 +211,14 @@ class _Iterate:
         self._parts = np.r_[smaller + r.clip(0), held.clip(0) + 2 * mu, smaller - r.clip(max=0)]
         self._room = mu / self._parts
         self.x, self._r = np.zeros(program.n_unknowns), program.b
+
+    def extend(self) -> None:
+        """Take in the constraints that the program has gained, each centred like the others."""
+        known, mu = len(self._r), self._parts @ self._room / len(self._room)
+        self._r = self._program.b - self._program.dot(self.x)
+        slacks = np.maximum(np.abs(self._r[known:]), mu)
+        self._parts = np.insert(self._parts, known, slacks)
+        self._room = np.insert(self._room, known, mu / slacks)
 
     @property
     def u(self) -> Array:

@@ -7,7 +7,6 @@ changes sides, and unlike a linear term it keeps the relaxation bounded.
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 import scipy.sparse as sp
@@ -18,6 +17,7 @@ from robustreg._support.types import Array, Matrix
 from robustreg.compiler import Model, Point
 from robustreg.norms import Norm, norm_ops
 from robustreg.solvers._certificate import Multipliers
+from robustreg.solvers.noncrossing._certificate import overlaps
 from robustreg.solvers.noncrossing._working_set import WorkingSet
 
 
@@ -121,11 +121,11 @@ class Level:
         """The matrix that puts the chosen features among all of them."""
         return sp.eye_array(self.model.n_features, format="csc")[:, self.chosen]
 
-    def point(self, answer: Answer) -> Point:
-        change, coef = self.size * (self.basis @ answer.x), self.origin.coef.copy()
+    def point(self, x: Array) -> Point:
+        change, coef = self.size * (self.basis @ x), self.origin.coef.copy()
         coef[self.chosen] += change
         # A sparse matrix is never centred. Its means go into the level instead.
-        shift = self.size * answer.x[-1] if self.model.fit_intercept else 0.0
+        shift = self.size * x[-1] if self.model.fit_intercept else 0.0
         return Point(coef, self.origin.level + float(shift + self._design.offset @ change))
 
     def spread(self, u: Array) -> Array:
@@ -151,13 +151,19 @@ class Order:
 
 
 class Relaxation:
-    """The levels, and an `Order` between each one and the next."""
+    """The levels, and an `Order` between each one and the next.
+
+    Attributes
+    ----------
+    working
+        What it keeps, with the order constraints that `tighten` has added.
+    """
 
     def __init__(
         self,
         models: list[Model],
         origins: list[Point],
-        overlaps: Array,
+        crossings: Array,
         size: float,
         working: WorkingSet,
     ) -> None:
@@ -166,12 +172,24 @@ class Relaxation:
             Level(model, origin, size, *part)
             for model, origin, part in zip(models, origins, parts, strict=True)
         ]
-        self.orders = [
-            Order(rows, low.moves(rows), high.moves(rows), -overlap[rows] / size)
-            for (low, high), rows, overlap in zip(
-                pairwise(self.levels), map(np.flatnonzero, working.ordered), overlaps, strict=True
-            )
-        ]
+        self.working, self._room, self._size = working, -crossings / size, size
+        self.orders = [self._order(k, np.flatnonzero(row)) for k, row in enumerate(working.ordered)]
+
+    def tighten(self, steps: list[Array], slack: float) -> list[int]:
+        """Append the order constraints that the steps break by over `slack`. List their pairs."""
+        points = list(map(Level.point, self.levels, steps))
+        crossings = overlaps([level.model for level in self.levels], points)
+        before = self.working.ordered
+        self.working = self.working.with_crossings(crossings - slack * self._size)
+        is_new = self.working.ordered & ~before
+        changed = np.flatnonzero(is_new.any(axis=1)).tolist()
+        for k in changed:
+            self.orders[k] = self._order(k, np.r_[self.orders[k].rows, np.flatnonzero(is_new[k])])
+        return changed
+
+    def _order(self, k: int, rows: Array) -> Order:
+        lower, upper = self.levels[k : k + 2]
+        return Order(rows, lower.moves(rows), upper.moves(rows), self._room[k, rows])
 
     def multipliers(self, answers: list[Answer], forces: list[Array]) -> list[Multipliers]:
         """The certificate's guesses, given the multipliers `forces` of the order constraints."""

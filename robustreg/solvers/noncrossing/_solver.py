@@ -135,7 +135,8 @@ def _attempt(
     while True:
         relaxation = Relaxation(models, origins, crossings, size, working)
         answers, forces = _solved(relaxation, settings, attempt)
-        points = [level.point(a) for level, a in zip(relaxation.levels, answers, strict=True)]
+        working = relaxation.working
+        points = [level.point(a.x) for level, a in zip(relaxation.levels, answers, strict=True)]
         guesses, slack = relaxation.multipliers(answers, forces), _MARGIN * settings.tol * size
         duals = [guess.u for guess in guesses]
         grown = working.grown(models, points, duals, overlaps(models, points) - slack)

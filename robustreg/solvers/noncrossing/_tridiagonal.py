@@ -1,7 +1,7 @@
 """The Cholesky factorization of a block tridiagonal matrix."""
 
 import numpy as np
-from scipy.linalg.blas import dtrsv
+from scipy.linalg.blas import dtrsm, dtrsv
 
 from robustreg._support.types import Array
 
@@ -16,7 +16,7 @@ class BlockCholesky:
         self._roots = [_cholesky(diagonal[0], diagonal[0].diagonal())]
         self._couplings: list[Array] = []
         for block, beside in zip(diagonal[1:], below, strict=True):
-            coupling = np.linalg.solve(self._roots[-1], beside.T).T
+            coupling = dtrsm(1.0, self._roots[-1].T, beside.T, trans_a=1).T
             self._couplings.append(coupling)
             self._roots.append(_cholesky(block - coupling @ coupling.T, block.diagonal()))
         self._ends = np.cumsum([len(block) for block in diagonal])[:-1]

@@ -81,14 +81,17 @@ class WorkingSet:
         flipped = residuals * self.separate < 0
         nearness = -np.minimum(np.abs(self.separate), np.abs(residuals))
         rows = list(map(_with_followers, self.rows, flipped, nearness))
-        ordered = list(map(_with_followers, self.ordered, overlaps > 0, overlaps))
         features = list(map(_more_features, models, points, duals, self.features))
         return replace(
-            self,
+            self.with_crossings(overlaps),
             features=np.array(features),
             rows=_rounded_up(np.array(rows)),
-            ordered=_rounded_up(np.array(ordered)),
         )
+
+    def with_crossings(self, overlaps: Array) -> "WorkingSet":
+        """With the order constraints that are broken."""
+        ordered = list(map(_with_followers, self.ordered, overlaps > 0, overlaps))
+        return replace(self, ordered=_rounded_up(np.array(ordered)))
 
 
 def _with_followers(mask: Array, is_wrong: Array, nearness: Array) -> Array:

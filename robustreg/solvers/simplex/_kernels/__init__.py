@@ -7,5 +7,6 @@ They minimize Σ max(lowᵢ·rᵢ, highᵢ·rᵢ) with rᵢ = targetᵢ − aᵢ
 - Row n + p + j holds xⱼ at its starting value: a unit row that costs nothing, and never returns
   to the basis once it has left. With these, any point is a vertex.
 
-Nothing that they return is trusted: the certificate judges it.
+Nothing that they return is trusted: the certificate judges it. Numba compiles a function again
+for each literal that it is given, so a zero is passed as `np.int64(0)`.
 """

@@ -4,14 +4,19 @@ If the basis has a unit row for xⱼ, row j of the inverse is a unit row too, an
 with k other unknowns, which are called active, each operation here takes k·p steps.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from numba.extending import register_jitable
 
 from robustreg._support.types import Array
 from robustreg.solvers.simplex._vertex import ACTIVE, Basis
 
-inner = register_jitable(error_model="numpy", fastmath={"reassoc", "contract"})
-"""For a function that only kernels call. With no wrapper for Python, it compiles sooner."""
+
+def inner(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a function that only kernels call. With no wrapper for Python, it compiles sooner."""
+    return register_jitable(error_model="numpy", fastmath={"reassoc", "contract"})(function)
 
 
 @inner

@@ -156,7 +156,7 @@ def solve(
     for fit in range(first, len(taus)):
         w, tau = weights[fit % len(weights)], taus[fit]
         _set_slopes(w, tau, rows.tilts, min(tau, 1 - tau), prices[fit], low, high)
-        ending, steps = PAUSED, np.int64(fit == first)
+        ending, steps = PAUSED, int(fit == first)
         while True:
             wrong = _update_sides(rows, vertex, low, high, r) if steps else 0
             if ending == OPTIMAL and not wrong:
