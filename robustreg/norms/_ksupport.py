@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from itertools import accumulate
 from math import sqrt
 
 import cvxpy as cp
 import numpy as np
-from scipy.optimize import brentq
 
 from robustreg._render.formula import Formula, formula
 from robustreg._support.arguments import whole_number
@@ -15,6 +16,9 @@ from robustreg._support.types import EPSILON, TINY, Array, Form
 from robustreg.norms._jacobian import Factor
 from robustreg.norms._l2 import L2, shrink
 from robustreg.norms._norm import AbsoluteNorm, Norm
+
+_MOST_STEPS = 200
+"""Newton's method takes about three. Bisection alone would take these."""
 
 
 class KSupport(AbsoluteNorm):
@@ -123,17 +127,16 @@ class _Projection:
     """
 
     def __init__(self, sizes: Array, k: int, radius: float) -> None:
-        self._ascending, self._k, self._radius = np.sort(sizes), min(k, len(sizes)), radius
+        ascending, self._k, self._radius = np.sort(sizes), min(k, len(sizes)), float(radius)
+        # The searches read single entries, which views give several times faster than arrays.
         # Summing from the small end keeps entries that the largest would round away.
-        self._tails = np.append(0, self._ascending.cumsum())[::-1]
-        # The searches read single entries, which lists give several times faster than arrays.
-        largest = self._ascending[::-1][: self._k]
-        self._largest: list[float] = largest.tolist()
-        self._first_tails: list[float] = self._tails[: self._k].tolist()
-        self._squares_before: list[float] = [0.0, *(largest**2).cumsum().tolist()]
+        self._ascending: Sequence[float] = ascending.data
+        self._sums: Sequence[float] = ascending.cumsum().data
+        self._largest: list[float] = ascending[::-1][: self._k].tolist()
+        self._squares_before = [0.0, *accumulate(size * size for size in self._largest)]
 
     def levels(self) -> tuple[float, float]:
-        """The floor and the top."""
+        """The floor and the top, by Newton's method inside a bracket."""
         k, length = self._k, sqrt(self._squares_before[-1])
         if length <= self._radius:
             return self._largest[0] or 1.0, self._largest[0] or 1.0
@@ -142,27 +145,36 @@ class _Projection:
         if runner_up <= ratio * self._largest[-1]:  # Then the k largest only shrink.
             top = min(filter(None, self._largest))
             return ratio * top, top
-        floor = self._largest[-1]
-        if self._excess(floor) > 0:
-            floor = brentq(self._excess, 0, floor, xtol=TINY, rtol=4 * EPSILON)
-        return floor, self._top(floor)[0]
+        if not self._radius:
+            return 0.0, self._largest[0]
+        low, high = 0.0, min(self._largest[-1], self._radius / sqrt(k))
+        floor = high
+        for _ in range(_MOST_STEPS):
+            top, length, slope = self._at(floor)
+            low, high = (low, floor) if length > self._radius else (floor, high)
+            step = (length - self._radius) / slope
+            if min(abs(step), high - low) <= 2 * EPSILON * floor:
+                break
+            floor = floor - step if low < floor - step < high else (low + high) / 2
+        return floor, top
 
-    def _top(self, floor: float) -> tuple[float, int]:
-        """The top, and the number of entries above it. The others share the places that remain."""
-        k, tails, largest = self._k, self._first_tails, self._largest
-        above = max(k, len(self._ascending) - int(self._ascending.searchsorted(floor, "right")))
-        below = float(self._tails[above])
+    def _at(self, floor: float) -> tuple[float, float, float]:
+        """The top for this floor, the projection's dual norm, and the slope of that in the floor.
 
-        def top(n_high: int) -> float:
-            return floor + (tails[n_high] - below - floor * (above - n_high)) / (k - n_high)
+        The entries that are not above the top share the places that remain.
+        """
+        k, sums, largest, size = self._k, self._sums, self._largest, len(self._sums)
+        above = max(k, size - bisect_right(self._ascending, floor))
+        below = sums[size - above - 1] if above < size else 0.0
 
-        n_high = bisect_left(range(k - 1), True, key=lambda at: largest[at] <= top(at))
-        return max(top(n_high), floor), n_high
+        def top_for(n_high: int) -> float:
+            return floor + (sums[-1 - n_high] - below - floor * (above - n_high)) / (k - n_high)
 
-    def _excess(self, floor: float) -> float:
-        top, n_high = self._top(floor)
-        high = (floor / top) ** 2 * self._squares_before[n_high]
-        return sqrt(high + (self._k - n_high) * floor**2) - self._radius
+        n_high = bisect_left(range(k - 1), True, key=lambda at: largest[at] <= top_for(at))
+        top, places = max(top_for(n_high), floor), k - n_high
+        high = self._squares_before[n_high] / top / top
+        factor = sqrt(high + places)
+        return top, floor * factor, factor + high * floor / top * (above - k) / places / factor
 
 
 def _magnitudes(v: Array) -> Array:
