@@ -16,6 +16,7 @@ from scipy.optimize import brentq, minimize_scalar
 from robustreg._data.axis import Axis
 from robustreg._data.data import Layout
 from robustreg._data.design import design_of
+from robustreg._support.matrices import stacked
 from robustreg._support.types import EPSILON, Array, Matrix
 from robustreg.compiler import Model, Point
 from robustreg.losses import SquaredError, loss_ops
@@ -83,8 +84,8 @@ def _by_added_rows(model: Model, factor: Matrix, settings: Settings, start: Poin
     old, means = model.layout, model.design.means
     assert old.X is not None
     n_added = factor.shape[0] + 1
-    rows = [old.X, means + np.sqrt(old.n_samples) * helmert(n_added).T @ factor]
-    X = sp.vstack(list(map(sp.csc_array, rows)), "csc") if sp.issparse(old.X) else np.vstack(rows)
+    X = stacked([old.X, means + np.sqrt(old.n_samples) * helmert(n_added).T @ factor])
+    X = X.tocsc() if sp.issparse(X) else X
     weights = None if old.weights is None else np.r_[old.weights, np.ones(n_added)]
     layout = Layout(old.features, Axis(X.shape[0], None, "X", "row"), X, weights)
     loss = model.loss.on(layout)

@@ -13,7 +13,7 @@ from robustreg._conic import conic
 from robustreg._conic.body import Body
 from robustreg._conic.rays import ray_form
 from robustreg._data.design import design_of
-from robustreg._data.span import MOST_FACTORED, Span
+from robustreg._data.span import MOST_FACTORED, Span, span_of
 from robustreg._render.cards import feature_label
 from robustreg._support.text import listing
 from robustreg._support.types import Array, Matrix
@@ -163,15 +163,16 @@ def _overlaps(u: Array, images: Matrix) -> bool:
     rows = np.flatnonzero(sizes > _NEGLIGIBLE * sizes.max())
     whole = design_of(images, None, centered=False)
     chosen = np.flatnonzero(whole.spread > 0)
-    if not chosen.size or not rows.size or len(chosen) > MOST_FACTORED:
+    if not chosen.size or not rows.size:
         return not chosen.size
     part = design_of(images[rows], sizes[rows], centered=False)
-    if not part.spread[chosen].all():
+    if len(rows) < len(u) and (len(chosen) > MOST_FACTORED or not part.spread[chosen].all()):
         return False
-    span = Span(part, chosen, sizes[rows])
-    rank, corrected = span.whitening.shape[1], span.corrected(u[rows])
-    if rank < len(chosen) and rank < Span(whole, chosen, None).whitening.shape[1]:
-        return False
+    if len(rows) < len(u):
+        rank = Span.of(part, chosen, sizes[rows]).whitening.shape[1]
+        if rank < len(chosen) and rank < Span(whole, chosen, None).whitening.shape[1]:
+            return False
+    corrected = span_of(part, chosen, sizes[rows]).corrected(u[rows])
     return corrected is not None and bool((corrected / u[rows] > _NEGLIGIBLE**0.5).all())
 
 

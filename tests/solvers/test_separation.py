@@ -102,3 +102,11 @@ def test_a_class_with_no_weight_is_refused_even_under_a_penalty():
     problem = rr.Problem(X, MIXED, loss=rr.Logistic(), penalty=rr.L1(), sample_weight=1.0 * MIXED)
     with pytest.raises(rr.SpecificationError, match="Give both classes weight"):
         problem.solve()
+
+
+def test_overlap_on_more_columns_than_are_factored_needs_no_linear_program(monkeypatch):
+    levels = np.arange(1100).repeat(3)
+    dummies = sp.csc_array((np.ones(len(levels)), (np.arange(len(levels)), levels)))
+    monkeypatch.setattr(_separation, "_solved", lambda *_: pytest.fail("It solved one."))
+    solution = rr.Problem(dummies, np.tile([0, 1, 1], 1100), loss=rr.Logistic()).solve()
+    assert np.allclose(solution.coef + solution.intercept, np.log(2), atol=1e-3)

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from robustreg._conic.body import Body
-from robustreg._data.design import dense
+from robustreg._support.matrices import beside
 from robustreg._support.types import Array, Matrix
 from robustreg.compiler import Model, Point
 from robustreg.norms import Norm, norm_ops
@@ -63,7 +63,7 @@ class Posed:
             spread = np.sqrt(model.layout.shares @ (columns - self._offset) ** 2)
             self._units = self._size / _or_one(np.maximum(spread, effects.max()))
         ones = np.ones((n_rows, int(model.fit_intercept)))
-        fitted = _beside([columns * (self._units / self._size), ones])
+        fitted = beside([columns * (self._units / self._size), ones])
 
         self._limits = limits = Limits(fitted.shape[1])
         widening, costs = self._add_terms(terms)
@@ -179,7 +179,7 @@ class Posed:
                 costs[head] = unit / self.unit
         if readings is not None:
             columns.append(readings[:, sized] * (units[sized] / self._size))
-        return _beside(columns), costs
+        return beside(columns), costs
 
     def _square(self, costs: dict[int, float], heads: list[int]) -> None:
         """Replace the cost F of `heads` by F²/2n, as s ≥ f² is ‖(s − 1, 2f)‖₂ ≤ s + 1."""
@@ -237,9 +237,3 @@ class Posed:
 
 def _or_one(values: Array) -> Array:
     return np.where((values > 0) & (values < np.inf), values, 1.0)
-
-
-def _beside(blocks: list[Matrix]) -> Matrix:
-    if any(map(sp.issparse, blocks)):
-        return sp.hstack(list(map(sp.csr_array, blocks)), format="csr")
-    return np.hstack(list(map(dense, blocks)))

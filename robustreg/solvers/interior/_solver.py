@@ -32,6 +32,9 @@ _MOST_UNKNOWNS = 8_000
 _MOST_ROTATED = 50_000_000
 """The most entries of a dense basis of the rows' span."""
 
+_RESOLVED = 1e-5
+"""The least ratio of eigenvalues at which a Gram matrix gives an orthonormal basis."""
+
 _DENSE_SPEED, _INSTANT = 100, 3e8
 """A general solver's sparse factorization takes about entries × shorter side operations. The cube
 of a dense one's order may be this many times that, or any number that takes a few milliseconds."""
@@ -170,9 +173,17 @@ def _row_space(model: Model, terms: Terms) -> Array | None:
     if size <= n_rows or n_rows * size > _MOST_ROTATED:
         return None
     if "row space" not in (remembered := model.design.remembered):
-        basis, lengths, _ = np.linalg.svd(model.design.toarray().T, full_matrices=False)
-        remembered["row space"] = basis[:, lengths >= ROUNDING * lengths[0]]
+        remembered["row space"] = _basis_of_rows(model.design.toarray(), model.fit_intercept)
     return remembered["row space"]
+
+
+def _basis_of_rows(X: Array, is_centered: bool) -> Array:
+    """From the rows' Gram matrix if that resolves them, which takes a third of an SVD's time."""
+    squares, left = (part[..., int(is_centered) :] for part in np.linalg.eigh(X @ X.T))
+    if squares.size and squares[0] > _RESOLVED * squares[-1]:
+        return X.T @ (left / np.sqrt(squares))
+    basis, lengths, _ = np.linalg.svd(X.T, full_matrices=False)
+    return basis[:, lengths >= ROUNDING * lengths[0]]
 
 
 def _first_features(model: Model, terms: Terms, start: Point | None) -> Array:

@@ -142,3 +142,11 @@ def test_the_saddle_system_is_solved_in_every_shape(shape, density):
     (theta, b), (E, c) = (rng.uniform(0.1, 2, (2, size)) for size in shape)
     u, w = Saddle(Z, theta, E).solve(b, c)
     assert np.r_[theta * u + Z @ w, Z.T @ u - E * w] == approx(np.r_[b, c], rel=1e-9)
+
+
+def test_proximal_newton_finishes_a_huber_fit_with_many_free_sparse_columns(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = sp.random(4000, 420, 0.01, "csc", random_state=rng, data_rvs=rng.standard_normal)
+    y = X @ rng.normal(0, 0.3, 420) + rng.standard_t(3, 4000)
+    monkeypatch.setattr(BarrierNewton, "_step", lambda *_: pytest.fail("It handed over."))
+    assert rr.Problem(X, y, loss=rr.Huber()).solve("native").status == "optimal"

@@ -30,6 +30,10 @@ _COSTLY, _STILL_GOOD = 1e7, 0.5
 """A Hessian that takes more products than the first is updated, and not computed anew, for as long
 as each step leaves at most the second share of the error."""
 
+_SPARSE_COST = 1e4
+"""A sparse Newton step costs as much as a dense factorization whose order, cubed, is this many
+times the number of stored entries."""
+
 _NEAR = 0.5
 """Above this error only the Hessian's diagonal part is used. A loss that is a norm has no curvature
 along the residuals, and the full Hessian would overshoot."""
@@ -46,6 +50,8 @@ class ProximalNewton(Stepwise):
     def pays(block: Block) -> bool:
         n_rows, n_unknowns = block.A.shape
         most = max(SMALL, block.A.design.n_entries**0.5)  # The Hessian is a dense array.
+        if not block.penalty.size:  # Then the model takes only its factorization.
+            most = max(most, (_SPARSE_COST * block.A.design.n_entries) ** (1 / 3))
         return bool(0 < n_unknowns <= min(n_rows, most))
 
     def __init__(self, block: Block, start: Iterate, budget: Budget, choose: Choose) -> None:
@@ -53,7 +59,7 @@ class ProximalNewton(Stepwise):
         assert isinstance(block.loss, Rescaled)
         self._loss, self._choose = block.loss, choose
         self._hessian: Array | None = None
-        self._ridge = _RIDGE
+        self._ridge, self._least_violation = _RIDGE, np.inf
         self._is_costly = len(block.y) * len(start.x) ** 2 > _COSTLY
         self._move_to(start.x, block.y - block.A @ start.x, self._cheapest[0])
 
@@ -87,6 +93,12 @@ class ProximalNewton(Stepwise):
         # Only a full step lands on the penalty's zeros, so no other may be the answer.
         error = self._error if length == 1 else max(self._error, 2 * target)
         return Iterate(point, self._u, error), objective
+
+    def _is_progress(self, found: Iterate, objective: float) -> bool:
+        """The error is capped at 1. With many free columns the violation starts far above."""
+        is_nearer = self._violation < _STILL_GOOD * self._least_violation
+        self._least_violation = self._violation if is_nearer else self._least_violation
+        return super()._is_progress(found, objective) or is_nearer
 
     def _move_to(self, x: Array, r: Array, objective: float) -> None:
         """The error at x is how far a proximal gradient step would move it."""
