@@ -37,7 +37,7 @@ _COPIED = Limit(
 
 WHAT_RUNS = (
     "In blocks, use L2(), L1() or a built-in loss, with any penalty or a set that compiles to one, "
-    "such as FeatureWise or Covariance."
+    "as FeatureWise and Covariance do under the ℓ2, quantile and Huber losses."
 )
 
 

@@ -47,6 +47,7 @@ def plan_for_blocks(estimator: Any, X: Any, **needing_rows: Any) -> Plan | None:
     """
     if not is_blocked(X):
         return None
+    vars(estimator).pop("coef_", None)  # A failed fit must not leave the one before in place.
     obstacle = _in_arguments(estimator, needing_rows)
     if obstacle is None:
         sample = _made_up(BlockData(X, (), None, False).features)
@@ -69,8 +70,8 @@ def refuse_blocks(X: Any, name: str, remedy: str) -> None:
 def read_blocks(
     estimator: Any, trial: Plan, X: Any, y: Any, weights: Any, seed: int
 ) -> BlockSample:
-    """The first pass. The estimator forgets any earlier fit, and learns X's columns."""
-    for name in ("coef_", "feature_names_in_", "_encoded_by", "_held_out", "_y_checksum"):
+    """The first pass. The estimator forgets the data of any earlier fit, and learns X's columns."""
+    for name in ("feature_names_in_", "_encoded_by", "_held_out", "_y_checksum"):
         vars(estimator).pop(name, None)
     estimator._fit_formula(X, y)
     n_folds = FOLDS if estimator.cv is None else estimator.cv
@@ -167,5 +168,5 @@ def _in_plan(plan: Plan, sample: Sample) -> Obstacle | None:
             stated.allow_bound,
         )
         if (obstacle := obstacle_to(declared, sample.features, None, None)) is not None:
-            return f"{obstacle} cannot be fitted", WHAT_RUNS
+            return f"{obstacle} cannot be fitted", f"{WHAT_RUNS} With scale=0 there is no set."
     return None
