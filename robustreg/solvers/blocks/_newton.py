@@ -35,8 +35,8 @@ from robustreg.solvers.blocks._smooth import Concomitant, has_fitted_scale
 
 _MOST_PASSES = 30
 
-_FIRST_BAND = 0.2
-"""The first smoothing takes in this share of the rows."""
+_WIDEST = 0.2
+"""No smoothing takes in more than this share of the rows."""
 
 _NARROWING = 30
 
@@ -121,7 +121,7 @@ class NewtonFit:
         """
         setting, (point, scale) = self._setting, self._first(None)
         chance, last = (1 + len(point.coef)) / setting.data.survey.n_rows, (point, scale)
-        width = self._width(point, min(chance**0.4, _FIRST_BAND)) if self._is_kinked else 0.0
+        width = self._width(point, chance**0.4) if self._is_kinked else 0.0
         for _ in range(_MOST_PASSES // 2):
             found = yield self._probe(point, scale, last, None, None)
             refuse_if_separated(self._model, point, last[0], found.margins)
@@ -158,8 +158,8 @@ class NewtonFit:
         point, r = Point(own.coef, sample.intercept(own)), sample.residuals(own)
         self.best, self._guess = BlockResult(point, np.inf, found.solver), own
         self._least = interpolation_level(sample, own) / 100 or 1.0
-        if self._is_kinked:
-            return point, self._width(point, _FIRST_BAND)
+        if self._is_kinked:  # Any wider than the sample's error, the smoothing would add a bias.
+            return point, self._width(point, np.sqrt((1 + len(own.coef)) / len(r)))
         if not self._has_scale:
             return point, box_width(self._model, point)
         terms, ends = Concomitant(sample.loss), np.log([self._least, self._least + np.abs(r).max()])
@@ -167,7 +167,8 @@ class NewtonFit:
         return point, float(np.exp(best.x))
 
     def _width(self, point: Point, share: float) -> float:
-        return max(float(np.quantile(self._setting.distances(point), share)), self._least)
+        distances = self._setting.distances(point)
+        return max(float(np.quantile(distances, min(share, _WIDEST))), self._least)
 
     def _probe(
         self,
@@ -188,6 +189,9 @@ class NewtonFit:
         values = found.along + [self._penalty(between(last[0], point, t)) for t in LENGTHS]
         if values[0] <= values[-1] * (1 + SUMMED * ROUNDING):
             return None
+        is_short = self._is_kinked and self._setting.distance(last[0], point) <= scale
+        if is_short and values.argmin() == len(values) - 1:
+            return None  # The step suited a wider smoothing, and no part of it suits this one.
         t = LENGTHS[np.argmin(values[:-1])]
         shorter, scale = between(last[0], point, t), last[1] + t * (scale - last[1])
         return shorter, box_width(self._model, shorter) if self._is_boxed else scale
