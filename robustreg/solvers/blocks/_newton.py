@@ -10,7 +10,7 @@ Lagrange multiplier ties to the coefficients.
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -110,6 +110,9 @@ class NewtonFit:
             else:
                 step = self._step(point, scale, found)
                 after, dual = self._next_scale(scale, point, step, found), step.dual()
+                if self._is_kinked and after < scale:
+                    # Tied rows stay within the smoothing only if the fit follows its narrowing.
+                    step = self._solved(point, scale, found, scale_step=after - scale)
                 last, point, scale = (point, after if self._is_kinked else scale), step.point, after
         return self.best
 
@@ -196,12 +199,13 @@ class NewtonFit:
         shorter, scale = between(last[0], point, t), last[1] + t * (scale - last[1])
         return shorter, box_width(self._model, shorter) if self._is_boxed else scale
 
+    def _solved(self, point: Point, scale: float, found: Findings, **given: float) -> _Step:
+        quadratic = Quadratic(self._setting, point, scale, found, **given)
+        result = self._solve(quadratic.model, Point(point.coef))
+        return _Step(*quadratic.step(result.point.coef), lambda: quadratic.dual(result))
+
     def _step(self, point: Point, scale: float, found: Findings) -> _Step:
-        @cache
-        def solved(**given: float) -> _Step:
-            quadratic = Quadratic(self._setting, point, scale, found, **given)
-            result = self._solve(quadratic.model, Point(point.coef))
-            return _Step(*quadratic.step(result.point.coef), lambda: quadratic.dual(result))
+        solved = cache(partial(self._solved, point, scale, found))
 
         def slack(price: float) -> float:
             step = solved(price=price)
@@ -222,7 +226,10 @@ class NewtonFit:
 
     def _note(self, point: Point, scale: float, found: Findings, dual: Linearized | None) -> None:
         """Keep the point if it is the best, and the bound that `dual` has turned out to give."""
-        if (objective := found.loss + self._penalty(point)) <= self.best.objective:
+        # A constant y is fitted without error, and Huber's loss at any scale would overstate that.
+        is_exact = found.n_interpolated == self._setting.data.survey.n_rows and not point.coef.any()
+        loss = 0.0 if is_exact and not self._model.null_loss else found.loss
+        if (objective := loss + self._penalty(point)) <= self.best.objective:
             best = replace(self.best, point=point, objective=objective, scale=scale)
             self.best = replace(best, n_interpolated=found.n_interpolated)
         if dual is not None:

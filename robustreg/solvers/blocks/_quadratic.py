@@ -33,7 +33,7 @@ class Quadratic:
         Under a box, the Lagrange multiplier that ties the scale to the box's width. The model gains
         price·(width(coef) − scale).
     scale_step
-        The step of Huber's scale, if that is not to be an unknown.
+        The step of the scale, if that is given and not an unknown.
 
     Attributes
     ----------

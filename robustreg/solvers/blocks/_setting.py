@@ -96,7 +96,9 @@ class Setting:
         span = Span(design, chosen, weights)
         T = np.zeros((design.shape[1], span.whitening.shape[1]))
         T[chosen], X = span.whitening, design.toarray()
-        return T, (self.model.layout.shares * (X @ T).T) @ X, not span.is_well_conditioned
+        white = X @ T  # Only nearly so, and the certificate needs B to rounding.
+        left = self.model.layout.shares * white.T
+        return T, np.linalg.solve(left @ white, left @ X), not span.is_well_conditioned
 
     @cached_property
     def has_clear_rank(self) -> bool:

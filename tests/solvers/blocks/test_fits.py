@@ -97,6 +97,20 @@ def test_more_ties_than_a_band_holds(design):
     assert solution.status == "optimal" and solution.objective == approx(expected, rel=1e-8)
 
 
+def test_rounded_data_with_more_distinct_ties_than_a_band_holds(monkeypatch):
+    monkeypatch.setattr(_band, "_BAND_ENTRIES", 20 * 60)
+    design = NORMAL.round(1)
+    response = (NORMAL.sum(axis=1) + np.random.default_rng(3).normal(size=N)).round()
+    solution = rr.Problem(da.from_array(design, (N, -1)), response, loss=rr.Quantile(0.6)).solve()
+    expected = rr.Problem(design, response, loss=rr.Quantile(0.6)).solve().objective
+    assert solution.status == "optimal" and solution.objective == approx(expected, rel=1e-8)
+
+
+def test_huber_fits_a_constant_response():
+    solution = rr.Problem(Counted(X).array, np.full(N, 0.1), loss=rr.Huber()).solve()
+    assert solution.status == "optimal" and solution.intercept == approx(0.1)
+
+
 @pytest.mark.parametrize("penalty", [None, 0.01 * rr.L1(SPREAD)])
 @pytest.mark.parametrize("exact", [0.5, 0.8])
 def test_huber_is_certified_at_a_scale_of_zero(exact, penalty):
