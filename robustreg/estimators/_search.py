@@ -28,6 +28,9 @@ _FURTHEST = 1e-16
 _FEW_FEATURES = 128
 """With no more features than this, a whole path in batches costs about as much as its set-up."""
 
+_STRIDE_BEYOND = 5
+"""Past the planned grid, fits soon become ill-conditioned, so no more are made in one go."""
+
 _ABOVE_CRITICAL = 1 + 1e-4
 """The grid starts a little above the critical scale, where other fits may tie with the null one."""
 
@@ -90,16 +93,20 @@ class Search:
         is_wide = fitter.model.n_features > len(fitter.sample.y) / 2
         stride = _stride(fitter, is_wide, planned)
         starts: list[Point | None] = [None] * len(folds)
+        curve: CrossValidation
         losses: list[tuple[float, ...]] = []
         sizes, misses, stopped, least = [], 0, None, None
         with tqdm(total=planned, desc=label, disable=not self.progress) as bar:
             while (done := len(losses)) < len(scales):
+                stride = stride if done < planned else min(stride, _STRIDE_BEYOND)
                 upto = min(done + stride, planned if done < planned else len(scales))
                 # On wide data the least training loss is dear to find, and nearly always zero.
                 with_least = may_stop and least is None and (not is_wide or done >= planned)
                 tasks = zip(range(len(folds)), folds, starts, strict=True)
                 step = partial(walk, scales[done:upto], with_least)
                 legs = run_all(step, tasks, n_jobs=self.n_jobs)
+                if done >= planned and any(leg.misses for leg in legs):
+                    break  # Rounding has taken over.
                 starts = [leg.end for leg in legs]
                 least = [leg.least_loss or 0.0 for leg in legs] if with_least else least
                 solvable = done + min(leg.n_solvable for leg in legs)

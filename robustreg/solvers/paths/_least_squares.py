@@ -27,6 +27,9 @@ _FEW_COLUMNS = 128
 _PATH_COST = 30
 """A path on k columns takes about as long as admitting columns from an X of 30k² entries."""
 
+_MOST_SHORTFALL = 0.01
+"""The largest share by which a fit aims below its scale, to leave room for rounding."""
+
 _MOST_ENTRIES = 4_000_000
 """The most residuals that are held at once."""
 
@@ -96,23 +99,37 @@ class LeastSquares:
         return True
 
     def fit(self, scales: Array) -> tuple[Fits, Array] | None:
-        if not self._trusts_gram:
-            scales = scales[: max(_MOST_ENTRIES // max(self._model.design.shape), 1)]
-        x, rays = self._stepper.solve(scales / self._unit)
+        if self._trusts_gram:
+            x, rays = self._stepper.solve(scales / self._unit)
+            if len(x) and rays is None:
+                scales, coefs = scales[: len(x)], self._gram.coefs(x)
+                found = self._certified(scales, coefs, None, self._from_gram(x, coefs))
+                if not self._is_unexplained(scales, *found).any():
+                    return found
+            self._trusts_gram = False
+        scales = scales[: max(_MOST_ENTRIES // max(self._model.design.shape), 1)]
+        if (found := self._aiming(scales, scales)) is None:
+            return None
+        fits, scales = found[0], scales[: len(found[0])]
+        if not (is_short := self._is_unexplained(scales, *found)).any():
+            return found
+        # Under a faint penalty, rounding in Xᵀv shrinks the whole dual vector. The fit at a scale
+        # that is lower by a share δ has room for it, and adds only δ times the penalty to the gap.
+        room = self._tol / 2 * fits.objectives / (scales * self._penalty.values(fits.coefs))
+        return self._aiming(scales, scales * (1 - is_short * np.fmin(room, _MOST_SHORTFALL)))
+
+    def _aiming(self, scales: Array, targets: Array) -> tuple[Fits, Array] | None:
+        """The minimizers at the first few `targets`, certified at `scales` by a pass over X."""
+        x, rays = self._stepper.solve(targets / self._unit)
         if not len(x):
             return None
-        scales, coefs = scales[: len(x)], self._gram.coefs(x)
-        if self._trusts_gram and rays is None:
-            fits, pulls = self._certified(scales, coefs, None, self._from_gram(x, coefs))
-            is_explained = (pulls[:, ~self.is_member] > scales[:, None]).any(axis=1)
-            if (is_explained | (fits.gaps <= self._tol)).all():
-                return fits, pulls
-        self._trusts_gram = False
-        size = max(_MOST_ENTRIES // len(self._model.y), 1)
-        rays = None if rays is None else self._gram.coefs(rays[:size], of_y=0.0)
-        return self._certified(
-            scales[:size], coefs[:size], rays, self._from_rows(coefs[:size], rays)
-        )
+        coefs, rays = self._gram.coefs(x), None if rays is None else self._gram.coefs(rays, 0.0)
+        return self._certified(scales[: len(x)], coefs, rays, self._from_rows(coefs, rays))
+
+    def _is_unexplained(self, scales: Array, fits: Fits, pulls: Array) -> Array:
+        """Which gaps are too wide, although no group outside the working set would enter."""
+        is_wanting = (pulls[:, ~self.is_member] > scales[:, None]).any(axis=1)
+        return ~is_wanting & (fits.gaps > self._tol)
 
     def _from_gram(self, x: Array, coefs: Array) -> _Moments:
         """With no pass over X. Cancellation costs more digits here, and the errors allow for it.

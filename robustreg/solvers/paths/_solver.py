@@ -1,6 +1,7 @@
 """Fitting one model at many scales: in batches where a method applies, and else one by one."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
+from robustreg.errors import SolverError
 from robustreg.solvers import simplex
 from robustreg.solvers._certificate import Result
 from robustreg.solvers._jit import is_at_hand
@@ -27,6 +29,10 @@ _MARGIN = 0.4
 
 _LARGE = 1_000_000
 """The entries of X, zeros included, from which on one logistic fit is a path of one point."""
+
+_SMALL, _FEW_STEPS = 200_000, 30
+"""With up to so many entries in X, a least-squares point that a batch missed gets so many native
+steps before Clarabel takes it."""
 
 Check = Callable[[Model, Point], None]
 
@@ -82,6 +88,27 @@ class _Singly:
     def _solver(self) -> Solver:
         return Solver(self._model, self._settings)
 
+    @cached_property
+    def _solvers(self) -> tuple[Solver, Solver]:
+        brief = replace(self._settings, options=(("max_iter", _FEW_STEPS),))
+        conic = replace(self._settings, solver="clarabel")
+        return Solver(self._model, brief), Solver(self._model, conic)
+
+    @property
+    def _suits_conic(self) -> bool:
+        model = self._model
+        is_small = model.design.n_entries <= _SMALL
+        return is_small and self._settings.solver == "auto" and model.loss.exponent == 2
+
+    def _conic_soon(self, scale: float, start: Point | None) -> Result:
+        """Columns too collinear for a Gram matrix can take the native solver thousands of steps."""
+        (native, conic), model, tol = self._solvers, self._model.scaled(scale), self._settings.tol
+        if not (found := native.solve(scale, start)).is_within(model, tol):
+            with suppress(SolverError):
+                other = conic.solve(scale)
+                found = other if other.is_within(model, tol) else found.merged(other)
+        return found
+
     def fit(self, scale: float, near: Result | None = None) -> Fits:
         model = self._model.scaled(float(scale))
         near = near if near is not None and np.isfinite(near.objective) else None
@@ -89,7 +116,9 @@ class _Singly:
         if self._settings.seconds_left <= 0 and (last := start or self._last) is not None:
             found = near or Result(last, model.objective(last), self._name)
         else:
-            found = self._solver.solve(float(scale), start)
+            is_rounding = near is not None and self._suits_conic
+            solve = self._conic_soon if is_rounding else self._solver.solve
+            found = solve(float(scale), start)
             self._check(model, found.point)
         self.start, self._last, self._name = None, found.point, found.solver
         return Fits.of(model, [found])

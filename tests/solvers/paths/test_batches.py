@@ -176,3 +176,19 @@ def test_a_logistic_fit_on_crossed_factors_needs_no_path_to_lead_to_it(batches_o
     X, y = X / X.std(axis=0), np.sign(X @ rng.normal(size=64) + 0.1 * rng.normal(size=200))
     path = rr.Problem(X, y, loss=rr.Logistic(), penalty=rr.L1()).path([3e-4])
     assert_is_optimal(X, y, "logistic", 1, path)
+
+
+def test_a_faint_penalty_beside_the_l2_loss_is_certified_in_batches(batches_only):
+    X, y = data(60, 6, "root")
+    path = rr.Problem(X, y, penalty=rr.L1()).path([1e-6, 1e-8])
+    least = np.sqrt(np.linalg.lstsq(np.c_[X, np.ones(60)], y)[1][0])
+    assert path.objectives == approx(least + path.scales * np.abs(path.coefs).sum(axis=1), 1e-10)
+
+
+def test_columns_too_collinear_for_a_gram_matrix_are_still_certified():
+    years, rng = np.linspace(1970, 1990, 80), np.random.default_rng(0)
+    X, y = years[:, None] ** np.arange(1, 5), np.sin(years / 3) + 0.1 * rng.normal(size=80)
+    problem = rr.Problem(X, y, penalty=rr.L1(X.std(axis=0)))
+    path = problem.path([1e-3, 1e-6])
+    assert path.gaps.max() <= 1e-8
+    assert path.objectives[1] < 0.99 * path.objectives[0]
