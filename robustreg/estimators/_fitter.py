@@ -96,7 +96,7 @@ class Fitter:
 
     def along(self, scales: Array, start: Point | None = None) -> Iterator[Fit]:
         """`fit` at each of some descending strengths. `ended` follows the one last given."""
-        if self.recipe.is_partly_fixed:
+        if not self._is_scalable:
             for at, scale in enumerate(scales.tolist()):
                 yield self.fit(scale, None if at else start)
             return
@@ -113,7 +113,12 @@ class Fitter:
     @property
     def is_batched(self) -> bool:
         """Whether a further strength costs `along` much less than a fit of its own."""
-        return not self.recipe.is_partly_fixed and is_batched(self.model, self.recipe.settings)
+        return self._is_scalable and is_batched(self.model, self.recipe.settings)
+
+    @property
+    def _is_scalable(self) -> bool:
+        """Whether the strength multiplies all of `problem`'s set and penalty."""
+        return not self.recipe.is_partly_fixed or 0 in (self.recipe.scale, self.recipe.alpha)
 
     @property
     def ended(self) -> tuple[Model, Point] | None:
@@ -235,7 +240,7 @@ class Fitter:
         return None, float(weight) * factor
 
     def _model_at(self, scale: float) -> Model:
-        if not self.recipe.is_partly_fixed:
+        if self._is_scalable:
             return self.model.scaled(scale)
         return model_of(self.problem.replace(**self._declarations(self.recipe.at(scale))))
 

@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse as sp
 from pytest import approx
 from sklearn.base import clone
-from sklearn.linear_model import QuantileRegressor
+from sklearn.linear_model import LassoCV, QuantileRegressor
 from sklearn.metrics import mean_pinball_loss
 from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
 
@@ -283,3 +283,11 @@ def test_debiasing_leaves_no_rounding_error_in_place_of_a_zero(solver):
         model = StructuredQuantileRegressor(0.6, alpha=0.003, debias=True, solver=solver)
         sizes = np.abs(model.fit(counts, response).coef_)
         assert not ((sizes > 0) & (sizes < 1e-9)).any()
+
+
+@pytest.mark.filterwarnings("ignore::robustreg.estimators.GridEdgeWarning")
+def test_a_penalty_beside_a_set_at_scale_zero_has_the_curve_of_lasso_cv():
+    options = {"loss": rr.SquaredError(), "penalty": rr.L1(), "scale": 0, "standardize": False}
+    curve = RobustRegressor(cv=KFold(3), grid=[1, 0.1, 0.01], **options).fit(X, y).cv_curve_
+    peer = LassoCV(cv=KFold(3), alphas=curve.scales, tol=1e-12).fit(X, y)
+    assert curve.losses == approx(peer.mse_path_ / 2)

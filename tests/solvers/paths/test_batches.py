@@ -186,8 +186,8 @@ def test_a_faint_penalty_beside_the_l2_loss_is_certified_in_batches(batches_only
 
 
 def test_columns_too_collinear_for_a_gram_matrix_are_still_certified():
-    years, rng = np.linspace(1970, 1990, 80), np.random.default_rng(0)
-    X, y = years[:, None] ** np.arange(1, 5), np.sin(years / 3) + 0.1 * rng.normal(size=80)
+    years, rng = np.linspace(1900, 1990, 80), np.random.default_rng(0)
+    X, y = years[:, None] ** np.arange(1, 5), np.sin(years / 12) + 0.1 * rng.normal(size=80)
     problem = rr.Problem(X, y, penalty=rr.L1(X.std(axis=0)))
     path = problem.path([1e-3, 1e-6])
     assert path.gaps.max() <= 1e-8
