@@ -67,7 +67,7 @@ class BoundHuber(NormLike):
         shares, limit, sizes = self.layout.shares, self.epsilon, np.abs(r)
         is_clipped = np.full(len(r), limit <= 1)
         while True:
-            inside, room = np.where(is_clipped, 0, sizes), 1 - limit**2 * (shares @ is_clipped)
+            inside, room = sizes * ~is_clipped, 1 - limit**2 * (shares @ is_clipped)
             if not (largest := inside.max()) or room <= 0:
                 return 0.0
             scale = float(largest * np.sqrt(shares @ (inside / largest) ** 2 / room))
