@@ -35,6 +35,8 @@ class Solver:
 
     def solve(self, scale: float = 1.0, start: Point | None = None) -> Result:
         """Solve from `start`, or else from where the previous solve ended."""
+        if scale == 0 and self._reduced is not self.model:  # With no set, there is no way back.
+            return Solver(self.model.scaled(0), self.settings).solve(start=start)
         found, model = self._solve_reduced(scale, start), self.model.scaled(scale)
         if (reduction := model.reduction).model is model:
             return found

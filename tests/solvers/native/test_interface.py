@@ -190,3 +190,13 @@ def test_a_sparse_matrix_is_never_made_dense(loss):
     problem = rr.Problem(A, b, loss=loss, penalty=rr.GroupL2(np.arange(10_000) // 2))
     problem = problem.replace(penalty=0.8 * problem.critical_scale() * problem.penalty)
     assert peak_bytes(problem.solve) < 8 * 2000 * 10_000 / 10
+
+
+@pytest.mark.parametrize("loss", [rr.SquaredError(), rr.Expectile(0.5)], ids=repr)
+def test_a_path_that_ends_at_scale_zero_ends_at_the_fit_with_no_set(loss):
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(50, 6))
+    plain = rr.Problem(X, X[:, 0] + rng.normal(size=50), loss=loss)
+    last = plain.replace(uncertainty=rr.FeatureWise(1.0)).path([1, 0])[1]
+    assert last.status == "optimal"
+    assert last.objective == pytest.approx(plain.solve().objective, rel=1e-7)
