@@ -216,7 +216,8 @@ class Problem(Displayed):
         """
         found = self._compiled.critical(Settings.read("auto", 1e-8, time_limit, False, {}).deadline)
         if not found.is_complete:
-            message = "critical_scale ran out of time, so the result is only an estimate."
+            reason = "had only a sample of the rows" if time_limit is None else "ran out of time"
+            message = f"critical_scale {reason}, so the result is only an estimate."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return found.scale
 

@@ -64,22 +64,20 @@ class Distributed:
         return self._run(work, merge, deadline)
 
     def _run(self, work: Work[T], merge: Callable[[Sequence[T]], T], deadline: float) -> T:
-        from dask import config, delayed
+        from dask import delayed
 
-        is_cluster = config.get("scheduler", None) in ("dask.distributed", "distributed")
+        client = _client()
         # A worker on another machine has another clock, so there the client keeps the time.
         task = delayed(partial(_on_one_thread, work))
         parts = enumerate(zip(self._blocks, *self._matched, strict=True))
-        limit, name = np.inf if is_cluster else deadline, f"robustreg-block-{uuid4().hex}"
+        limit, name = deadline if client is None else np.inf, f"robustreg-block-{uuid4().hex}"
         level = [task(at, *part, limit, dask_key_name=(name, at)) for at, part in parts]
         merging = delayed(partial(_on_one_thread, merge))
         while len(level) > 1:
             level = [merging(level[at : at + _FAN_IN]) for at in range(0, len(level), _FAN_IN)]
-        if not is_cluster:
+        if client is None:
             return level[0].compute()
-        from distributed import get_client
-
-        future = get_client().compute(level[0])
+        future = client.compute(level[0])
         try:
             return future.result(None if deadline == np.inf else deadline - time.monotonic())
         finally:
@@ -106,6 +104,14 @@ class Distributed:
         _check_length(sum(lengths), name, ends[-1])
         own = np.cumsum([0, *lengths])
         return [delayed(_joined)(list(_overlaps(blocks, own, *pair))) for pair in pairwise(ends)]
+
+
+def _client() -> Any:
+    """The `distributed.Client` that Dask is set to use, or None."""
+    from dask.base import get_scheduler
+
+    owner = getattr(get_scheduler(), "__self__", None)
+    return owner if hasattr(owner, "cancel") else None
 
 
 def _blocks_of(collection: Any) -> tuple[list[Any], list[int] | None]:

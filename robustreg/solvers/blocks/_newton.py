@@ -18,10 +18,11 @@ from scipy.optimize import brentq, minimize_scalar
 
 from robustreg._data.blocks import SUMMED
 from robustreg._data.design import ROUNDING
+from robustreg._support.types import EPSILON
 from robustreg.compiler import Model, Point
 from robustreg.norms import norm_ops
 from robustreg.solvers._certificate import Result
-from robustreg.solvers._outliers import interpolation_level
+from robustreg.solvers._outliers import interpolation_level, typical
 from robustreg.solvers._separation import separating_direction
 from robustreg.solvers._solver import Solver
 from robustreg.solvers.blocks._band import Band, FoldedDual
@@ -44,6 +45,10 @@ _SETTLED = 0.05
 """A fit that needs no certificate ends at a step that gains this share of what chance would."""
 
 
+_FAR, _MOST_REFINEMENTS = 100, 6
+"""Residuals beyond this many typical ones only inflate a robust loss. Once the gap is closed, this
+many further passes may close it relative to the loss without them."""
+
 _PRICE_TOL = 1e-3
 """The multiplier of a box is found to this share of the distance that it might have moved."""
 
@@ -64,6 +69,9 @@ class NewtonFit:
     ----------
     local
         The latest model in memory, at scale 1. It has the loss's gradient at the latest point.
+    is_local_exact
+        Whether the fit has ended, and `local` has all the loss's subgradients at its optimum. It
+        lacks some if more rows tie than a band holds.
     """
 
     def __init__(self, setting: Setting, scale: float) -> None:
@@ -71,6 +79,8 @@ class NewtonFit:
         self._model, self.local = setting.model.scaled(scale), setting.sample
         self._is_kinked = self._model.loss.pieces is not None
         self._has_scale = has_fitted_scale(self._model.loss)
+        self._bulk = np.inf  # Safely above the loss, unless gross outliers inflate that.
+        self.is_local_exact = False
         self._is_boxed = bool(self._model.rule.effects)
         self._guess = Point(np.clip(0, self._model.region.lower, self._model.region.upper))
         self.best = BlockResult(self._guess, np.inf, "native")
@@ -87,7 +97,7 @@ class NewtonFit:
         """Passes until the gap is closed."""
         setting, model = self._setting, self._model
         point, scale, dual = *self._first(start), None
-        last = point, scale
+        last, refinements = (point, scale), 0
         for _ in range(_MOST_PASSES):
             radius = setting.radius(point) if self._is_kinked else None
             found = yield self._probe(point, scale, last, dual, radius)
@@ -97,7 +107,11 @@ class NewtonFit:
             setting.settings.report(
                 f"blocks: objective {self.best.objective:.10g}, gap {self.best.gap(model):.1e}"
             )
-            if self.best.is_within(model, setting.settings.tol):
+            refinements += self.best.is_within(model, setting.settings.tol)
+            if refinements > _MOST_REFINEMENTS or (refinements and self._is_refined(found)):
+                self.is_local_exact = folded is None or found.band.radius > max(
+                    self._least, setting.distance(point, folded)
+                )
                 if not self._is_kinked:
                     price = -found.descent[1] if self._is_boxed else None
                     self.local = Quadratic(setting, point, scale, found, price=price).model
@@ -138,7 +152,7 @@ class NewtonFit:
                 after, is_narrow = max(min(scale, moved), scale / _NARROWING, width), scale <= width
             else:
                 after, is_narrow = self._next_scale(scale, point, step, found), True
-            if is_narrow and step.gain <= _SETTLED * chance * found.loss:
+            if is_narrow and step.gain <= _SETTLED * chance * min(found.loss, self._bulk):
                 return replace(self.best, point=step.point, scale=after), True
             last, point, scale = (point, after if self._is_kinked else scale), step.point, after
         return self.best, False
@@ -161,6 +175,9 @@ class NewtonFit:
         point, r = Point(own.coef, sample.intercept(own)), sample.residuals(own)
         self.best, self._guess = BlockResult(point, np.inf, found.solver), own
         self._least = interpolation_level(sample, own) / 100 or 1.0
+        if sample.loss.is_lipschitz and not sample.loss.margin:
+            far = _FAR * max(typical(np.abs(r)), typical(np.abs(sample.y)))
+            self._bulk = 2 * sample.loss.value(r.clip(-far, far)) or np.inf
         if self._is_kinked:  # Any wider than the sample's error, the smoothing would add a bias.
             return point, self._width(point, np.sqrt((1 + len(own.coef)) / len(r)))
         if not self._has_scale:
@@ -168,6 +185,11 @@ class NewtonFit:
         terms, ends = Concomitant(sample.loss), np.log([self._least, self._least + np.abs(r).max()])
         best = minimize_scalar(lambda t: terms.value(r, np.exp(t)), bounds=ends)
         return point, float(np.exp(best.x))
+
+    def _is_refined(self, found: Findings) -> bool:
+        best, tol = self.best, self._setting.settings.tol
+        allowed = tol * (self._bulk + self._penalty(best.point)) + 4 * EPSILON * best.objective
+        return found.loss <= self._bulk or best.objective - best.bound <= allowed
 
     def _width(self, point: Point, share: float) -> float:
         distances = self._setting.distances(point)
@@ -200,6 +222,7 @@ class NewtonFit:
         return shorter, box_width(self._model, shorter) if self._is_boxed else scale
 
     def _solved(self, point: Point, scale: float, found: Findings, **given: float) -> _Step:
+        found = replace(found, loss=min(found.loss, self._bulk))
         quadratic = Quadratic(self._setting, point, scale, found, **given)
         result = self._solve(quadratic.model, Point(point.coef))
         return _Step(*quadratic.step(result.point.coef), lambda: quadratic.dual(result))

@@ -114,10 +114,9 @@ class BlockSolver:
             scale = (estimate.scale or 1.0) * _BEYOND**power
             fit = NewtonFit(self._setting, scale)
             self._run([fit.run()])
-            if self._settings.seconds_left <= 0:
+            if self._settings.seconds_left <= 0 or not fit.is_local_exact:
                 break
             if (found := Critical(fit.local, deadline)).scale < scale:
-                found.is_complete &= fit.best.is_within(sample, self._settings.tol)
                 return found
         estimate.is_complete = False
         return estimate

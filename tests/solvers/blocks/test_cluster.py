@@ -14,7 +14,8 @@ from pytest import approx
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import robustreg as rr
-from robustreg._data.blocks import BlockData
+from robustreg._data.blocks import BlockData, sources
+from robustreg.estimators import GridEdgeWarning, RobustClassifier
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("blocks")]
 
@@ -87,6 +88,14 @@ def test_stopping_cancels_the_outstanding_tasks(client, tmp_path, stop):
         lambda: not client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
     )
     armed.unlink()
+
+
+def test_an_estimator_is_cross_validated_on_a_client_that_is_set_as_the_scheduler(client):
+    model, lazy = RobustClassifier(grid=[0.3, 0.1, 1e-3], cv=2), da.from_array(X, (40_000, -1))
+    with dask.config.set(scheduler=client), pytest.warns(GridEdgeWarning):
+        assert sources._client() is client
+        model.fit(lazy, y > 0)
+    assert model.coef_ == approx(RobustClassifier(scale=1e-3).fit(X, y > 0).coef_, abs=1e-3)
 
 
 def test_each_task_has_one_blas_thread(client):

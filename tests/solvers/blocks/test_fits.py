@@ -106,6 +106,24 @@ def test_rounded_data_with_more_distinct_ties_than_a_band_holds(monkeypatch):
     assert solution.status == "optimal" and solution.objective == approx(expected, rel=1e-8)
 
 
+@pytest.mark.parametrize("loss", [rr.Quantile(0.5), rr.Huber()], ids=repr)
+def test_a_gross_outlier_does_not_end_a_fit_early(loss):
+    spoiled, declared = np.r_[1e12, y[1:]], {"loss": loss, "penalty": 0.01 * rr.L1(SPREAD[:3])}
+    found = rr.Problem(Counted(X[:, :3]).array, spoiled, **declared).solve()
+    expected = rr.Problem(X[:, :3], np.r_[1e3, y[1:]], **declared).solve()
+    assert found.status == "optimal"
+    assert found.coef * SPREAD[:3] == approx(expected.coef * SPREAD[:3], abs=1e-3)
+
+
+def test_a_critical_scale_at_too_many_ties_is_called_an_estimate():
+    counted, declared = Counted(X), {"loss": rr.Hinge(), "penalty": rr.L1(SPREAD)}
+    with pytest.warns(rr.ConvergenceWarning, match="sample"):
+        found = rr.Problem(counted.array, y > 1, **declared).critical_scale()
+    expected = rr.Problem(X, y > 1, **declared).critical_scale()
+    assert found == approx(expected, abs=3 / 600**0.5)  # The error of a mean over the sample.
+    assert counted.passes <= 8
+
+
 def test_huber_fits_a_constant_response():
     solution = rr.Problem(Counted(X).array, np.full(N, 0.1), loss=rr.Huber()).solve()
     assert solution.status == "optimal" and solution.intercept == approx(0.1)
