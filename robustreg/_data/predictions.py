@@ -39,11 +39,17 @@ def by_block(predict: Callable[[Any], Array], X: Any) -> Any:
         from pandas import DataFrame
 
         empty = predict(DataFrame(zeros, columns=X.columns))[:0]
-        return X.map_partitions(partial(_of_block, predict, empty), meta=empty)
+        by_name = partial(_in_order, predict, list(X.columns))
+        return X.map_partitions(partial(_of_block, by_name, empty), meta=empty)
     empty = predict(zeros)[:0]
     layout = {"drop_axis": 1} if empty.ndim == 1 else {"chunks": (X.chunks[0], empty.shape[1:])}
     task = partial(_of_block, predict, empty)
     return X.rechunk({1: -1}).map_blocks(task, meta=empty, dtype=empty.dtype, **layout)
+
+
+def _in_order(predict: Callable[[Any], Array], names: list[Any], X: Any) -> Array:
+    """A partition may have its columns in another order than its frame says."""
+    return predict(X[names])
 
 
 def _of_block(predict: Callable[[Any], Array], empty: Array, X: Any) -> Array:

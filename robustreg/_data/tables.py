@@ -39,13 +39,11 @@ class Table:
     rows: Axis
 
 
-def read_table(
-    source: Any, name: str = "X", *, like: Axis | None = None, is_part: bool = False
-) -> Table:
+def read_table(source: Any, name: str = "X", *, like: Axis | None = None) -> Table:
     """Copy `source`, or say why it is not a table of finite numbers.
 
-    With `like`, the table must have those columns, and named ones are put in that order. If it
-    `is_part` of a longer table, a column may be vanishingly small in it.
+    With `like`, the table must have those columns, and named ones are put in that order. It is then
+    only some rows, so a column may be vanishingly small in it.
     """
     names = _column_names(source, name)
     if names is not None and like is not None and like.names is not None:
@@ -74,7 +72,7 @@ def read_table(
         )
     columns = Axis(values.shape[1], None if names is None else tuple(names), name)
     _check_finite(values, name, columns)
-    if not is_part:
+    if like is None:
         check_not_vanishing(values, name, columns)
     return Table(values, columns, Axis(values.shape[0], index_of(source), name, "row"))
 

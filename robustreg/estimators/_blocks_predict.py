@@ -82,14 +82,14 @@ def _predicted(estimator: Any, X: Any) -> Any:
     predictions = predictions[:, None] if predictions.ndim == 1 else predictions
     if not hasattr(X, "columns"):
         return predictions
-    framed = partial(_framed, estimator, predictions.shape[1])
+    framed = partial(_framed, estimator, list(X.columns), predictions.shape[1])
     return X.map_partitions(framed, meta=dict.fromkeys(range(predictions.shape[1]), float))
 
 
-def _framed(estimator: Any, width: int, X: Any) -> Any:
+def _framed(estimator: Any, names: list[Any], width: int, X: Any) -> Any:
     from pandas import DataFrame
 
-    return DataFrame(estimator.predict(X) if len(X) else np.empty((0, width)), X.index)
+    return DataFrame(estimator.predict(X[names]) if len(X) else np.empty((0, width)), X.index)
 
 
 def _pinball(levels: Array, slab: Slab) -> list[Array]:

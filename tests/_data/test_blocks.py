@@ -120,6 +120,7 @@ def test_a_column_is_too_small_only_if_it_is_so_in_every_block():
     t = np.linspace(0, 25, 100)
     columns, response = np.c_[t, np.exp(-(t**2))], np.sin(t)
     found = rr.Problem(da.from_array(columns, (10, -1)), response).solve()
-    assert found.coef == approx(rr.Problem(columns, response).solve().coef)
+    expected = rr.Problem(columns, response).solve().predict(columns)
+    assert found.predict(da.from_array(columns, (10, -1))).compute() == approx(expected)
     with pytest.raises(rr.SpecificationError, match="too small"):
         rr.Problem(da.from_array(columns * [1, 1e-200], (10, -1)), response)

@@ -122,7 +122,7 @@ def _checked(X: Any, doubles: Array | None, features: Axis) -> tuple[Array, Axis
     """The values and the rows. Ordinary doubles are not copied. `read_table` judges all else."""
     if doubles is not None and np.einsum("ij,ij->", doubles, doubles) < _ORDINARY:
         return doubles, Axis(len(doubles), index_of(X), "X", "row")
-    table = read_table(X, like=features, is_part=True)
+    table = read_table(X, like=features)
     return dense(table.values), table.rows
 
 
