@@ -13,6 +13,7 @@ from pytest import approx
 from scipy.optimize import linprog
 
 import robustreg as rr
+from robustreg.compiler import Point
 from robustreg.estimators import StructuredQuantileRegressor, bootstrap
 from robustreg.estimators._fitter import Fitter
 from robustreg.estimators._refits import Refits
@@ -218,6 +219,18 @@ def test_a_far_outlier_does_not_hide_a_poor_fit():
     tasks = Tasks(np.array([0.5]), program.weights, np.zeros((1, 0)))
     poor = certify(program, tasks, best.coefs + 0.01, best.levels, best.duals / program.weights)
     assert best.gaps[0] <= 1e-8 < 1e-4 < poor.gaps[0]
+
+
+def test_the_gap_covers_the_rounding_of_the_reported_intercept():
+    X, y = data()
+    X, y = X + 1e10, y + 1e11
+    model = model_of(rr.Problem(X, y, loss=rr.Quantile(0.5)))
+    (batch,) = simplex.along_path(model, np.ones(len(LEVELS)), Settings(), None, LEVELS)
+    for at, tau in enumerate(LEVELS):
+        coef = batch.coefs[at]
+        intercept = model.intercept(Point(coef, batch.levels[at]))
+        reached = objective(X.astype(np.longdouble), y, tau, 0, coef, intercept)
+        assert reached - batch.bounds[at] <= 2 * batch.gaps[at] * batch.objectives[at]
 
 
 def test_what_the_kernel_gets_wrong_goes_to_the_ordinary_solver(monkeypatch):

@@ -58,6 +58,9 @@ def certify(program: Program, tasks: Tasks, coefs: Array, levels: Array, slopes:
     # Both values are uncertain by the rounding in X·coef, which cancellation makes large.
     sizes = np.abs(coefs) @ model.design.magnitudes + np.abs(levels)
     rounding = ROUNDING * sizes * np.sqrt(_dots(duals, duals))
+    # The reported intercept is rounded at the size of the means, which moves every residual.
+    shifts = ROUNDING * (np.abs(coefs) @ np.abs(model.design.means) + abs(model.y_center))
+    rounding += shifts * np.maximum(tasks.taus, 1 - tasks.taus) * tasks.weights.sum(axis=1)
     distances = np.abs(objectives - duals @ model.y) + rounding
     if program.outlying is not None:
         # A far outlier would hide a poor fit, so the gap must also hold with it pulled in.
