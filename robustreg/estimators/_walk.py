@@ -22,8 +22,9 @@ from robustreg.losses.loss_ops import BoundLoss
 from robustreg.norms import Norm
 from robustreg.solvers import separating_direction
 
-_INTERPOLATING = 1e-3
-"""A training loss below this share of the null model's leaves a smaller scale nothing to fit."""
+_EXACT, _INTERPOLATING = 1e-8, 1e-3
+"""Residuals below the first share of the null model's leave a smaller scale nothing to fit. The
+second is enough if the fit has features to pass through its rows, but not if one dominates y."""
 
 _CROWDED = 0.4
 """A sparse fit with this many features for each row can only gain by fitting the noise."""
@@ -82,7 +83,8 @@ def walk_fold(
     end, least = fitter.last, per_sample(model.loss, fitter.least_loss()) if with_least else None
     assert end is not None
     loss, sizes = model.loss.value(model.residuals(end)), [np.count_nonzero(f.coef) for f in fits]
-    is_exact = loss <= _INTERPOLATING**model.loss.degree * model.null_loss
+    share = _INTERPOLATING if sizes[-1] > _CROWDED * len(train) else _EXACT
+    is_exact = loss <= share**model.loss.degree * model.null_loss
     return Leg(
         losses=list(map(score, fits)),
         sizes=list(map(int, sizes)),

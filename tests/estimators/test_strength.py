@@ -291,3 +291,12 @@ def test_a_penalty_beside_a_set_at_scale_zero_has_the_curve_of_lasso_cv():
     curve = RobustRegressor(cv=KFold(3), grid=[1, 0.1, 0.01], **options).fit(X, y).cv_curve_
     peer = LassoCV(cv=KFold(3), alphas=curve.scales, tol=1e-12).fit(X, y)
     assert curve.losses == approx(peer.mse_path_ / 2)
+
+
+@pytest.mark.parametrize("shape", [(100, 6), (60, 80)])
+def test_a_column_that_dominates_y_does_not_end_the_search(shape):
+    rng = np.random.default_rng(0)
+    A = rng.normal(size=shape)
+    b = A[:, :3] @ [1e4, 1, 1] + 0.1 * rng.normal(size=len(A))
+    model = RobustRegressor(cv=3, bounds=(-1e5, 1e5), grid=12).fit(A, b)  # Bounds: fit singly.
+    assert model.coef_[:3] == approx([1e4, 1, 1], abs=0.1)
