@@ -31,8 +31,7 @@ import robustreg as rr
 
 COLUMNS, ROWS_PER_FILE, WORKERS = [f"x{at}" for at in range(50)], 100_000, 2
 FITS = {
-    "ℓ2, `FeatureWise`": ("y", {"uncertainty": rr.FeatureWise(0.01, per_sample=True)}),
-    "squared": ("y", {"loss": rr.SquaredError()}),
+    "ℓ2": ("y", {}),
     "quantile 0.9, ℓ1": ("y", {"loss": rr.Quantile(0.9), "penalty": 0.001 * rr.L1()}),
     "logistic": ("label", {"loss": rr.Logistic()}),
 }
@@ -42,12 +41,13 @@ LARGE_ROWS, LARGE_WORKERS, LINK = 10**9, 100, 1.25e9
 
 @dataclass
 class Measured:
-    """The client and the scheduler are threads of this process, timed by processor time."""
+    """All but `seconds` is processor time. The scheduler is a thread of the client's process."""
 
     result: object
     seconds: float
     client_seconds: float
     scheduler_seconds: float
+    worker_seconds: float
     client_bytes: int
     worker_bytes: int
 
@@ -95,18 +95,19 @@ def measure(client, name, work):
         return time.thread_time()
 
     def clocks():
-        return np.array([time.perf_counter(), time.thread_time(), time.process_time()])
+        busy = sum(client.run(time.process_time).values())
+        return np.array([time.perf_counter(), time.thread_time(), time.process_time(), busy])
 
     with ThreadPoolExecutor(1) as pool:
         watching, start = pool.submit(watch), clocks()
         try:
             result = work()
         finally:
-            seconds, own, total = clocks() - start
             done.set()
+        seconds, own, total, busy = clocks() - start
     print(f"{name}: {seconds:.1f} s", file=sys.stderr)
     return Measured(
-        result, seconds, own, total - own - watching.result(), peaks[0], peaks[1:].max()
+        result, seconds, own, total - own - watching.result(), busy, peaks[0], peaks[1:].max()
     )
 
 
@@ -173,6 +174,7 @@ def compare(client, files, peer_seconds):
             accuracy,
         ]
 
+    costs.append(["plain read", *on_paper(plain, 0, n_blocks)])
     for name, (response, declared) in FITS.items():
         found = ours[name] = measure(client, name, partial(fit, frame, response, declared))
         sizes = [size for own in client.run(take_sizes).values() for size in own]
@@ -180,7 +182,7 @@ def compare(client, files, peer_seconds):
         rows.append(row(name, len(sizes), found, solution.objective, f"gap {solution.gap:.0e}"))
         costs.append([name, *on_paper(found, sum(sizes), n_blocks)])
     most_steps = 1  # That solves least squares, and shows how many steps the time allows.
-    for name in ("squared", "logistic"):
+    for name in ("ℓ2", "logistic"):
         found = measure(
             client, f"dask-glm, {name}", partial(peer, files, FITS[name][0], most_steps)
         )
@@ -190,7 +192,7 @@ def compare(client, files, peer_seconds):
         note += f", {found.seconds / ours[name].seconds:.1f} times our time"
         note += ", stopped for time" * (name == "logistic" and steps == most_steps)
         rows.append(row(f"dask-glm, {name}", steps, found, objective, note))
-        most_steps = max(int(peer_seconds / found.seconds) - 1, 1)
+        most_steps = max(int(peer_seconds / found.seconds), 1)
 
     size = sum(file.stat().st_size for file in files)
     print(
@@ -210,7 +212,7 @@ def on_paper(found, n_bytes, n_blocks):
 
     Results are merged four at a time, so a third as many again cross the network.
     """
-    work = WORKERS * max(found.seconds - found.client_seconds, 0) / n_blocks
+    work = found.worker_seconds / n_blocks
     scheduling, blocks = found.scheduler_seconds / n_blocks, LARGE_ROWS / ROWS_PER_FILE
     each = blocks / LARGE_WORKERS
     totals = each * work, blocks * scheduling, each * 4 / 3 * n_bytes / LINK
