@@ -6,9 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from robustreg._support.types import Array
+from robustreg._data.design import ROUNDING
+from robustreg._support.types import EPSILON, Array
 from robustreg.compiler import Model, Point
-from robustreg.solvers._certificate import GAP_FLOOR, Result
+from robustreg.solvers._certificate import GAP_FLOOR, Result, intercept_cost
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +54,9 @@ class Fits:
         return Point(self.coefs[at].copy(), float(self.levels[at]))
 
     def intercepts(self, model: Model) -> Array:
-        return model.y_center + self.levels - self.coefs @ model.design.means
+        """Row by row, so that they round as those of `Model.intercept` do."""
+        means = model.design.means
+        return model.y_center + self.levels - np.array([means.dot(coef) for coef in self.coefs])
 
     def take(self, rows: Array) -> "Fits":
         results = [self.results[at] for at in rows.tolist()]
@@ -71,6 +74,9 @@ def certified(
     dual_of: Callable[[int], Array],
 ) -> Fits:
     """Fits with the dual `values`. The gaps are those of `certify`, less sure by `rounding`."""
+    if (EPSILON * np.abs(model.design.means) > ROUNDING * model.design.magnitudes).any():
+        points = map(Point, coefs, levels.tolist())
+        rounding = rounding + np.array(list(map(partial(intercept_cost, model.scaled(0)), points)))
     distances = np.minimum(np.abs(objectives - values) + rounding, objectives)
     power = 1 / model.loss.degree
     floors = GAP_FLOOR * objectives ** (1 - power) * model.null_loss**power

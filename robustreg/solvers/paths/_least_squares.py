@@ -103,9 +103,9 @@ class LeastSquares:
             x, rays = self._stepper.solve(scales / self._unit)
             if len(x) and rays is None:
                 scales, coefs = scales[: len(x)], self._gram.coefs(x)
-                found = self._certified(scales, coefs, None, self._from_gram(x, coefs))
-                if not self._is_unexplained(scales, *found).any():
-                    return found
+                quick = self._certified(scales, coefs, None, self._from_gram(x, coefs))
+                if not self._is_unexplained(scales, *quick).any():
+                    return quick
             self._trusts_gram = False
         scales = scales[: max(_MOST_ENTRIES // max(self._model.design.shape), 1)]
         if (found := self._aiming(scales, scales)) is None:

@@ -1,5 +1,7 @@
 """Paths in batches, against models written by hand and against the conditions of optimality."""
 
+from fractions import Fraction
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -192,3 +194,16 @@ def test_columns_too_collinear_for_a_gram_matrix_are_still_certified():
     path = problem.path([1e-3, 1e-6])
     assert path.gaps.max() <= 1e-8
     assert path.objectives[1] < 0.99 * path.objectives[0]
+
+
+@pytest.mark.filterwarnings("ignore::robustreg.ConvergenceWarning")
+def test_a_gap_covers_the_rounding_of_the_reported_intercept():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(25, 60)) + 1e7
+    y = X[:, 0] + rng.normal(size=25) + 1e8
+    path = rr.Problem(X, y, penalty=rr.L1()).path([0.01])
+    coef, intercept = list(map(Fraction, path.coefs[0])), Fraction(path.intercepts[0])
+    fitted = np.vectorize(Fraction)(X) @ coef + intercept
+    residuals = (np.vectorize(Fraction)(y) - fitted).astype(float)
+    reached = np.linalg.norm(residuals) + 0.01 * np.abs(path.coefs[0]).sum()
+    assert reached <= path.objectives[0] * (1 + path.gaps[0] + 1e-8)
