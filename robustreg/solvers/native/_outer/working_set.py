@@ -7,7 +7,7 @@ import numpy as np
 
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
-from robustreg.solvers._certificate import Multipliers, Result, certify, gap_scale
+from robustreg.solvers._certificate import Multipliers, Result, certify, gap_scale, intercept_cost
 from robustreg.solvers._rounding import rounded
 from robustreg.solvers._settings import Settings
 from robustreg.solvers.native._losses import Pinball
@@ -151,5 +151,5 @@ class WorkingSet:
         """An earlier point, if nothing better was found since. At the critical scale it is zero."""
         objective = self._model.objective(earlier)
         rounding = _NO_BETTER * self._settings.tol * gap_scale(self._model, objective)
-        is_as_good = objective <= best.objective + rounding
+        is_as_good = objective + intercept_cost(self._model, earlier) <= best.objective + rounding
         return replace(best, point=earlier, objective=objective) if is_as_good else best
