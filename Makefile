@@ -27,6 +27,9 @@ lab: .venv/.notebook
 
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.paths
+	$(BIN)/python -m benchmarks.quantiles
+	$(BIN)/python -m benchmarks.sets
 	$(BIN)/python -m benchmarks.growth
 
 evidence: .venv/.bench

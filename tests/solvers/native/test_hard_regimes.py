@@ -10,6 +10,7 @@ from pytest import approx
 from scipy.optimize import linprog
 
 import robustreg as rr
+from tests import reference
 
 
 def data(n, m, seed=0):
@@ -181,3 +182,10 @@ def test_a_vanishing_penalty_gives_the_unpenalized_fit(norm, strength):
     X, y = data(200, 6)
     found = quantile_fit(X, y, 0.3, strength * norm)
     assert found.objective == approx(dual_program(X, y, 0.3), rel=2e-8)
+
+
+@pytest.mark.parametrize("shape", [(30, 40), (20, 50), (40, 60)])
+def test_hubers_barrier_goes_on_where_its_ellipsoid_magnifies_rounding(shape):
+    problem = rr.Problem(*reference.data(*shape), loss=rr.Huber(), penalty=rr.L2())
+    problem = problem.replace(penalty=0.9 * problem.critical_scale() * rr.L2())
+    assert problem.solve("native", tol=1e-12).status == "optimal"

@@ -49,6 +49,7 @@ class BarrierNewton(Kernel):
         aim = barrier.corrected_target(newton.u + newton.direction() - u, self._least)
         newton.shift_model(barrier.pull(aim))
         room, allowed = barrier.margin, _INEXACTNESS * barrier.complementarity
+        allowed += float(rows.rounding @ room)
         is_solved = newton.run(lambda: float(np.abs(newton.mismatch) @ room) <= allowed)
         self._damping, objective = newton.next_damping, block.objective(newton.x, newton.residuals)
         if not is_solved:  # A step towards a point that solves nothing can undo all progress.

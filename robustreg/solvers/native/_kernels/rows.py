@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robustreg._support.types import Array
+from robustreg._support.types import EPSILON, Array
 from robustreg.solvers.native._losses import Euclidean, Rescaled
 
 _ANCHOR = 1e-2
@@ -28,6 +28,13 @@ class Affine:
 
     def __init__(self, offset: Array, theta: Array, origin: Array, vector: Array | None = None):
         self.offset, self.theta, self.origin, self._vector = offset, theta, origin, vector
+
+    @property
+    def rounding(self) -> Array:
+        """How far the residuals move along `vector` if u changes in its last digit."""
+        if self._vector is None:
+            return np.zeros(len(self.origin))
+        return EPSILON * np.abs(self._vector) * (np.abs(self._vector) @ np.abs(self.origin))
 
     def __call__(self, u: Array) -> Response:
         residual = self.offset + self.theta * (u - self.origin)
