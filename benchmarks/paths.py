@@ -32,7 +32,7 @@ from robustreg.estimators import RobustRegressor
 
 POINTS, ACCURACY = 100, 1e-6
 
-_ENOUGH = 0.2
+_ENOUGH = 0.4
 """Runs are repeated for this many seconds, and the fastest counts."""
 
 _HOPELESS, _BEHIND = 10, 1.5
@@ -173,7 +173,7 @@ def race(work, peers):
                 is_accurate = bool(np.all(theirs <= best * (1 + ACCURACY)))
                 if is_accurate or seconds > min(_BEHIND * to_beat, _HOPELESS * ours):
                     break
-            if seconds < min(_BEHIND * to_beat, 5 * _ENOUGH) or seconds < _ENOUGH:
+            if seconds < min(_BEHIND * to_beat, 2 * _ENOUGH) or seconds < _ENOUGH:
                 seconds = min(seconds, run(tol, _ENOUGH)[0])
         results[name] = seconds, is_accurate
     return ours, results

@@ -78,10 +78,7 @@ def descend(method: Method, penalty: Penalty, scales: Array, settings: Settings)
             excess = all_pulls[doubtful] / scales[doubtful, None] * ~method.is_member
             if (wrong := doubtful[(excess > 1).any(axis=1)]).size:
                 members, excess = np.flatnonzero(method.is_member), np.fmax.reduce(excess)
-                # Where fits are cheap, an admission costs a pass over X whatever its size.
-                most = np.argsort(-excess)[
-                    : max(len(members), (4 if method.is_cheap else 2) * fewest)
-                ]
+                most = np.argsort(-excess)[: max(len(members), 2 * fewest)]
                 missed = np.union1d(most[excess[most] > _MARGIN], members)
                 fits = fits.take(np.arange(wrong[0]))
         if len(fits):
