@@ -261,7 +261,7 @@ LONG = [f"median_household_income_after_tax_usd_{year}_per_year_and_per_head" fo
 @pytest.mark.parametrize(
     "name", ["path", "coefficients", "disturbance", "set_and_ball", "learned_set", "attack"]
 )
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::DeprecationWarning")  # Old matplotlib has its own.
 def test_long_names_stay_apart_and_leave_room_for_the_picture(name):
     problem = PROBLEM.replace(X=X.set_axis([*LONG, "age"], axis=1))
     fits = dict.fromkeys(LONG, problem.solve())

@@ -191,7 +191,7 @@ def _least_dual_value(outer: Norm, D: LinearMap, g: Array) -> float:
     # In these units the entries of w, and the optimum, are of order one.
     units = np.ones(D.shape[0]) if weights is None else np.where(weights < np.inf, weights, 1)
     equations = sp.csr_array(D.matrix[:, rows.pivots].T * units)
-    sizes = dense(abs(equations).max(axis=1))
+    sizes = dense(abs(equations).max(axis=1)).ravel()
     target = g[rows.pivots] / sizes
     if not (length := np.abs(target).max()):
         return 0.0

@@ -191,7 +191,7 @@ class RowSpace:
 
 def _largest(matrix: Matrix, axis: int) -> Array:
     return (
-        dense(abs(matrix).max(axis=axis))
+        dense(abs(matrix).max(axis=axis)).ravel()
         if matrix.shape[axis]
         else np.zeros(matrix.shape[1 - axis])
     )
