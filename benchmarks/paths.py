@@ -25,7 +25,7 @@ from threadpoolctl import threadpool_limits
 
 import robustreg as rr
 from benchmarks import r
-from benchmarks.path_designs import DESIGNS
+from benchmarks.designs import DESIGNS
 from benchmarks.timing import short, spread, times
 from benchmarks.workloads import GROUP, Workload
 from robustreg.estimators import RobustRegressor

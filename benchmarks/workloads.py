@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from scipy.optimize import brentq
 from scipy.special import ndtri
 
-from benchmarks.path_designs import DESIGNS
+from benchmarks.designs import DESIGNS
 
 TAU, GROUP, K, EPSILON = 0.7, 5, 10, 1.35
 
