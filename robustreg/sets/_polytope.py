@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Self
 
 import cvxpy as cp
@@ -12,8 +13,11 @@ from robustreg._data.axis import Axis
 from robustreg._data.tables import check_aligned, index_of
 from robustreg._render.formula import Formula, formula, symbol
 from robustreg._support.arguments import labelled_matrix, matrix_values, numbers
+from robustreg._support.types import Array
 from robustreg.norms import L2, Norm
 from robustreg.sets._columns import ColumnSet
+from robustreg.sets._packing_support import PackingSupport
+from robustreg.sets._size_support import SizeSupport
 
 
 class Polytope(ColumnSet):
@@ -61,6 +65,14 @@ class Polytope(ColumnSet):
     def _allowed(self, z: cp.Expression) -> list[cp.Constraint]:
         above = cp.Variable(z.size)
         return [z <= above, self.T @ above <= self.s]
+
+    def _limits(self) -> tuple[Array, Array]:
+        return matrix_values(self.T), self.s
+
+    @cached_property
+    def _reach(self) -> Norm:
+        is_packing = all((part >= 0).all() for part in self._limits())
+        return PackingSupport(self) if is_packing else SizeSupport(self)
 
     def _condition(self, size: Formula) -> Formula:
         latex = r"<size>\le z_j,\ <T>z\le <s>"

@@ -41,7 +41,7 @@ class SizeSupport(AbsoluteNorm):
 
     def _bind(self, axis: Axis) -> Norm:
         resolved = self.columns._resolve(axis)
-        bound = self if resolved == self.columns else SizeSupport(resolved)
+        bound = self if resolved == self.columns else type(self)(resolved)
         return L1(0) if norm_ops.free(bound, axis.size).all() else bound
 
     def _sizes(self, size: int) -> Body:

@@ -4,6 +4,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from pytest import approx
+from scipy.optimize import linprog
 
 import robustreg as rr
 from tests import reference
@@ -16,6 +17,22 @@ def farthest_move(region, X, direction):
     """max directionᵀΔ·COEF over the set's own definition."""
     delta = cp.Variable(X.shape)
     return -reference.least(-direction @ delta @ COEF, region.definition(delta, X))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_polytope_with_no_negative_entry_agrees_with_linear_programs(seed):
+    rng, n_budgets = np.random.default_rng(seed), seed % 3
+    T = np.r_[np.eye(6), rng.random((n_budgets, 6)) * (rng.random((n_budgets, 6)) < 0.8)]
+    T[:, 5], s = 0, rng.uniform(0.3, 1, len(T))  # The last size is unlimited.
+    s[0] = 0
+    units = 10.0 ** rng.integers(-4, 5, 6)
+    reach, x = rr.Polytope(T * units, s).reach(), np.r_[rng.standard_normal(5), 0]
+    expected = -linprog(-np.abs(x), T, s).fun
+    assert reach(x * units) == approx(expected, rel=1e-7)
+    assert reference.least(*reach.to_cvxpy(cp.Constant(x * units))) == approx(expected, rel=1e-6)
+    assert reach(np.ones(6)) == np.inf
+    g = np.r_[0, x[1:5], 3]
+    assert reach.dual()(g / units) == approx((T[1:] @ np.abs(g) / s[1:]).max())
 
 
 @each_column_set
