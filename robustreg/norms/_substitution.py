@@ -118,6 +118,9 @@ class Substitution:
 
     def columns(self, at_pivots: Array) -> Array:
         """The matrix that maps z to X·preimage(z), from X's columns at the pivots."""
+        n_rows, rank = at_pivots.shape
+        if n_rows > 2 * rank and not self.rows.is_triangular:  # A product beats a solve per row.
+            return at_pivots @ self.columns(np.eye(rank))
         return self._reordered(self.rows.whitened(self.rows.multipliers(at_pivots.T), True)).T
 
     def _in_basis(self, z: Array) -> Array:

@@ -43,9 +43,10 @@ class Substituted:
         # For differences these are truncated powers, which are mostly polynomials, which are free.
         images = self._flat.images
         self._overlap = self._along_flat(penalized)
-        rounding = ROUNDING * len(penalized) * np.linalg.norm(penalized, axis=0)
-        penalized -= images @ self._overlap
-        penalized *= np.linalg.norm(penalized, axis=0) > rounding
+        if images.size:
+            rounding = ROUNDING * len(penalized) * np.linalg.norm(penalized, axis=0)
+            penalized -= images @ self._overlap
+            penalized *= np.linalg.norm(penalized, axis=0) > rounding
         columns = np.hstack([penalized, design.columns(self._free).toarray(), images])
         endless = np.full(columns.shape[1], np.inf)
         self.model = replace(

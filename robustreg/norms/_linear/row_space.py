@@ -32,6 +32,8 @@ class RowSpace:
         The positions of T's rows in D, and of their pivots.
     others
         The features that D depends on and that are no pivots. Each gives one null direction.
+    is_triangular
+        Whether T was found from the pattern of D, so that solving with it is sparse substitution.
     is_whole
         Whether T is triangular, with whole numbers once each row is divided by its pivot.
     """
@@ -143,7 +145,7 @@ class RowSpace:
             self._scales = _largest(self.basis[:, pivots] / self._column_sizes[pivots], axis=1)
             self._scaled = dense(self.basis) / self._scales[:, None]
             self._factor = lu_factor(self._scaled[:, pivots])
-        self._is_triangular = is_triangular
+        self.is_triangular = is_triangular
         self.is_whole = is_triangular and not (self._scaled.data % 1).any()
 
     def __reduce__(self) -> tuple[type, tuple[Matrix]]:
@@ -152,9 +154,9 @@ class RowSpace:
     def _solve(self, b: Array, transposed: bool) -> Array:
         if not b.size:
             return b
-        if self._is_triangular and self._scaled.nnz == self.rank:  # Then it is the identity.
+        if self.is_triangular and self._scaled.nnz == self.rank:  # Then it is the identity.
             return b
-        if self._is_triangular:
+        if self.is_triangular:
             return self._factor.solve(b, "T" if transposed else "N")
         return lu_solve(self._factor, b, trans=int(transposed), check_finite=False)
 
