@@ -23,6 +23,9 @@ _FALSE_ALARMS = 0.05
 """Unless the norm is absolute, a rough solution shows about this many violators for each entry in
 the working set that an accurate one would not."""
 
+_SMALL_DESIGN = 200_000
+"""Up to this many entries, a product with the design is a small part of a Newton step."""
+
 _FINEST = 1e-15
 
 _ROUNDS_WITH_DROPPING = 20
@@ -62,12 +65,26 @@ class WorkingSet:
             # Dropping the unused is safe only while the features in use keep changing.
             may_drop = rounds <= _ROUNDS_WITH_DROPPING and (in_use & ~before).any()
             may_drop &= form.penalty.norm.is_absolute  # Otherwise "nearly in use" is a poor guess.
-            chosen = self._g.working_set(in_use, chosen, may_drop, form.is_thin)
+            chosen = (
+                np.arange(form.penalty.size)
+                if passed and self._is_better_whole()
+                else self._g.working_set(in_use, chosen, may_drop, form.is_thin)
+            )
             if (best := self._round(chosen, start is None and rounds == 1)) is not None:
                 is_solved = best.is_within(self._model, self._settings.tol)
                 earlier = [origin] if is_solved else [origin, *map(form.point, passed)]
                 return reduce(self._or_earlier, earlier, best)
             passed.append(self._x)
+
+    def _is_better_whole(self) -> bool:
+        """Whether further rounds would cost more than they save.
+
+        Each round starts a barrier afresh. On wide data a semismooth Newton step factors only the
+        columns in use anyway, so a working set saves just the products with the design.
+        """
+        form, n_rows = self._form, len(self._form.y)
+        is_barrier_newton = isinstance(form.loss, Pinball) and form.penalty.l1_weights is None
+        return is_barrier_newton and 2 * n_rows <= form.penalty.size <= _SMALL_DESIGN / n_rows
 
     def _round(self, chosen: Array, is_cold: bool) -> Result | None:
         """Solve on the `chosen` entries. Give up, with None, once others turn out to be needed."""
