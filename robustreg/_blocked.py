@@ -87,6 +87,7 @@ class Blocked(Compiled):
         if self._whole is None:
             region, remedy = self.model.region, "Use a sample of the rows."
             data = _in_memory(self.blocks, f"{purpose} is not available", remedy)
+            self.blocks.check_unchanged()
             bounds = region.lower, region.upper
             self._whole = Compiled(self.declared.bind(data, bounds, region.constraints))
         return self._whole

@@ -45,6 +45,11 @@ def read_table(source: Any, name: str = "X", *, like: Axis | None = None) -> Tab
     With `like`, the table must have those columns, and named ones are put in that order. It is then
     only some rows, so a column may be vanishingly small in it.
     """
+    if is_lazy(source):
+        raise SpecificationError(
+            f"{name} is a Dask collection, but this function needs all the rows at once. Give a "
+            "sample of the rows in memory, or load them all with .compute()."
+        )
     names = _column_names(source, name)
     if names is not None and like is not None and like.names is not None:
         present = set(names)
@@ -116,6 +121,11 @@ def _reshaping(source: Any, name: str, like: Axis | None) -> str:
         method = "to_frame().T" if is_pandas_like_series(source) else "reshape(1, -1)"
         return f" For a single sample, use {name}.{method}."
     return f" For a single feature, use {name}.{'to_frame()' if is_series else 'reshape(-1, 1)'}."
+
+
+def is_lazy(source: Any) -> bool:
+    """Whether `source` is a Dask collection."""
+    return hasattr(type(source), "__dask_graph__")
 
 
 def index_of(source: Any) -> Any:

@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from robustreg._data.axis import Axis
-from robustreg._data.blocks.slab import Slab, is_lazy, slabs
+from robustreg._data.blocks.slab import Slab, slabs
 from robustreg._data.blocks.sources import Distributed, Mapped, Source
 from robustreg._data.blocks.survey import SUMMED, Folds, Survey
 from robustreg._data.data import Data, Layout
 from robustreg._data.design import ROUNDING, Design, design_of
 from robustreg._data.labels import check_two
-from robustreg._data.tables import Table, check_not_vanishing
+from robustreg._data.tables import Table, check_not_vanishing, is_lazy
 from robustreg._support.limits import Limit
 from robustreg._support.types import Array
 from robustreg.errors import SolverError, SpecificationError
@@ -125,6 +125,10 @@ class BlockData:
                 "persist it."
             )
         return found
+
+    def check_unchanged(self) -> None:
+        """One pass, for its checksum alone."""
+        self.run(lambda slab: 0, sum)
 
     @cached_property
     def summary(self) -> Data:

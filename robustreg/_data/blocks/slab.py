@@ -75,11 +75,6 @@ class Slab:
         return self if self.weights.all() else self.rows(self.weights > 0)
 
 
-def is_lazy(source: Any) -> bool:
-    """Whether `source` is a Dask collection."""
-    return hasattr(type(source), "__dask_graph__")
-
-
 def slabs(block: int, X: Any, y: Any, weights: Any, features: Axis, margin: bool) -> Iterator[Slab]:
     n_rows = X.shape[0]
     for name, values in (("y", y), ("sample_weight", weights)):

@@ -9,8 +9,8 @@ from uuid import uuid4
 
 import numpy as np
 
-from robustreg._data.blocks.slab import UnequalBlocksError, cut, is_lazy
-from robustreg._data.tables import index_of
+from robustreg._data.blocks.slab import UnequalBlocksError, cut
+from robustreg._data.tables import index_of, is_lazy
 from robustreg._support.threads import one_blas_thread
 from robustreg.errors import SpecificationError
 
