@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 import robustreg as rr
+from robustreg import sizing
 
 rng = np.random.default_rng(0)
 FRAME = pd.DataFrame(rng.normal(size=(300, 3)) + 5, columns=["a", "b", "c"])
@@ -100,7 +101,24 @@ def test_a_memory_map_is_copied_only_for_what_needs_all_its_rows(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert solution.status == "optimal" and peak < X.nbytes
+    X[7, 0], before = 2, X[7, 0]
+    with pytest.raises(rr.SolverError, match="changed"):
+        solution.worst_case()
+    X[7, 0] = before
     assert solution.worst_case().loss == approx(solution.objective)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda X: sizing.pivotal_strength(X, rr.L2(), rr.L1()), lambda X: sizing.from_pairs(X, X)],
+    ids=["pivotal_strength", "from_pairs"],
+)
+def test_a_function_of_a_whole_table_refuses_a_collection_unread(function):
+    unreadable = dask.delayed(pytest.fail)("A block was read.")
+    array = da.from_delayed(unreadable, (300, 3), float)
+    for table in (array, dd.from_delayed([unreadable], meta=FRAME[:0])):
+        with pytest.raises(rr.SpecificationError, match=r"Dask collection.*\.compute\(\)"):
+            function(table)
 
 
 def test_a_partition_is_read_by_its_own_column_names():

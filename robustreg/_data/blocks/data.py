@@ -128,7 +128,7 @@ class BlockData:
 
     def check_unchanged(self) -> None:
         """One pass, for its checksum alone."""
-        self.run(lambda slab: 0, sum)
+        self.run(lambda slab: 0, lambda parts: 0)
 
     @cached_property
     def summary(self) -> Data:

@@ -1,7 +1,7 @@
 """What the first pass learns: the moments of the rows, and a sample of them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from robustreg._data.blocks.slab import Slab
-from robustreg._support.types import Array
+from robustreg._support.types import EPSILON, Array
 
 SUMMED = 256
 """Sums over millions of rows round about this many times as much as one entry does."""
@@ -17,7 +17,13 @@ SUMMED = 256
 _GRAM_SUFFICES = 1e-4
 """Below this eigenvalue, a Gram matrix of unit columns has lost too many digits, and QR is used."""
 
+_TINY = np.finfo(float).tiny
+
 _SAMPLE_ENTRIES = 1_000_000
+
+_OUTLYING = 4
+"""Rows with over this many times the mean leverage are drawn more often. They make up at most
+about the reciprocal of it in the sample."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +69,13 @@ class Moments:
         """The moments if the weights are multiplied by `weight`, and the columns divided."""
         return Moments(weight * self.weight, self.mean / units, weight**0.5 * self.factor / units)
 
+    def leverages(self, slab: Slab) -> Array:
+        """Those of some of the rows, as if the columns were uncorrelated. All sum to at most 1."""
+        scatters, squares = np.square(self.factor[:, :-1]).sum(axis=0), slab.X - self.mean[:-1]
+        squares *= squares
+        inverses = np.divide(1, scatters, out=np.zeros(len(scatters)), where=scatters > _TINY)
+        return slab.weights * (1 / self.weight + squares @ inverses) / (1 + len(scatters))
+
     def rows(self) -> tuple[Array, Array]:
         """Deviations from the mean, and their weights, that have these moments."""
         deviations = np.sqrt(len(self.factor) / self.weight) * np.r_[self.factor, -self.factor]
@@ -81,19 +94,68 @@ class Folds:
 
 
 @dataclass(frozen=True, eq=False)
+class Drawn:
+    """A priority sample (Duffield, Lund and Thorup, 2007), which has a row of every class.
+
+    It favours rows of high leverage or weight, so that it has the rare levels of a factor. Each row
+    has a uniform number in `draws`, and is here because that was below its entry of `chances`.
+    """
+
+    rows: Slab
+    draws: Array
+    chances: Array
+
+    @classmethod
+    def of(cls, slab: Slab) -> "Drawn":
+        return cls(slab, slab.uniforms(), np.ones(len(slab.y)))
+
+    @cached_property
+    def weighted(self) -> Slab:
+        """The rows, of which the favoured ones weigh less."""
+        shares = self.chances.min(initial=1.0) / self.chances
+        return replace(self.rows, weights=self.rows.weights * shares)
+
+    @classmethod
+    def merged(
+        cls, parts: Sequence["Drawn"], moments: Moments, n_rows: int, classes: Collection[float]
+    ) -> "Drawn":
+        """The moments are those of all the `n_rows` rows that the parts were drawn from."""
+        draws, n_columns = np.concatenate([p.draws for p in parts]), parts[0].rows.X.shape[1]
+        size = max(_SAMPLE_ENTRIES // max(n_columns, 20), 5 * n_columns)
+        chances = np.concatenate([part.chances for part in parts])
+        if size < len(draws):
+            leverages = np.concatenate([moments.leverages(part.rows) for part in parts])
+            favours = np.maximum(n_rows * leverages / _OUTLYING, 1)
+            chances = np.minimum(chances, favours * np.partition(draws / favours, size)[size])
+        # The row that sets the threshold is left out, however the product above was rounded.
+        is_kept = draws < chances * (1 - 4 * EPSILON * (chances < 1))
+        codes = np.concatenate([part.rows.y for part in parts])
+        for code in set(classes) & set(np.unique(codes) if classes else ()):
+            is_kept[np.where(codes == code, draws, np.inf).argmin()] = True
+        chosen = np.split(is_kept, np.cumsum([len(part.draws) for part in parts[:-1]], dtype=int))
+        kept = [part.rows.rows(rows) for part, rows in zip(parts, chosen, strict=True)]
+        X, y, weights = (
+            np.concatenate([getattr(s, n) for s in kept]) for n in ("X", "y", "weights")
+        )
+        return cls(Slab(X, y, weights, (0, 0), {}), draws[is_kept], chances[is_kept])
+
+
+@dataclass(frozen=True, eq=False)
 class Survey:
-    """The moments of [X, y], and the rows that drew the least of one random number each.
+    """The moments of [X, y], and a sample of the rows.
 
     `strata` has the moments of each fold and class, by the fold's number and the class's code.
-    The sample has a row of every class.
     """
 
     strata: dict[tuple[int, float], Moments]
     n_rows: int
     has_whole_weights: bool
     labels: dict[float, Any]
-    sample: Slab
-    draws: Array
+    drawn: Drawn
+
+    @property
+    def sample(self) -> Slab:
+        return self.drawn.weighted
 
     @cached_property
     def moments(self) -> Moments:
@@ -114,30 +176,20 @@ class Survey:
                 if (chosen := (numbers == key[0]) & (codes == key[1])).any()
             }
         is_whole = bool((slab.weights == slab.weights.round()).all())
-        return cls(strata, len(slab.y), is_whole, slab.labels, slab, slab.uniforms())
+        return cls(strata, len(slab.y), is_whole, slab.labels, Drawn.of(slab))
 
     @classmethod
     def merged(cls, parts: Sequence["Survey"]) -> "Survey":
-        draws, n_columns = np.concatenate([p.draws for p in parts]), parts[0].sample.X.shape[1]
-        size = min(max(_SAMPLE_ENTRIES // max(n_columns, 20), 5 * n_columns), len(draws))
-        is_kept = draws <= np.partition(draws, size - 1)[size - 1]
-        labels = {code: label for part in parts for code, label in part.labels.items()}
-        codes = np.concatenate([part.sample.y for part in parts])
-        for code in labels.keys() & set(np.unique(codes) if labels else ()):
-            is_kept[np.where(codes == code, draws, np.inf).argmin()] = True
-        chosen = np.split(is_kept, np.cumsum([len(part.draws) for part in parts[:-1]], dtype=int))
-        kept = [part.sample.rows(rows) for part, rows in zip(parts, chosen, strict=True)]
-        X, y, weights = (
-            np.concatenate([getattr(s, n) for s in kept]) for n in ("X", "y", "weights")
-        )
         keys = sorted({key for part in parts for key in part.strata})
+        strata = {k: Moments.merged([p.strata[k] for p in parts if k in p.strata]) for k in keys}
+        n_rows, moments = sum(part.n_rows for part in parts), Moments.merged(list(strata.values()))
+        labels = {code: label for part in parts for code, label in part.labels.items()}
         return cls(
-            {k: Moments.merged([p.strata[k] for p in parts if k in p.strata]) for k in keys},
-            sum(part.n_rows for part in parts),
+            strata,
+            n_rows,
             all(part.has_whole_weights for part in parts),
             labels,
-            Slab(X, y, weights, (0, 0), {}),
-            draws[is_kept],
+            Drawn.merged([part.drawn for part in parts], moments, n_rows, labels),
         )
 
 

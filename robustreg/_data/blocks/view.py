@@ -9,7 +9,7 @@ import numpy as np
 
 from robustreg._data.blocks.data import BlockData, if_counted
 from robustreg._data.blocks.slab import Slab
-from robustreg._data.blocks.survey import Folds, Survey
+from robustreg._data.blocks.survey import Drawn, Folds, Survey
 from robustreg._support.types import Array
 
 T = TypeVar("T")
@@ -67,7 +67,7 @@ class Viewed(BlockData):
         }
         is_whole = survey.has_whole_weights and all(f % 1 == 0 for f in view.class_factors.values())
         labels = {-1.0: -1.0, 1.0: 1.0} if self.margin else {}
-        return Survey(strata, survey.n_rows, is_whole, labels, view(survey.sample), survey.draws)
+        return Survey(strata, survey.n_rows, is_whole, labels, Drawn.of(view(survey.sample)))
 
     def run(
         self,

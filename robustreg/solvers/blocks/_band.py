@@ -84,6 +84,20 @@ class Band:
             rows[first[is_near]], slopes[is_near], distances[is_near], keys[is_near], folded, radius
         )
 
+    def extended(self, sample: Rows, point: Point) -> "Band":
+        """With an estimate, from a sample, of what the folded rows add by changing sign.
+
+        The band was collected at `point`. Near there the loss stays exact, and further away it is
+        about right, but it is no lower bound.
+        """
+        terms = Rounded(sample)
+        distances = (sample.residuals(point) - terms.kinks) / terms.leverages
+        is_far = np.abs(distances) >= self.radius
+        rows = np.c_[sample.X[np.nonzero(is_far)[1]], (sample.y - terms.kinks)[is_far]]
+        jumps, is_above = (terms.high - terms.low)[is_far], distances[is_far] >= 0
+        slopes = np.c_[-jumps * is_above, jumps * ~is_above]
+        return replace(self, rows=np.r_[self.rows, rows], slopes=np.r_[self.slopes, slopes])
+
     def model(self, model: Model) -> tuple[Model, Array]:
         """The folded problem, whose intercept is `model`'s level, and the sides that it has."""
         masses = self.folded[:, -1]

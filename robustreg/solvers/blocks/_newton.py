@@ -2,7 +2,9 @@
 
 A piecewise-linear loss is smoothed over a width that narrows, until a band of rows settles it. Each
 step's model is a small problem for the solver in memory, and that problem's certificate becomes
-one for all the rows in the following pass.
+one for all the rows in the following pass. The band and the sample together are a second model,
+whose minimum is a vertex. That replaces a step that would overshoot, and finds a fit at which very
+many rows tie. The steps then only serve to prove it.
 
 Huber's scale is one more unknown. So is the width of a box under the logistic loss, which a
 Lagrange multiplier ties to the coefficients.
@@ -25,7 +27,7 @@ from robustreg.solvers._certificate import Result
 from robustreg.solvers._outliers import interpolation_level, typical
 from robustreg.solvers._separation import separating_direction
 from robustreg.solvers._solver import Solver
-from robustreg.solvers.blocks._band import Band, FoldedDual
+from robustreg.solvers.blocks._band import Band, FoldedDual, band_size
 from robustreg.solvers.blocks._frame import BlockResult, between
 from robustreg.solvers.blocks._passes import Asking
 from robustreg.solvers.blocks._probe import LENGTHS, Findings, Linearized, Probe
@@ -81,6 +83,7 @@ class NewtonFit:
         self._has_scale = has_fitted_scale(self._model.loss)
         self._bulk = np.inf  # Safely above the loss, unless gross outliers inflate that.
         self.is_local_exact = False
+        self._vertex: Point | None = None  # The next pass finds its loss too.
         self._is_boxed = bool(self._model.rule.effects)
         self._guess = Point(np.clip(0, self._model.region.lower, self._model.region.upper))
         self.best = BlockResult(self._guess, np.inf, "native")
@@ -98,11 +101,12 @@ class NewtonFit:
         setting, model = self._setting, self._model
         point, scale, dual = *self._first(start), None
         last, refinements = (point, scale), 0
-        for _ in range(_MOST_PASSES):
+        for done in range(_MOST_PASSES):
             radius = setting.radius(point) if self._is_kinked else None
             found = yield self._probe(point, scale, last, dual, radius)
             refuse_if_separated(model, point, last[0], found.margins)
             self._note(point, scale, found, dual)
+            has_new_ties = self._note_vertex(found) and self._is_tied
             folded = None if found.band is None else self._fold(point, found.band)
             setting.settings.report(
                 f"blocks: objective {self.best.objective:.10g}, gap {self.best.gap(model):.1e}"
@@ -119,15 +123,29 @@ class NewtonFit:
             if folded is not None and setting.distance(point, folded) < found.band.radius / 2:
                 point, dual = folded, None
                 last = point, scale
+            elif has_new_ties:
+                point, scale, dual = self.best.point, max(scale / _NARROWING, self._least), None
+                last = point, scale
             elif (shorter := self._backtracked(last, point, scale, found)) is not None:
                 (point, scale), dual = shorter, None
             else:
                 step = self._step(point, scale, found)
-                after, dual = self._next_scale(scale, point, step, found), step.dual()
+                after = self._next_scale(scale, point, step, found)
+                if self._is_tied and (dual is None or found.shrink < 1):
+                    after = scale  # The dual vector settles only at a fixed scale.
+                dual = step.dual()
                 if self._is_kinked and after < scale:
                     # Tied rows stay within the smoothing only if the fit follows its narrowing.
                     step = self._solved(point, scale, found, scale_step=after - scale)
-                last, point, scale = (point, after if self._is_kinked else scale), step.point, after
+                end = step.point
+                if found.band is not None:
+                    both = found.band.extended(setting.sampled_rows, point).model(setting.model)[0]
+                    overshoots = not self._is_tied and self._rises(both, point, end)
+                    if overshoots or done:  # Most fits are near enough after their first step.
+                        self._vertex = self._minimum(both, point)
+                    if overshoots and self._vertex is not None:
+                        end, dual, self._vertex = self._vertex, None, None
+                last, point, scale = (point, after if self._is_kinked else scale), end, after
         return self.best
 
     def approach(self) -> Asking[tuple[BlockResult, bool]]:
@@ -205,7 +223,7 @@ class NewtonFit:
     ) -> Probe:
         setting, (T, _, is_applied) = self._setting, self._setting.whitened
         zero, basis = interpolation_level(setting.sample, point), T if is_applied else None
-        return Probe(setting.frame, basis, point, scale, last, dual, radius, zero)
+        return Probe(setting.frame, basis, point, scale, last, dual, radius, zero, self._vertex)
 
     def _backtracked(
         self, last: tuple[Point, float], point: Point, scale: float, found: Findings
@@ -224,7 +242,8 @@ class NewtonFit:
     def _solved(self, point: Point, scale: float, found: Findings, **given: float) -> _Step:
         found = replace(found, loss=min(found.loss, self._bulk))
         quadratic = Quadratic(self._setting, point, scale, found, **given)
-        result = self._solve(quadratic.model, Point(point.coef))
+        # Among ties a step moves the dual vector, but gains so little that a start would be kept.
+        result = self._solve(quadratic.model, None if self._is_tied else Point(point.coef))
         return _Step(*quadratic.step(result.point.coef), lambda: quadratic.dual(result))
 
     def _step(self, point: Point, scale: float, found: Findings) -> _Step:
@@ -266,11 +285,40 @@ class NewtonFit:
                 value -= of_box * scale
                 self._prove(shrink * value, replace(dual, shrink=shrink))
 
+    @property
+    def _is_tied(self) -> bool:
+        """Whether the best point interpolates more rows than a band holds."""
+        return self._is_kinked and self.best.n_interpolated > band_size(self._model.n_features)
+
+    def _note_vertex(self, found: Findings) -> bool:
+        """Keep the vertex if it is a new best point, and say whether it is."""
+        (loss, n_interpolated), vertex, self._vertex = found.rival, self._vertex, None
+        if vertex is None or self._setting.distance(vertex, self.best.point) <= self._least:
+            return False
+        if (objective := loss + self._penalty(vertex)) >= self.best.objective:
+            return False
+        best = replace(self.best, point=vertex, objective=objective)
+        self.best = replace(best, n_interpolated=int(n_interpolated))
+        return True
+
+    def _rises(self, local: Model, start: Point, end: Point) -> bool:
+        objective = local.scaled(self._factor).objective
+        before, after = (objective(local.point(p.coef, p.level)) for p in (start, end))
+        return after > before
+
+    def _minimum(self, local: Model, start: Point) -> Point | None:
+        """None unless it is certified, since another point might break the constraints."""
+        solver = Solver(local, self._setting.inner)
+        found = solver.solve(self._factor, local.point(start.coef, start.level))
+        if not found.is_within(local.scaled(self._factor), self._setting.settings.tol / 2):
+            return None
+        return Point(found.point.coef, local.intercept(found.point))
+
     def _prove(self, bound: float, dual_of: Linearized | FoldedDual) -> None:
         if bound > self.best.bound and self._setting.has_clear_rank:
             self.best = replace(self.best, bound=bound, dual_of=dual_of)
 
-    def _solve(self, local: Model, start: Point) -> Result:
+    def _solve(self, local: Model, start: Point | None) -> Result:
         self.local = local
         found = Solver(local, self._setting.inner).solve(self._factor, start)
         self.best = replace(self.best, infeasibility=found.infeasibility)

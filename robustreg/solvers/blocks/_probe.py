@@ -56,6 +56,8 @@ class Findings:
     ----------
     loss, along
         The loss at the point, and its smooth form at the `LENGTHS` of the step that led there.
+    rival
+        The loss at the probe's other point, and how many rows that interpolates.
     descent, hessian
         Minus the gradient of the smooth form, and its Hessian.
     dual
@@ -69,6 +71,7 @@ class Findings:
 
     loss: float
     n_interpolated: int
+    rival: Array
     along: Array
     descent: Array
     hessian: Array
@@ -90,6 +93,7 @@ class Probe:
     dual: Linearized | None
     radius: float | None
     zero: float
+    rival: Point | None = None
 
     @property
     def entries(self) -> int:
@@ -116,9 +120,14 @@ class Probe:
         if rows.loss.falls_for_ever:
             gains, least = slab.y * (before - r), (1 - slab.y * r).min() - self.scale
             margins = np.array([least, gains.min(), -gains.max()])
+        rival = np.zeros(2)
+        if self.rival is not None:
+            other = rows.residuals(self.rival)
+            rival[:] = terms.exact(other, self.scale), np.count_nonzero(np.abs(other) <= self.zero)
         return Findings(
             terms.exact(r, self.scale),
             int(np.count_nonzero(np.abs(r) <= self.zero)),
+            rival,
             np.array(along),
             *self._derivatives(rows, terms, r),
             dual,

@@ -14,7 +14,7 @@ from robustreg.solvers._certificate import Result
 from robustreg.solvers._settings import Settings
 from robustreg.solvers._solver import Solver
 from robustreg.solvers.blocks._band import band_size
-from robustreg.solvers.blocks._frame import Frame
+from robustreg.solvers.blocks._frame import Frame, Rows
 from robustreg.solvers.blocks._smooth import Rounded
 
 _SAMPLE_TOL = 1e-5
@@ -42,13 +42,15 @@ class Setting:
     @cached_property
     def sample(self) -> Model:
         """The model on the sample, with weights that sum to those of all the rows."""
-        slab, model = self.data.sample, self.model
-        weights = slab.weights * (self.frame.n_samples / slab.weights.sum())
-        rows = self.frame.centered(replace(slab, weights=weights))
+        model, rows, weights = self.model, self.sampled_rows, self._drawn.weights
         design = design_of(rows.X, weights, model.fit_intercept, rounded_at=model.design.means)
         center = rows.loss.center(rows.y) if model.fit_intercept else 0.0
         rule = rows.loss.rule(model.rule.effects)
         return replace(model, design=design, y=rows.y - center, y_center=center, rule=rule)
+
+    @cached_property
+    def sampled_rows(self) -> Rows:
+        return self.frame.centered(self._drawn)
 
     def sample_fit(self, scale: float) -> Result:
         if scale not in self._sample_fits:
@@ -57,7 +59,7 @@ class Setting:
 
     def distances(self, point: Point) -> Array:
         """How far each row of the sample is from a kink of the loss, over its leverage."""
-        rows = self.frame.centered(self._drawn)
+        rows = self.sampled_rows
         terms = Rounded(rows)
         return (np.abs(rows.residuals(point) - terms.kinks) / terms.leverages).min(axis=0)
 
@@ -75,7 +77,8 @@ class Setting:
 
     @cached_property
     def _drawn(self) -> Slab:
-        return self.data.sample
+        slab = self.data.sample
+        return replace(slab, weights=slab.weights * (self.frame.n_samples / slab.weights.sum()))
 
     @cached_property
     def _sample_solver(self) -> Solver:

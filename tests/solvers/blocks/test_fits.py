@@ -10,7 +10,7 @@ import pytest
 from pytest import approx
 
 import robustreg as rr
-from robustreg._data.blocks import survey
+from robustreg._data.blocks import BlockData, survey
 from robustreg.solvers.blocks import _band
 
 N = 12_000
@@ -101,9 +101,28 @@ def test_rounded_data_with_more_distinct_ties_than_a_band_holds(monkeypatch):
     monkeypatch.setattr(_band, "_BAND_ENTRIES", 20 * 60)
     design = NORMAL.round(1)
     response = (NORMAL.sum(axis=1) + np.random.default_rng(3).normal(size=N)).round()
-    solution = rr.Problem(da.from_array(design, (N, -1)), response, loss=rr.Quantile(0.6)).solve()
+    counted = Counted(design)
+    solution = rr.Problem(counted.array, response, loss=rr.Quantile(0.6)).solve()
     expected = rr.Problem(design, response, loss=rr.Quantile(0.6)).solve().objective
     assert solution.status == "optimal" and solution.objective == approx(expected, rel=1e-8)
+    assert counted.passes <= 12
+
+
+@pytest.mark.parametrize("loss", [rr.Quantile(0.7), rr.Huber()], ids=repr)
+def test_a_rare_level_with_a_large_effect_costs_no_more_passes(loss):
+    is_rare = np.isin(np.arange(N), [5, 3000, 11_000])
+    design, response = np.c_[X[:, :3], is_rare], y + 1e4 * is_rare
+    counted = Counted(design)
+    solution = rr.Problem(counted.array, response, loss=loss).solve()
+    assert solution.status == "optimal" and counted.passes <= 8
+    assert solution.objective == approx(rr.Problem(design, response, loss=loss).solve().objective)
+
+
+def test_the_sample_favours_a_rare_level_but_gives_it_its_true_weight():
+    is_rare = np.arange(N) % 200 == 0
+    sample = BlockData(Counted(np.c_[NORMAL, is_rare]).array, y, None, False).sample
+    assert len(sample.y) <= 600 and sample.X[:, 3].sum() >= 15  # A uniform one would have 3.
+    assert np.average(sample.X[:, 3], weights=sample.weights) == approx(1 / 200, rel=0.5)
 
 
 @pytest.mark.parametrize("loss", [rr.Quantile(0.5), rr.Huber()], ids=repr)
