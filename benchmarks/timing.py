@@ -62,7 +62,9 @@ def _run(solve, work, pipe):
     os.setpgid(0, 0)  # So that R, too, ends when the cap is reached.
     os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
     warnings.simplefilter("ignore")
-    rows, density = 2000 if work.share == 0 else 100, 0.2 if issparse(work.data[0]) else None
+    # On few rows an unpenalized peer fails, and classes are separable.
+    rows = 2000 if work.share == 0 or work.loss == "logistic" else 100
+    density = 0.2 if issparse(work.data[0]) else None
     solve(work.but(rows=rows, columns=25, density=density, design=None))
     answers = []
 
