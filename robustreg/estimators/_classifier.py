@@ -18,12 +18,12 @@ from robustreg._support.arguments import number
 from robustreg._support.text import brief, count, listing
 from robustreg._support.types import Array
 from robustreg.errors import SpecificationError
-from robustreg.estimators._blocks_predict import accuracy, blockwise
+from robustreg.estimators._blocks.predict import accuracy, blockwise
 from robustreg.estimators._curve import CrossValidation
-from robustreg.estimators._guarded import Guarded
-from robustreg.estimators._plan import Plan
-from robustreg.estimators._recipe import Fit
-from robustreg.estimators._sample import Sample, distinct_labels
+from robustreg.estimators._fitting.plan import Plan
+from robustreg.estimators._fitting.recipe import Fit
+from robustreg.estimators._input.sample import Sample, distinct_labels
+from robustreg.estimators._robust_base import RobustEstimator
 from robustreg.losses import Logistic, Loss, loss_ops
 from robustreg.norms import Norm
 from robustreg.sets import EntryWise, UncertaintySet
@@ -39,7 +39,7 @@ def _is_logistic(estimator: RobustClassifier) -> bool:
     return True
 
 
-class RobustClassifier(ClassifierMixin, Guarded):
+class RobustClassifier(ClassifierMixin, RobustEstimator):
     """A linear classifier that allows for errors in the features.
 
     With `goal="worst"` it minimizes the worst loss that `scale * uncertainty` allows, plus

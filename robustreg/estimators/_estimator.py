@@ -20,19 +20,19 @@ from robustreg._support.parallel import job_count
 from robustreg._support.text import brief, listing
 from robustreg._support.types import Array
 from robustreg.errors import SpecificationError
-from robustreg.estimators._blocks import fitted_in_blocks
+from robustreg.estimators._blocks.fit import fitted_in_blocks
 from robustreg.estimators._curve import CrossValidation
-from robustreg.estimators._fitter import Fitter
-from robustreg.estimators._folds import splits_of
-from robustreg.estimators._formula import FormulaMixin
+from robustreg.estimators._fitting.fitter import Fitter
+from robustreg.estimators._fitting.plan import Plan
+from robustreg.estimators._fitting.recipe import Fit
+from robustreg.estimators._input.folds import splits_of
+from robustreg.estimators._input.formula import FormulaMixin
+from robustreg.estimators._input.sample import Sample, read_labels
 from robustreg.estimators._notes import warn
-from robustreg.estimators._pivotal import pivotal
-from robustreg.estimators._plan import Plan
 from robustreg.estimators._protocol import Interoperable
-from robustreg.estimators._recipe import Fit
 from robustreg.estimators._report import report
-from robustreg.estimators._sample import Sample, read_labels
-from robustreg.estimators._search import Choice, Search
+from robustreg.estimators._selection.pivotal import pivotal
+from robustreg.estimators._selection.search import Choice, Search
 from robustreg.solvers import Settings
 
 _SPARSE_FORMATS = ["csc", "csr", "coo"]

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from robustreg._base.declaration import Declaration
 from robustreg._support.text import listing
 from robustreg.errors import SpecificationError
-from robustreg.estimators._folds import asks_for_groups
+from robustreg.estimators._input.folds import asks_for_groups
 
 
 class Interoperable(BaseEstimator):

@@ -14,16 +14,16 @@ from robustreg._support.arguments import flag, instance, numbers, probability
 from robustreg._support.text import brief, count, listing
 from robustreg._support.types import Array
 from robustreg.errors import SpecificationError
-from robustreg.estimators._blocks import refuse_blocks
-from robustreg.estimators._blocks_predict import blockwise
+from robustreg.estimators._blocks.fit import refuse_blocks
+from robustreg.estimators._blocks.predict import blockwise
 from robustreg.estimators._conformal import shortage, widened
 from robustreg.estimators._curve import CrossValidation
-from robustreg.estimators._estimates import InferenceWarning
+from robustreg.estimators._fitting.plan import Plan
+from robustreg.estimators._fitting.recipe import Fit, Recipe
+from robustreg.estimators._inference.estimates import InferenceWarning
+from robustreg.estimators._input.sample import Sample
 from robustreg.estimators._notes import warn
-from robustreg.estimators._plan import Plan
-from robustreg.estimators._recipe import Fit, Recipe
 from robustreg.estimators._regressor import Regressor
-from robustreg.estimators._sample import Sample
 from robustreg.losses import Quantile
 from robustreg.norms import L1, Norm
 

@@ -10,9 +10,9 @@ from sklearn.metrics import d2_pinball_score, r2_score
 
 from robustreg._data.blocks import is_blocked
 from robustreg._support.types import Array
-from robustreg.estimators._blocks_predict import blockwise, explained
+from robustreg.estimators._blocks.predict import blockwise, explained
 from robustreg.estimators._estimator import Estimator
-from robustreg.estimators._sample import Sample
+from robustreg.estimators._input.sample import Sample
 
 
 class Regressor(RegressorMixin, Estimator):

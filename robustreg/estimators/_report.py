@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from robustreg.errors import ConvergenceWarning, EmptyFitWarning, SolverError, SpecificationError
-from robustreg.estimators._fitter import Fitter
+from robustreg.estimators._fitting.fitter import Fitter
+from robustreg.estimators._fitting.recipe import Fit
 from robustreg.estimators._notes import warn
-from robustreg.estimators._recipe import Fit
-from robustreg.estimators._search import Choice
+from robustreg.estimators._selection.search import Choice
 from robustreg.sets import FeatureWise
 from robustreg.solvers import advice, refuse_separable
 

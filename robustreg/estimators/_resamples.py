@@ -12,8 +12,8 @@ import numpy as np
 from robustreg._render.cards import Card, feature_label
 from robustreg._support.text import count, listing
 from robustreg._support.types import Array
-from robustreg.estimators._covariance import FEW_CLUSTERS
-from robustreg.estimators._tables import Tabulated
+from robustreg.estimators._inference.covariance import FEW_CLUSTERS
+from robustreg.estimators._inference.tables import Tabulated
 
 _BIASED = (
     "The fit is penalized, so these intervals are biased: shrinkage and selection pull them "

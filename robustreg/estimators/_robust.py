@@ -9,17 +9,17 @@ from robustreg._support.types import Array
 from robustreg.compiler import compile
 from robustreg.errors import NoExactCounterpartError, SpecificationError
 from robustreg.estimators._curve import CrossValidation
-from robustreg.estimators._guarded import Guarded
-from robustreg.estimators._plan import Plan
-from robustreg.estimators._recipe import Fit
+from robustreg.estimators._fitting.plan import Plan
+from robustreg.estimators._fitting.recipe import Fit
+from robustreg.estimators._input.sample import Sample
 from robustreg.estimators._regressor import Regressor
-from robustreg.estimators._sample import Sample
+from robustreg.estimators._robust_base import RobustEstimator
 from robustreg.losses import Loss, loss_ops
 from robustreg.norms import L2, Norm, norm_ops
 from robustreg.sets import EntryWise, FeatureWise, UncertaintySet
 
 
-class RobustRegressor(Guarded, Regressor):
+class RobustRegressor(RobustEstimator, Regressor):
     """A linear model that allows for errors in the features.
 
     With `goal="worst"` it minimizes the worst loss that `scale * uncertainty` allows, plus

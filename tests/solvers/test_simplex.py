@@ -15,8 +15,8 @@ from scipy.optimize import linprog
 import robustreg as rr
 from robustreg.compiler import Point
 from robustreg.estimators import StructuredQuantileRegressor, bootstrap
-from robustreg.estimators._fitter import Fitter
-from robustreg.estimators._refits import Refits
+from robustreg.estimators._fitting.fitter import Fitter
+from robustreg.estimators._inference.refits import Refits
 from robustreg.problem import model_of
 from robustreg.solvers import Settings, Solver, simplex
 from robustreg.solvers.simplex._certificate import Tasks, certify

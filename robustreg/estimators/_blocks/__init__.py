@@ -1,0 +1,1 @@
+"""Fitting, cross-validating and predicting on data in blocks, such as Dask collections."""

@@ -1,0 +1,1 @@
+"""Fitting at given strengths. A `Plan` has a `Recipe` for each output, which a `Fitter` solves."""

@@ -1,0 +1,50 @@
+"""Several quantiles, fitted together so that they are in order on every training row."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from robustreg._support.types import Array
+from robustreg.compiler import Model, Region
+from robustreg.estimators._fitting.fitter import Fitter
+from robustreg.estimators._fitting.levels import in_one_go
+from robustreg.estimators._fitting.recipe import Fit
+from robustreg.solvers import noncrossing
+
+
+def uncrossed(fitters: list[Fitter], alphas: list[float]) -> list[Fit]:
+    """The joint fit, for fitters that differ only in their quantile."""
+    separate = in_one_go(fitters, alphas) or list(map(Fitter.penalized, fitters, alphas))
+    models = [fitter.model.scaled(alpha) for fitter, alpha in zip(fitters, alphas, strict=True)]
+    fits = _joined(fitters[0], models, separate)
+    if not fitters[0].recipe.debias:
+        return fits
+    kept = list(map(Fitter.kept, fitters, fits))
+    plain = list(map(_confined, models, kept))
+    refits = _joined(fitters[0], plain, list(map(Fitter.refit, fitters, kept)))
+    is_accurate = all(fit.is_accurate for fit in [*fits, *refits])
+    return [replace(refit, is_accurate=is_accurate) for refit in refits]
+
+
+def _confined(model: Model, kept: Array) -> Model:
+    """The model with no penalty, and with only the `kept` features."""
+    is_kept, region = np.isin(np.arange(model.n_features), kept), model.region
+    ends = np.where(is_kept, region.lower, 0), np.where(is_kept, region.upper, 0)
+    return replace(model.scaled(0), region=Region(*ends, region.constraints))
+
+
+def _joined(fitter: Fitter, models: list[Model], fits: list[Fit]) -> list[Fit]:
+    """From each model's own best fit, their best fits together. All get the gap of the sum."""
+    settings, pairs = fitter.recipe.settings, zip(models, fits, strict=True)
+    separate = [model.point(fit.coef * fitter.units, fit.intercept) for model, fit in pairs]
+    if (joint := noncrossing.solve(models, separate, settings)) is None:
+        return fits
+    return [
+        Fit(
+            fitter.unscaled(point.coef),
+            model.intercept(point),
+            joint.gap,
+            joint.gap <= settings.tol,
+        )
+        for model, point in zip(models, joint.points, strict=True)
+    ]

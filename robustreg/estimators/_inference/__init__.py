@@ -1,0 +1,1 @@
+"""Standard errors, intervals and tests: from sandwich formulas, or by the bootstrap."""

@@ -1,0 +1,1 @@
+"""Choosing the strengths, by cross-validation or from the pivotal distribution."""
