@@ -17,8 +17,8 @@ _INTERPOLATED = 1e-6
 """Residuals below this share of y's spread are zero."""
 
 _GUARANTEE = (
-    " Radii from sizing.feature_wise(std=) are far above typical noise: add subgaussian=True, or "
-    "give goal='average' the set FeatureWise(std, per_sample=True)."
+    " If the radii came from sizing.feature_wise(std=), they allow for very heavy tails unless "
+    "subgaussian=True. The set for goal='average' is FeatureWise(std, per_sample=True)."
 )
 
 
@@ -79,12 +79,13 @@ def _empty(fitter: Fitter, choice: Choice, fit: Fit, name: str) -> str | None:
     if fitter.problem.uncertainty is None:
         return f"alpha is too large {fact}. Give less than {fixed.alpha:.3g}, or alpha='cv'."
     both = fitter.problem.penalty is not None
+    has_totals = isinstance(recipe.uncertainty, FeatureWise) and not recipe.uncertainty.per_sample
     return (
         f"{'The set and the penalty are' if both else 'The set is'} too large {fact}: in the worst "
         "case none helps. If the set describes typical noise, use goal='average'. Otherwise use "
         f"scale='cv', or a scale below {fixed.scale:.3g}"
         + (f" with an alpha below {fixed.alpha:.3g}." if both else ".")
-        + _GUARANTEE * isinstance(recipe.uncertainty, FeatureWise)
+        + _GUARANTEE * has_totals
     )
 
 

@@ -197,4 +197,4 @@ def _column_order(given: Any, features: Axis, label: str) -> Array | None:
             f"{label} has no column for {listing(map(features.name, missing))}. Give every column "
             f"of {features.owner}, with zeros for those that are exact."
         )
-    return np.argsort(positions)
+    return np.array(features.spread({name: at for at, name in enumerate(given)}, label))

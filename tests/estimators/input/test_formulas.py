@@ -290,6 +290,18 @@ def test_a_faulty_formula_is_refused_by_name(formula, message):
         squares(formula).fit(FRAME)
 
 
+@pytest.mark.parametrize("goal", ["worst", "average"])
+def test_a_term_in_a_covariance_stands_for_its_columns(goal):
+    first = FRAME[["x"]][:10].assign(site=0)[["site", "x"]]
+    again = first.assign(x=first.x + np.linspace(-0.2, 0.4, 10))
+    noise = rr.sizing.from_pairs(first, again)
+    by_term = RobustRegressor(noise, goal=goal, formula="y ~ x + site").fit(FRAME)
+
+    X = pd.get_dummies(FRAME[["x", "site"]], drop_first=True)
+    noise = rr.sizing.from_pairs(X[:10], X[:10].assign(x=again.x))
+    assert by_term.coef_ == approx(RobustRegressor(noise, goal=goal).fit(X, FRAME.y).coef_)
+
+
 def test_a_formula_needs_a_frame_with_its_columns():
     with pytest.raises(rr.SpecificationError, match="data frame"):
         squares("y ~ x").fit(np.ones((5, 2)))
