@@ -2,6 +2,9 @@
 
 Declare how the features may be wrong, and get the exactly equivalent regularized problem, a
 certified solution, and the disturbance that does the most harm.
+
+Start with `robustreg.estimators.RobustRegressor`, which needs scikit-learn, or with `Problem`. Give
+either a set of errors, such as `FeatureWise` or `robustreg.sizing.from_pairs`.
 """
 
 from importlib import import_module as _import_module

@@ -70,6 +70,9 @@ def pivotal_strength(
     Sivakumar and Banerjee (2017). High-dimensional structured quantile regression. International
     Conference on Machine Learning.
 
+    Belloni and Chernozhukov (2011). ℓ1-penalized quantile regression in high-dimensional sparse
+    models. Annals of Statistics 39, 82–130.
+
     Belloni, Chernozhukov and Wang (2011). Square-root lasso: pivotal recovery of sparse signals
     via conic programming. Biometrika 98, 791–806.
 

@@ -102,7 +102,8 @@ def inference(
     Hendricks and Koenker (1992), Hierarchical spline models for conditional quantiles and the
     demand for electricity, JASA 87.
 
-    Powell (1991), Estimation of monotonic regression models under quantile restrictions.
+    Powell (1991), Estimation of monotonic regression models under quantile restrictions, in
+    Nonparametric and Semiparametric Methods in Econometrics.
 
     MacKinnon and White (1985), Some heteroskedasticity-consistent covariance matrix estimators
     with improved finite sample properties, Journal of Econometrics 29.

@@ -69,7 +69,7 @@ def bootstrap(
 
     References
     ----------
-    Efron and Tibshirani (1993), An Introduction to the Bootstrap, chapters 9 and 13.
+    Efron and Tibshirani (1993), An Introduction to the Bootstrap, chapters 6 and 13.
 
     Examples
     --------

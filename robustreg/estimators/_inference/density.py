@@ -2,7 +2,7 @@
 
 References
 ----------
-Koenker (2005), Quantile Regression, section 3.4.2.
+Koenker (2005), Quantile Regression, section 3.4.
 """
 
 from __future__ import annotations

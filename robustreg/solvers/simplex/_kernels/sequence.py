@@ -3,7 +3,9 @@
 Only rows near the fit can change sides, so the pivots see a band of them. If a row outside it
 turns out to have crossed, or a step would leave the band, they go on with a wider one.
 
-Portnoy and Koenker (1997), "The Gaussian hare and the Laplacian tortoise", section 5.
+Portnoy and Koenker (1997), "The Gaussian hare and the Laplacian tortoise". Chernozhukov,
+Fernández-Val and Melly (2022), "Fast algorithms for the quantile regression process", take the band
+from the fit before.
 """
 
 import numpy as np
