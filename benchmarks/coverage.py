@@ -11,6 +11,7 @@ import numpy as np
 from scipy import stats
 
 import robustreg as rr
+from benchmarks.command import print_heading, print_row
 from robustreg.estimators import (
     InferenceWarning,
     RobustClassifier,
@@ -59,7 +60,7 @@ def formulas(trials):
         ("Expectile 0.8", RobustRegressor(loss=rr.Expectile(0.8), scale=0), "sandwich", expectile),
         ("Logistic", RobustClassifier(scale=0), "sandwich", 0),
     ]
-    print("| Fit | 100 rows | 1,000 rows | 50 clusters of 20 | The same, ignored |")
+    print_heading("Fit", "100 rows", "1,000 rows", "50 clusters of 20", "The same, ignored")
     for name, model, method, level in cases:
         shares = []
         for n, size, is_told in [
@@ -77,7 +78,7 @@ def formulas(trials):
                 result = inference(model, X, y, method=method, clusters=ids if is_told else None)
                 hits.append(covers(result.interval, slopes_at(level)))
             shares.append(f"{np.mean(hits):.1%}")
-        print(f"| {name} | {' | '.join(shares)} |", flush=True)
+        print_row(name, *shares)
 
 
 def equal_slopes(trials):
@@ -113,7 +114,7 @@ def prediction(trials):
             plain = covers(model.predict_interval(X[-2000:]), y[-2000:])
             model.calibrate(X[n:-2000], y[n:-2000])
             shares.append([plain, covers(model.predict_interval(X[-2000:]), y[-2000:])])
-        print("| {} × {} | {:.1%} | {:.1%} |".format(n, m, *np.mean(shares, axis=0)), flush=True)
+        print_row(f"{n} × {m}", *(f"{share:.1%}" for share in np.mean(shares, axis=0)))
 
 
 def speed(trials):

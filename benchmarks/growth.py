@@ -12,6 +12,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import robustreg as rr
+from benchmarks.command import print_heading, print_row
 from benchmarks.entrants import robustreg
 from benchmarks.timing import median_seconds, spread, times
 from benchmarks.workloads import GROUP, WORKLOADS, K, Workload
@@ -40,16 +41,6 @@ CHOICES = [
 _N_PAIRS, _N_POSITIONS = 15, 9
 
 
-def row(*cells):
-    print("|", " | ".join(cells), "|", flush=True)
-
-
-def heading(*cells):
-    print()
-    row(*cells)
-    print("|---" * len(cells) + "|")
-
-
 def seconds(work):
     robustreg(work)  # Makes the data. It also claims the memory, which is slow the first time.
     return median_seconds(partial(robustreg, work))[0]
@@ -66,19 +57,19 @@ def peak_over_x(work):
 
 
 def larger():
-    heading("Workload", "Time", "Ten times larger", "Time", "Ratio", "Peak memory")
+    print_heading("Workload", "Time", "Ten times larger", "Time", "Ratio", "Peak memory")
     for name, change in TENFOLD:
         small, large = WORKLOADS[name], WORKLOADS[name].but(**change)
         before, after = (
             np.array([seconds(work.but(seed=seed)) for seed in SEEDS]) for work in (small, large)
         )
         size, memory = f"{large.rows:,}×{large.columns:,}", f"{peak_over_x(large):.2f} X"
-        row(name, spread(before), size, spread(after), spread(after / before, times), memory)
+        print_row(name, spread(before), size, spread(after), spread(after / before, times), memory)
 
 
 def regularizers():
     penalties = {"l1": "ℓ1", "group": "Groups", "owl": "OWL", "ksupport": "k-support"}
-    heading("Size and loss", *penalties.values())
+    print_heading("Size and loss", *penalties.values())
     for rows, columns, loss, share in [
         (100, 20, "quantile", 0.3),
         (100, 20, "squared", 0.3),
@@ -86,7 +77,7 @@ def regularizers():
     ]:
         works = (Workload(rows, columns, loss, kind, share) for kind in penalties)
         cells = (spread([seconds(work.but(seed=seed)) for seed in SEEDS]) for work in works)
-        row(f"{rows:,}×{columns}, {loss}", *cells)
+        print_row(f"{rows:,}×{columns}, {loss}", *cells)
 
 
 def learned_seconds(seed, is_offset, norm, share):
@@ -106,12 +97,12 @@ def learned_seconds(seed, is_offset, norm, share):
 
 def learned():
     """A penalty's strength is a share of the one that is critical with no set."""
-    heading(f"Penalty, at 200×5,000 with {_N_PAIRS} pairs", "`Covariance`", "`Offset`")
+    print_heading(f"Penalty, at 200×5,000 with {_N_PAIRS} pairs", "`Covariance`", "`Offset`")
     norms = {"ℓ1": rr.L1(), "groups": rr.GroupL2(np.arange(5000) // GROUP)}
     cases = {f"{name}, {s}": (norm, s) for name, norm in norms.items() for s in (0.3, 0.1)}
     for name, case in ({"none": (None, 0)} | cases).items():
         cells = ([learned_seconds(seed, kind, *case) for seed in SEEDS] for kind in (False, True))
-        row(name, *map(spread, cells))
+        print_row(name, *map(spread, cells))
 
 
 def updates(seed, loss, region, penalty):
@@ -131,10 +122,10 @@ def updates(seed, loss, region, penalty):
 
 
 def explorer():
-    heading("Loss, at 200×500", "Set", "Penalty", "Median update", "Longest")
+    print_heading("Loss, at 200×500", "Set", "Penalty", "Median update", "Longest")
     for choice in CHOICES:
         found = np.array([updates(seed, *choice) for seed in SEEDS])
-        row(*choice, spread(np.median(found, axis=1)), spread(found.max(axis=1)))
+        print_row(*choice, spread(np.median(found, axis=1)), spread(found.max(axis=1)))
 
 
 TABLES = {table.__name__: table for table in (larger, regularizers, learned, explorer)}

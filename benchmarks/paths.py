@@ -9,7 +9,6 @@ order for nothing. Times are CPU seconds on one thread, as medians over the seed
 adelie pins an old NumPy but runs on the new: pip install --no-deps adelie. glmnet needs Rscript.
 """
 
-import argparse
 import importlib.util
 import sys
 import time
@@ -21,10 +20,10 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 from sklearn.linear_model import LassoCV, lasso_path
-from threadpoolctl import threadpool_limits
 
 import robustreg as rr
 from benchmarks import r
+from benchmarks.command import print_heading, print_row, run_comparison
 from benchmarks.designs import DESIGNS
 from benchmarks.timing import short, spread, times
 from benchmarks.workloads import GROUP, Workload
@@ -196,23 +195,13 @@ def _name(design):
     return design if design in DESIGNS else "{}×{}".format(*design)
 
 
-def _row(*cells):
-    print("|", " | ".join(cells), "|", flush=True)
-
-
-def _header(*cells):
-    print()
-    _row(*cells)
-    print("|---" * len(cells) + "|")
-
-
 def _over(results):
     return "" if all(is_accurate for _, is_accurate in results) else "over "
 
 
 def paths_table(rows, seeds):
     peers, gaussian = installed(), []
-    _header("Path", "Design", "robustreg", *peers, "Speed-up on the fastest")
+    print_heading("Path", "Design", "robustreg", *peers, "Speed-up on the fastest")
     for kind, design in rows:
         races = [race(work := work_of(kind, design, seed), peers) for seed in seeds]
         ours, results = zip(*races, strict=True)
@@ -225,7 +214,7 @@ def paths_table(rows, seeds):
             cells.append(_over(found) + short(np.median([s for s, _ in found])) if found else "")
         winners = [min(result.values()) for result in results]
         ratios = np.array([seconds for seconds, _ in winners]) / ours
-        _row(*cells, _over(winners) + spread(ratios, times))
+        print_row(*cells, _over(winners) + spread(ratios, times))
         if kind != "logistic" and design in SHAPES:
             gaussian.append(ratios)
     if gaussian:
@@ -234,11 +223,11 @@ def paths_table(rows, seeds):
 
 
 def estimators_table(rows, seeds):
-    _header("Cross-validation", "`RobustRegressor()`", "`LassoCV()`", "Speed-up")
+    print_heading("Cross-validation", "`RobustRegressor()`", "`LassoCV()`", "Speed-up")
     for kind, design in rows:
         ours, theirs = np.array([race_estimators(work_of(kind, design, s)) for s in seeds]).T
         medians = map(short, np.median([ours, theirs], axis=1))
-        _row(_name(design), *medians, spread(theirs / ours, times))
+        print_row(_name(design), *medians, spread(theirs / ours, times))
 
 
 def main(words, seeds):
@@ -250,10 +239,5 @@ def main(words, seeds):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("words", nargs="*")
-    parser.add_argument("--seeds", type=int, default=3)
-    arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    with threadpool_limits(1):
-        main(arguments.words, range(arguments.seeds))
+    run_comparison(__doc__, main)

@@ -11,6 +11,7 @@ import cvxpy as cp
 import numpy as np
 
 import robustreg as rr
+from benchmarks.command import print_heading, print_row
 from benchmarks.timing import short, spread, timed, times
 from benchmarks.workloads import Workload
 
@@ -154,13 +155,13 @@ def race(work, cap):
         peer = spread(seconds) if others else short(first.seconds)
         peer += f", {max(excess):.0e} high" if max(excess) > _AGREES else ""
         peer += " | " + (spread(ratios, times) if others else times(ratios[0]))
-    return f"| {work.label} | {spread([timing.seconds for timing in mine])} | {peer} |"
+    return work.label, spread([timing.seconds for timing in mine]), peer
 
 
 def growth(work):
     sizes = work, work.but(rows=10 * work.rows)
     small, large = (np.array([timing.seconds for timing in on_each_seed(size)]) for size in sizes)
-    return f"| {work.label} | {spread(small)} | {spread(large)} | {spread(large / small, times)} |"
+    return work.label, spread(small), spread(large), spread(large / small, times)
 
 
 def main():
@@ -168,14 +169,12 @@ def main():
     parser.add_argument("--only", default="", help="run the rows that contain this text")
     parser.add_argument("--cap", type=float, default=20, help="seconds until the peer is stopped")
     arguments = parser.parse_args()
-    print("| Size | Loss | Declaration | robustreg | By hand | Speed-up |\n" + "|---" * 6 + "|")
+    print_heading("Size", "Loss", "Declaration", "robustreg", "By hand", "Speed-up")
     for work in (work for work in RACES if arguments.only in work.label):
-        print(race(work, arguments.cap), flush=True)
-    print(
-        "\n| Size | Loss | Declaration | Time | Ten times the rows | Ratio |\n" + "|---" * 6 + "|"
-    )
+        print_row(*race(work, arguments.cap))
+    print_heading("Size", "Loss", "Declaration", "Time", "Ten times the rows", "Ratio")
     for work in (work for work in TALL if arguments.only in work.label):
-        print(growth(work), flush=True)
+        print_row(*growth(work))
 
 
 if __name__ == "__main__":

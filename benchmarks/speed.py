@@ -3,6 +3,7 @@
 import argparse
 
 from benchmarks import entrants
+from benchmarks.command import print_heading, print_row
 from benchmarks.timing import short, spread, timed, times
 from benchmarks.workloads import WORKLOADS
 
@@ -38,7 +39,7 @@ def row(name, n_seeds, cap):
         theirs.append(min(qualified.values(), default=cap))
         winners.append(min(qualified, key=qualified.get, default=None))
     over = "over " if None in winners else ""
-    cells = [
+    return [
         name,
         f"{work.rows:,}×{work.columns:,}",
         spread(ours),
@@ -46,7 +47,6 @@ def row(name, n_seeds, cap):
         over + (spread(theirs) if any(winners) else short(cap)),
         over + spread([b / a for a, b in zip(ours, theirs, strict=True)], times),
     ]
-    return f"| {' | '.join(cells)} |"
 
 
 def main():
@@ -55,10 +55,9 @@ def main():
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--cap", type=float, default=20, help="seconds before a peer is stopped")
     arguments = parser.parse_args()
-    print("| Workload | Size | robustreg | Fastest peer | Its time | Speed-up |")
-    print("|---|---|---|---|---|---|", flush=True)
+    print_heading("Workload", "Size", "robustreg", "Fastest peer", "Its time", "Speed-up")
     for name in arguments.names or WORKLOADS:
-        print(row(name, arguments.seeds, arguments.cap), flush=True)
+        print_row(*row(name, arguments.seeds, arguments.cap))
 
 
 if __name__ == "__main__":

@@ -5,15 +5,12 @@ references that share no code with the library: --tables has bounds and constrai
 ordinary and faint penalties, and --noncrossing has joint fits of several quantiles.
 """
 
-import argparse
-import warnings
-from collections import Counter
 from functools import partial
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 import robustreg as rr
+from benchmarks.command import run_stress_test
 from benchmarks.random_problems import random_problem
 from benchmarks.real_tables import joint_fit, penalized_problem, real_problem
 
@@ -61,31 +58,12 @@ def judge_joint(seed):
     }
 
 
-JUDGES = {
-    "--tables": partial(judge_table, real_problem),
-    "--penalties": partial(judge_table, penalized_problem),
-    "--noncrossing": judge_joint,
-}
-
-
-def main(judge, count, first):
-    tally = Counter()
-    for seed in range(first, first + count):
-        description, findings = judge(seed)
-        tally.update({name: int(found) for name, found in findings.items()})
-        if found := [name for name, is_found in findings.items() if is_found]:
-            print(seed, description, found, flush=True)
-    print(f"Of {count} problems:", *(f"{n} {name}" for name, n in tally.items()), sep="\n  ")
-
-
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    kinds = parser.add_mutually_exclusive_group()
-    for flag, judge in JUDGES.items():
-        kinds.add_argument(flag, dest="judge", action="store_const", const=judge)
-    parser.add_argument("count", type=int, nargs="?", default=2000)
-    parser.add_argument("first", type=int, nargs="?", default=0)
-    arguments = parser.parse_args()
-    warnings.simplefilter("ignore", UserWarning)
-    with threadpool_limits(1):
-        main(arguments.judge or judge_random, arguments.count, arguments.first)
+    run_stress_test(
+        __doc__,
+        judge_random,
+        2000,
+        tables=partial(judge_table, real_problem),
+        penalties=partial(judge_table, penalized_problem),
+        noncrossing=judge_joint,
+    )

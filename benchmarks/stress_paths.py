@@ -4,15 +4,15 @@ Every point's objective is recomputed by `Problem.objective`, and its dual vecto
 certificate of single fits. Some points are solved again by the solver of single fits.
 """
 
-import argparse
-import warnings
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
-from threadpoolctl import threadpool_limits
 
 import robustreg as rr
-from benchmarks.stress import is_beaten, main
+from benchmarks.command import run_stress_test
+from benchmarks.real_tables import real_design
+from benchmarks.stress import is_beaten
 from robustreg.problem import model_of
 from robustreg.solvers import floored
 from robustreg.solvers._certificate import Multipliers, certify
@@ -110,18 +110,5 @@ def judge(seed, design=random_design):
     return description, findings(problem, path) | {"uncertified": path.gaps.max() > 1e-8}
 
 
-def judge_table(seed):
-    from benchmarks.real_tables import real_design
-
-    return judge(seed, real_design)
-
-
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tables", action="store_true")
-    parser.add_argument("count", type=int, nargs="?", default=1000)
-    parser.add_argument("first", type=int, nargs="?", default=0)
-    arguments = parser.parse_args()
-    warnings.simplefilter("ignore", UserWarning)
-    with threadpool_limits(1):
-        main(judge_table if arguments.tables else judge, arguments.count, arguments.first)
+    run_stress_test(__doc__, judge, 1000, tables=partial(judge, design=real_design))

@@ -4,17 +4,17 @@ Each random problem is fitted along a path, at many levels, and on resamples. So
 are solved again by HiGHS, and both points are judged in plain NumPy.
 """
 
-import argparse
 import warnings
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.optimize import linprog
-from threadpoolctl import threadpool_limits
 
 import robustreg as rr
-from benchmarks.stress import main
+from benchmarks.command import run_stress_test
+from benchmarks.real_tables import real_design
 from benchmarks.stress_paths import random_design
 from robustreg.estimators import StructuredQuantileRegressor, bootstrap
 
@@ -123,18 +123,5 @@ def judge(seed, design=random_design):
     return description, found
 
 
-def judge_table(seed):
-    from benchmarks.real_tables import real_design
-
-    return judge(seed, real_design)
-
-
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tables", action="store_true")
-    parser.add_argument("count", type=int, nargs="?", default=500)
-    parser.add_argument("first", type=int, nargs="?", default=0)
-    arguments = parser.parse_args()
-    warnings.simplefilter("ignore", UserWarning)
-    with threadpool_limits(1):
-        main(judge_table if arguments.tables else judge, arguments.count, arguments.first)
+    run_stress_test(__doc__, judge, 500, tables=partial(judge, design=real_design))

@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 
+from benchmarks.command import print_heading, print_row
 from benchmarks.evidence import studies
 from robustreg.estimators import GridEdgeWarning
 
@@ -26,10 +27,10 @@ def report(rows):
     means = []
     for setting, errors in rows:
         if not means:
-            print("| Setting |", " | ".join(errors), "|\n" + "|---" * (1 + len(errors)) + "|")
+            print_heading("Setting", *errors)
         means.append([np.reshape(one, (len(one), -1))[:, 0].mean() for one in errors.values()])
         cells = map(cell, errors.values(), np.equal(means[-1], min(means[-1])))
-        print(f"| {setting} |", " | ".join(cells), "|", flush=True)
+        print_row(setting, *cells)
     means = np.array(means)
     to_best = means / means.min(axis=1, keepdims=True)
     for label, ratios in {
@@ -37,7 +38,7 @@ def report(rows):
         "Mean ratio to the best": to_best.mean(axis=0),
         "Largest ratio to the best": to_best.max(axis=0),
     }.items():
-        print(f"| {label} |", " | ".join(f"{ratio:.2f}" for ratio in ratios), "|")
+        print_row(label, *(f"{ratio:.2f}" for ratio in ratios))
 
 
 def main():
@@ -52,7 +53,7 @@ def main():
         parser.error("a standard error takes at least 2 splits")
     warnings.simplefilter("ignore", GridEdgeWarning)
     for name in arguments.studies or STUDIES:
-        print(f"\n{name}: {STUDIES[name].__doc__}\n")
+        print(f"\n{name}: {STUDIES[name].__doc__}")
         report(STUDIES[name](range(arguments.seed, arguments.seed + arguments.splits)))
 
 

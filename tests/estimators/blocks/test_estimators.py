@@ -2,7 +2,6 @@
 
 import pickle
 
-import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -13,7 +12,7 @@ from sklearn.base import clone
 from sklearn.model_selection import KFold
 
 import robustreg as rr
-from robustreg._data.blocks import Folds, Slab, data, survey
+from robustreg._data.blocks import Folds, Slab, data
 from robustreg.estimators import (
     InferenceWarning,
     RobustClassifier,
@@ -22,7 +21,7 @@ from robustreg.estimators import (
     bootstrap,
     inference,
 )
-from robustreg.solvers.blocks import _band
+from tests.passes import Counted, scaled_down
 
 pytestmark = pytest.mark.filterwarnings("ignore::robustreg.estimators.GridEdgeWarning")
 
@@ -39,25 +38,7 @@ COLUMNS = rr.FeatureWise(0.05 * UNITS, per_sample=True)
 NOISE = rr.Covariance(np.diag((0.3 * UNITS) ** 2))
 
 
-@pytest.fixture(autouse=True)
-def small_scale(monkeypatch):
-    """A sample and a band that are a small part of the rows."""
-    monkeypatch.setattr(survey, "_SAMPLE_ENTRIES", 20 * 400)
-    monkeypatch.setattr(_band, "_BAND_ENTRIES", 20 * 200)
-    with dask.config.set(scheduler="synchronous"):
-        yield
-
-
-class Counted:
-    """X in uneven blocks, one of them empty, which counts the passes over it."""
-
-    def __init__(self):
-        self.passes = 0
-        self.array = da.from_array(X, (CUTS, -1)).map_blocks(self._seen, meta=X[:0], name="seen")
-
-    def _seen(self, block):
-        self.passes += len(block) == CUTS[0]
-        return block
+small_scale = scaled_down(400, 200)
 
 
 def fold_numbers(n_folds):
@@ -87,7 +68,7 @@ GIVEN = {
 
 @pytest.mark.parametrize("name", GIVEN)
 def test_a_fit_is_the_one_in_memory(name):
-    (estimator, response, most), counted = GIVEN[name], Counted()
+    (estimator, response, most), counted = GIVEN[name], Counted(X, CUTS)
     found = clone(estimator).fit(counted.array, da.from_array(response, 700), WEIGHTS)
     expected = clone(estimator).fit(X, response, WEIGHTS)
     assert counted.passes <= most and np.max(found.gap_) <= 1e-8
@@ -121,7 +102,7 @@ CHOSEN = {
 
 @pytest.mark.parametrize("name", CHOSEN)
 def test_cross_validation_is_that_in_memory_on_the_same_folds(name):
-    (estimator, response, most, within), counted = CHOSEN[name], Counted()
+    (estimator, response, most, within), counted = CHOSEN[name], Counted(X, CUTS)
     found = clone(estimator).set_params(cv=3).fit(counted.array, response)
     expected = clone(estimator).set_params(cv=fold_numbers(3)).fit(X, response)
     assert counted.passes <= most
@@ -145,7 +126,7 @@ INFERRED = [
 @pytest.mark.parametrize("at", range(len(INFERRED)))
 @pytest.mark.parametrize("are_counts", [False, True])
 def test_inference_is_that_in_memory(at, are_counts):
-    (estimator, response, method, most, within), counted = INFERRED[at], Counted()
+    (estimator, response, method, most, within), counted = INFERRED[at], Counted(X, CUTS)
     options = {"method": method, "sample_weight": WEIGHTS, "frequency_weights": are_counts}
     found = inference(estimator, counted.array, response, **options)
     expected = inference(estimator, X, response, **options)
@@ -168,7 +149,7 @@ def test_inference_names_a_rare_level_and_a_dependent_column():
 def test_inference_refuses_huber_at_a_scale_of_zero():
     mostly_exact = np.where(np.arange(N) % 3, X[:, 0], y + 50)
     with pytest.raises(rr.SpecificationError, match="no formula"):
-        inference(RobustRegressor(scale=0, loss=rr.Huber()), Counted().array, mostly_exact)
+        inference(RobustRegressor(scale=0, loss=rr.Huber()), Counted(X, CUTS).array, mostly_exact)
 
 
 @pytest.mark.parametrize("scale", [0, 3])
@@ -233,7 +214,7 @@ def test_a_memory_map_is_read_in_blocks_or_else_copied(tmp_path, monkeypatch):
     ],
 )
 def test_what_needs_all_the_rows_is_refused_before_any_is_read(use, remedy):
-    counted = Counted()
+    counted = Counted(X, CUTS)
     with pytest.raises(rr.SpecificationError, match=remedy):
         use(counted.array)
     assert counted.passes == 0

@@ -10,8 +10,9 @@ import pytest
 from pytest import approx
 
 import robustreg as rr
-from robustreg._data.blocks import BlockData, survey
+from robustreg._data.blocks import BlockData
 from robustreg.solvers.blocks import _band
+from tests.passes import Counted, scaled_down
 
 N = 12_000
 rng = np.random.default_rng(0)
@@ -41,26 +42,7 @@ CASES = {
 }
 
 
-@pytest.fixture(autouse=True)
-def small_scale(monkeypatch):
-    """A sample and a band that are as small beside these rows as real ones are beside millions."""
-    monkeypatch.setattr(survey, "_SAMPLE_ENTRIES", 20 * 600)
-    monkeypatch.setattr(_band, "_BAND_ENTRIES", 20 * 300)
-    with dask.config.set(scheduler="synchronous"):
-        yield
-
-
-class Counted:
-    """An array in uneven blocks, one of them empty, which counts the passes over it."""
-
-    def __init__(self, values):
-        self.passes = 0
-        self.array = da.from_array(values, ((1000, 0, len(values) - 3000, 2000), -1))
-        self.array = self.array.map_blocks(self._seen, meta=values[:0], name="counted")
-
-    def _seen(self, block):
-        self.passes += len(block) == 1000
-        return block
+small_scale = scaled_down(600, 300)
 
 
 def response_for(declared):

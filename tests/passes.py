@@ -1,0 +1,37 @@
+"""For tests of data in blocks: small samples and bands, and an array that counts its passes."""
+
+import dask
+import dask.array as da
+import pytest
+
+from robustreg._data.blocks import survey
+from robustreg.solvers.blocks import _band
+
+
+def scaled_down(sample_rows, band_rows):
+    """A fixture that makes the sample and the band a small part of the rows, as real ones are."""
+
+    @pytest.fixture(autouse=True)
+    def small_scale(monkeypatch):
+        monkeypatch.setattr(survey, "_SAMPLE_ENTRIES", 20 * sample_rows)
+        monkeypatch.setattr(_band, "_BAND_ENTRIES", 20 * band_rows)
+        with dask.config.set(scheduler="synchronous"):
+            yield
+
+    return small_scale
+
+
+class Counted:
+    """An array in uneven blocks, one of them empty, which counts the passes over it.
+
+    Just one of the `cuts` must have 1,000 rows.
+    """
+
+    def __init__(self, values, cuts=None):
+        self.passes = 0
+        blocks = da.from_array(values, (cuts or (1000, 0, len(values) - 3000, 2000), -1))
+        self.array = blocks.map_blocks(self._seen, meta=values[:0], name="counted")
+
+    def _seen(self, block):
+        self.passes += len(block) == 1000
+        return block
