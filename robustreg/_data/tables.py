@@ -110,7 +110,8 @@ def check_aligned(index: Any, name: str, other_index: Any, other: str) -> None:
         raise SpecificationError(
             f"{name} and {other} have different pandas indexes ({listing(index[:4])}, … "
             f"against {listing(other_index[:4])}, …), so it is unclear which rows belong together. "
-            f"Use {name}.loc[{other}.index] to match labels, or {name}.to_numpy() for positions."
+            f"Use {name}.to_numpy() to pair them by position, or {name}.loc[{other}.index] if no "
+            f"two rows of {other} have the same label."
         )
 
 
