@@ -181,9 +181,9 @@ def _on_block(
     positive: float | None,
     *block_and_deadline: Any,
 ) -> tuple[int, Any]:
-    block, X, y, weights, deadline = block_and_deadline
+    place, X, y, weights, deadline = block_and_deadline
     found: list[tuple[int, Any]] = []
-    for slab in slabs(block, X, y, weights, features, margin):
+    for slab in slabs(place, X, y, weights, features, margin):
         if time.monotonic() > deadline:
             raise TimeoutError
         found = found if len(found) < _SLABS_HELD else [merge(found)]

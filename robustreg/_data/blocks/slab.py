@@ -7,8 +7,10 @@ from numbers import Real
 from typing import Any, TypeVar
 
 import numpy as np
+from xxhash import xxh3_64
 
 from robustreg._data.axis import Axis
+from robustreg._data.blocks.pool import Pool, is_by_column
 from robustreg._data.design import dense
 from robustreg._data.labels import distinct_labels
 from robustreg._data.tables import index_of, read_column, read_table
@@ -20,8 +22,11 @@ T = TypeVar("T")
 MOST_CLASSES = 100
 
 _SLAB_ENTRIES = 800_000
-"""This many doubles stay in the processor's cache, and are enough for NumPy to ask for huge pages.
-Dask's workers return freed memory to the system at once, so small pages would fault every time."""
+"""This many doubles stay in the processor's cache, and make NumPy ask for huge pages."""
+
+_UNEVEN, _LEAST_SHARE = 4, 1 / 8
+"""A block offers the sample this many times an even share, and at least this share. If it has more
+of the rows than that, the sample has too few of them, and weighs those more."""
 
 _ORDINARY = 1e100
 """Doubles whose sum of squares is below this are all finite, and none is too large."""
@@ -41,6 +46,8 @@ class Slab:
         The number of the block, and of the first row within it.
     labels
         If y held labels, the one that each of its values stands for.
+    share
+        The most of the sample that these rows need to supply.
     """
 
     X: Array
@@ -48,6 +55,8 @@ class Slab:
     weights: Array
     position: tuple[int, int]
     labels: dict[float, Any]
+    share: float = 1.0
+    pool: Pool = field(default_factory=Pool, repr=False)
     _latest: list[Any] = field(default_factory=list, init=False, repr=False)
 
     def seen_by(self, function: Callable[["Slab"], T]) -> T:
@@ -57,11 +66,10 @@ class Slab:
         return self._latest[1]
 
     def checksum(self) -> int:
-        found = zlib.crc32(repr(self.position).encode())
-        by_column = self.X.strides[0] < self.X.strides[1]
-        for values in (*(self.X.T if by_column else [self.X]), self.y, self.weights):
-            found = zlib.crc32(values.ravel("K").data, found)
-        return found
+        found = xxh3_64(repr(self.position).encode())
+        for values in (*(self.X.T if is_by_column(self.X) else [self.X]), self.y, self.weights):
+            found.update(values.ravel("K").data)
+        return found.intdigest()
 
     def uniforms(self, seed: int = 0) -> Array:
         """A random number for each row, which is the same in every pass."""
@@ -75,8 +83,11 @@ class Slab:
         return self if self.weights.all() else self.rows(self.weights > 0)
 
 
-def slabs(block: int, X: Any, y: Any, weights: Any, features: Axis, margin: bool) -> Iterator[Slab]:
-    n_rows = X.shape[0]
+def slabs(
+    place: tuple[int, int], X: Any, y: Any, weights: Any, features: Axis, margin: bool
+) -> Iterator[Slab]:
+    """`place` is the number of the block, and how many blocks there are."""
+    (block, n_blocks), n_rows = place, X.shape[0]
     for name, values in (("y", y), ("sample_weight", weights)):
         if values is not None and len(values) != n_rows:
             raise UnequalBlocksError(
@@ -84,14 +95,16 @@ def slabs(block: int, X: Any, y: Any, weights: Any, features: Axis, margin: bool
                 "value for each row."
             )
     step = max(_SLAB_ENTRIES // features.size, 4 * features.size)
-    doubles = _doubles(X, features)
+    doubles, pool = _doubles(X, features), Pool()
+    share = min(max(_UNEVEN / n_blocks, _LEAST_SHARE), 1)
     for start in range(0, n_rows, step):
         parts = (v if v is None else cut(v, start, start + step) for v in (X, doubles, y, weights))
         try:
-            yield _read((block, start), features, margin, *parts)
+            slab = _read((block, start), features, margin, *parts)
         except SpecificationError as error:
             where = f"Rows are counted from row {start} of block {block}."
             raise SpecificationError(f"{error} {where}") from None
+        yield replace(slab, share=share * len(slab.y) / n_rows, pool=pool)
 
 
 def cut(values: Any, start: int, stop: int) -> Any:

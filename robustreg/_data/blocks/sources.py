@@ -15,8 +15,9 @@ from robustreg._support.threads import one_blas_thread
 from robustreg.errors import SpecificationError
 
 T = TypeVar("T")
-Work = Callable[[int, Any, Any, Any, float], T]
-"""A function of a block's number, its X, y and weights, and a deadline on `time.monotonic`."""
+Work = Callable[[tuple[int, int], Any, Any, Any, float], T]
+"""A function of a block's number and the count of blocks, its X, y and weights, and a deadline on
+`time.monotonic`."""
 
 _MAPPED_ENTRIES = 2_000_000
 
@@ -38,9 +39,10 @@ class Mapped:
         n_rows, n_columns = self._parts[0].shape
         step = max(_MAPPED_ENTRIES // n_columns, 4 * n_columns)
         found: list[T] = []
-        for block, start in enumerate(range(0, n_rows, step)):
+        starts = range(0, n_rows, step)
+        for block, start in enumerate(starts):
             X, y, weights = (p if p is None else cut(p, start, start + step) for p in self._parts)
-            found = [merge([*found, work(block, X, y, weights, deadline)])]
+            found = [merge([*found, work((block, len(starts)), X, y, weights, deadline)])]
         return found[0]
 
 
@@ -71,7 +73,8 @@ class Distributed:
         task = delayed(partial(_on_one_thread, work))
         parts = enumerate(zip(self._blocks, *self._matched, strict=True))
         limit, name = deadline if client is None else np.inf, f"robustreg-block-{uuid4().hex}"
-        level = [task(at, *part, limit, dask_key_name=(name, at)) for at, part in parts]
+        count = len(self._blocks)
+        level = [task((at, count), *part, limit, dask_key_name=(name, at)) for at, part in parts]
         merging = delayed(partial(_on_one_thread, merge))
         while len(level) > 1:
             level = [merging(level[at : at + _FAN_IN]) for at in range(0, len(level), _FAN_IN)]

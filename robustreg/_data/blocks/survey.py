@@ -71,7 +71,8 @@ class Moments:
 
     def leverages(self, slab: Slab) -> Array:
         """Those of some of the rows, as if the columns were uncorrelated. All sum to at most 1."""
-        scatters, squares = np.square(self.factor[:, :-1]).sum(axis=0), slab.X - self.mean[:-1]
+        scatters = np.square(self.factor[:, :-1]).sum(axis=0)
+        squares = np.subtract(slab.X, self.mean[:-1], out=slab.pool.empty_like(slab.X))
         squares *= squares
         inverses = np.divide(1, scatters, out=np.zeros(len(scatters)), where=scatters > _TINY)
         return slab.weights * (1 / self.weight + squares @ inverses) / (1 + len(scatters))
@@ -117,11 +118,15 @@ class Drawn:
 
     @classmethod
     def merged(
-        cls, parts: Sequence["Drawn"], moments: Moments, n_rows: int, classes: Collection[float]
+        cls,
+        parts: Sequence["Drawn"],
+        moments: Moments,
+        n_rows: int,
+        classes: Collection[float],
+        size: int,
     ) -> "Drawn":
         """The moments are those of all the `n_rows` rows that the parts were drawn from."""
-        draws, n_columns = np.concatenate([p.draws for p in parts]), parts[0].rows.X.shape[1]
-        size = max(_SAMPLE_ENTRIES // max(n_columns, 20), 5 * n_columns)
+        draws = np.concatenate([part.draws for part in parts])
         chances = np.concatenate([part.chances for part in parts])
         if size < len(draws):
             leverages = np.concatenate([moments.leverages(part.rows) for part in parts])
@@ -164,19 +169,13 @@ class Survey:
     @classmethod
     def of(cls, folds: Folds | None, slab: Slab) -> "Survey":
         """Without `folds`, all the rows are one stratum."""
-        rows = np.empty_like(slab.X, shape=(len(slab.y), slab.X.shape[1] + 1))
-        rows[:, :-1], rows[:, -1] = slab.X, slab.y
-        if folds is None:
-            strata = {(0, 0.0): Moments.of(rows, slab.weights)}
-        else:
-            numbers, codes = folds.of(slab), slab.y * bool(slab.labels)
-            strata = {
-                key: Moments.of(rows[chosen], slab.weights[chosen])
-                for key in product(range(folds.size), slab.labels or [0.0])
-                if (chosen := (numbers == key[0]) & (codes == key[1])).any()
-            }
+        strata, (n_rows, n_columns) = _strata(folds, slab), slab.X.shape
+        # The second size is enough for a row that is alone in its level to be certain of its place.
+        size = max(round(slab.share * _sample_size(n_columns)), 2 * _OUTLYING * (1 + n_columns))
+        moments = Moments.merged(list(strata.values()))
+        drawn = Drawn.merged([Drawn.of(slab)], moments, n_rows, slab.labels, size)
         is_whole = bool((slab.weights == slab.weights.round()).all())
-        return cls(strata, len(slab.y), is_whole, slab.labels, Drawn.of(slab))
+        return cls(strata, n_rows, is_whole, slab.labels, drawn)
 
     @classmethod
     def merged(cls, parts: Sequence["Survey"]) -> "Survey":
@@ -184,13 +183,31 @@ class Survey:
         strata = {k: Moments.merged([p.strata[k] for p in parts if k in p.strata]) for k in keys}
         n_rows, moments = sum(part.n_rows for part in parts), Moments.merged(list(strata.values()))
         labels = {code: label for part in parts for code, label in part.labels.items()}
+        size = _sample_size(len(moments.mean) - 1)
         return cls(
             strata,
             n_rows,
             all(part.has_whole_weights for part in parts),
             labels,
-            Drawn.merged([part.drawn for part in parts], moments, n_rows, labels),
+            Drawn.merged([part.drawn for part in parts], moments, n_rows, labels, size),
         )
+
+
+def _sample_size(n_columns: int) -> int:
+    return max(_SAMPLE_ENTRIES // max(n_columns, 20), 5 * n_columns)
+
+
+def _strata(folds: Folds | None, slab: Slab) -> dict[tuple[int, float], Moments]:
+    rows = slab.pool.empty_like(slab.X, extra_columns=1)
+    rows[:, :-1], rows[:, -1] = slab.X, slab.y
+    if folds is None:
+        return {(0, 0.0): Moments.of(rows, slab.weights)}
+    numbers, codes = folds.of(slab), slab.y * bool(slab.labels)
+    return {
+        key: Moments.of(rows[chosen], slab.weights[chosen])
+        for key in product(range(folds.size), slab.labels or [0.0])
+        if (chosen := (numbers == key[0]) & (codes == key[1])).any()
+    }
 
 
 def _triangular(rows: Array) -> Array:

@@ -51,7 +51,8 @@ class Frame:
         axis, features = Axis(len(slab.y)), Axis(len(self.means))
         layout = PartLayout(features, axis, None, slab.weights, None, slab.y, self.n_samples)
         loss = loss_ops.bind(self.declared, layout)
-        return Rows(slab.X - self.means, slab.y - self.y_center, loss, self.units)
+        X = np.subtract(slab.X, self.means, out=slab.pool.empty_like(slab.X))
+        return Rows(X, slab.y - self.y_center, loss, self.units)
 
 
 @dataclass(frozen=True, eq=False)
