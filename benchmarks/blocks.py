@@ -28,6 +28,7 @@ from dask_glm.families import Logistic, Normal
 from distributed import Client, LocalCluster, WorkerPlugin
 
 import robustreg as rr
+from benchmarks.command import print_heading, print_row
 
 COLUMNS, ROWS_PER_FILE, WORKERS = [f"x{at}" for at in range(50)], 100_000, 2
 FITS = {
@@ -111,8 +112,9 @@ def measure(client, name, work):
     )
 
 
-def read(client, frame):
-    client.gather(client.compute([part.shape for part in frame.to_delayed(optimize_graph=False)]))
+def read(client, *collections):
+    parts = [part for one in collections for part in one.to_delayed(optimize_graph=False)]
+    client.gather(client.compute([part.shape for part in parts]))
 
 
 def fit(frame, response, declared):
@@ -144,9 +146,9 @@ def peer(files, response, most_steps):
 
 
 def print_table(header, rows):
-    for row in (header, ["---"] * len(header), *rows):
-        print("| " + " | ".join(map(str, row)) + " |")
-    print(flush=True)
+    print_heading(*header)
+    for row in rows:
+        print_row(*row)
 
 
 def compare(client, files, peer_seconds):
@@ -156,31 +158,23 @@ def compare(client, files, peer_seconds):
     client.register_plugin(ResultSizes())
     reads = [measure(client, "read", partial(read, client, frame)) for _ in range(2)]
     plain = min(reads, key=lambda one: one.seconds)
-    rows, costs, ours = (
-        [["plain read", 1, f"{plain.seconds:.1f}", "1.00", *plain.peaks, "", ""]],
-        [],
-        {},
-    )
+    selected = measure(client, "X and y", partial(read, client, frame[COLUMNS], frame.y))
+    idle = measure(client, "idle", partial(time.sleep, 5))
+    on_paper = partial(scaled_up, n_blocks, idle.scheduler_seconds / idle.seconds)
 
-    def row(name, passes, found, objective, accuracy):
-        ratio = f"{found.seconds / passes / plain.seconds:.2f}"
-        return [
-            name,
-            passes,
-            f"{found.seconds:.1f}",
-            ratio,
-            *found.peaks,
-            f"{objective:.9g}",
-            accuracy,
-        ]
+    def row(name, passes, found, objective=None, accuracy=""):
+        seconds, ratio = f"{found.seconds:.1f}", f"{found.seconds / passes / plain.seconds:.2f}"
+        value = "" if objective is None else f"{objective:.9g}"
+        return name, passes, seconds, ratio, *found.peaks, value, accuracy
 
-    costs.append(["plain read", *on_paper(plain, 0, n_blocks)])
+    rows = [row("plain read", 1, plain), row("read, then select X and y", 1, selected)]
+    costs, ours = [["plain read", *on_paper(plain, 0)]], {}
     for name, (response, declared) in FITS.items():
         found = ours[name] = measure(client, name, partial(fit, frame, response, declared))
         sizes = [size for own in client.run(take_sizes).values() for size in own]
         solution = found.result[1]
         rows.append(row(name, len(sizes), found, solution.objective, f"gap {solution.gap:.0e}"))
-        costs.append([name, *on_paper(found, sum(sizes), n_blocks)])
+        costs.append([name, *on_paper(found, sum(sizes))])
     most_steps = 1  # That solves least squares, and shows how many steps the time allows.
     for name in ("ℓ2", "logistic"):
         found = measure(
@@ -195,25 +189,24 @@ def compare(client, files, peer_seconds):
         most_steps = max(int(peer_seconds / found.seconds), 1)
 
     size = sum(file.stat().st_size for file in files)
-    print(
-        f"{n_blocks * ROWS_PER_FILE:,} × {len(COLUMNS)} in {n_blocks} files, {size / 1e9:.1f} GB\n"
-    )
+    print(f"{n_blocks * ROWS_PER_FILE:,} × {len(COLUMNS)} in {n_blocks} files, {size / 1e9:.1f} GB")
     header = "Fit", "Passes", "Seconds", "Per pass, in reads", "Worker MB", "Client MB"
     print_table([*header, "Objective", "Accuracy"], rows)
     print(
-        f"Over all passes. The last three are for {LARGE_ROWS:,} rows on {LARGE_WORKERS} workers.\n"
+        f"\nOver all passes. The last three are for {LARGE_ROWS:,} rows on {LARGE_WORKERS} workers."
     )
     header = "Fit", "Client s", "Worker s a block", "Scheduler s a block", "MB returned a block"
     print_table([*header, "Workers s", "Scheduler s", "Network s"], costs)
 
 
-def on_paper(found, n_bytes, n_blocks):
+def scaled_up(n_blocks, idle_share, found, n_bytes):
     """What one block costs, and how long each resource would be busy on the large cluster.
 
-    Results are merged four at a time, so a third as many again cross the network.
+    Results are merged four at a time, so a third as many again cross the network. The scheduler
+    is busy for `idle_share` of the time even with no tasks, and that is left out.
     """
-    work = found.worker_seconds / n_blocks
-    scheduling, blocks = found.scheduler_seconds / n_blocks, LARGE_ROWS / ROWS_PER_FILE
+    work, blocks = found.worker_seconds / n_blocks, LARGE_ROWS / ROWS_PER_FILE
+    scheduling = (found.scheduler_seconds - idle_share * found.seconds) / n_blocks
     each = blocks / LARGE_WORKERS
     totals = each * work, blocks * scheduling, each * 4 / 3 * n_bytes / LINK
     costs = (
