@@ -38,7 +38,7 @@ def body(region: "UncertaintySet", layout: Layout) -> Body:
 def excess(region: "UncertaintySet", delta: Array, response: Array, layout: Layout) -> float:
     for shrunk in (1, 1 - MEMBERSHIP / 10):  # Plain evaluation settles most members.
         constraints = region._define(cp.Constant(shrunk * delta), cp.Constant(response), layout)
-        if all(not c.variables() and np.max(c.violation()) == 0 for c in constraints):
+        if all(not c.variables() and conic.holds(c) for c in constraints):
             return 0.0
     return distance(region, delta, response, layout)
 

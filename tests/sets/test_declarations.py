@@ -121,6 +121,15 @@ class Spectral(rr.UncertaintySet):
         return [rr.Ball(norm=rr.L2(), reach=self.radius * rr.L2())]
 
 
+def test_a_disturbance_outside_the_domain_of_a_definition_is_no_member():
+    class WithinAHalf(rr.UncertaintySet):
+        def definition(self, delta, X):  # Past its pole, inv_pos evaluates to a negative number.
+            return [cp.inv_pos(1 - delta) <= 2, cp.inv_pos(1 + delta) <= 2]
+
+    found = [WithinAHalf().contains([[entry]]) for entry in (0.4, -0.4, 0.7, 3.0, -3.0)]
+    assert found == [True, True, False, False, False]
+
+
 def test_a_users_set_joins_the_algebra():
     region = 2 * Spectral(0.25) + rr.FeatureWise(0.1)
     assert repr(region) == "2.0 * Spectral(0.25) + FeatureWise(0.1)"
