@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from robustreg._conic import backends, conic
 from robustreg._conic.cones import Cones
 from robustreg._conic.equilibration import equilibrate
-from robustreg._conic.membership import Rows
+from robustreg._conic.membership import ConicRows
 from robustreg._support.types import Array, Form
 from robustreg.errors import SolverError, SpecificationError
 
@@ -131,7 +131,7 @@ class Body:
 
     def priced_form(
         self, point: cp.Expression
-    ) -> tuple[list[cp.Constraint], Callable[[Array, float, float], Rows | None]]:
+    ) -> tuple[list[cp.Constraint], Callable[[Array, float, float], ConicRows | None]]:
         """`member_form`, and a function that reads the rows with their multipliers after a solve.
 
         Its arguments are the origin of the body's coordinates, and the units that the rows and the
@@ -141,7 +141,7 @@ class Body:
         slack, witness = cp.Variable(len(self._offset)), cp.Variable(auxiliary.shape[1])
         balance = own @ (point / self.units) + auxiliary @ witness + slack == self._offset
 
-        def rows(origin: Array, unit: float, dual_unit: float) -> Rows | None:
+        def rows(origin: Array, unit: float, dual_unit: float) -> ConicRows | None:
             if balance.dual_value is None or not np.isfinite(balance.dual_value).all():
                 return None
             multipliers = dual_unit * np.reshape(balance.dual_value, -1)
@@ -153,11 +153,11 @@ class Body:
         """A and b."""
         return self._matrix, self._offset
 
-    def rows(self, origin: Array, unit: float, witness: Array, multipliers: Array) -> Rows:
+    def rows(self, origin: Array, unit: float, witness: Array, multipliers: Array) -> ConicRows:
         """The constraints about `origin`, times `unit`, with a solver's w and multipliers."""
         own, auxiliary = self._matrix[:, : self.size], self._matrix[:, self.size :]
         scaled, offset = sp.csc_array(own @ sp.diags_array(unit / self.units)), unit * self._offset
-        return Rows(
+        return ConicRows(
             scaled, unit * auxiliary, offset, origin, self.cones, unit, witness, multipliers
         )
 

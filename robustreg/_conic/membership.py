@@ -10,7 +10,7 @@ from robustreg._support.types import Array, Matrix
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class ConicRows:
     """The constraints  offset − own·(x − origin) − auxiliary·w ∈ cones,  for some w.
 
     Attributes

@@ -21,6 +21,11 @@ def generator(seed: Any, who: str) -> np.random.Generator:
         ) from error
 
 
+def seeds_for(seed: Any, n_tasks: int, who: str) -> list[int]:
+    """A seed for each task, so that no result depends on which worker runs it."""
+    return generator(seed, who).integers(2**63, size=n_tasks).tolist()
+
+
 def batches(draws: int, length: int) -> list[int]:
     """How many draws of `length` numbers to make in each batch."""
     most = max(_BATCH_ENTRIES // length, 1)

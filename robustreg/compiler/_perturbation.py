@@ -18,7 +18,7 @@ from robustreg.compiler._model import Model, Point
 from robustreg.compiler._statement import Statement
 from robustreg.errors import SpecificationError
 from robustreg.sets import set_ops
-from robustreg.sets.effects import Piece
+from robustreg.sets.piece import Piece
 
 DENSE_ENTRIES = Limit(
     250_000_000, "entries in a dense array", "Use .shift(coef), which works on the factors"

@@ -51,7 +51,7 @@ PENALTIES = {
 
 
 @dataclass(frozen=True)
-class Choice:
+class ControlValues:
     """The value of each control. The first four are keys of the tables above."""
 
     set: str

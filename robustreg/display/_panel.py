@@ -14,7 +14,7 @@ import numpy as np
 from robustreg._render.cards import Card
 from robustreg.compiler import equivalence
 from robustreg.display._bars import coefficient_bars
-from robustreg.display._choice import GIVEN, NONE, Choice, offered, variable
+from robustreg.display._choice import GIVEN, NONE, ControlValues, offered, variable
 from robustreg.display._naming import UNNAMED
 from robustreg.errors import ConvergenceWarning, InfeasibleError, SolverError, SpecificationError
 from robustreg.losses import Quantile, loss_ops
@@ -75,9 +75,9 @@ class Panel(widgets.VBox):
         return "The explorer: run this cell in Jupyter to use its controls."
 
     @property
-    def _choice(self) -> Choice:
+    def _choice(self) -> ControlValues:
         values = {name: control.value for name, control in self.controls.items()}
-        return replace(Choice(**values), scale=_tidy(values["scale"]))
+        return replace(ControlValues(**values), scale=_tidy(values["scale"]))
 
     def _changed(self, change: dict[str, Any]) -> None:
         if self._is_adjusting or self._choice == self._shown:
@@ -145,7 +145,7 @@ class Panel(widgets.VBox):
         for name in _SLIDERS:
             self.controls[name].continuous_update = time.perf_counter() - start < _LIVE_SECONDS
 
-    def _code(self, choice: Choice) -> str:
+    def _code(self, choice: ControlValues) -> str:
         name = self._naming()
         limit = f"time_limit={self._time_limit:.10g}" if self._time_limit < np.inf else ""
         solve = f"{variable('solution', name)} = {variable('chosen', name)}.solve({limit})"

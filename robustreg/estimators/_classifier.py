@@ -14,14 +14,14 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from robustreg._data.blocks import is_blocked
 from robustreg._data.tables import Table, read_table
-from robustreg._support.arguments import number
-from robustreg._support.text import brief, count, listing
+from robustreg._support.text import count, listing
 from robustreg._support.types import Array
 from robustreg.errors import SpecificationError
 from robustreg.estimators._blocks.predict import accuracy, blockwise
 from robustreg.estimators._curve import CrossValidation
 from robustreg.estimators._fitting.plan import Plan
 from robustreg.estimators._fitting.recipe import Fit
+from robustreg.estimators._input.classes import class_factors, foreign_labels
 from robustreg.estimators._input.sample import Sample, distinct_labels
 from robustreg.estimators._robust_base import RobustEstimator
 from robustreg.losses import Logistic, Loss, loss_ops
@@ -226,10 +226,7 @@ class RobustClassifier(ClassifierMixin, RobustEstimator):
         table = self._table(X)
         labels, codes = distinct_labels(self._response(X, y), "y", table.rows, column=True)
         if not set(labels.tolist()) & set(self.classes_.tolist()):
-            raise SpecificationError(
-                f"y has the labels {listing(labels.tolist())}, but the classes are "
-                f"{listing(self.classes_.tolist())}. Give labels of the same kind."
-            )
+            raise foreign_labels(labels.tolist(), self.classes_)
         is_right = labels.astype(object)[codes] == self.predict(X).astype(object)
         return float(np.average(is_right, weights=Sample.read(table, codes, sample_weight).weights))
 
@@ -241,7 +238,8 @@ class RobustClassifier(ClassifierMixin, RobustEstimator):
         sample = Sample.read(table, codes, sample_weight)
         self.classes_ = classes
         if self.class_weight is not None:
-            sample = replace(sample, weights=sample.counts * self._class_factors(sample)[codes])
+            factors = class_factors(self.class_weight, classes.tolist(), sample)
+            sample = replace(sample, weights=sample.counts * factors[codes])
         totals = np.bincount(codes, sample.counts)
         if np.count_nonzero(totals) < 2:
             raise SpecificationError(
@@ -254,25 +252,6 @@ class RobustClassifier(ClassifierMixin, RobustEstimator):
         self.classes_ = classes[totals > 0]
         return replace(sample, y=(np.cumsum(totals > 0) - 1.0).clip(0)[codes])
 
-    def _class_factors(self, sample: Sample) -> Array:
-        given, classes = self.class_weight, self.classes_.tolist()
-        if isinstance(given, str) and given == "balanced":
-            totals = np.bincount(sample.y.astype(int), sample.counts, len(classes))
-            return sample.size / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
-        if not isinstance(given, Mapping):
-            raise SpecificationError(
-                f"class_weight is {brief(given)}. Give 'balanced', or a weight for each label."
-            )
-        # A fold may lack a class. A label is a mistake only if some class is left without one.
-        if (unknown := [key for key in given if key not in classes]) and set(classes) - set(given):
-            raise SpecificationError(
-                f"class_weight has {listing(unknown)}, but the classes are {listing(classes)}. "
-                "Use those labels."
-            )
-        return np.array(
-            [number(given.get(c, 1), f"class_weight[{c!r}]", at_least=0) for c in classes]
-        )
-
     def _batch(self, table: Table, y: Any, sample: Sample) -> Sample:
         labels, codes = distinct_labels(y, "y", table.rows, column=True)
         numbers = {label: at for at, label in enumerate(self.classes_.tolist())}
@@ -284,7 +263,8 @@ class RobustClassifier(ClassifierMixin, RobustEstimator):
         batch = Sample.read(table, codes, None)
         if self.class_weight is None:
             return batch
-        return replace(batch, weights=self._class_factors(batch)[codes])
+        factors = class_factors(self.class_weight, self.classes_.tolist(), batch)
+        return replace(batch, weights=factors[codes])
 
     def _plan(self, sample: Sample) -> Plan:
         if not loss_ops.bind(self.loss).margin:

@@ -28,11 +28,11 @@ from robustreg.estimators._fitting.recipe import Fit
 from robustreg.estimators._input.folds import splits_of
 from robustreg.estimators._input.formula import FormulaMixin
 from robustreg.estimators._input.sample import Sample, read_labels
-from robustreg.estimators._notes import warn
 from robustreg.estimators._protocol import Interoperable
 from robustreg.estimators._report import report
 from robustreg.estimators._selection.pivotal import pivotal
 from robustreg.estimators._selection.search import Choice, Search
+from robustreg.estimators._warn import warn
 from robustreg.solvers import Settings
 
 _SPARSE_FORMATS = ["csc", "csr", "coo"]

@@ -22,8 +22,8 @@ from robustreg.estimators._fitting.plan import Plan
 from robustreg.estimators._fitting.recipe import Fit, Recipe
 from robustreg.estimators._inference.estimates import InferenceWarning
 from robustreg.estimators._input.sample import Sample
-from robustreg.estimators._notes import warn
 from robustreg.estimators._regressor import Regressor
+from robustreg.estimators._warn import warn
 from robustreg.losses import Quantile
 from robustreg.norms import L1, Norm
 
@@ -173,14 +173,14 @@ class StructuredQuantileRegressor(Regressor):
         if (y := self._response(X, y)) is None:
             raise SpecificationError("calibrate: y is None. Give the responses of these rows.")
         y = Sample.read(table, y, None).y
-        doubt = shortage(len(y), self._default_coverage())
+        message = shortage(len(y), self._default_coverage())
         if _checksum(y) == self._y_checksum:
-            doubt = (
+            message = (
                 "calibrate was given the y that the model was fitted on, so the intervals will "
                 "cover less than they say. Give rows that were held out."
             )
-        if doubt is not None:
-            warn(doubt, InferenceWarning)
+        if message is not None:
+            warn(message, InferenceWarning)
         self._held_out = y[:, None] - self._predict(table).reshape(len(y), -1)
         return self
 

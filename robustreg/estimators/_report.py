@@ -8,8 +8,8 @@ import numpy as np
 from robustreg.errors import ConvergenceWarning, EmptyFitWarning, SolverError, SpecificationError
 from robustreg.estimators._fitting.fitter import Fitter
 from robustreg.estimators._fitting.recipe import Fit
-from robustreg.estimators._notes import warn
 from robustreg.estimators._selection.search import Choice
+from robustreg.estimators._warn import warn
 from robustreg.sets import FeatureWise
 from robustreg.solvers import advice, refuse_separable
 
@@ -90,7 +90,7 @@ def _empty(fitter: Fitter, choice: Choice, fit: Fit, name: str) -> str | None:
 
 
 def _undetermined(fitter: Fitter, choice: Choice, fit: Fit) -> str | None:
-    note = _overfull(fitter, fit) or fitter.not_unique(choice.strength, fit)
+    note = _overparameterized(fitter, fit) or fitter.not_unique(choice.strength, fit)
     recipe, sample = fitter.recipe, fitter.sample
     is_given = choice.curve is None and recipe.uncertainty is not None and recipe.penalty is None
     is_unshrunk = recipe.is_ridge and recipe.alpha == 0
@@ -110,7 +110,7 @@ def _undetermined(fitter: Fitter, choice: Choice, fit: Fit) -> str | None:
     )
 
 
-def _overfull(fitter: Fitter, fit: Fit) -> str | None:
+def _overparameterized(fitter: Fitter, fit: Fit) -> str | None:
     recipe, n_rows = fitter.recipe, np.count_nonzero(fitter.sample.counts)
     if not recipe.debias or (kept := np.count_nonzero(fit.coef)) + recipe.fit_intercept <= n_rows:
         return None

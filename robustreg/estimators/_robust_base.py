@@ -21,9 +21,9 @@ from robustreg.estimators._fitting.noise import NoiseModel
 from robustreg.estimators._fitting.plan import Plan
 from robustreg.estimators._fitting.recipe import Recipe
 from robustreg.estimators._input.sample import Sample
-from robustreg.estimators._notes import warn
 from robustreg.estimators._selection.search import Choice, Search
 from robustreg.estimators._selection.tuning import choose
+from robustreg.estimators._warn import warn
 from robustreg.losses import loss_ops
 from robustreg.norms import L1, L2, Norm, norm_ops
 from robustreg.sets import FeatureWise, UncertaintySet, effects, set_ops

@@ -8,13 +8,10 @@ from scipy.special import expit
 
 from robustreg._data.data import Layout
 from robustreg._render.formula import Formula, formula
-from robustreg._support.types import EPSILON, Array
+from robustreg._support.types import EPSILON, TINY, Array
 from robustreg.losses._bound import BoundLoss, Derivatives
 from robustreg.losses._loss import Loss
 from robustreg.losses._row import RowLoss
-
-_TINY = np.finfo(float).tiny
-"""Added to a probability, it makes 0·log 0 zero and changes nothing else."""
 
 _MOST_STEPS = 800
 """Far from its root, Newton's method gains about 1 a step, and exp(−750) is zero."""
@@ -65,8 +62,8 @@ class BoundLogistic(RowLoss):
         return odds / (1 + odds) ** 2
 
     def row_conjugates(self, slopes: Array) -> Array:
-        p = np.abs(slopes)
-        return p + p * np.log(p + _TINY) + (1 - p) * np.log(1 - p + _TINY)
+        p = np.abs(slopes)  # TINY makes 0·log 0 zero, and changes nothing else.
+        return p + p * np.log(p + TINY) + (1 - p) * np.log(1 - p + TINY)
 
     def row_prox(self, v: Array, steps: Array) -> tuple[Array, Array]:
         """Newton's method on t + steps·expit(t) = target.

@@ -38,7 +38,7 @@ class DualNewton:
         squares, axes = _principal_axes((C - is_on_sphere * np.outer(w, w @ C / step**2)).T)
         return x, factor.deflated(axes * np.sqrt(1 - np.sqrt(mu / (mu + squares))))
 
-    def pull(self, v: Array, step: float) -> Array:
+    def subgradient(self, v: Array, step: float) -> Array:
         """Fᵀw/t: the subgradient of ‖Fx‖₂ that the prox at `v` uses."""
         return self._solve(v, step)[2] @ self._F / step
 

@@ -120,12 +120,10 @@ def _models(fit: Any, label: str) -> dict[Any, LinearModel]:
     if isinstance(fit, Solution):
         return {"": LinearModel(fit.coef, fit.intercept, fit.feature_names)}
     if hasattr(fit, "interval") and hasattr(fit, "confidence"):  # A Bootstrap or an Inference.
-        coef, intercept, names, confidence = (
-            fit.coef,
-            fit.intercept,
-            fit.feature_names,
-            fit.confidence,
-        )
+        coef = fit.coef
+        intercept = fit.intercept
+        names = fit.feature_names
+        confidence = fit.confidence
         intervals = list(np.reshape(fit.interval, (-1, np.shape(coef)[-1], 2)))
         levels, classes = getattr(fit, "quantiles", None), getattr(fit, "classes", None)
     else:

@@ -14,8 +14,9 @@ from robustreg._render.formula import Formula, formula
 from robustreg._support.types import Array
 from robustreg.sets import _conic_defaults as defaults
 from robustreg.sets._set import KnownSet, UncertaintySet
-from robustreg.sets.effects import Effect, Piece
+from robustreg.sets.effects import Effect
 from robustreg.sets.noise import Noise
+from robustreg.sets.piece import Piece
 
 
 class SetSum(KnownSet):
@@ -71,7 +72,7 @@ class SetSum(KnownSet):
         return joined("+", "+", self.terms)
 
 
-class Multiple(UncertaintySet):
+class SetMultiple(UncertaintySet):
     """`factor` times a set that has no radius to multiply."""
 
     def __init__(self, factor: float, region: UncertaintySet) -> None:
@@ -105,7 +106,7 @@ class Multiple(UncertaintySet):
         return formula("{<set>}", r"\{<set>\}", set=self.region._statement()).times(self.factor)
 
 
-class ScaledSet(Multiple):
+class ScaledSet(SetMultiple):
     def _bind(self, layout: Layout) -> UncertaintySet:
         return ScaledSet(self.factor, self.region._bind(layout))
 

@@ -16,7 +16,7 @@ from robustreg._support.types import Array
 from robustreg.errors import SpecificationError
 from robustreg.norms import Norm, norm_ops
 from robustreg.norms.norm_ops import weighted
-from robustreg.sets._algebra import Multiple, joined
+from robustreg.sets._algebra import SetMultiple, joined
 from robustreg.sets._set import KnownSet, UncertaintySet, no_intersection
 from robustreg.sets._size_support import SizeSupport
 from robustreg.sets.effects import Effect, Reach, root_of_n, sample_factor
@@ -47,7 +47,7 @@ class MeasuredSet(KnownSet):
             return self.norm
         return norm_ops.bind_to_rows(self.norm, layout, f"{type(self).__name__}: norm")
 
-    def _ruler(self, layout: Layout) -> Norm:
+    def _weighted_norm(self, layout: Layout) -> Norm:
         """The norm that measures a disturbance of the layout's rows, weights included."""
         factor, plain = norm_ops.split(self._row_norm(layout))
         return norm_ops.times(weighted(plain, layout.weights), factor)
@@ -110,22 +110,22 @@ class ColumnSet(MeasuredSet):
     def _define(
         self, delta: cp.Expression, response: cp.Expression, layout: Layout
     ) -> list[cp.Constraint]:
-        z, ruler = cp.Variable(delta.shape[1], nonneg=True), self._ruler(layout)
+        z, measure = cp.Variable(delta.shape[1], nonneg=True), self._weighted_norm(layout)
         constraints = [*self._allowed(z), response == 0]
         for column in range(delta.shape[1]):
-            size, definitions = norm_ops.form(ruler, delta[:, column])
+            size, definitions = norm_ops.form(measure, delta[:, column])
             constraints += [size <= z[column], *definitions]
         return constraints
 
     def _excess(self, delta: Array, response: Array, layout: Layout) -> float:
-        sizes = np.array([*map(self._ruler(layout)._value, delta.T)])
+        sizes = np.array([*map(self._weighted_norm(layout)._value, delta.T)])
         return np.inf if response.any() else self._gauge(sizes) - 1
 
     def _statement(self) -> Formula:
         return self._condition(self._size_formula(formula("δⱼ", r"\delta_j")))
 
 
-class ScaledColumns(Multiple, ColumnSet):
+class ScaledColumns(SetMultiple, ColumnSet):
     """A multiple of a column set, which is a column set again and so can be intersected."""
 
     region: ColumnSet

@@ -11,7 +11,7 @@ from robustreg._data.data import Layout
 from robustreg._support.limits import Limit
 from robustreg._support.types import Array
 from robustreg.errors import SpecificationError
-from robustreg.sets.effects import Piece
+from robustreg.sets.piece import Piece
 
 if TYPE_CHECKING:
     from robustreg.sets._set import UncertaintySet

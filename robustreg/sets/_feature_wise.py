@@ -60,7 +60,7 @@ class FeatureWise(ColumnSet):
         return self._with(radii=times(factor, self.radii))
 
     def _noise(self, layout: Layout) -> list[Noise]:
-        ones = norm_ops.value(self._ruler(layout), np.ones(layout.n_rows))
+        ones = norm_ops.value(self._weighted_norm(layout), np.ones(layout.n_rows))
         return [Noise.independent(self.radii / ones, layout.features.size)]
 
     def _allowed(self, z: cp.Expression) -> list[cp.Constraint]:

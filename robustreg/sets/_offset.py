@@ -16,8 +16,9 @@ from robustreg.errors import NoExactCounterpartError, SpecificationError
 from robustreg.norms import norm_ops
 from robustreg.sets._conic_defaults import MEMBERSHIP
 from robustreg.sets._set import KnownSet, UncertaintySet
-from robustreg.sets.effects import Effect, Piece, Reach, Shift, sample_factor
+from robustreg.sets.effects import Effect, Reach, Shift, sample_factor
 from robustreg.sets.noise import Noise
+from robustreg.sets.piece import Piece
 
 _N_PROBES = 8
 """The number of directions in which a user's set is tested, each with both signs."""

@@ -66,14 +66,14 @@ class ResponseNoise(MeasuredSet):
     def _define(
         self, delta: cp.Expression, response: cp.Expression, layout: Layout
     ) -> list[cp.Constraint]:
-        size, definitions = norm_ops.form(self._ruler(layout), response)
+        size, definitions = norm_ops.form(self._weighted_norm(layout), response)
         return [size <= self.radius, *definitions, delta == 0]
 
     def _excess(self, delta: Array, response: Array, layout: Layout) -> float:
         return (
             np.inf
             if delta.any()
-            else exceeding(norm_ops.value(self._ruler(layout), response), self.radius)
+            else exceeding(norm_ops.value(self._weighted_norm(layout), response), self.radius)
         )
 
     def _statement(self) -> Formula:

@@ -108,13 +108,11 @@ class RowWise(KnownSet):
         return np.inf if response.any() else exceeding(size, self._radii(layout))
 
     def _mean(self, layout: Layout) -> Norm:
-        return weighted(Lp(self.order), layout.counts / layout.n_samples)
+        return weighted(Lp(self.order), layout.shares)
 
     def _statement(self) -> Formula:
-        size, radius = (
-            norm_ops.formula(self.norm, formula("Δᵢ", r"\Delta_i")),
-            entry("ε", self.radius, "i"),
-        )
+        size = norm_ops.formula(self.norm, formula("Δᵢ", r"\Delta_i"))
+        radius = entry("ε", self.radius, "i")
         if self.order != np.inf:
             latex = r"\bigl(\operatorname{mean}_i {<size>}^{<q>}\bigr)^{1/<q>}"
             size = formula("(meanᵢ <size>^<q>)^(1/<q>)", latex, size=size.grouped(), q=self.order)

@@ -21,8 +21,9 @@ from robustreg.errors import NoExactCounterpartError, SpecificationError
 from robustreg.norms import Norm, norm_ops
 from robustreg.norms.norm_ops import add_up
 from robustreg.sets import _conic_defaults as defaults
-from robustreg.sets.effects import Effect, PerSample, Piece, Reach, sample_factor
+from robustreg.sets.effects import Effect, PerSample, Reach, sample_factor
 from robustreg.sets.noise import Noise
+from robustreg.sets.piece import Piece
 
 
 @dataclass(frozen=True)
@@ -168,9 +169,9 @@ class UncertaintySet(Declaration):
         return bool(excess <= defaults.MEMBERSHIP)
 
     def __add__(self, other: UncertaintySet) -> UncertaintySet:
-        from robustreg.sets._algebra import SetSum  # A sum is a set, so it is defined later.
-
-        return SetSum(self, other) if isinstance(other, UncertaintySet) else NotImplemented
+        return (
+            _algebra().SetSum(self, other) if isinstance(other, UncertaintySet) else NotImplemented
+        )
 
     def __and__(self, other: UncertaintySet) -> UncertaintySet:
         if not isinstance(other, UncertaintySet):
@@ -211,9 +212,7 @@ class UncertaintySet(Declaration):
         return self
 
     def _times(self, factor: float) -> UncertaintySet:
-        from robustreg.sets._algebra import ScaledSet
-
-        return ScaledSet(factor, self)
+        return _algebra().ScaledSet(factor, self)
 
     def _summands(self) -> tuple[UncertaintySet, ...]:
         return (self,)
@@ -229,10 +228,8 @@ class UncertaintySet(Declaration):
             instance(ball, Ball, f"An entry of {type(self).__name__}.balls()", "a list of Ball")
             norm, reach = ball.norm, ball.reach
             if layout is not None:
-                norm, reach = (
-                    norm_ops.bind_to_rows(norm, layout, "Ball: norm"),
-                    norm_ops.bind(reach, layout.features),
-                )
+                norm = norm_ops.bind_to_rows(norm, layout, "Ball: norm")
+                reach = norm_ops.bind(reach, layout.features)
             effects.append(Reach(norm=norm, reach=reach))
         return effects
 
@@ -301,3 +298,10 @@ def _layout_of(delta: Any, X: Any, sample_weight: Any) -> tuple[Array, Layout]:
     weights = read_weights(sample_weight, named.rows)
     readings = None if data is None else data.values
     return dense(table.values), make_layout(named.columns, named.rows, readings, weights)
+
+
+def _algebra() -> Any:
+    """Sums and multiples are sets themselves, so they cannot be imported before the base exists."""
+    from robustreg.sets import _algebra
+
+    return _algebra

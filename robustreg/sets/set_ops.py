@@ -22,8 +22,9 @@ from robustreg.sets._row_wise import RowWise
 from robustreg.sets._set import KnownSet, UncertaintySet
 from robustreg.sets._set import exceeding as exceeding
 from robustreg.sets._size_support import SizeSupport as SizeSupport
-from robustreg.sets.effects import Effect, Piece
+from robustreg.sets.effects import Effect
 from robustreg.sets.noise import Noise as Noise
+from robustreg.sets.piece import Piece
 
 # For the compiler.
 
@@ -103,9 +104,9 @@ def has_gauge(region: UncertaintySet) -> bool:
     return isinstance(region, KnownSet) and len(summands(region)) == 1
 
 
-def ruler(region: MeasuredSet, layout: Layout) -> Norm:
+def weighted_norm(region: MeasuredSet, layout: Layout) -> Norm:
     """The norm that measures a disturbance of the layout's rows, weights included."""
-    return region._ruler(layout)
+    return region._weighted_norm(layout)
 
 
 def root(region: Covariance) -> Matrix:

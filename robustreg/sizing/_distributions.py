@@ -14,7 +14,7 @@ from robustreg._support.text import brief
 from robustreg.errors import SpecificationError
 from robustreg.sizing._sampled import covering_size, draws_needed
 
-Noise: TypeAlias = tuple[Any, float]
+ReadingError: TypeAlias = tuple[Any, float]
 """A feature's spread (a standard deviation, a distribution or None), and its bias."""
 
 SIMULATED_READINGS = Limit(
@@ -47,7 +47,7 @@ def read_distributions(value: Any) -> Any:
 
 
 def simulated_radii(
-    noises: list[Noise], n_samples: int, risk: float, rng: np.random.Generator
+    noises: list[ReadingError], n_samples: int, risk: float, rng: np.random.Generator
 ) -> list[float]:
     """A radius for each noise. Features that share a distribution share its simulation."""
     radii = {noise: _exact_radius(*noise, n_samples, risk) for noise in dict.fromkeys(noises)}

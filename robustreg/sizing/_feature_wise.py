@@ -16,8 +16,8 @@ from robustreg._support.types import PerFeatureLike
 from robustreg.errors import SpecificationError
 from robustreg.sets import FeatureWise
 from robustreg.sizing._concentration import kurtosis_radius, subgaussian_radius
-from robustreg.sizing._distributions import Noise, read_distributions, simulated_radii
-from robustreg.sizing._moments import Moments
+from robustreg.sizing._distributions import ReadingError, read_distributions, simulated_radii
+from robustreg.sizing._moments import SpectralMoments
 from robustreg.sizing._tail import least_radius, read_method
 
 _WHO = "feature_wise"
@@ -106,7 +106,7 @@ def feature_wise(
         name, spread = "distribution", read_distributions(distribution)
     else:
         name, spread = "std", per_feature(std, f"{_WHO}: std")
-    features = _Features.of(name, spread, per_feature(bias, f"{_WHO}: bias", at_least=None))
+    features = _NoiseByKey.of(name, spread, per_feature(bias, f"{_WHO}: bias", at_least=None))
     copies = features.copies(n_features)
     if flag(joint, f"{_WHO}: joint"):
         risk /= max(_count_noisy(features.noises, copies, name), 1)
@@ -114,7 +114,9 @@ def feature_wise(
     @cache
     def from_moments(deviation: float, mean: float) -> float:
         unit = max(deviation, abs(mean)) or 1.0  # No square overflows in these units.
-        moments = Moments(np.array([deviation / unit]) ** 2, np.array([mean / unit]), n_samples)
+        moments = SpectralMoments(
+            np.array([deviation / unit]) ** 2, np.array([mean / unit]), n_samples
+        )
         radii = [bound(deviation / unit, mean / unit, n_samples, risk) for bound in bounds]
         if not subgaussian:  # Under it `std` may exceed the standard deviation.
             radii.append(least_radius(moments, risk, solver if deviation else None, _WHO))
@@ -146,15 +148,15 @@ def _light_tail_bounds(
 
 
 @dataclass(frozen=True)
-class _Features:
+class _NoiseByKey:
     """The noise under each key: a name, a position, or `...` for all the other features."""
 
     keys: list[Hashable]
-    noises: list[Noise]
+    noises: list[ReadingError]
     is_mapping: bool
 
     @classmethod
-    def of(cls, name: str, spread: Any, bias: Any) -> _Features:
+    def of(cls, name: str, spread: Any, bias: Any) -> _NoiseByKey:
         given = {name: spread, "bias": bias}
         lengths = {len(value) for value in given.values() if isinstance(value, np.ndarray)}
         is_mapping = any(isinstance(value, Mapping) for value in given.values())
@@ -209,7 +211,7 @@ def _by_key(value: Any) -> Mapping[Hashable, Any]:
     return value if isinstance(value, Mapping) else {...: value}
 
 
-def _count_noisy(noises: list[Noise], copies: list[int | None], name: str) -> int:
+def _count_noisy(noises: list[ReadingError], copies: list[int | None], name: str) -> int:
     """A feature with a bias and no spread cannot leave its radius, so it takes no risk."""
     noisy = [times for (spread, _), times in zip(noises, copies, strict=True) if spread]
     if None in noisy:

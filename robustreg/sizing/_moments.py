@@ -36,7 +36,7 @@ _SHIFT_TOLERANCE = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
-class Moments:
+class SpectralMoments:
     """The covariance's eigenvalues, and the mean in their basis.
 
     Each entry stands for `repeats` coordinates that are alike.
@@ -47,7 +47,7 @@ class Moments:
     repeats: int = 1
 
     @classmethod
-    def read(cls, who: str, mean: Any, cov: Any, second_moment: Any) -> "Moments":
+    def read(cls, who: str, mean: Any, cov: Any, second_moment: Any) -> "SpectralMoments":
         if (cov is None) == (second_moment is None):
             given = "neither cov nor" if cov is None else "both cov and"
             raise SpecificationError(f"{who} was given {given} second_moment. Give exactly one.")
@@ -121,7 +121,7 @@ class Moments:
 class _Curve:
     """γ and h, in units in which T is 1."""
 
-    def __init__(self, moments: Moments) -> None:
+    def __init__(self, moments: SpectralMoments) -> None:
         variances = moments.variances / moments.mean_square
         products = moments.repeats * moments.means**2 / moments.mean_square * variances
         self.total = moments.repeats * float(variances.sum())

@@ -114,12 +114,12 @@ def pivotal_strength(
         )
     centered = flag(fit_intercept, f"{who}: fit_intercept")
     design = design_of(layout.X, layout.weights, centered)
-    project, pulls = _projection(design, norm, layout, centered), []
+    project, dual_norms = _projection(design, norm, layout, centered), []
     for size in batches(draws, max(design.shape)):
         u = gradients(rng, size, layout, project)
         scores = design.transposed_dot(u)
-        pulls += [norm_ops.dual_value(norm, score) for score in np.where(free, 0, scores)]
-    return float(factor * np.sort(pulls)[-rank])
+        dual_norms += [norm_ops.dual_value(norm, score) for score in np.where(free, 0, scores)]
+    return float(factor * np.sort(dual_norms)[-rank])
 
 
 def _projection(design: Design, norm: Norm, layout: Layout, centered: bool) -> loss_ops.Projection:
@@ -139,7 +139,7 @@ def _projection(design: Design, norm: Norm, layout: Layout, centered: bool) -> l
 
     def project(u: Array) -> Array:
         if centered:
-            u = u - np.outer(u.sum(axis=1), layout.counts / layout.n_samples)
+            u = u - np.outer(u.sum(axis=1), layout.shares)
         return u if span is None else np.array([span.corrected(row) for row in u])
 
     return project

@@ -8,7 +8,7 @@ import numpy as np
 from robustreg._conic import conic
 from robustreg._support.limits import Limit
 from robustreg.errors import SolverError
-from robustreg.sizing._moments import Moments
+from robustreg.sizing._moments import SpectralMoments
 
 _CLOSED_FORM = 'Use method="spectral", which gives the same number in closed form'
 SDP_ROWS = Limit(70, "components in a moment SDP", _CLOSED_FORM)
@@ -23,7 +23,7 @@ SOLVERS: dict[str, dict[str, Any]] = {
 }
 
 
-def program(moments: Moments, radius: float) -> cp.Problem:
+def program(moments: SpectralMoments, radius: float) -> cp.Problem:
     """The SDP, in the coordinates z in which v = mean + cov^½ z.
 
     There the moment matrix Ω is the identity. That keeps the program well scaled in any units,
@@ -40,7 +40,7 @@ def program(moments: Moments, radius: float) -> cp.Problem:
     return cp.Problem(cp.Minimize(cp.trace(majorant)), [majorant - corner >> multiplier * excess])
 
 
-def solved_bound(moments: Moments, radius: float, solver: str) -> float:
+def solved_bound(moments: SpectralMoments, radius: float, solver: str) -> float:
     problem = program(moments, radius)
     status = conic.run(problem, solver.upper(), **SOLVERS[solver])
     # A stalled Clarabel has met the reduced tolerances. A stalled SCS may be anywhere.
@@ -52,7 +52,7 @@ def solved_bound(moments: Moments, radius: float, solver: str) -> float:
     return float(np.clip(conic.optimum(problem), 0, 1))
 
 
-def bisected_radius(moments: Moments, risk: float, solver: str) -> float:
+def bisected_radius(moments: SpectralMoments, risk: float, solver: str) -> float:
     """Bisect between the root mean square, where the bound is 1, and Markov's radius."""
     low = np.sqrt(moments.mean_square)
     high = low / np.sqrt(risk)

@@ -11,7 +11,7 @@ from robustreg._support.arguments import number, probability
 from robustreg._support.text import brief
 from robustreg.errors import SpecificationError
 from robustreg.sizing import _sdp
-from robustreg.sizing._moments import Moments
+from robustreg.sizing._moments import SpectralMoments
 
 
 def tail_bound(
@@ -55,7 +55,7 @@ def tail_bound(
     """
     who = "tail_bound"
     radius, solver = number(radius, f"{who}: radius", at_least=0), read_method(method, solver, who)
-    moments = Moments.read(who, mean, cov, second_moment)
+    moments = SpectralMoments.read(who, mean, cov, second_moment)
     if solver is None:
         return moments.tail_bound(radius)
     _sdp.SDP_ROWS.check(moments.size, who)
@@ -99,7 +99,7 @@ def moment_radius(
     """
     who = "moment_radius"
     risk, solver = probability(risk, f"{who}: risk"), read_method(method, solver, who)
-    return least_radius(Moments.read(who, mean, cov, second_moment), risk, solver, who)
+    return least_radius(SpectralMoments.read(who, mean, cov, second_moment), risk, solver, who)
 
 
 def moment_sdp(
@@ -138,12 +138,12 @@ def moment_sdp(
     0.25
     """
     radius = number(radius, "moment_sdp: radius", at_least=0)
-    moments = Moments.read("moment_sdp", mean, cov, second_moment)
+    moments = SpectralMoments.read("moment_sdp", mean, cov, second_moment)
     _sdp.SDP_ROWS.check(moments.size, "moment_sdp")
     return _sdp.program(moments, radius)
 
 
-def least_radius(moments: Moments, risk: float, solver: str | None, who: str) -> float:
+def least_radius(moments: SpectralMoments, risk: float, solver: str | None, who: str) -> float:
     if solver is None:
         return moments.radius(risk)
     _sdp.BISECTED_ROWS.check(moments.size, who)

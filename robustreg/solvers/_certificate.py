@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from robustreg._conic.membership import Rows
+from robustreg._conic.membership import ConicRows
 from robustreg._data.compensated import compensated_product
 from robustreg._data.design import ROUNDING
 from robustreg._data.span import span_of
@@ -38,7 +38,7 @@ class Multipliers:
     u: Array
     widths: Array | None = None
     pressure: Array | None = None
-    rows: Rows | None = None
+    rows: ConicRows | None = None
 
 
 @dataclass(frozen=True, eq=False)

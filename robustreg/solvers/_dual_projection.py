@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
-from robustreg._conic.membership import Rows
+from robustreg._conic.membership import ConicRows
 from robustreg._data.design import ROUNDING, design_of
 from robustreg._data.span import MOST_FACTORED, Span, SparseSpan, span_of
 from robustreg._support.types import Array, Matrix
@@ -17,8 +17,8 @@ _NEGLIGIBLE = 1e-14
 
 
 def projected(
-    model: Model, u: Array, rows: Rows | None, free: Array, pressure: Array, deadline: float
-) -> tuple[Array, Rows | None] | None:
+    model: Model, u: Array, rows: ConicRows | None, free: Array, pressure: Array, deadline: float
+) -> tuple[Array, ConicRows | None] | None:
     """Multipliers near the given ones, at which the Lagrangian is flat in all that is free.
 
     That is the intercept, the `free` features, the norms' null space and the constraints' own
@@ -39,7 +39,7 @@ def projected(
     return None if found is None else (found, None)
 
 
-def is_span_enough(model: Model, rows: Rows | None) -> bool:
+def is_span_enough(model: Model, rows: ConicRows | None) -> bool:
     """Whether u need only be projected off columns of the design, by the design's own products."""
     return rows is None and not _is_one_sided(model) and not flat_directions(model)[0].size
 
@@ -73,7 +73,7 @@ class _System:
     def __init__(
         self,
         model: Model,
-        rows: Rows | None,
+        rows: ConicRows | None,
         free: Array,
         flat: Array,
         images: Array,
@@ -98,7 +98,7 @@ class _System:
 
     def solve(
         self, u: Array, along_flat: Array, is_clear: bool, deadline: float
-    ) -> tuple[Array, Rows | None] | None:
+    ) -> tuple[Array, ConicRows | None] | None:
         rows, n_rows = self._rows, len(u)
         target = np.r_[along_flat, np.zeros(len(self._offsets) - len(along_flat))]
         z = self._admitted(u if rows is None else np.r_[u, rows.multipliers])

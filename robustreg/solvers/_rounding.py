@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from robustreg._conic.membership import Rows
+from robustreg._conic.membership import ConicRows
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
 from robustreg.norms import norm_ops
@@ -19,7 +19,7 @@ _FREE_OF_COST = 0.3
 
 
 def rounded(
-    model: Model, point: Point, resolution: Array, tol: float, rows: Rows | None = None
+    model: Model, point: Point, resolution: Array, tol: float, rows: ConicRows | None = None
 ) -> Point:
     """Put coefficients that are all but zero, or all but on a bound, exactly there.
 

@@ -11,10 +11,11 @@ import numpy as np
 from robustreg._render.cards import Card, Displayed
 from robustreg._support.arguments import number, whole_number
 from robustreg._support.parallel import run_all
+from robustreg._support.random import seeds_for
 from robustreg._support.types import Array, PerFeatureLike
 from robustreg.errors import SpecificationError
 from robustreg.problem import Problem, model_of, point_of
-from robustreg.theory._error_set import Cone, read_truth, seeds_for
+from robustreg.theory._error_set import ErrorCone, read_truth
 from robustreg.theory._forms import DENSE_COPY, penalized
 
 _DAMPINGS = (1.0, 0.1, 0.01)
@@ -125,10 +126,10 @@ def restricted_convexity(
             )
         radius = middle / typical
     radius = number(radius, f"{who}: radius", above=0)
-    shares = layout.counts / layout.n_samples
+    shares = layout.shares
     _, roots, axes = np.linalg.svd(np.sqrt(shares)[:, None] * X / (typical or 1), False)
     seeds = seeds_for(seed, whole_number(starts, f"{who}: starts"), who)
-    search = partial(_flattest, Cone(norm, truth), roots**2, axes)
+    search = partial(_flattest, ErrorCone(norm, truth), roots**2, axes)
     found = run_all(search, seeds, n_jobs=n_jobs, progress=progress, label="convexity")
     loss = model.loss
     here, slope = loss.value(residuals), loss.subgradient(residuals)
@@ -142,7 +143,7 @@ def restricted_convexity(
     )
 
 
-def _flattest(cone: Cone, eigenvalues: Array, axes: Array, seed: int) -> Array:
+def _flattest(cone: ErrorCone, eigenvalues: Array, axes: Array, seed: int) -> Array:
     """Inverse iteration on XᵀX/n, projected onto the cone."""
 
     def flatness(u: Array) -> float:

@@ -224,7 +224,7 @@ def kernel_density(problem: Problem) -> Distribution:
         total = sample_factor(effect.norm, layout.n_samples)
         half_widths, response = half_widths + radii / total, response + radius / total
     centres = np.array(layout.keep(X)), np.array(layout.keep(problem.y))
-    shares = layout.counts / layout.n_samples
+    shares = layout.shares
     return Distribution(*centres, shares, half_widths, response, problem.feature_names)
 
 
@@ -261,10 +261,8 @@ def consistent_radius(
     0.1
     """
     who = "consistent_radius"
-    n, m = (
-        whole_number(n_samples, f"{who}: n_samples"),
-        whole_number(n_features, f"{who}: n_features"),
-    )
+    n = whole_number(n_samples, f"{who}: n_samples")
+    m = whole_number(n_features, f"{who}: n_features")
     exponent = 1 / (m + 2) if exponent is None else exponent
     exponent = number(exponent, f"{who}: exponent", above=0, below=1 / (m + 1))
     return number(scale, f"{who}: scale", above=0) * n**-exponent

@@ -13,7 +13,7 @@ from robustreg._data.axis import Axis
 from robustreg._render.cards import Card, Displayed
 from robustreg._support.arguments import as_mapping, numbers, per_feature, whole_number
 from robustreg._support.parallel import run_all
-from robustreg._support.random import generator
+from robustreg._support.random import generator, seeds_for
 from robustreg._support.types import Array, PerFeatureLike
 from robustreg.errors import SpecificationError
 from robustreg.norms import Norm, norm_ops
@@ -108,7 +108,7 @@ class ErrorSet(Displayed):
             The estimate, with its standard error.
         """
         seeds = seeds_for(seed, whole_number(draws, "width: draws", at_least=2), "width")
-        draw = partial(_farthest_along_noise, Cone(self._norm, self.coef))
+        draw = partial(_farthest_along_noise, ErrorCone(self._norm, self.coef))
         return width_of(run_all(draw, seeds, n_jobs=n_jobs, progress=progress, label="width"))
 
     def compatibility(self, *, starts: int = 10, seed: Any = None) -> float:
@@ -126,7 +126,7 @@ class ErrorSet(Displayed):
         float
             A lower bound on the norm compatibility constant.
         """
-        cone, rng = Cone(self._norm, self.coef), generator(seed, "compatibility")
+        cone, rng = ErrorCone(self._norm, self.coef), generator(seed, "compatibility")
 
         def steepest(u: Array) -> Array:
             return norm_ops.subgradient(self._norm, u + _NUDGE * rng.standard_normal(len(u)))
@@ -146,7 +146,7 @@ class ErrorSet(Displayed):
         return Card("Error set", {"norm": repr(self.norm), "nonzero coefficients": used})
 
 
-class Cone:
+class ErrorCone:
     """The directions that point into the error set.
 
     R(u) is the largest vᵀu over the dual ball. For a fixed v the set is convex, and a prox projects
@@ -213,12 +213,7 @@ def read_truth(norm: Any, coef: Any, who: str) -> tuple[Norm, Array, Axis]:
     return bound, values, features
 
 
-def seeds_for(seed: Any, n_tasks: int, who: str) -> list[int]:
-    """A seed for each task, so that no result depends on which worker runs it."""
-    return generator(seed, who).integers(2**63, size=n_tasks).tolist()
-
-
-def _farthest_along_noise(cone: Cone, seed: int) -> float:
+def _farthest_along_noise(cone: ErrorCone, seed: int) -> float:
     g = np.random.default_rng(seed).standard_normal(len(cone.inwards))
     starts = [cone.nearest(g, near) for near in (g, g + np.linalg.norm(g) * cone.inwards)]
     return max(float(g @ cone.ascend(u, lambda _: g, g.dot)) for u in starts)

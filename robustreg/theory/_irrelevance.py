@@ -128,12 +128,12 @@ def why_zero(problem: Problem, features: Iterable[Hashable] | None = None) -> Ir
     solution = plain.solve()
     chosen, u = _zeros(solution.coef, features, model), layout.keep(solution.dual)
     ball, reach = _single_ball(model_of(problem))
-    ruler = weighted(ball, layout.weights)
-    pulls = np.where(model.free, 0, model.design.transposed_dot(u))
-    steps, margins = np.zeros(len(pulls)), np.full(len(chosen), np.inf)
-    if length := norm_ops.dual_value(ruler, u):
-        steps[chosen] = -pulls[chosen] / length
-        margins = _slack(model.penalty, np.abs(pulls), chosen) / length
+    measure = weighted(ball, layout.weights)
+    correlations = np.where(model.free, 0, model.design.transposed_dot(u))
+    steps, margins = np.zeros(len(correlations)), np.full(len(chosen), np.inf)
+    if length := norm_ops.dual_value(measure, u):
+        steps[chosen] = -correlations[chosen] / length
+        margins = _slack(model.penalty, np.abs(correlations), chosen) / length
     return Irrelevance(
         features=chosen,
         distances=np.abs(steps[chosen]),
@@ -142,7 +142,7 @@ def why_zero(problem: Problem, features: Iterable[Hashable] | None = None) -> Ir
         in_set=None if reach is None else _allows(reach, steps),
         coef=solution.coef,
         feature_names=problem.feature_names,
-        _direction=layout.restore(norm_ops.atom(ruler, u)),
+        _direction=layout.restore(norm_ops.atom(measure, u)),
         _steps=steps,
     )
 
@@ -174,20 +174,20 @@ def _allows(reach: Norm, steps: Array) -> bool:
     return not steps.any() or bool(norm_ops.value(reach.dual(), steps) <= 1 + MEMBERSHIP)
 
 
-def _slack(norm: Norm, pulls: Array, chosen: Array) -> Array:
+def _slack(norm: Norm, correlations: Array, chosen: Array) -> Array:
     """How far each chosen entry of |Xᵀu| can grow, alone, before it leaves the dual ball."""
-    if (weights := norm_ops.l1_weights(norm, len(pulls))) is not None:
-        return (weights - pulls)[chosen].clip(0)
-    level = max(norm_ops.dual_value(norm, pulls), 1) * (1 + _DUAL_NOISE)
+    if (weights := norm_ops.l1_weights(norm, len(correlations))) is not None:
+        return (weights - correlations)[chosen].clip(0)
+    level = max(norm_ops.dual_value(norm, correlations), 1) * (1 + _DUAL_NOISE)
 
     def slack(at: int) -> float:
-        axis = np.eye(1, len(pulls), at)[0]
+        axis = np.eye(1, len(correlations), at)[0]
         most = norm_ops.value(norm, axis)  # No entry of a vector in the dual ball exceeds this.
         if most in (0, np.inf):
             return most
         step = most * axis
         return most * brentq(
-            lambda t: norm_ops.dual_value(norm, pulls + t * step) - level, 0, 2, xtol=1e-9
+            lambda t: norm_ops.dual_value(norm, correlations + t * step) - level, 0, 2, xtol=1e-9
         )
 
     return np.array([slack(at) for at in chosen])

@@ -15,9 +15,9 @@ import numpy as np
 from robustreg._data.data import Layout
 from robustreg._support.types import Array
 from robustreg.losses.loss_ops import BoundLoss, RowLoss
-from robustreg.sets.effects import Piece
+from robustreg.sets.piece import Piece
 from robustreg.verification._oracles import Oracle, Push
-from robustreg.verification._rows import divided, on_rows
+from robustreg.verification._rows import divided
 from robustreg.verification._starts import Starts
 from robustreg.verification._transport import worst_plan
 
@@ -36,7 +36,7 @@ _RANDOM_STARTS = {True: 9, False: 3}
 
 
 @dataclass(frozen=True, eq=False)
-class Attack:
+class Scenario:
     """One push from each term of the set, applied to `rows`, and the residuals that result."""
 
     rows: Layout
@@ -63,7 +63,7 @@ class Adversary:
         self._transports = [at for at, oracle in enumerate(oracles) if oracle.order]
         self._others = sorted({*range(len(oracles))} - {*self._offsets, *self._transports})
 
-    def attack(self, residuals: Array, rng: np.random.Generator | None = None) -> Attack:
+    def attack(self, residuals: Array, rng: np.random.Generator | None = None) -> Scenario:
         """The worst attack found on `residuals`, one for each of the user's rows.
 
         With `rng` the search also starts from random places.
@@ -71,11 +71,11 @@ class Adversary:
         sides = (1.0, -1.0) if self._offsets else (1.0,)
         return max((self._attack(residuals, side, rng) for side in sides), key=_loss_of)
 
-    def repeated(self, attack: Attack, residuals: Array) -> Attack:
+    def repeated(self, attack: Scenario, residuals: Array) -> Scenario:
         """The same disturbance, on the residuals of another intercept."""
         return self._applied(residuals, attack.rows, attack.pushes)
 
-    def ceiling(self, residuals: Array) -> float:
+    def upper_bound(self, residuals: Array) -> float:
         """An upper bound on the worst loss: that over the least box around the set's moves."""
         loss, layout, n = self._loss, self._layout, self._layout.n_rows
         r = layout.keep(residuals)
@@ -100,7 +100,7 @@ class Adversary:
     def _is_box(self) -> bool:
         return all(oracle.is_box for oracle in self._oracles)
 
-    def _attack(self, residuals: Array, side: float, rng: np.random.Generator | None) -> Attack:
+    def _attack(self, residuals: Array, side: float, rng: np.random.Generator | None) -> Scenario:
         layout = self._layout
         nothing = [Push(np.zeros(layout.n_rows), list)] * len(self._oracles)
         plain = self._applied(residuals, layout, nothing)
@@ -119,7 +119,7 @@ class Adversary:
 
     def _starts(
         self, residuals: Array, offset: float, side: float, rng: np.random.Generator | None
-    ) -> Iterator[Attack]:
+    ) -> Iterator[Scenario]:
         terms = [(self._oracles[at], self._pushers[at]) for at in self._others]
         starts = Starts(self._loss, terms, self._layout, residuals + offset)
         drawn = () if rng is None else islice(starts.random(rng), _RANDOM_STARTS[self._is_cheap])
@@ -131,7 +131,7 @@ class Adversary:
                 )
             yield self._applied(residuals, rows, pushes)
 
-    def _transported(self, residuals: Array, attack: Attack, term: int) -> Attack:
+    def _transported(self, residuals: Array, attack: Scenario, term: int) -> Scenario:
         """`attack`, followed by the worst plan for the Wasserstein ball that is the given term."""
         rows, order = attack.rows, cast(int, self._oracles[term].order)
         # The set's oracle says how far a unit of transport distance moves a residual.
@@ -143,17 +143,17 @@ class Adversary:
         (piece,), shift = even.pieces(), moves[at, part]
         error = piece.right[0] * (piece.left[np.abs(even.shift).argmax(), 0] / even.shift.max())
         pushes = [
-            Push(push.shift[at], lambda push=push: [on_rows(p, at) for p in push.pieces()])  # type: ignore[misc]
+            Push(push.shift[at], lambda push=push: [p.at(at) for p in push.pieces()])  # type: ignore[misc]
             for push in attack.pushes
         ]
         pushes[term] = Push(shift, lambda: [Piece.of_features(shift, error)])
         return self._ascend(residuals, self._applied(residuals, parts, pushes), [term], _MOST_STEPS)
 
-    def _applied(self, residuals: Array, rows: Layout, pushes: list[Push]) -> Attack:
+    def _applied(self, residuals: Array, rows: Layout, pushes: list[Push]) -> Scenario:
         moved = sum((push.shift for push in pushes), rows.keep(residuals))
-        return Attack(rows, pushes, moved, self._loss.on(rows).value(moved))
+        return Scenario(rows, pushes, moved, self._loss.on(rows).value(moved))
 
-    def _push(self, residuals: Array, attack: Attack, u: Array, terms: list[int]) -> Attack:
+    def _push(self, residuals: Array, attack: Scenario, u: Array, terms: list[int]) -> Scenario:
         """`attack`, with the given terms pushing along u instead."""
         pushes = [
             self._pushers[at](u, attack.rows) if at in terms else push
@@ -161,7 +161,7 @@ class Adversary:
         ]
         return self._applied(residuals, attack.rows, pushes)
 
-    def _ascend(self, residuals: Array, attack: Attack, terms: list[int], steps: int) -> Attack:
+    def _ascend(self, residuals: Array, attack: Scenario, terms: list[int], steps: int) -> Scenario:
         for _ in range(steps):
             u = self._loss.on(attack.rows).subgradient(attack.moved)
             following = self._push(residuals, attack, u, terms)
@@ -171,5 +171,5 @@ class Adversary:
         return attack
 
 
-def _loss_of(attack: Attack) -> float:
+def _loss_of(attack: Scenario) -> float:
     return attack.loss

@@ -246,7 +246,7 @@ class Verification:
 
     def _too_high(self, trial: Trial) -> _Finding | None:
         """The refutation of a claim that is above a proved upper bound, if it is."""
-        bound, source = trial.ceiling()
+        bound, source = trial.upper_bound()
         is_sound = trial.difference(trial.attained(trial.found), bound) <= TOLERANCE
         if not (is_sound and trial.difference(trial.claimed, bound) > TOLERANCE):
             return None

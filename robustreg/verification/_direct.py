@@ -39,7 +39,7 @@ _MOST_ROUNDS = 400
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class DirectSolution:
     """The best fit found, its objective under the scenarios, and whether that is their least.
 
     The objective is a lower bound on the min-max value if `is_certain`. It is an upper bound only
@@ -56,7 +56,7 @@ def solve_directly(
     subject: Subject,
     start: Candidate,
     second_opinion: Callable[[Candidate, float], Perturbation | None] = lambda fit, value: None,
-) -> Outcome:
+) -> DirectSolution:
     """Minimize the worst loss plus the penalty. `start` affects only how long that takes.
 
     Before a fit is accepted with some value, `second_opinion` may give a worse scenario for it.
@@ -69,7 +69,7 @@ def solve_directly(
     planes = _Planes(subject, start)
     best = np.r_[np.where(subject.pinned, 0, start.coef), 0.0]
     planes.add(best)
-    ambition, is_certain = 0.0, False  # The ambition is the fall that the next step aims for.
+    aimed_fall, is_certain = 0.0, False  # The fall in the objective that the next step aims for.
     for _ in range(_MOST_ROUNDS if np.isfinite(planes.objective(best)) else 0):
         value = planes.objective(best)
         scale = subject.scale(planes.fit(best), value)
@@ -81,13 +81,15 @@ def solve_directly(
                 break
             best = min(planes.points, key=planes.objective)
             continue
-        ambition = min(max(ambition, _GAP * scale / 4), (value - lower) / 2)
-        following = best + ambition / (value - lower) * (lowest - best)
+        aimed_fall = min(max(aimed_fall, _GAP * scale / 4), (value - lower) / 2)
+        following = best + aimed_fall / (value - lower) * (lowest - best)
         planes.add(following)
         gain = planes.objective(best) - planes.objective(following)
-        ambition *= 4 if gain > ambition / 2 else 1 if gain > 0 else 0.7
+        aimed_fall *= 4 if gain > aimed_fall / 2 else 1 if gain > 0 else 0.7
         best = following if gain > 0 else best
-    return Outcome(planes.fit(best), planes.objective(best), bool(is_certain), len(planes.heights))
+    return DirectSolution(
+        planes.fit(best), planes.objective(best), bool(is_certain), len(planes.heights)
+    )
 
 
 class _Planes:
@@ -114,10 +116,8 @@ class _Planes:
         if scenario is None:
             scenario = subject.perturbation(subject.adversary(coef).attack(residuals))
         rows, counted = subject.rows_of(scenario)
-        moved, loss = (
-            (residuals[scenario.rows] + scenario.shift(coef))[counted],
-            subject.loss.on(rows),
-        )
+        moved = (residuals[scenario.rows] + scenario.shift(coef))[counted]
+        loss = subject.loss.on(rows)
         pieces = (piece.toarray() for part in parts_of(scenario) for piece in part)
         disturbed, u = sum(pieces, self._X[scenario.rows])[counted], loss.subgradient(moved)
         self.points = np.vstack([self.points, point])

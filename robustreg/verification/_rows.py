@@ -6,7 +6,6 @@ import numpy as np
 
 from robustreg._data.data import Layout
 from robustreg._support.types import Array
-from robustreg.sets.effects import Piece
 
 
 def divided(layout: Layout, weights: Array) -> tuple[Layout, Array, Array]:
@@ -26,8 +25,3 @@ def with_single_copies(layout: Layout) -> Layout:
     if not layout.has_whole_weights:
         return layout
     return divided(layout, np.c_[np.ones(layout.n_rows), layout.counts - 1])[0]
-
-
-def on_rows(piece: Piece, chosen: Array | slice) -> Piece:
-    readings = None if piece.relative_to is None else piece.relative_to[chosen]
-    return Piece(piece.left[chosen], piece.right, piece.response[chosen], readings)

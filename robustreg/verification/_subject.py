@@ -15,11 +15,10 @@ from robustreg.errors import InfeasibleError
 from robustreg.norms import L1, norm_ops
 from robustreg.problem import Problem, data_of, statement_of
 from robustreg.sets import set_ops
-from robustreg.sets.effects import Piece
+from robustreg.sets.piece import Piece
 from robustreg.solvers import floored
-from robustreg.verification._adversary import Adversary, Attack
+from robustreg.verification._adversary import Adversary, Scenario
 from robustreg.verification._oracles import oracle_for
-from robustreg.verification._rows import on_rows
 
 TOLERANCE = 1e-6
 """The relative error that every check allows. Conic solves are good to about 1e-8, and a mistake
@@ -168,7 +167,7 @@ class Subject:
 
     # Disturbances in the form that users see.
 
-    def perturbation(self, attack: Attack) -> Perturbation:
+    def perturbation(self, attack: Scenario) -> Perturbation:
         layout, parts = attack.rows, attack.parts()
         rows, weights = layout.keep(np.arange(len(self.y))), layout.counts
         if self.layout.kept is not None:
@@ -189,7 +188,7 @@ class Subject:
             return 0.0
         rows, counted = self.rows_of(disturbance)
         totals = np.bincount(disturbance.rows, disturbance.weights, len(self.y))
-        parts = [[on_rows(piece, counted) for piece in part] for part in parts_of(disturbance)]
+        parts = [[piece.at(counted) for piece in part] for part in parts_of(disturbance)]
         terms = list(zip(self.oracles, parts, strict=True))
         whole_rows = [piece for oracle, part in terms if not oracle.order for piece in part]
         has_all = np.allclose(totals, self.layout.restore(self.layout.counts), _MASS_ROUNDING, 0)

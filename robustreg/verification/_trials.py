@@ -12,7 +12,7 @@ from robustreg.compiler import Perturbation
 from robustreg.errors import NoExactCounterpartError
 from robustreg.norms import norm_ops
 from robustreg.problem import Problem
-from robustreg.verification._adversary import Adversary, Attack
+from robustreg.verification._adversary import Adversary, Scenario
 from robustreg.verification._claims import Claim, best_intercept
 from robustreg.verification._oracles import Unlimited
 from robustreg.verification._report import Counterexample
@@ -71,10 +71,10 @@ class Trial:
         except Unlimited:
             return self.given, None
 
-    def _attack(self, fit: Candidate, rng: np.random.Generator | None = None) -> Attack:
+    def _attack(self, fit: Candidate, rng: np.random.Generator | None = None) -> Scenario:
         return self._adversary.attack(self._subject.residuals(fit), rng)
 
-    def _settled(self, fit: Candidate, attack: Attack) -> tuple[Candidate, Perturbation]:
+    def _settled(self, fit: Candidate, attack: Scenario) -> tuple[Candidate, Perturbation]:
         """The fit and its disturbance, once a loss above the claim is known to be no accident.
 
         The search for the best intercept may have been drawn to where the adversary was weak. So
@@ -84,10 +84,10 @@ class Trial:
         penalty, scenarios = norm_ops.value(subject.penalty, fit.coef), [attack]
         residuals = subject.residuals(fit)
 
-        def is_above(attack: Attack) -> bool:
+        def is_above(attack: Scenario) -> bool:
             return self.difference(attack.loss + penalty, self.claimed) > TOLERANCE
 
-        def worst_known(move: float) -> Attack:
+        def worst_known(move: float) -> Scenario:
             repeats = (adversary.repeated(scenario, residuals - move) for scenario in scenarios)
             return max(repeats, key=lambda attack: attack.loss)
 
@@ -133,7 +133,7 @@ class Trial:
                 self._searched = self._settled(self.fit, attack)
         return self.difference(target, self.attained(self.found)) <= TOLERANCE
 
-    def ceiling(self) -> tuple[float, str]:
+    def upper_bound(self) -> tuple[float, str]:
         """A proved upper bound on the objective at `fit`, and where it comes from.
 
         A search only finds lower bounds, so it takes one of these to show that a claim is too high.
@@ -144,7 +144,7 @@ class Trial:
             bounds.append((bounding.objective(fit.coef, fit.intercept), "the compiled counterpart"))
             if bounding.compile().exact:
                 return bounds[0]
-        loss = self._adversary.ceiling(subject.residuals(fit))
+        loss = self._adversary.upper_bound(subject.residuals(fit))
         source = "the farthest that the set can move each residual"
         return min([*bounds, (loss + norm_ops.value(subject.penalty, fit.coef), source)])
 

@@ -9,8 +9,8 @@ from sklearn.linear_model import lasso_path
 import robustreg as rr
 from robustreg.theory import (
     Study,
-    _experiments,
     _figures,
+    _simulations,
     phase_transition,
     recovery_rates,
     robustness,
@@ -86,7 +86,7 @@ def test_the_lasso_suffers_as_the_noise_gets_wilder(noise, levels):
 
 def test_a_share_of_less_than_one_row_still_contaminates():
     rng = np.random.default_rng(0)
-    noise = [_experiments._contaminated(0.025, 20, rng) for _ in range(4000)]
+    noise = [_simulations._contaminated(0.025, 20, rng) for _ in range(4000)]
     assert np.var(noise) == approx(0.25 * (0.975 + 0.025 * 100), rel=0.1)
 
 
@@ -146,7 +146,7 @@ def test_the_lasso_gets_the_best_strength_of_scikit_learns_path():
     y = X @ truth + rng.normal(size=60)
     path = lasso_path(X, y, alphas=np.geomspace(3, 0.01, 200), tol=1e-8, max_iter=10**5)[1]
     problem = rr.Problem(X, y, fit_intercept=False)
-    found = _experiments._least_lasso_error(problem, truth, _experiments._Tally())
+    found = _simulations._least_lasso_error(problem, truth, _simulations._Tally())
     assert found == approx(np.linalg.norm(path.T - truth, axis=1).min(), rel=0.02)
 
 

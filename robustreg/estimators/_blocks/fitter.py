@@ -10,7 +10,7 @@ from robustreg._data.blocks import Slab, Viewed
 from robustreg._support.types import Array
 from robustreg.compiler import Model
 from robustreg.estimators._blocks.sample import BlockSample
-from robustreg.estimators._fitting.fitter import Fitter
+from robustreg.estimators._fitting.fitter import Fitter, confined
 from robustreg.estimators._fitting.recipe import Fit, Recipe
 from robustreg.estimators._fitting.ridge import RidgeFitter
 from robustreg.problem import Problem, block_solver_of, model_of
@@ -73,8 +73,8 @@ class BlockFitter(Fitter):
         """The solver with no set and no penalty, on the features that `fit` has selected."""
         is_kept = np.isin(np.arange(len(self.units)), self.in_memory.kept(fit))
         if (key := is_kept.tobytes()) not in self._refitters:
-            region = model_of(self.problem).region
-            bounds = np.where(is_kept, region.lower, 0), np.where(is_kept, region.upper, 0)
+            region = confined(model_of(self.problem).region, is_kept)
+            bounds = region.lower, region.upper
             plain = self.problem.replace(uncertainty=None, penalty=None, bounds=bounds)
             self._refitters[key] = self.solver_of(plain)
         return self._refitters[key]
@@ -83,11 +83,7 @@ class BlockFitter(Fitter):
         return self._fit_of(result, solver.model, np.arange(len(self.units)))
 
     def critical_scale(self) -> float:
-        region, is_free = self.model.region, model_of(self.varied).free
-        lower = np.where(is_free, region.lower, np.minimum(region.lower, 0))
-        upper = np.where(is_free, region.upper, np.maximum(region.upper, 0))
-        widened = self.varied.replace(bounds=(lower, upper), constraints=None)
-        return self._in_blocks(widened).critical_scale()
+        return self._in_blocks(self._relaxed()).critical_scale()
 
     def _fitted(self, strength: float) -> Asking[Fit]:
         if self.recipe.is_ridge:

@@ -10,9 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from robustreg._data.blocks import BlockData, Folds, Moments, Slab, code_of, is_blocked
 from robustreg._data.predictions import by_block
-from robustreg._support.text import listing
 from robustreg._support.types import Array
 from robustreg.errors import SpecificationError
+from robustreg.estimators._input.classes import foreign_labels
 from robustreg.losses import Quantile
 from robustreg.problem import Problem, block_solver_of
 from robustreg.solvers import Settings
@@ -64,10 +64,7 @@ def accuracy(estimator: Any, X: Any, y: Any, weights: Any) -> float:
     coded.classes_ = np.array(list(map(code_of, estimator.classes_)))
     data = BlockData(_predicted(coded, X), y, weights, True, Folds())
     if not (labels := data.survey.labels).keys() & set(coded.classes_):
-        raise SpecificationError(
-            f"y has the labels {listing(list(labels.values()))}, but the classes are "
-            f"{listing(estimator.classes_.tolist())}. Give labels of the same kind."
-        )
+        raise foreign_labels(list(labels.values()), estimator.classes_)
     ((right, total),) = share_passes(data, [answer(Sums(_right))])
     return float(right / total)
 

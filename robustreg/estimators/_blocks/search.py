@@ -20,9 +20,9 @@ from robustreg.estimators._blocks.sample import BlockSample
 from robustreg.estimators._curve import CrossValidation
 from robustreg.estimators._fitting.fitter import Fitter
 from robustreg.estimators._fitting.noise import SHIFTS, NoiseModel
-from robustreg.estimators._notes import warn
 from robustreg.estimators._selection.search import Choice, Search
 from robustreg.estimators._selection.walk import is_falling
+from robustreg.estimators._warn import warn
 from robustreg.norms import Norm
 from robustreg.solvers.blocks import Asking, SeparatedError, answer, share_passes, through
 
@@ -89,10 +89,8 @@ class BlockSearch(Search):
                 "cv gives no fold whose training rows have both classes. Give more rows, or a "
                 f"number for {self.parameter}."
             )
-        upto, scores = (
-            _worth_trying(fitter.in_memory, scales, planned),
-            np.empty((0, len(folds), 3)),
-        )
+        upto = _worth_trying(fitter.in_memory, scales, planned)
+        scores = np.empty((0, len(folds), 3))
         label = f"{self.parameter} for {recipe.loss!r}"
         with tqdm(desc=label, unit=" passes", disable=not self.progress) as bar:
             while batch := scales[len(scores) : upto].tolist():
@@ -106,19 +104,17 @@ class BlockSearch(Search):
                 stopped = "separated" if solvable < len(scores) else None
                 curve = CrossValidation(self.parameter, recipe.loss, *arrays, self.select, stopped)
                 upto += max(planned // 2, 2) * (stopped is None and is_falling(curve))
-        misses = int(np.count_nonzero(settled == 0))
-        if recipe.is_partly_fixed:
-            return Choice(recipe.at(curve.chosen), 1.0, curve, misses)
-        return Choice(recipe, curve.chosen, curve, misses)
+        return Choice.of(recipe, curve, int(np.count_nonzero(settled == 0)))
 
     def report(self, choice: Choice) -> None:
-        if choice.misses:
+        if choice.n_inaccurate:
             warn(
-                f"{choice.misses} fits in cross-validation had not settled at their last pass, so "
-                f"their held-out losses may be too high. Give a number for {self.parameter}.",
+                f"{choice.n_inaccurate} fits in cross-validation had not settled at their last "
+                "pass, so their held-out losses may be too high. Give a number for "
+                f"{self.parameter}.",
                 ConvergenceWarning,
             )
-        super().report(replace(choice, misses=0))
+        super().report(replace(choice, n_inaccurate=0))
 
     def _live_folds(self, fitter: BlockFitter) -> Iterator[_Fold]:
         """Those with held-out rows, and with training rows of both classes."""

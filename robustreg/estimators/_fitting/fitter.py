@@ -167,9 +167,7 @@ class Fitter:
         """A note, if other coefficients do as well as the fit at this strength."""
         model = self.model.scaled(0 if self.recipe.debias else scale)
         if self.recipe.debias and scale > 0:  # The refit holds the other features at zero.
-            is_kept, region = (fit.coef != 0) | self.model.free, model.region
-            lower, upper = np.where(is_kept, region.lower, 0), np.where(is_kept, region.upper, 0)
-            model = replace(model, region=replace(region, lower=lower, upper=upper))
+            model = replace(model, region=confined(model.region, (fit.coef != 0) | self.model.free))
         return not_unique(model, fit.coef * self.units)
 
     def kept(self, fit: Fit) -> Array:
@@ -186,14 +184,15 @@ class Fitter:
         return np.flatnonzero(is_used | is_forced | model.free)
 
     def critical_scale(self) -> float:
-        """The strength from which on no penalized feature is used.
+        """The strength from which on no penalized feature is used."""
+        return self._relaxed().critical_scale()
 
-        Bounds are stretched to take in zero, and constraints left out, so that there is one.
-        """
+    def _relaxed(self) -> Problem:
+        """`varied` with bounds that take in zero and no constraints, so it has a critical scale."""
         region, is_free = self.model.region, model_of(self.varied).free
-        widened = np.minimum(region.lower, 0), np.maximum(region.upper, 0)
-        bounds = tuple(map(np.where, (is_free, is_free), (region.lower, region.upper), widened))
-        return self.varied.replace(bounds=bounds, constraints=None).critical_scale()
+        lower = np.where(is_free, region.lower, np.minimum(region.lower, 0))
+        upper = np.where(is_free, region.upper, np.maximum(region.upper, 0))
+        return self.varied.replace(bounds=(lower, upper), constraints=None)
 
     def largest_strength(self) -> float:
         """Where a search starts: the critical scale, if there is one to go by."""
@@ -273,6 +272,12 @@ class Fitter:
         return Fit(
             self.unscaled(coef), model.intercept(result.point), result.gap(model), is_accurate
         )
+
+
+def confined(region: Region, is_kept: Array) -> Region:
+    """The region in which the features outside the mask are zero."""
+    lower, upper = np.where(is_kept, region.lower, 0), np.where(is_kept, region.upper, 0)
+    return replace(region, lower=lower, upper=upper)
 
 
 def _through(constraints: Callable[..., Any], matrix: Any) -> Callable[..., Any]:

@@ -21,7 +21,7 @@ _LARGEST_INVERSE = 15_000
 """Past this product of the columns and those in use, a resample is fitted sooner from scratch."""
 
 
-def in_one_go(fitters: list[Fitter], strengths: list[float]) -> list[Fit] | None:
+def fit_levels_together(fitters: list[Fitter], strengths: list[float]) -> list[Fit] | None:
     """Each output's own fit, if they are enough `Levels` for that to be the faster way."""
     n_rows, n_columns = fitters[0].sample.X.shape
     if len(fitters) < (_MANY if n_rows * n_columns <= _LARGE else _MANY_IF_LARGE):

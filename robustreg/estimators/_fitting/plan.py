@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from robustreg.estimators._fitting.fitter import Fitter
-from robustreg.estimators._fitting.levels import in_one_go
+from robustreg.estimators._fitting.levels import fit_levels_together
 from robustreg.estimators._fitting.noncrossing import uncrossed
 from robustreg.estimators._fitting.recipe import Fit, Recipe
 from robustreg.estimators._fitting.ridge import RidgeFitter
@@ -26,4 +26,6 @@ class Plan:
         """Fit each output, once the strengths are numbers."""
         if self.noncrossing:
             return uncrossed(fitters, self.strengths)
-        return in_one_go(fitters, self.strengths) or list(map(Fitter.fit, fitters, self.strengths))
+        return fit_levels_together(fitters, self.strengths) or list(
+            map(Fitter.fit, fitters, self.strengths)
+        )

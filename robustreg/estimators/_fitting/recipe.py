@@ -88,6 +88,12 @@ class Recipe:
         scale, alpha = (1.0 if given is None else given for given in (self.scale, self.alpha))
         return replace(self, scale=strength * scale, alpha=strength * alpha)
 
+    def multipliers(self, strength: float | str) -> tuple[float, float]:
+        """The set's and the penalty's, or 0 for one that is absent. One to be chosen is 1."""
+        fixed = self.at(1.0 if isinstance(strength, str) else strength)
+        has_set = self.uncertainty is not None or self.noise is not None
+        return has_set * (fixed.scale or 0.0), (self.penalty is not None) * (fixed.alpha or 0.0)
+
     @property
     def plain(self) -> "Recipe":
         """The loss alone, on the columns as they are."""

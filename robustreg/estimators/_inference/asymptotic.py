@@ -26,10 +26,10 @@ from robustreg.estimators._inference.covariance import (
 from robustreg.estimators._inference.estimates import Inference, InferenceWarning
 from robustreg.estimators._inference.sandwich import Sampling
 from robustreg.estimators._input.sample import Sample, read_labels
-from robustreg.estimators._notes import warn
 from robustreg.estimators._pipelines import HELD_FIXED, fit_earlier_steps
 from robustreg.estimators._report import report
 from robustreg.estimators._selection.search import Choice
+from robustreg.estimators._warn import warn
 from robustreg.losses import loss_ops
 from robustreg.problem import Problem, model_of
 from robustreg.solvers import not_unique
@@ -143,8 +143,8 @@ def inference(
         sampling = _sampling(sample, clusters, are_counts)
         covariance, matrix = _in_memory(model, plan, sample, names, method, sampling)
         is_weighted = not are_counts and not np.isin(sample.counts, (0, 1)).all()
-    for doubt in covariance.doubts:
-        warn(doubt, InferenceWarning)
+    for message in covariance.warnings:
+        warn(message, InferenceWarning)
 
     general = [_ONE_UNIT] * is_weighted + [HELD_FIXED] * (unwrapped.steps is not None)
     is_several = np.ndim(getattr(model, "quantile_", 0)) == 1
@@ -161,7 +161,7 @@ def inference(
         n_samples=covariance.n_samples,
         n_clusters=covariance.n_clusters,
         loss=f"quantiles {listing(levels)}" if is_several else repr(recipe.loss),
-        notes=(*covariance.doubts, *covariance.notes, *general),
+        notes=(*covariance.warnings, *covariance.notes, *general),
     )
 
 
@@ -218,16 +218,9 @@ def _refuse_unless_determined(plain: Model, n_samples: float) -> None:
         raise SpecificationError(f"inference: there are no standard errors. {dependence}")
 
 
-def multipliers(recipe: Recipe, strength: float | str) -> tuple[float, float]:
-    """Those of the set and of the penalty, or 0 for one that is absent. One to be chosen is 1."""
-    fixed = recipe.at(1.0 if isinstance(strength, str) else strength)
-    has_set = recipe.uncertainty is not None or recipe.noise is not None
-    return has_set * (fixed.scale or 0.0), (recipe.penalty is not None) * (fixed.alpha or 0.0)
-
-
 def _refuse_unless_plain(model: Any, plan: Plan) -> None:
     """The formulas hold only where the gradient of the loss alone is zero."""
-    is_used = np.any(list(map(multipliers, plan.recipes, plan.strengths)), axis=0)
+    is_used = np.any(list(map(Recipe.multipliers, plan.recipes, plan.strengths)), axis=0)
     if names := [name for name, used in zip(("scale", "alpha"), is_used, strict=True) if used]:
         given = " and ".join(f"{name} is {brief(getattr(model, name))}" for name in names)
         raise SpecificationError(

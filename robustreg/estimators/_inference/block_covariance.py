@@ -20,7 +20,7 @@ from robustreg.estimators._inference.covariance import (
     jackknife_factors,
     rounding_of,
 )
-from robustreg.estimators._inference.sandwich import Basis, modelled_covariance
+from robustreg.estimators._inference.sandwich import ColumnBasis, modelled_covariance
 from robustreg.losses import Quantile
 from robustreg.losses.loss_ops import Derivatives
 from robustreg.solvers.blocks import (
@@ -36,8 +36,8 @@ from robustreg.solvers.blocks import (
 
 
 @dataclass(frozen=True, eq=False)
-class _Rows:
-    """What a worker needs to see a slab as `Basis` and `Sampling` see a sample.
+class _SlabTerms:
+    """What a worker needs to see a slab as `ColumnBasis` and `Sampling` see a sample.
 
     `mean_weight` is None if the weights are counts.
     """
@@ -63,7 +63,7 @@ class _Rows:
         return row_derivatives(rows.loss, rows.residuals(fit.point), fit.scale)
 
     def influences(self, influence: Array, slab: Slab) -> list[Array]:
-        """The two sums of `Basis.effective_sizes`."""
+        """The two sums of `ColumnBasis.effective_sizes`."""
         copies, each = self.weights(slab)
         parts = (self.columns(slab) @ influence * each[:, None]) ** 2
         return [copies @ parts, copies @ parts**2]
@@ -131,11 +131,13 @@ class CovarianceInBlocks(CovarianceEstimator):
         self._fitters, first, survey = fitters, fitters[0], fitters[0].data.survey
         model, self._n_rows = first.model, survey.n_rows
         mean_weight = None if are_counts else survey.moments.weight / survey.n_rows
-        basis = Basis(model.design, model.fit_intercept, model.layout.counts / (mean_weight or 1))
+        basis = ColumnBasis(
+            model.design, model.fit_intercept, model.layout.counts / (mean_weight or 1)
+        )
         n_samples = survey.moments.weight if are_counts else survey.n_rows
         super().__init__(model, basis, first.recipe.settings, names, n_samples)
         self._rounding = rounding_of(survey.sample.y - model.y_center)
-        self._rows = _Rows(Frame.of(model), basis.to_parameters, mean_weight, self._rounding)
+        self._terms = _SlabTerms(Frame.of(model), basis.to_parameters, mean_weight, self._rounding)
         self.fits: list[Fit] = []
 
     def of_quantiles(self, levels: Array, method: str) -> Array:
@@ -151,37 +153,37 @@ class CovarianceInBlocks(CovarianceEstimator):
             askings = [self._kernel(fit, *pair) for fit, pair in zip(self.fits, pairs, strict=True)]
         else:
             parts = zip(self.fits, neighbours[::2], neighbours[1::2], bandwidths, strict=True)
-            askings = [self._sum(self._rows.by_neighbours, *part) for part in parts]
-        (meat,), *found = self._with_sizes([self._sum(self._rows.meat), *askings])
+            askings = [self._sum(self._terms.by_neighbours, *part) for part in parts]
+        (meat,), *found = self._with_sizes([self._sum(self._terms.meat), *askings])
         for level, fit in zip(beside, neighbours, strict=True):
-            self._doubt_neighbour(level, fit.is_accurate)
+            self._check_neighbour(level, fit.is_accurate)
         breads = []
         for (tau, h), (hessian, ties, crossings, strict) in zip(pairs, found, strict=True):
             self._refuse_exact_fit(self._n_rows - ties)
-            self._doubt_ties(tau, h, ties, self._n_rows)
-            self._doubt_crossings(tau, crossings, strict, self._n_rows)
+            self._check_ties(tau, h, ties, self._n_rows)
+            self._check_crossings(tau, crossings, strict, self._n_rows)
             breads.append(self._quantile_bread(hessian, tau, method))
-        self._doubt_tails(levels)
+        self._check_tails(levels)
         return modelled_covariance(breads, between_quantiles(levels), meat)
 
     def of_smooth_loss(self, method: str) -> Array:
         """For the one fitter, whose loss has second derivatives."""
-        (fitter,), rows, inverse = self._fitters, self._rows, None
+        (fitter,), terms, inverse = self._fitters, self._terms, None
         solver, drawn = fitter.solver_at(0.0)[0], fitter.data.sample
         guess = BlockResult(self.model.point(np.zeros(drawn.X.shape[1]), 0.0), np.inf, "native")
-        factor = self._smooth_factor(derivatives := rows.derivatives(guess, drawn), method)
+        factor = self._smooth_factor(derivatives := terms.derivatives(guess, drawn), method)
         assert derivatives is not None
         if self.model.loss.exponent == 2:  # The summary has the fit and H, so one pass does it all.
             ((near, _),) = self._shared([solver.approach()])
             if method == "hc3":
                 inverse = self._smooth_inverse(self.basis.hessian(np.ones(len(self.model.y))))
-            sums = self._sum(rows.smooth, near, "sandwich", inverse)
+            sums = self._sum(terms.smooth, near, "sandwich", inverse)
             fit, (hessian, meat, squares, n_inexact) = self._with_sizes([solver.fit(), sums])
             if method == "classical":  # A row's variance is inverse to its weight.
                 meat = hessian * squares / self.n_samples
         else:
             (fit,) = self._shared([solver.fit()])
-            sums = self._sum(rows.smooth, fit, method, None)
+            sums = self._sum(terms.smooth, fit, method, None)
             ((hessian, meat, squares, n_inexact),) = self._with_sizes([sums])
             # Huber's scale brings the slopes' mean square to 1, unless it has stopped at zero.
             if (
@@ -190,7 +192,7 @@ class CovarianceInBlocks(CovarianceEstimator):
             ):
                 self._smooth_factor(None, method)
             if method == "hc3":
-                sums = self._sum(rows.smooth, fit, method, self._smooth_inverse(hessian))
+                sums = self._sum(terms.smooth, fit, method, self._smooth_inverse(hessian))
                 meat = self._shared([sums])[0][1]
         self._refuse_exact_fit(n_inexact)
         self.fits = [fitter.fit_of(fit, solver)]
@@ -199,21 +201,21 @@ class CovarianceInBlocks(CovarianceEstimator):
 
     def _kernel(self, fit: Fit, tau: float, bandwidth: float) -> Asking[list[Any]]:
         """The quartiles come from counts between the residuals of the sample."""
-        edges, n = np.unique(self._rows.seen(fit, self._fitters[0].data.sample)), self.n_samples
-        total, squares, counts = yield from self._sum(self._rows.spread, fit, edges)
+        edges, n = np.unique(self._terms.seen(fit, self._fitters[0].data.sample)), self.n_samples
+        total, squares, counts = yield from self._sum(self._terms.spread, fit, edges)
         low, high = np.interp([n / 4, 3 * n / 4], counts.cumsum()[:-1], edges)
         variance = max(squares - total**2 / n, 0) / (n - 1)
         width = density.kernel_width(tau, bandwidth, variance, high - low, self._rounding)
-        return (yield from self._sum(self._rows.by_kernel, fit, width))
+        return (yield from self._sum(self._terms.by_kernel, fit, width))
 
     def _sum(self, terms: Any, *arguments: Any) -> Asking[list[Any]]:
         return answer(Sums(partial(terms, *arguments), 2 * self.basis.size**2))
 
     def _with_sizes(self, askings: list[Asking[Any]]) -> list[Any]:
         """Their results. Their first pass also finds how many rows each parameter rests on."""
-        sizes = self._sum(self._rows.influences, self.basis.influence)
+        sizes = self._sum(self._terms.influences, self.basis.influence)
         (first, second), *results = self._shared([sizes, *askings])
-        self._doubt_sample_size(first**2 / second)
+        self._check_sample_size(first**2 / second)
         return results
 
     def _shared(self, askings: list[Asking[Any]]) -> list[Any]:

@@ -8,19 +8,18 @@ import numpy as np
 
 from robustreg._support.arguments import flag, probability, whole_number
 from robustreg._support.parallel import job_count, run_all
-from robustreg._support.random import generator
+from robustreg._support.random import seeds_for
 from robustreg._support.text import count
 from robustreg._support.types import Array
 from robustreg.errors import ConvergenceWarning, SpecificationError
 from robustreg.estimators._blocks.fit import refuse_blocks
 from robustreg.estimators._fitting.recipe import Fit
-from robustreg.estimators._inference.asymptotic import multipliers
-from robustreg.estimators._inference.refits import Outcomes, Refits
+from robustreg.estimators._inference.refits import Refits, ResampleFits
 from robustreg.estimators._input.folds import takes_groups
 from robustreg.estimators._input.sample import Sample, read_labels
-from robustreg.estimators._notes import warn
 from robustreg.estimators._pipelines import HELD_FIXED, fit_earlier_steps
 from robustreg.estimators._resamples import Bootstrap
+from robustreg.estimators._warn import warn
 
 
 def bootstrap(
@@ -82,8 +81,7 @@ def bootstrap(
     n_resamples = whole_number(n_resamples, "bootstrap: n_resamples", at_least=2)
     confidence = probability(confidence, "bootstrap: confidence")
     n_jobs, progress = job_count(n_jobs), flag(progress, "bootstrap: progress")
-    # With a seed for each resample, it makes no difference who fits it, or when.
-    seeds = generator(seed, "bootstrap").integers(2**63, size=n_resamples).tolist()
+    seeds = seeds_for(seed, n_resamples, "bootstrap")
     refuse_blocks(X, "bootstrap", "Use inference, or a sample of the rows.")
     unwrapped = fit_earlier_steps(estimator, X, y, "bootstrap")
     model = unwrapped.estimator
@@ -106,7 +104,7 @@ def bootstrap(
         progress=progress,
         label="bootstrap" if size == 1 else f"bootstrap, {min(size, n_resamples)} at a time",
     )
-    coefs, intercepts, is_accurate, is_constant = Outcomes.joined(outcomes)
+    coefs, intercepts, is_accurate, is_constant = ResampleFits.joined(outcomes)
     if not is_accurate.all():
         warn(
             f"{np.count_nonzero(~is_accurate)} of {n_resamples} bootstrap fits are not certified "
@@ -114,7 +112,7 @@ def bootstrap(
             ConvergenceWarning,
         )
     is_penalized = any(
-        any(multipliers(recipe, strength)) and (recipe.is_ridge or not fitter.model.free.all())
+        any(recipe.multipliers(strength)) and (recipe.is_ridge or not fitter.model.free.all())
         for recipe, strength, fitter in zip(
             plan.recipes, plan.strengths, plan.fitters(sample), strict=True
         )

@@ -1,4 +1,4 @@
-"""The covariance of unpenalized fits under each loss and method, and the doubts about it."""
+"""The covariance of unpenalized fits under each loss and method, and its diagnostics."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from robustreg.compiler import Model, Point
 from robustreg.errors import SpecificationError
 from robustreg.estimators._inference import density
 from robustreg.estimators._inference.sandwich import (
-    Basis,
+    ColumnBasis,
     Sampling,
     SingularError,
     correction,
@@ -49,8 +49,8 @@ class CovarianceEstimator:
 
     Attributes
     ----------
-    notes, doubts
-        What was noticed on the way. Doubts are serious enough for a warning.
+    notes, warnings
+        What the diagnostics found: the remarks, and the messages to warn with.
     df
         The degrees of freedom for intervals and tests.
     """
@@ -58,7 +58,7 @@ class CovarianceEstimator:
     def __init__(
         self,
         model: Model,
-        basis: Basis,
+        basis: ColumnBasis,
         settings: Settings,
         names: Sequence | None,
         n_samples: float,
@@ -70,7 +70,7 @@ class CovarianceEstimator:
         self._names = np.array(["the intercept"] * model.fit_intercept + features, object)
         self._rounding = rounding_of(model.y)
         self.notes: list[str] = []
-        self.doubts: list[str] = []
+        self.warnings: list[str] = []
         self.df = n_samples - basis.size if n_clusters is None else n_clusters - 1.0
 
     def _smooth_factor(self, found: Derivatives | None, method: str) -> float:
@@ -123,55 +123,55 @@ class CovarianceEstimator:
                 "Check that y varies, and that no feature is a copy of it."
             )
 
-    def _doubt_neighbour(self, level: float, is_accurate: bool) -> None:
+    def _check_neighbour(self, level: float, is_accurate: bool) -> None:
         if not is_accurate:
-            self.doubts.append(
+            self.warnings.append(
                 f"The auxiliary fit at quantile {level:.4g} is not certified to "
                 f"tol={self.settings.tol:g}. Compare with method='kernel'."
             )
 
-    def _doubt_crossings(self, tau: float, crossings: int, strict: int, n_rows: int) -> None:
+    def _check_crossings(self, tau: float, crossings: int, strict: int, n_rows: int) -> None:
         """`crossings` includes the rows in which the fits touch, and `strict` does not."""
         if crossings:
             # Both fits may pass through the same p rows, which is no sign of trouble.
             is_many = max(strict, crossings - self.basis.size) > _MANY_ROWS * n_rows
-            (self.doubts if is_many else self.notes).append(
+            (self.warnings if is_many else self.notes).append(
                 f"At quantile {tau:g}, the fits on either side cross or touch in "
                 f"{count(crossings, 'row')} of {n_rows}, whose density is taken as zero."
                 + " Compare with method='kernel'."
                 * bool(is_many)
             )
 
-    def _doubt_sample_size(self, effective_sizes: Array) -> None:
+    def _check_sample_size(self, effective_sizes: Array) -> None:
         if self.n_samples < _FEW * self.basis.size:
-            self.doubts.append(
+            self.warnings.append(
                 f"There are only {self.n_samples:g} observations for {self.basis.size} parameters, "
                 "too few for large-sample standard errors."
             )
         elif self.n_clusters is not None and self.n_clusters < FEW_CLUSTERS:
-            self.doubts.append(
+            self.warnings.append(
                 f"With only {self.n_clusters} clusters, the intervals tend to be too short."
             )
         if (is_thin := effective_sizes < _FEW).any():
-            self.doubts.append(
+            self.warnings.append(
                 f"The estimates of {listing(self._names[is_thin], str)} rest on fewer than {_FEW} "
                 f"{'rows' if self.n_clusters is None else 'clusters'} in effect, as with a rare "
                 "level or an outlying value, so their standard errors may be far too small."
             )
 
-    def _doubt_tails(self, levels: Array) -> None:
+    def _check_tails(self, levels: Array) -> None:
         n, size = self.n_samples, self.basis.size
         if (extreme := levels[n * np.minimum(levels, 1 - levels) < _FEW * size]).size:
-            self.doubts.append(
+            self.warnings.append(
                 f"The data is sparse at quantile {listing(extreme)}: too few observations lie "
                 f"beyond it, under {_FEW} for each of the {size} parameters. The intervals may "
                 "cover much less than they say."
             )
 
-    def _doubt_ties(self, tau: float, bandwidth: float, ties: int, n_rows: int) -> None:
+    def _check_ties(self, tau: float, bandwidth: float, ties: int, n_rows: int) -> None:
         """A fit passes through p distinct rows. Many more show that y has an atom there."""
         if ties - self.basis.size > bandwidth * n_rows / 2:
-            self.doubts.append(
+            self.warnings.append(
                 f"At quantile {tau:g} the fit passes through {ties} rows, so y has many ties and "
                 "no density there, which these standard errors assume. Compare with bootstrap."
             )
@@ -184,9 +184,9 @@ class CovarianceInMemory(CovarianceEstimator):
         self, problem: Problem, settings: Settings, sampling: Sampling, names: Sequence | None
     ) -> None:
         self.problem, self.sampling, model = problem, sampling, model_of(problem)
-        basis = Basis(model.design, model.fit_intercept, sampling.weights)
+        basis = ColumnBasis(model.design, model.fit_intercept, sampling.weights)
         super().__init__(model, basis, settings, names, sampling.n_samples, sampling.n_clusters)
-        self._doubt_sample_size(basis.effective_sizes(sampling))
+        self._check_sample_size(basis.effective_sizes(sampling))
 
     def of_quantiles(self, levels: Array, points: list[Point], method: str) -> Array:
         """Jointly for the fits `points`, at the quantile `levels`."""
@@ -195,7 +195,7 @@ class CovarianceInMemory(CovarianceEstimator):
             residuals = self._residuals(point)
             is_fitted = np.abs(residuals) <= self._rounding
             bandwidth = density.hall_sheather(tau, sampling.n_samples)
-            self._doubt_ties(tau, bandwidth, int(is_fitted.sum()), len(is_fitted))
+            self._check_ties(tau, bandwidth, int(is_fitted.sum()), len(is_fitted))
             if method == "kernel":
                 densities = density.kernel(residuals, tau, bandwidth, sampling, self._rounding)
             else:
@@ -204,7 +204,7 @@ class CovarianceInMemory(CovarianceEstimator):
             if sampling.clusters is not None:
                 slopes = density.pinball_slopes(residuals, tau, is_fitted, basis, sampling.weights)
                 scores.append(basis.scores(slopes))
-        self._doubt_tails(levels)
+        self._check_tails(levels)
         if sampling.clusters is not None:
             return self._correction * empirical_covariance(breads, scores, sampling)
         meat = weighted_gram(basis.columns, sampling.weights**2 / sampling.copies)
@@ -244,10 +244,10 @@ class CovarianceInMemory(CovarianceEstimator):
         for level in (tau - bandwidth, tau + bandwidth):
             model = model_of(self.problem.replace(loss=Quantile(level)))
             result = Solver(model, self.settings).solve(start=model.point(coef, intercept))
-            self._doubt_neighbour(level, result.is_within(model, self.settings.tol))
+            self._check_neighbour(level, result.is_within(model, self.settings.tol))
             fitted.append(model.design.dot(result.point.coef) + result.point.level + model.y_center)
         widths = fitted[1] - fitted[0]
-        self._doubt_crossings(tau, *count_crossings(widths, self._rounding), len(widths))
+        self._check_crossings(tau, *count_crossings(widths, self._rounding), len(widths))
         return density.difference_quotient(widths, bandwidth, self._rounding)
 
 

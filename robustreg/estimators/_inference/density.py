@@ -12,7 +12,7 @@ from scipy.special import ndtri
 
 from robustreg._data.design import dense
 from robustreg._support.types import Array
-from robustreg.estimators._inference.sandwich import Basis, Sampling
+from robustreg.estimators._inference.sandwich import ColumnBasis, Sampling
 
 
 def hall_sheather(tau: float, n_samples: float) -> float:
@@ -63,7 +63,7 @@ def gaussian(values: Array, width: float) -> Array:
 
 
 def pinball_slopes(
-    residuals: Array, tau: float, is_fitted: Array, basis: Basis, weights: Array
+    residuals: Array, tau: float, is_fitted: Array, basis: ColumnBasis, weights: Array
 ) -> Array:
     """τ − 1{r < 0}. The rows that the fit passes through get what makes the gradient zero."""
     slopes = np.where(is_fitted, 0.0, tau - (residuals < 0))

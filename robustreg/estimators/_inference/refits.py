@@ -21,7 +21,7 @@ _FEWEST, _MOST, _ENTRIES = 25, 250, 4e6
 """A task of the simplex method has resamples for about this many entries of X, within limits."""
 
 
-class Outcomes(NamedTuple):
+class ResampleFits(NamedTuple):
     """A row for each resample. `coefs` and `intercepts` then have an axis for the outputs."""
 
     coefs: Array
@@ -30,7 +30,7 @@ class Outcomes(NamedTuple):
     is_constant: Array
 
     @classmethod
-    def joined(cls, parts: list["Outcomes"]) -> "Outcomes":
+    def joined(cls, parts: list["ResampleFits"]) -> "ResampleFits":
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
@@ -57,7 +57,7 @@ class Refits:
         entries = len(self.fits) * len(self.members) * self.sample.features.size
         return int(np.clip(_ENTRIES // entries, _FEWEST, _MOST))
 
-    def singly(self, seeds: list[int]) -> Outcomes:
+    def singly(self, seeds: list[int]) -> ResampleFits:
         """Fit each resample as a sample of its own."""
         parts, plan = [], self.plan
         for copies in self._copies(seeds):
@@ -70,9 +70,9 @@ class Refits:
             coefs, intercepts = [fit.coef for fit in fits], [fit.intercept for fit in fits]
             is_accurate = all(fit.is_accurate for fit in fits)
             parts.append((coefs, intercepts, is_accurate, self.is_constant(resample)))
-        return Outcomes(*map(np.array, zip(*parts, strict=True)))
+        return ResampleFits(*map(np.array, zip(*parts, strict=True)))
 
-    def together(self, seeds: list[int]) -> Outcomes:
+    def together(self, seeds: list[int]) -> ResampleFits:
         """Fit the resamples as weights on the one sample, each from the fit before."""
         levels = self._levels()
         if levels is None or (solver := levels.reweighted(self.fits)) is None:
@@ -81,7 +81,7 @@ class Refits:
         is_centered = self.plan.recipes[0].fit_intercept
         X = design_of(sample.X, sample.weights, is_centered).toarray()
         batches = (self._copies(seeds[at : at + size]) for at in range(0, len(seeds), size))
-        return Outcomes.joined([self._batch(solver, X, copies) for copies in batches])
+        return ResampleFits.joined([self._batch(solver, X, copies) for copies in batches])
 
     def is_constant(self, sample: Sample) -> Array:
         return sample.spread(self.plan.recipes[0].fit_intercept) == 0
@@ -94,7 +94,7 @@ class Refits:
             return None
         return Levels.of(plan.fitters(self.sample), plan.strengths)
 
-    def _batch(self, solver: Reweighted, X: Array, copies: Array) -> Outcomes:
+    def _batch(self, solver: Reweighted, X: Array, copies: Array) -> ResampleFits:
         plan, weights = self.plan, copies * self.sample.counts
         spreads = self._spreads(X, copies, weights)
         coefs, intercepts, gaps = solver.fit(weights, spreads)
@@ -105,7 +105,7 @@ class Refits:
             fit = completed(fitter, plan.strengths[output], near)
             coefs[at, output], intercepts[at, output] = fit.coef, fit.intercept
             is_accurate[at, output] = fit.is_accurate
-        return Outcomes(coefs, intercepts, np.asarray(is_accurate.all(axis=1)), spreads == 0)
+        return ResampleFits(coefs, intercepts, np.asarray(is_accurate.all(axis=1)), spreads == 0)
 
     def _spreads(self, X: Array, copies: Array, weights: Array) -> Array:
         """`Sample.spread` of each resample. X is the whole sample's, centred if the fit is."""

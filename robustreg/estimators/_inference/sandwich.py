@@ -83,7 +83,7 @@ class SingularError(Exception):
         self.parameters = parameters
 
 
-class Basis:
+class ColumnBasis:
     """Well-conditioned columns that span the intercept and X. They are sparse if they can be.
 
     Attributes

@@ -14,7 +14,7 @@ from robustreg._data.design import dense, design_of
 from robustreg._data.tables import Table, index_of, read_table
 from robustreg._support.types import Array, Matrix
 from robustreg.errors import SpecificationError
-from robustreg.estimators._notes import warn
+from robustreg.estimators._warn import warn
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 from robustreg.errors import SpecificationError
 from robustreg.estimators._fitting.fitter import Fitter
-from robustreg.estimators._notes import warn
+from robustreg.estimators._warn import warn
 from robustreg.norms import L2
 from robustreg.problem import data_of
 from robustreg.sizing import pivotal_strength

@@ -37,9 +37,7 @@ class Scorer:
             value = loss.value(
                 loss.layout.keep(self.recipe.residuals(fit, self.sample, self.noise))
             )
-        if isinstance(self.recipe.loss, Norm):  # It is a total over the rows.
-            return value / loss.layout.n_samples ** (1 / (loss.exponent or np.inf))
-        return value
+        return per_sample(loss, value)
 
     @cached_property
     def _loss(self) -> loss_ops.BoundLoss:
@@ -63,3 +61,10 @@ class Scorer:
             sample_weight=sample.weights,
             allow_bound=recipe.allow_bound,
         )
+
+
+def per_sample(loss: loss_ops.BoundLoss, value: float) -> float:
+    """A norm is a total over the rows, and any other loss is a mean already."""
+    if not isinstance(loss.declared, Norm):
+        return value
+    return value / loss.layout.n_samples ** (1 / (loss.exponent or np.inf))

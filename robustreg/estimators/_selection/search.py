@@ -15,8 +15,8 @@ from robustreg.estimators._fitting.fitter import Fitter
 from robustreg.estimators._fitting.recipe import Recipe
 from robustreg.estimators._input.folds import Split
 from robustreg.estimators._input.sample import Sample
-from robustreg.estimators._notes import warn
 from robustreg.estimators._selection.walk import has_turned, is_falling, is_over, walk_fold
+from robustreg.estimators._warn import warn
 from robustreg.problem import model_of
 
 MIN_RATIO = 1e-4
@@ -42,7 +42,13 @@ class Choice:
     recipe: Recipe
     strength: float
     curve: CrossValidation | None = None
-    misses: int = 0
+    n_inaccurate: int = 0
+
+    @classmethod
+    def of(cls, recipe: Recipe, curve: CrossValidation, n_inaccurate: int) -> "Choice":
+        if recipe.is_partly_fixed:
+            return cls(recipe.at(curve.chosen), 1.0, curve, n_inaccurate)
+        return cls(recipe, curve.chosen, curve, n_inaccurate)
 
     @property
     def loss(self) -> float:
@@ -95,7 +101,7 @@ class Search:
         starts: list[Point | None] = [None] * len(folds)
         curve: CrossValidation
         losses: list[tuple[float, ...]] = []
-        sizes, misses, stopped, least = [], 0, None, None
+        sizes, n_inaccurate, stopped, least = [], 0, None, None
         with tqdm(total=planned, desc=label, disable=not self.progress) as bar:
             while (done := len(losses)) < len(scales):
                 stride = stride if done < planned else min(stride, _STRIDE_BEYOND)
@@ -105,14 +111,14 @@ class Search:
                 tasks = zip(range(len(folds)), folds, starts, strict=True)
                 step = partial(walk, scales[done:upto], with_least)
                 legs = run_all(step, tasks, n_jobs=self.n_jobs)
-                if done >= planned and any(leg.misses for leg in legs):
+                if done >= planned and any(leg.n_inaccurate for leg in legs):
                     break  # Rounding has taken over.
                 starts = [leg.end for leg in legs]
                 least = [leg.least_loss or 0.0 for leg in legs] if with_least else least
                 solvable = done + min(leg.n_solvable for leg in legs)
                 losses += zip(*(leg.losses for leg in legs), strict=True)
                 sizes += np.mean([leg.sizes for leg in legs], axis=0).tolist()
-                misses += sum(leg.misses for leg in legs)
+                n_inaccurate += sum(leg.n_inaccurate for leg in legs)
                 kept = slice(max(solvable, 1))
                 arrays = scales[kept], np.array(losses[kept]), np.array(sizes[kept])
                 curve = CrossValidation(self.parameter, recipe.loss, *arrays, self.select, None)
@@ -130,18 +136,15 @@ class Search:
                     stopped = "turned" if has_turned(curve) else None
                 if stopped:
                     break
-        curve = replace(curve, stopped=stopped)
-        if recipe.is_partly_fixed:
-            return Choice(recipe.at(curve.chosen), 1.0, curve, misses)
-        return Choice(recipe, curve.chosen, curve, misses)
+        return Choice.of(recipe, replace(curve, stopped=stopped), n_inaccurate)
 
     def report(self, choice: Choice) -> None:
         """Warn of what makes a choice doubtful."""
         assert choice.curve is not None
-        if choice.misses:
+        if choice.n_inaccurate:
             warn(
-                f"{choice.misses} of {choice.curve.losses.size} fits in cross-validation are not "
-                f"certified to tol={choice.recipe.settings.tol:g}. Raise tol, or try another "
+                f"{choice.n_inaccurate} of {choice.curve.losses.size} fits in cross-validation are "
+                f"not certified to tol={choice.recipe.settings.tol:g}. Raise tol, or try another "
                 "solver.",
                 ConvergenceWarning,
             )

@@ -17,16 +17,14 @@ from robustreg.estimators._fitting.fitter import Fitter
 from robustreg.estimators._fitting.recipe import Recipe
 from robustreg.estimators._input.folds import Split
 from robustreg.estimators._input.sample import Sample
-from robustreg.estimators._selection.scoring import Scorer
-from robustreg.losses.loss_ops import BoundLoss
-from robustreg.norms import Norm
+from robustreg.estimators._selection.scoring import Scorer, per_sample
 from robustreg.solvers import separating_direction
 
 _EXACT, _INTERPOLATING = 1e-8, 1e-3
 """Residuals below the first share of the null model's leave a smaller scale nothing to fit. The
 second is enough if the fit has features to pass through its rows, but not if one dominates y."""
 
-_CROWDED = 0.4
+_SATURATED = 0.4
 """A sparse fit with this many features for each row can only gain by fitting the noise."""
 
 _LEVEL = 1e-4
@@ -49,13 +47,13 @@ class Leg:
 
     losses: list[float]
     sizes: list[int]
-    misses: int
+    n_inaccurate: int
     n_solvable: int
     end: Point
     training_loss: float
     least_loss: float | None
     interpolates: bool
-    is_crowded: bool
+    is_saturated: bool
 
 
 def walk_fold(
@@ -83,26 +81,19 @@ def walk_fold(
     end, least = fitter.last, per_sample(model.loss, fitter.least_loss()) if with_least else None
     assert end is not None
     loss, sizes = model.loss.value(model.residuals(end)), [np.count_nonzero(f.coef) for f in fits]
-    share = _INTERPOLATING if sizes[-1] > _CROWDED * len(train) else _EXACT
+    share = _INTERPOLATING if sizes[-1] > _SATURATED * len(train) else _EXACT
     is_exact = loss <= share**model.loss.degree * model.null_loss
     return Leg(
         losses=list(map(score, fits)),
         sizes=list(map(int, sizes)),
-        misses=sum(not fit.is_accurate for fit in fits),
+        n_inaccurate=sum(not fit.is_accurate for fit in fits),
         n_solvable=n_solvable,
         end=end,
         training_loss=per_sample(model.loss, loss),
         least_loss=least,
         interpolates=is_exact and not may_separate,
-        is_crowded=bool(_CROWDED * len(train) < sizes[-1] < len(train) < 2 * model.n_features),
+        is_saturated=bool(_SATURATED * len(train) < sizes[-1] < len(train) < 2 * model.n_features),
     )
-
-
-def per_sample(loss: BoundLoss, value: float) -> float:
-    """A norm is a total over the rows, and any other loss is a mean already."""
-    if not isinstance(loss.declared, Norm):
-        return value
-    return value / loss.layout.n_samples ** (1 / (loss.exponent or np.inf))
 
 
 def is_falling(curve: CrossValidation) -> bool:
@@ -116,5 +107,7 @@ def has_turned(curve: CrossValidation) -> bool:
 def is_over(curve: CrossValidation, legs: list[Leg], least_losses: list[float]) -> bool:
     """Whether no smaller scale is expected to do better than the best so far."""
     pairs = zip(legs, least_losses, strict=True)
-    to_gain = np.mean([0 if leg.is_crowded else abs(leg.training_loss - low) for leg, low in pairs])
+    to_gain = np.mean(
+        [0 if leg.is_saturated else abs(leg.training_loss - low) for leg, low in pairs]
+    )
     return not is_falling(curve) and curve.mean[-1] - to_gain >= (1 - _LEVEL) * curve.mean.min()

@@ -77,9 +77,8 @@ class OffsetRule(WrappingRule):
             constraints += [end.expression <= above]
             constraints += [c for c in end.constraints if c is not end.box]
             equations += [above - worst, r + sign * size - moved]
-            if (
-                end.box is not None
-            ):  # The equation slack = 0 takes over the inequality's multiplier.
+            if end.box is not None:
+                # The equation slack = 0 takes over the inequality's multiplier.
                 slack = cp.Variable(end.box.size)
                 constraints.append(cp.vec(end.box.expr, order="C") <= slack)
                 equations.append(slack)

@@ -14,7 +14,7 @@ import numpy as np
 
 from robustreg._data.data import Layout
 from robustreg._render.formula import Formula, formula, total
-from robustreg._support.types import Array
+from robustreg._support.types import TINY, Array
 from robustreg.losses.rules._rule import Attack, Lowered, Minorant, Rule, Step, split_rows
 from robustreg.norms import Norm, norm_ops
 from robustreg.norms.norm_ops import weighted
@@ -202,7 +202,7 @@ class RowRule(Rule):
             parts = np.array([counts - moved, moved][: len(ends)]) / counts
             return is_worse * parts[:, None], slopes
         pulls, masses = multipliers.reshape(2, *ends.shape)
-        masses = np.fmax(masses, np.finfo(float).tiny)
+        masses = np.fmax(masses, TINY)
         masses = masses / masses.sum(axis=(0, 1))
         given = self.loss.sides * pulls / (self.layout.shares * np.maximum(masses, _LEAST_MASS))
         slopes = np.where((masses > _LEAST_MASS) & np.isfinite(given), given, slopes)

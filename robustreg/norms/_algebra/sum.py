@@ -9,17 +9,17 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from robustreg._data.axis import Axis, Positions
+from robustreg._data.axis import Axis
 from robustreg._render.formula import Formula, total
-from robustreg._support.matrices import stacked
 from robustreg._support.types import EPSILON, Array, Form, Matrix
 from robustreg.norms._algebra.image import LinearImage, composed
+from robustreg.norms._algebra.stacking import stack
 from robustreg.norms._euclidean import DualNewton
 from robustreg.norms._group import GroupL2
 from robustreg.norms._jacobian import Factor
 from robustreg.norms._l1 import L1
 from robustreg.norms._l2 import shrink
-from robustreg.norms._linear import Flat, LinearMap, common_flat, selection
+from robustreg.norms._linear import Flat, LinearMap, common_flat
 from robustreg.norms._norm import KnownNorm, Norm
 from robustreg.norms._weighted_l2 import shrink_weighted
 
@@ -169,7 +169,7 @@ class Sum(KnownNorm):
             return self, g
         rest = self._newton.rest
         assert isinstance(rest, Norm)
-        return rest, g - self._newton.pull(x + step * g, step)
+        return rest, g - self._newton.subgradient(x + step * g, step)
 
     def _has_dual_newton(self, size: int) -> bool:
         if not (self._stages.ellipsoids and self._has_jacobian) or self._has_users_prox:
@@ -279,27 +279,8 @@ def _merged(norm: Sum, size: int) -> Norm | None:
     """The sum as one norm of one matrix, which stacks those of the terms, where that is of use."""
     if norm.is_absolute or (norm._has_dual_newton(size) and not norm._flat(size).dimension):
         return None
-    parts = [_as_composition(term, size) for term in norm.terms]
-    blocks = [part for part in parts if part is not None and part[1].shape[0]]
-    if None in parts or not blocks:
+    if (found := stack(norm.terms, size)) is None:
         return None
-    ends = np.cumsum([0, *(matrix.shape[0] for _, matrix in blocks)]).tolist()
-    placed = [(outer, Positions(range(*ends[at : at + 2]))) for at, (outer, _) in enumerate(blocks)]
-    balls = {rows: outer._split()[0] for outer, rows in placed if outer._split()[1]._exponent == 2}
-    outers = [outer._on(rows, ends[-1]) for outer, rows in placed if rows not in balls]
-    outers += [GroupL2(list(balls), list(balls.values()))] if balls else []
-    merged = composed(add_up(outers, ends[-1]), stacked([matrix for _, matrix in blocks]))
+    outers, matrix = found
+    merged = composed(add_up(outers, matrix.shape[0]), matrix)
     return merged if isinstance(merged._split()[1], LinearImage) else None
-
-
-def _as_composition(term: Norm, size: int) -> tuple[Norm, Matrix] | None:
-    """S and D with term(x) = S(Dx), where D has as few rows as are easily found."""
-    if term.is_absolute and not isinstance(term._split()[1], LinearImage):
-        held = np.flatnonzero(~term._free(size))
-        return term._restrict(held, size) if held.size else term, selection(held, size)
-    if (found := term._composition(size)) is None:
-        return None
-    outer, D = found
-    if outer._split()[1]._exponent == 2 and not D.row_space.is_onto:
-        return outer, D.row_space.compressed()
-    return outer, D.matrix

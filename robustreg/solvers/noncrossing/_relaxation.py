@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from robustreg._conic.membership import Rows
+from robustreg._conic.membership import ConicRows
 from robustreg._data.span import Span
 from robustreg._support.types import Array, Matrix
 from robustreg.compiler import Model, Point
@@ -28,7 +28,7 @@ class Answer:
     x: Array
     u: Array
     forces: Array
-    rows: Rows | None = None
+    rows: ConicRows | None = None
 
 
 class Level:
@@ -204,7 +204,7 @@ class Relaxation:
 
 
 def stacked(parts: list[Matrix]) -> Matrix:
-    """Rows upon rows, sparse if the first are."""
+    """ConicRows upon rows, sparse if the first are."""
     if sp.issparse(parts[0]):
         return sp.vstack(list(map(sp.csr_array, parts)), format="csr")
     return np.vstack([part.toarray() if sp.issparse(part) else part for part in parts])

@@ -9,7 +9,7 @@ from robustreg._data.axis import Axis
 from robustreg._data.data import Layout
 from robustreg._support.types import Array
 from robustreg.sets import Offset, set_ops
-from robustreg.sets.effects import Piece
+from robustreg.sets.piece import Piece
 from robustreg.sets.set_ops import ScaledSet
 from robustreg.verification._oracles._oracle import Oracle, Push, Pusher, oracle_for
 

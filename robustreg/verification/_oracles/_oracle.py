@@ -17,7 +17,7 @@ from robustreg.sets import (
     UncertaintySet,
     set_ops,
 )
-from robustreg.sets.effects import Piece
+from robustreg.sets.piece import Piece
 
 SEARCHED_ENTRIES = Limit(
     2_000, "variables (rows × columns) in each of many conic solves", "Verify on fewer rows"

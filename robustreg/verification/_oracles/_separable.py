@@ -10,7 +10,7 @@ from robustreg._data.data import Layout
 from robustreg._support.types import Array
 from robustreg.norms import norm_ops
 from robustreg.sets import EntryWise, ResponseNoise, RowWise, Wasserstein, set_ops
-from robustreg.sets.effects import Piece
+from robustreg.sets.piece import Piece
 from robustreg.sets.set_ops import ColumnSet, SizeSupport, exceeding
 from robustreg.verification._oracles._oracle import (
     Oracle,
@@ -35,7 +35,7 @@ class ColumnOracle(Oracle):
         right = np.sign(coef) * self._best_sizes(np.abs(coef))
 
         def push(u: Array, rows: Layout) -> Push:
-            left = norm_ops.atom(set_ops.ruler(self.region, rows), u)
+            left = norm_ops.atom(set_ops.weighted_norm(self.region, rows), u)
             return Push(left * (right @ coef), lambda: [Piece.of_features(-left, right)])
 
         return push
@@ -46,7 +46,8 @@ class ColumnOracle(Oracle):
         left, right = factors
         return (
             set_ops.gauge(
-                self.region, norm_ops.value(set_ops.ruler(self.region, rows), left) * np.abs(right)
+                self.region,
+                norm_ops.value(set_ops.weighted_norm(self.region, rows), left) * np.abs(right),
             )
             - 1
         )
@@ -163,7 +164,7 @@ class ResponseOracle(Oracle):
 
     def against(self, coef: Array) -> Pusher:
         def push(u: Array, rows: Layout) -> Push:
-            moved = self.region.radius * norm_ops.atom(set_ops.ruler(self.region, rows), u)
+            moved = self.region.radius * norm_ops.atom(set_ops.weighted_norm(self.region, rows), u)
             nothing = np.zeros((len(u), 0)), np.zeros((0, len(coef)))
             return Push(moved, lambda: [Piece(*nothing, moved)])
 
