@@ -224,8 +224,7 @@ def kernel_density(problem: Problem) -> Distribution:
         total = sample_factor(effect.norm, layout.n_samples)
         half_widths, response = half_widths + radii / total, response + radius / total
     centres = np.array(layout.keep(X)), np.array(layout.keep(problem.y))
-    shares = layout.shares
-    return Distribution(*centres, shares, half_widths, response, problem.feature_names)
+    return Distribution(*centres, layout.shares, half_widths, response, problem.feature_names)
 
 
 def consistent_radius(

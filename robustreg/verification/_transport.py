@@ -32,7 +32,7 @@ _PRICE_RANGE = 30.0
 def worst_plan(loss: BoundLoss, r: Array, budget: float, order: int) -> tuple[Array, Array]:
     """Two moves for each row, and the share of the row that makes each. Both have two columns."""
     shares, far = loss.layout.shares, _FAR * (np.abs(r).max() + budget)
-    values, slopes = _row_loss(loss, r)
+    values, slopes = _row_loss(loss)
     starts = np.array([[0], [far], [-far]]) + 0 * r
     if order == 2:
         starts = np.r_[budget * _TRIAL_MOVES + 0 * r, starts[1:] / np.sqrt(_FAR)]
@@ -65,9 +65,7 @@ def worst_plan(loss: BoundLoss, r: Array, budget: float, order: int) -> tuple[Ar
     return np.c_[over, under], np.c_[portions, 1 - portions]
 
 
-def _row_loss(
-    loss: BoundLoss, r: Array
-) -> tuple[Callable[[Array], Array], Callable[[Array], Array]]:
+def _row_loss(loss: BoundLoss) -> tuple[Callable[[Array], Array], Callable[[Array], Array]]:
     """A loss of one residual, whose mean stands in for `loss`, and its slope."""
     if loss.is_separable:
         return cast(RowLoss, loss).row_values, cast(RowLoss, loss).row_slopes

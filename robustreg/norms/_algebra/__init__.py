@@ -6,7 +6,7 @@ from robustreg.norms._algebra.image import LinearImage
 from robustreg.norms._algebra.on import On
 from robustreg.norms._algebra.padded import Padded
 from robustreg.norms._algebra.scaled import Scaled
-from robustreg.norms._algebra.stretched import Stretched, weighted
+from robustreg.norms._algebra.stretched import weighted
 from robustreg.norms._algebra.sum import Sum, add_up
 from robustreg.norms._algebra.users_prox import UsersProx
 
@@ -17,7 +17,6 @@ __all__ = [
     "On",
     "Padded",
     "Scaled",
-    "Stretched",
     "Sum",
     "UsersProx",
     "add_up",
