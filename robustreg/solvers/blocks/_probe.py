@@ -10,9 +10,8 @@ from robustreg._data.blocks import Slab
 from robustreg._data.design import weighted_gram
 from robustreg._support.types import Array
 from robustreg.compiler import Point
-from robustreg.solvers.blocks._band import Band, band_size
 from robustreg.solvers.blocks._frame import Frame, Rows
-from robustreg.solvers.blocks._smooth import Concomitant, Rounded, Terms, terms_for
+from robustreg.solvers.blocks._smooth import Concomitant, Terms, terms_for
 
 LENGTHS = np.r_[1, 0.5, 4.0 ** -np.arange(1, 6), 0]
 """The shares of a step at which the loss is evaluated."""
@@ -49,17 +48,25 @@ class Linearized:
 
 
 @dataclass(frozen=True, eq=False)
-class Findings:
-    """Sums over rows. The unknowns are the level, the scale and the coordinates of the basis.
+class Expansion:
+    """A loss at a point, minus the gradient of its smooth form, and that form's Hessian.
+
+    The unknowns are the level, the scale and the coordinates of the basis.
+    """
+
+    loss: float
+    descent: Array
+    hessian: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Findings(Expansion):
+    """Sums over rows.
 
     Attributes
     ----------
-    loss, along
-        The loss at the point, and its smooth form at the `LENGTHS` of the step that led there.
-    rival
-        The loss at the probe's other point, and how many rows that interpolates.
-    descent, hessian
-        Minus the gradient of the smooth form, and its Hessian.
+    along
+        The smooth form at the `LENGTHS` of the step that led to the point.
     dual
         For the linearized dual vector u: yᵀu − conjugate(u), Σu, Σ|u|, Σu²/share, and then Xᵀu.
     shrink
@@ -69,21 +76,16 @@ class Findings:
         added to a margin.
     """
 
-    loss: float
     n_interpolated: int
-    rival: Array
     along: Array
-    descent: Array
-    hessian: Array
     dual: Array
     shrink: float
     margins: Array
-    band: Band | None
 
 
 @dataclass(frozen=True, eq=False)
 class Probe:
-    """`basis` whitens ill-conditioned columns. A band is collected within any `radius`."""
+    """`basis` whitens ill-conditioned columns."""
 
     frame: Frame
     basis: Array | None
@@ -91,14 +93,11 @@ class Probe:
     scale: float
     last: tuple[Point, float]
     dual: Linearized | None
-    radius: float | None
     zero: float
-    rival: Point | None = None
 
     @property
     def entries(self) -> int:
-        size = len(self.point.coef) + 2
-        return size * (size + (0 if self.radius is None else band_size(size)))
+        return (len(self.point.coef) + 2) ** 2
 
     def __call__(self, slab: Slab) -> Findings:
         rows = self.frame.centered(slab)
@@ -114,50 +113,37 @@ class Probe:
             (conjugate, shrink), u = terms.conjugate(entries), entries.sum(axis=0)
             squares = u @ (u / terms.shares) if isinstance(terms, Concomitant) else 0.0
             dual = np.r_[rows.y @ u - conjugate, u.sum(), np.abs(u).sum(), squares, u @ rows.X]
-        band, margins = None, np.zeros(3)
-        if self.radius is not None and isinstance(terms, Rounded):
-            band = Band.of(rows, terms, r, self.radius)
+        margins = np.zeros(3)
         if rows.loss.falls_for_ever:
             gains, least = slab.y * (before - r), (1 - slab.y * r).min() - self.scale
             margins = np.array([least, gains.min(), -gains.max()])
-        rival = np.zeros(2)
-        if self.rival is not None:
-            other = rows.residuals(self.rival)
-            rival[:] = terms.exact(other, self.scale), np.count_nonzero(np.abs(other) <= self.zero)
+        u, curvatures = (values.sum(axis=0) for values in terms.derivatives(r, self.scale))
+        products = u @ rows.X if self.basis is None else u @ rows.X @ self.basis
         return Findings(
             terms.exact(r, self.scale),
+            np.r_[u.sum(), terms.scale_descent(u), products],
+            hessian_of(rows, curvatures, terms.scale_column(r, self.scale), self.basis),
             int(np.count_nonzero(np.abs(r) <= self.zero)),
-            rival,
             np.array(along),
-            *self._derivatives(rows, terms, r),
             dual,
             shrink,
             margins,
-            band,
         )
 
     def merged(self, answers: Sequence[Findings]) -> Findings:
-        names = (field.name for field in fields(Findings)[:-3])
+        names = (field.name for field in fields(Findings)[:-2])
         sums: dict[str, Any] = {name: sum(getattr(a, name) for a in answers) for name in names}
-        bands = [answer.band for answer in answers if answer.band is not None]
-        shrink = min(answer.shrink for answer in answers)
         margins = np.min([answer.margins for answer in answers], axis=0)
-        band = Band.merged(bands) if bands else None
-        return Findings(**sums, shrink=shrink, margins=margins, band=band)
+        return Findings(**sums, shrink=min(answer.shrink for answer in answers), margins=margins)
 
-    def _derivatives(self, rows: Rows, terms: Terms, r: Array) -> tuple[Array, Array]:
-        u, curvatures = (values.sum(axis=0) for values in terms.derivatives(r, self.scale))
-        of_scale, products = terms.scale_descent(u), u @ rows.X
-        curved = np.flatnonzero(curvatures)
-        X = rows.X if len(curved) == len(r) else rows.X[curved]
-        if self.basis is not None:
-            X, products = X @ self.basis, products @ self.basis
-        leading, curvatures = (
-            np.c_[np.ones(len(curved)), terms.scale_column(r, self.scale)[curved]],
-            curvatures[curved],
-        )
-        border = curvatures * leading.T
-        inner = weighted_gram(X, curvatures) if len(curved) else np.zeros((X.shape[1],) * 2)
-        cross = border @ X
-        hessian = np.block([[border @ leading, cross], [cross.T, inner]])
-        return np.r_[u.sum(), of_scale, products], hessian
+
+def hessian_of(rows: Rows, curvatures: Array, scale_column: Array, basis: Array | None) -> Array:
+    """The Gram matrix of [1, scale_column, X·basis], with the curvatures for weights."""
+    curved = np.flatnonzero(curvatures)
+    X = rows.X if len(curved) == len(curvatures) else rows.X[curved]
+    X = X if basis is None else X @ basis
+    leading, curvatures = np.c_[np.ones(len(curved)), scale_column[curved]], curvatures[curved]
+    border = curvatures * leading.T
+    inner = weighted_gram(X, curvatures) if len(curved) else np.zeros((X.shape[1],) * 2)
+    cross = border @ X
+    return np.block([[border @ leading, cross], [cross.T, inner]])

@@ -13,7 +13,7 @@ from robustreg.compiler import Point
 from robustreg.losses import SquaredError, loss_ops
 from robustreg.norms import norm_ops
 from robustreg.solvers._certificate import Result
-from robustreg.solvers.blocks._probe import Findings, Linearized
+from robustreg.solvers.blocks._probe import Expansion, Linearized
 from robustreg.solvers.blocks._setting import Setting
 from robustreg.solvers.blocks._smooth import has_fitted_scale
 
@@ -46,7 +46,7 @@ class Quadratic:
         setting: Setting,
         point: Point,
         scale: float,
-        found: Findings,
+        found: Expansion,
         *,
         price: float | None = None,
         scale_step: float | None = None,

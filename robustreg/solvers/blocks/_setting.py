@@ -1,4 +1,4 @@
-"""What all the Newton fits of one model share: its sample, and its whitened columns."""
+"""What all the fits of one model share: its sample, and its whitened columns."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,14 +11,17 @@ from robustreg._data.span import Span
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
 from robustreg.solvers._certificate import Result
+from robustreg.solvers._outliers import interpolation_level
 from robustreg.solvers._settings import Settings
 from robustreg.solvers._solver import Solver
-from robustreg.solvers.blocks._band import band_size
 from robustreg.solvers.blocks._frame import Frame, Rows
 from robustreg.solvers.blocks._smooth import Rounded
 
 _SAMPLE_TOL = 1e-5
 """The sample's own optimum is further than this from that of all the rows."""
+
+_WIDEST = 0.2
+"""No smoothing takes in more than this share of the rows."""
 
 
 def box_width(model: Model, point: Point) -> float:
@@ -33,7 +36,8 @@ class Setting:
     model: Model
     data: BlockData
     settings: Settings
-    _sample_fits: dict[float, Result] = field(default_factory=dict)
+    _sample_solvers: dict[bool, Solver] = field(default_factory=dict)
+    _sample_fits: dict[tuple[float, bool], Result] = field(default_factory=dict)
 
     @cached_property
     def frame(self) -> Frame:
@@ -52,23 +56,38 @@ class Setting:
     def sampled_rows(self) -> Rows:
         return self.frame.centered(self._drawn)
 
-    def sample_fit(self, scale: float) -> Result:
-        if scale not in self._sample_fits:
-            self._sample_fits[scale] = self._sample_solver.solve(scale)
-        return self._sample_fits[scale]
+    def sample_fit(self, scale: float, *, is_exact: bool = False) -> Result:
+        """Only an exact fit shows which rows it passes through."""
+        if is_exact not in self._sample_solvers:
+            tol = self.inner.tol if is_exact else _SAMPLE_TOL
+            settings = replace(self.inner, tol=tol, good_enough=np.inf)
+            self._sample_solvers[is_exact] = Solver(self.sample, settings)
+        if (scale, is_exact) not in self._sample_fits:
+            self._sample_fits[scale, is_exact] = self._sample_solvers[is_exact].solve(scale)
+        return self._sample_fits[scale, is_exact]
 
-    def distances(self, point: Point) -> Array:
-        """How far each row of the sample is from a kink of the loss, over its leverage."""
+    def zero(self, point: Point) -> float:
+        """The size below which a residual counts as zero."""
+        return interpolation_level(self.sample, point)
+
+    def least_width(self, point: Point) -> float:
+        return self.zero(point) / 100 or 1.0
+
+    def width(self, point: Point, share: float) -> float:
+        """The distance from a kink, over its leverage, that this share of the sample is within."""
         rows = self.sampled_rows
-        terms = Rounded(rows)
-        return (np.abs(rows.residuals(point) - terms.kinks) / terms.leverages).min(axis=0)
+        distances = np.abs(rows.residuals(point) - Rounded(rows).kinks).min(axis=0) / rows.leverages
+        return max(float(np.quantile(distances, min(share, _WIDEST))), self.least_width(point))
 
-    def radius(self, point: Point) -> float:
-        """A distance within which, to judge by the sample, a few bands' worth of rows lie."""
-        distances, size = np.unique(self.distances(point)), self.model.n_features
-        n_sampled = len(self._drawn.y)
-        at = size + 10 + 2 * band_size(size) * n_sampled // self.data.survey.n_rows
-        return float(distances[at]) if 2 * max(at, n_sampled / 4) < len(distances) else np.inf
+    def first_width(self, point: Point) -> float:
+        """About the error of the sample's fit. A wider smoothing would add a bias."""
+        return self.width(point, np.sqrt((1 + len(point.coef)) / len(self.sample.y)))
+
+    @cached_property
+    def total_jump(self) -> float:
+        """By how much the slope in the level changes over all the kinks."""
+        terms = Rounded(self.sampled_rows)
+        return float((terms.high - terms.low).sum())
 
     def distance(self, one: Point, other: Point) -> float:
         """The root mean square by which the residuals of two points differ."""
@@ -79,10 +98,6 @@ class Setting:
     def _drawn(self) -> Slab:
         slab = self.data.sample
         return replace(slab, weights=slab.weights * (self.frame.n_samples / slab.weights.sum()))
-
-    @cached_property
-    def _sample_solver(self) -> Solver:
-        return Solver(self.sample, replace(self.inner, tol=_SAMPLE_TOL, good_enough=np.inf))
 
     @cached_property
     def inner(self) -> Settings:
@@ -102,6 +117,12 @@ class Setting:
         white = X @ T  # Only nearly so, and the certificate needs B to rounding.
         left = self.model.layout.shares * white.T
         return T, np.linalg.solve(left @ white, left @ X), not span.is_well_conditioned
+
+    @property
+    def basis(self) -> Array | None:
+        """T, if passes must apply it."""
+        T, _, is_applied = self.whitened
+        return T if is_applied else None
 
     @cached_property
     def has_clear_rank(self) -> bool:

@@ -116,9 +116,6 @@ class Rounded(Terms):
     def conjugate(self, u: Array) -> tuple[float, float]:
         return float((u * self.kinks).sum()), _within(u, self.low, self.high)
 
-    def scale_column(self, r: Array, scale: float) -> Array:
-        return (r - self.kinks[np.abs(r - self.kinks).argmin(axis=0), 0]) / scale
-
 
 class Concomitant(Terms):
     """Huber's loss at a given scale σ: the largest u·r − σ(u²/share − share)/2 over bounded u."""

@@ -18,7 +18,9 @@ from robustreg.solvers._critical import Critical
 from robustreg.solvers._settings import Settings
 from robustreg.solvers._solver import Solver
 from robustreg.solvers.blocks._euclidean import checked
+from robustreg.solvers.blocks._fit import Fit
 from robustreg.solvers.blocks._frame import BlockResult, Frame
+from robustreg.solvers.blocks._kinked import KinkedFit
 from robustreg.solvers.blocks._newton import NewtonFit
 from robustreg.solvers.blocks._passes import Asking, Question, Sums, answer, share_passes
 from robustreg.solvers.blocks._setting import Setting, box_width
@@ -66,7 +68,7 @@ class BlockSolver:
             found = [self._on_summary(s, None if at else start) for at, s in enumerate(scales)]
             (results,) = self._run([checked(list(map(self.model.scaled, scales)), found)])
             return results or [BlockResult(one.point, one.objective, one.solver) for one in found]
-        fits = [NewtonFit(self._setting, scale) for scale in scales]
+        fits = [self._fit(scale) for scale in scales]
         self._run([fit.run(None if at else start) for at, fit in enumerate(fits)])
         return [self.restored(scale, fit.result) for scale, fit in zip(scales, fits, strict=True)]
 
@@ -74,7 +76,7 @@ class BlockSolver:
         """One certified fit, which can share its passes with any other computation."""
         if self._is_euclidean:
             return (yield from checked([self.model.scaled(scale)], [self._on_summary(scale)]))[0]
-        return self.restored(scale, (yield from NewtonFit(self._setting, scale).run()))
+        return self.restored(scale, (yield from self._fit(scale).run()))
 
     def approach(self, scale: float = 1.0) -> Asking[tuple[BlockResult, bool]]:
         """A fit of the model's reduction with no certificate, and whether it has settled."""
@@ -112,9 +114,9 @@ class BlockSolver:
         estimate = Critical(sample, deadline)
         for power in range(1, _MOST_TRIES + 1):
             scale = (estimate.scale or 1.0) * _BEYOND**power
-            fit = NewtonFit(self._setting, scale)
+            fit = self._fit(scale)
             self._run([fit.run()])
-            if self._settings.seconds_left <= 0 or not fit.is_local_exact:
+            if self._settings.seconds_left <= 0 or fit.local is None:
                 break
             if (found := Critical(fit.local, deadline)).scale < scale:
                 return found
@@ -133,6 +135,10 @@ class BlockSolver:
         if has_fitted_scale(plain.loss):
             return self._objective_from(self._least_over_scales(point), point)
         return self._run([self.worst_loss(BlockResult(point, np.inf, "native"))])[0]
+
+    def _fit(self, scale: float) -> Fit:
+        is_smooth = self._setting.model.loss.pieces is None
+        return (NewtonFit if is_smooth else KinkedFit)(self._setting, scale)
 
     def _losses(self, points: Sequence[Point], scale: float) -> Question:
         return Sums(partial(_losses, self._setting.frame, points, scale))

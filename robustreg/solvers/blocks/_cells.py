@@ -1,0 +1,109 @@
+"""Folding more tied rows than a band can hold into a few hundred cells.
+
+A fit that passes through very many rows is optimal if each can be given a slope, between its least
+and its largest, so that the gradient vanishes. Folding a cell gives its rows one slope, which is
+enough if the cells follow how the slopes must vary. They do so in two ways. Bins of a score follow
+the trend that a sample's slopes had. Within a bin, rows go by their largest whitened coordinate
+and its sign, which leaves room to correct the sample's error in every direction.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from robustreg._data.design import weighted_gram
+from robustreg._support.types import Array
+from robustreg.solvers.blocks._band import Pieces, band_size
+
+_MOST_BINS = 16
+
+_UNSEEN = 1e-12
+"""The variance that is assumed for standardized columns, in directions where a sample has none."""
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """A rule that gives a tied row its cell, and a guess at its slope.
+
+    Attributes
+    ----------
+    center, whitening
+        The coordinates are (X − center)·whitening, or just X with no whitening.
+    trend
+        The score is [X, 1]·trend. Its logistic function is the guess, as a share of the way from
+        the least slope to the largest.
+    edges
+        Those of the score's bins.
+    """
+
+    center: Array
+    whitening: Array | None
+    trend: Array
+    edges: Array
+
+    @classmethod
+    def fitted(cls, tied: Pieces, u: Array, units: Array) -> "Cells":
+        """The rule for a sample of tied pieces, whose slopes in a dual vector were u."""
+        X, (low, high), size = tied.rows[:, :-1], tied.slopes.T, len(units)
+        if len(tied) <= 2 * (size + 1):  # Any vertex has nearly that many.
+            return cls(np.zeros(size), None, np.zeros(size + 1), np.zeros(0))
+        shares = (high - low) / (high - low).sum()
+        center, whitening = _whitening(X, shares, units)
+        white = np.c_[(X - center) @ whitening, np.ones(len(X))]
+        found = _logistic_fit(white, ((u - low) / (high - low)).clip(0, 1), shares)
+        coef, scores = whitening @ found[:-1], white @ found
+        # Rows that lie far along the trend keep an extreme slope, and need no finer cells.
+        shares = shares * expit(scores) * expit(-scores)
+        n_bins = np.clip(band_size(size) // (4 * size), 3, _MOST_BINS)
+        levels = np.arange(1, n_bins) / n_bins
+        edges = np.quantile(scores, levels, weights=shares, method="inverted_cdf")
+        trend = np.r_[coef, found[-1] - center @ coef]
+        return cls(*_whitening(X, shares / shares.sum(), units), trend, edges - 1e-6)
+
+    def __len__(self) -> int:
+        return 2 * len(self.center) * (len(self.edges) + 1)
+
+    def scores(self, tied: Pieces) -> Array:
+        return tied.rows[:, :-1] @ self.trend[:-1] + self.trend[-1]
+
+    def of(self, tied: Pieces) -> Array:
+        """The number of each piece's cell."""
+        Z = tied.rows[:, :-1] - self.center
+        Z = Z if self.whitening is None else Z @ self.whitening
+        largest = np.abs(Z).argmax(axis=1)
+        bins = np.searchsorted(self.edges, self.scores(tied))
+        return 2 * (bins * Z.shape[1] + largest) + (Z[np.arange(len(Z)), largest] > 0)
+
+    def sums(self, tied: Pieces) -> Array:
+        """The sums of high·[X, y − kink, 1] over each cell, and then those of low·[…]."""
+        cells, shape = self.of(tied), (2 * len(self), len(tied))
+        at = np.r_[cells + len(self), cells], np.tile(np.arange(len(tied)), 2)
+        members = sp.csr_array((tied.slopes.T.ravel(), at), shape)
+        return np.c_[members @ tied.rows, members.sum(axis=1)]
+
+
+def _whitening(X: Array, shares: Array, units: Array) -> tuple[Array, Array]:
+    """The mean, and the symmetric whitening, under which a rare level stays one coordinate."""
+    center = shares @ X
+    variances, axes = np.linalg.eigh(weighted_gram((X - center) / units, shares))
+    return center, axes / np.sqrt(variances.clip(_UNSEEN)) @ axes.T / units[:, None]
+
+
+def _logistic_fit(A: Array, targets: Array, shares: Array) -> Array:
+    """A ridge keeps the fit no sharper than this many rows can tell."""
+    ridge = (A.shape[1] / len(A)) ** 2
+
+    def loss(x: Array) -> tuple[float, Array]:
+        z = A @ x
+        value = shares @ (np.logaddexp(0, z) - targets * z) + ridge * (x @ x) / 2
+        return value, shares * (expit(z) - targets) @ A + ridge * x
+
+    def hessian(x: Array) -> Array:
+        p = expit(A @ x)
+        return weighted_gram(A, shares * p * (1 - p)) + ridge * np.eye(len(x))
+
+    start = np.zeros(A.shape[1])
+    return minimize(loss, start, jac=True, hess=hessian, method="trust-exact", tol=ridge / 10).x

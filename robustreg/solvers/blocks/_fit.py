@@ -1,0 +1,112 @@
+"""What every iterative fit in blocks does: start from a sample, keep its best, and know its end."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from robustreg._data.blocks import Slab
+from robustreg._support.types import EPSILON, Array
+from robustreg.compiler import Model, Point
+from robustreg.norms import norm_ops
+from robustreg.solvers._certificate import Result
+from robustreg.solvers._outliers import typical
+from robustreg.solvers._separation import separating_direction
+from robustreg.solvers._solver import Solver
+from robustreg.solvers.blocks._frame import BlockResult
+from robustreg.solvers.blocks._passes import Asking
+from robustreg.solvers.blocks._setting import Setting
+
+MOST_PASSES = 30
+
+_FAR, _MOST_REFINEMENTS = 100, 6
+"""Residuals beyond this many typical ones only inflate a robust loss. Once the gap is closed, this
+many further passes may close it relative to the loss without them."""
+
+
+class Fit:
+    """One fit at one scale of the penalty.
+
+    Attributes
+    ----------
+    best
+        What has been found and proved so far.
+    local
+        Once the fit has ended, a model in memory, at scale 1, that has all the loss's subgradients
+        at the optimum. None if there is no such model.
+    """
+
+    def __init__(self, setting: Setting, scale: float) -> None:
+        self._setting, self._factor, self._model = setting, scale, setting.model.scaled(scale)
+        self._bulk = np.inf  # Safely above the loss, unless gross outliers inflate that.
+        self._refinements = 0
+        self._guess = Point(np.clip(0, self._model.region.lower, self._model.region.upper))
+        self.best = BlockResult(self._guess, np.inf, "native")
+        self.local: Model | None = None
+
+    def run(self, start: Point | None = None) -> Asking[BlockResult]:
+        """Passes until the gap is closed."""
+        raise NotImplementedError
+
+    @property
+    def result(self) -> BlockResult:
+        """`best`. Before any pass has ended, its objective is that of the sample."""
+        if self.best.objective < np.inf:
+            return self.best
+        objective = self._setting.sample.scaled(self._factor).objective(self._guess)
+        return replace(self.best, objective=objective)
+
+    def _first_point(self, found: Result, start: Point | None) -> Point:
+        """The point of the sample's fit `found`, unless `start` is about as good."""
+        sample, own = self._setting.sample, found.point
+        if start is not None and sample.region.constraints is None:
+            # A start may be better on all the rows than the sample's fit, yet a little worse there.
+            coef = start.coef.clip(sample.region.lower, sample.region.upper)
+            rest = sample.residuals(Point(coef))
+            given = Point(coef, sample.loss.center(rest) if sample.fit_intercept else 0.0)
+            slack = 1 + 4 * (1 + len(coef)) / len(rest)
+            if sample.scaled(self._factor).objective(given) <= slack * found.objective:
+                own = given
+        if separating_direction(sample.scaled(self._factor), own) is not None:
+            own = self._guess
+        point, r = Point(own.coef, sample.intercept(own)), sample.residuals(own)
+        self.best, self._guess = BlockResult(point, np.inf, found.solver), own
+        if sample.loss.is_lipschitz and not sample.loss.margin:
+            far = _FAR * max(typical(np.abs(r)), typical(np.abs(sample.y)))
+            self._bulk = 2 * sample.loss.value(r.clip(-far, far)) or np.inf
+        return point
+
+    def _penalty(self, point: Point) -> float:
+        return norm_ops.value(self._model.penalty, point.coef)
+
+    def _solve(self, local: Model, start: Point | None) -> Result:
+        return Solver(local, self._setting.inner).solve(self._factor, start)
+
+    def _keep(
+        self, point: Point, loss: float, n_interpolated: int, infeasibility: float, scale: float = 1
+    ) -> None:
+        """Keep the point if it is the best."""
+        # A constant y is fitted without error, and Huber's loss at any scale would overstate that.
+        is_exact = n_interpolated == self._setting.data.survey.n_rows and not point.coef.any()
+        objective = (0.0 if is_exact and not self._model.null_loss else loss) + self._penalty(point)
+        if objective <= self.best.objective:
+            best = replace(self.best, point=point, objective=objective, scale=scale)
+            self.best = replace(best, n_interpolated=n_interpolated, infeasibility=infeasibility)
+
+    def _prove(self, bound: float, dual_of: Callable[[Slab], Array]) -> None:
+        if bound > self.best.bound and self._setting.has_clear_rank:
+            self.best = replace(self.best, bound=bound, dual_of=dual_of)
+
+    def _is_closed(self, loss: float) -> bool:
+        """Whether the gap is closed, also relative to the loss without its gross outliers."""
+        best, tol = self.best, self._setting.settings.tol
+        allowed = tol * (self._bulk + self._penalty(best.point)) + 4 * EPSILON * best.objective
+        is_refined = loss <= self._bulk or best.objective - best.bound <= allowed
+        return best.is_within(self._model, tol) and is_refined
+
+    def _ends(self, loss: float) -> bool:
+        """Report a pass, and say whether it is the last."""
+        best, model, settings = self.best, self._model, self._setting.settings
+        settings.report(f"blocks: objective {best.objective:.10g}, gap {best.gap(model):.1e}")
+        self._refinements += best.is_within(model, settings.tol)
+        return self._refinements > _MOST_REFINEMENTS or self._is_closed(loss)

@@ -1,0 +1,96 @@
+"""Two small problems that stand for a piecewise-linear loss near the point of a pass.
+
+One is never above the loss, and so gives the certificate. The other is right on average, however
+far from the point, and so says where to go next.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from robustreg._data.blocks import Slab
+from robustreg._support.types import Array
+from robustreg.compiler import Point
+from robustreg.solvers.blocks._band import Pieces, keys_of
+from robustreg.solvers.blocks._sieve import Sieve, Sifted
+
+_CLEARANCE = 10
+"""An estimate's folded rows are moved this many mean residuals from their kinks."""
+
+
+class Minorant:
+    """The band, the ties or their cells, and the two sides."""
+
+    def __init__(self, sieve: Sieve, found: Sifted) -> None:
+        self._sieve, self._found, self._sums = sieve, found, found.band.folded
+        if not found.holds_ties:
+            self._sums = np.r_[self._sums, found.cells]
+        self._is_used = self._sums[:, -1] != 0
+        folded = Pieces.folded(self._sums[self._is_used])
+        self.pieces = Pieces.joined([found.band.pieces, found.ties.pieces, folded])
+
+    def dual(self, u: Array) -> "FoldedDual":
+        (low, high), band, ties = self.pieces.slopes.T, self._found.band, self._found.ties
+        ends, keys = np.where(u > 0, high, -low), np.r_[band.keys, ties.keys]
+        shares, of_sums = u / np.where(ends > 0, ends, 1), np.zeros(len(self._sums))
+        of_sums[self._is_used], order = np.abs(shares[len(keys) :]), keys.argsort()
+        return FoldedDual(
+            replace(self._sieve, radius=band.radius), keys[order], shares[order], of_sums
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class FoldedDual:
+    """A dual vector of a `Minorant`, shared out among the rows that it stands for.
+
+    Attributes
+    ----------
+    of_keys
+        For each piece that was kept, a share of its largest slope or less a share of its least.
+    of_sums
+        For each side, and each cell if there are any, the share of its one slope.
+    """
+
+    sieve: Sieve
+    keys: Array
+    of_keys: Array
+    of_sums: Array
+
+    def __call__(self, slab: Slab) -> Array:
+        here, of_cells = self.sieve.located(slab), self.of_sums[2:].reshape(2, -1)
+        low, high = here.terms.low, here.terms.high
+        u = np.where(here.distances > 0, self.of_sums[0] * high, self.of_sums[1] * low)
+        is_kept = here.sizes < self.sieve.radius
+        if of_cells.size:
+            is_kept, tied = is_kept & ~here.is_tied, here.pieces(here.is_tied)
+            u[here.is_tied] = (of_cells[::-1, self.sieve.cells.of(tied)] * tied.slopes.T).sum(
+                axis=0
+            )
+        shares = self.of_keys[np.searchsorted(self.keys, keys_of(here.pieces(is_kept).rows))]
+        u[is_kept] = shares * np.where(shares > 0, high[is_kept], -low[is_kept])
+        return u.sum(axis=0)
+
+
+class Estimate:
+    """The loss with its exact slope at the point, and a sample's estimate of how that changes.
+
+    The pieces in the band are exact, and so are the ties if they were held.
+    """
+
+    def __init__(self, found: Sifted, mean_residual: float) -> None:
+        sizes, sums = np.abs(found.drawn.distances), found.band.folded
+        is_used = np.where(sizes > 0, sizes >= found.band.radius, not found.holds_ties)
+        sums = sums if found.holds_ties else sums + found.guessed
+        linear = Pieces.folded(sums[sums[:, -1] != 0])
+        linear.rows[:, -1] += np.copysign(_CLEARANCE * mean_residual, linear.distances)
+        self._drawn, self._chances = found.drawn[is_used], found.chances[is_used]
+        self.pieces = Pieces.joined([found.band.pieces, found.ties.pieces, self._drawn, linear])
+
+    def unfolded(self, point: Point) -> float:
+        """What the sampled pieces add at `point`, which a `Minorant` lacks."""
+        return float(self._drawn.losses(point).sum())
+
+    def noise(self, point: Point) -> float:
+        """About how much sampling error lowers the minimum, if that is at `point`."""
+        added = self._drawn.losses(point)
+        return (1 + len(point.coef)) * (added**2 @ (1 - self._chances)) / (added.sum() or 1.0)

@@ -1,0 +1,62 @@
+"""How far each row's residual may still move, beside the other rows'.
+
+The fit is uncertain along directions in which few rows are near a kink: a rare level, or one whose
+y is spread widely. Rows are ranked by their residuals over their mobilities, so that each direction
+gets its part of a band. The mobility is the extent of a Dikin ellipsoid, which the near rows shape.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from robustreg._data.design import weighted_gram
+from robustreg._support.types import Array
+from robustreg.compiler import Point
+from robustreg.solvers.blocks._band import Pieces, band_size
+from robustreg.solvers.blocks._frame import Rows
+from robustreg.solvers.blocks._setting import Setting
+
+_ROUNDS = 5
+
+_ALIKE = 3
+"""Leverages cost a pass far less, and serve if nearly all mobilities are within this ratio of them."""
+
+_LEAST = 1e-6
+"""No mobility is taken to be below this share of another."""
+
+
+@dataclass(frozen=True, eq=False)
+class Mobility:
+    """The length of [X, 1]·factor, or the leverage if there is no factor."""
+
+    factor: Array | None = None
+
+    @classmethod
+    def fitted(cls, pieces: Pieces, point: Point, setting: Setting) -> "Mobility":
+        """From pieces that stand for the loss near `point`."""
+        r, T = np.abs(pieces.residuals(point)), setting.whitened[0]
+        is_used = (r > setting.zero(point)) & np.isfinite(pieces.distances)
+        if is_used.sum() <= len(T) or not T.size:
+            return cls()
+        X, r, jumps = pieces.rows[is_used, :-1], r[is_used], np.ptp(pieces.slopes[is_used], axis=1)
+        white = np.c_[X @ T, np.full(len(r), float(setting.model.fit_intercept))]
+        sizes = leverages = np.sqrt(1 + np.square(X / setting.frame.units).sum(axis=1))
+        n_near = min(band_size(len(T)), len(r)) // 2
+        for _ in range(_ROUNDS):
+            widths = sizes * np.partition(r / sizes, n_near)[n_near]
+            values, axes = np.linalg.eigh(weighted_gram(white, jumps / (r**2 + widths**2)))
+            root = axes / np.sqrt((values / values[-1]).clip(_LEAST**2))
+            sizes = np.linalg.norm(white @ root, axis=1) + _LEAST * leverages
+            low, high = np.quantile(sizes / leverages, [0.01, 0.999])
+            if high <= _ALIKE**0.5 * low:
+                break
+        if high <= _ALIKE * low:
+            return cls()
+        return cls(np.r_[T @ root[:-1], root[-1:] * setting.model.fit_intercept])
+
+    def of(self, rows: Rows) -> Array:
+        if self.factor is None:
+            return rows.leverages
+        moves = rows.X @ self.factor[:-1]
+        moves += self.factor[-1]
+        return np.sqrt(np.einsum("ij,ij->i", moves, moves)) + _LEAST * rows.leverages

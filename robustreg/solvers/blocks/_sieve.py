@@ -1,0 +1,219 @@
+"""What one pass finds out about a piecewise-linear loss near a point."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import expit
+
+from robustreg._data.blocks import Slab
+from robustreg._support.types import Array
+from robustreg.compiler import Point
+from robustreg.solvers.blocks._band import JUST_BELOW, Band, Pieces, band_size
+from robustreg.solvers.blocks._cells import Cells
+from robustreg.solvers.blocks._frame import Frame, Rows
+from robustreg.solvers.blocks._mobility import Mobility
+from robustreg.solvers.blocks._probe import hessian_of
+from robustreg.solvers.blocks._setting import Setting
+from robustreg.solvers.blocks._smooth import Rounded
+
+_PER_SHELL = 0.5
+"""A row that has k nearer ones is drawn with a chance of this many bands' worth over k."""
+
+_TOO_FEW = 10
+"""The nearest this many rows of a sample say little about how densely the rows lie."""
+
+_FIRST_SEED = 2**33
+"""Lower seeds draw the folds."""
+
+
+class Located:
+    """Some rows at a point. The arrays have a row for each piece of the loss."""
+
+    def __init__(self, rows: Rows, point: Point, zero: float, mobility: Mobility) -> None:
+        self.rows, self.terms, self.residuals = rows, Rounded(rows), rows.residuals(point)
+        r = self.residuals - self.terms.kinks
+        self.is_tied = np.abs(r) <= zero
+        self.mobilities = mobility.of(rows)
+        self.distances = np.where(self.is_tied, 0, r / self.mobilities)
+        self.sizes, self.jumps = np.abs(self.distances), self.terms.high - self.terms.low
+
+    def pieces(self, chosen: Array) -> Pieces:
+        at, terms = np.nonzero(chosen), self.terms
+        rows = np.c_[self.rows.X[at[1]], self.rows.y[at[1]] - terms.kinks[at[0], 0]]
+        return Pieces(rows, np.c_[terms.low[at], terms.high[at]], self.distances[at])
+
+    def sides(self, radius: float) -> Array:
+        """`Pieces.sides` for those at a distance of `radius` or more."""
+        terms, y = self.terms, self.rows.y - self.terms.kinks
+        is_above, is_below = self.distances >= radius, self.distances <= -radius
+        sides = np.array([terms.high * is_above, terms.low * is_below])
+        products = sides.sum(axis=1) @ self.rows.X
+        return np.c_[products, (sides * y).sum(axis=(1, 2)), sides.sum(axis=(1, 2))]
+
+
+@dataclass(frozen=True, eq=False)
+class Sifted:
+    """The answer to a `Sieve`.
+
+    Attributes
+    ----------
+    band, ties
+        The pieces that are near their kinks, and those that are on them. If more are tied than a
+        band holds, `ties` is empty and its radius is 0.
+    cells
+        `Cells.sums` of the ties, or 0 if there is none.
+    guessed
+        The sums of slope·[X, y − kink, 1] over the ties, for the positive and the negative part of
+        the slopes that `Cells` guesses.
+    drawn, chances
+        A sample of all the pieces, and the chance that each had. Its slopes are how far a piece's
+        can change from that at the point, over the chance.
+    hessian
+        A kernel estimate of the loss's curvature, without the ties.
+    """
+
+    loss: float
+    n_interpolated: int
+    band: Band
+    ties: Band
+    cells: Array | int
+    guessed: Array
+    drawn: Pieces
+    chances: Array
+    hessian: Array
+
+    @property
+    def holds_ties(self) -> bool:
+        return self.ties.radius > 0
+
+
+@dataclass(frozen=True, eq=False)
+class Sieve:
+    """The question that sorts the pieces by their distances from their kinks.
+
+    Attributes
+    ----------
+    zero, radius, width
+        The residual that counts as a tie, the most that the band reaches, and the kernel's width.
+    shells
+        The distances at which the chance of being drawn halves.
+    unit, tie_chance
+        The slopes' jump times the leverage of an average piece, and its chance if it is tied.
+    """
+
+    frame: Frame
+    basis: Array | None
+    point: Point
+    cells: Cells
+    mobility: Mobility
+    zero: float
+    radius: float
+    width: float
+    shells: Array
+    unit: float
+    tie_chance: float
+    seed: int
+
+    @classmethod
+    def at(
+        cls,
+        setting: Setting,
+        point: Point,
+        before: Point,
+        cells: Cells,
+        mobility: Mobility,
+        seed: int,
+    ) -> "Sieve":
+        """The sieve that suits the sample, after a step from `before`. The first has the seed 0."""
+        zero, n_rows = setting.zero(point), setting.data.survey.n_rows
+        sample = Located(setting.sampled_rows, point, zero, mobility)
+        size = band_size(len(point.coef))
+        masses = sample.jumps * sample.rows.leverages
+        unit, is_tied = masses.sum() / n_rows, sample.is_tied
+        stands_for = n_rows / len(sample.residuals)
+
+        sizes, owners = np.unique(sample.sizes[~is_tied], return_inverse=True)
+        ranks = np.bincount(owners, masses[~is_tied]).cumsum() / unit
+        known = slice(min(_TOO_FEW, len(sizes) // 4), None)
+        halvings = 2 ** np.arange(0.5, np.log2(1 + n_rows / (_PER_SHELL * size)) + 1)
+        shells = np.interp(
+            _PER_SHELL * size * halvings, np.r_[0, ranks[known]], np.r_[0, sizes[known]]
+        )
+        # Equal rows share a place in the band. If most rows have equals, it may hold them all.
+        at = _TOO_FEW + int(2 * size / stands_for)
+        is_crowded = 2 * max(at, len(sample.residuals) / 4) < len(sizes)
+        radius = JUST_BELOW * sizes[at] if is_crowded else np.inf
+
+        doubts = _doubts(cells.scores(sample.pieces(is_tied)))
+        tie_chance = size / (masses[is_tied] @ doubts / unit + stands_for)
+        moves = (sample.residuals - sample.rows.residuals(before)) / sample.mobilities
+        share = min(np.sqrt((1 + len(point.coef)) / len(moves)), 0.2)
+        error = np.sqrt(np.mean(moves**2)) / 2 if seed else np.quantile(sample.sizes, share)
+        width = max(error, shells[0]) or 1.0
+        parts = zero, radius, width, JUST_BELOW * shells, unit, tie_chance, _FIRST_SEED + seed
+        return cls(setting.frame, setting.basis, point, cells, mobility, *parts)
+
+    @property
+    def entries(self) -> int:
+        size = len(self.point.coef) + 2
+        return int(size * (size + band_size(size) * (1 + _PER_SHELL * len(self.shells) / 2)))
+
+    def located(self, slab: Slab) -> Located:
+        return Located(self.frame.centered(slab), self.point, self.zero, self.mobility)
+
+    def __call__(self, slab: Slab) -> Sifted:
+        here = self.located(slab)
+        near, tied = (
+            here.pieces((here.sizes < self.radius) & ~here.is_tied),
+            here.pieces(here.is_tied),
+        )
+        scores = self.cells.scores(tied)
+        shares, (low, high) = expit(scores), tied.slopes.T
+        guesses = np.array([shares * high, (1 - shares) * low])
+        return Sifted(
+            here.terms.exact(here.residuals, 0.0),
+            int(np.count_nonzero(np.abs(here.residuals) <= self.zero)),
+            Band.of(near, here.sides(self.radius), self.radius),
+            Band.of(tied, np.zeros((2, len(self.point.coef) + 2)), np.inf),
+            self.cells.sums(tied) if len(tied) else 0,
+            np.c_[guesses @ tied.rows, guesses.sum(axis=1)],
+            *self._drawn(here, scores, slab.uniforms(self.seed)),
+            self._hessian(here),
+        )
+
+    def merged(self, answers: Sequence[Sifted]) -> Sifted:
+        return Sifted(
+            sum(answer.loss for answer in answers),
+            sum(answer.n_interpolated for answer in answers),
+            Band.merged([answer.band for answer in answers]),
+            Band.merged([answer.ties for answer in answers]),
+            sum(answer.cells for answer in answers),
+            np.sum([answer.guessed for answer in answers], axis=0),
+            Pieces.joined([answer.drawn for answer in answers]),
+            np.concatenate([answer.chances for answer in answers]),
+            np.sum([answer.hessian for answer in answers], axis=0),
+        )
+
+    def _drawn(self, here: Located, scores: Array, draws: Array) -> tuple[Pieces, Array]:
+        chances = (0.5 ** np.arange(len(self.shells) + 1))[np.searchsorted(self.shells, here.sizes)]
+        shares = (here.distances > 0).astype(float)
+        chances[here.is_tied], shares[here.is_tied] = (
+            self.tie_chance * _doubts(scores),
+            expit(scores),
+        )
+        chances *= here.jumps * (here.rows.leverages / self.unit)
+        is_drawn = draws < chances
+        chances, shares = chances[is_drawn].clip(max=1), shares[is_drawn]
+        slopes = np.c_[-shares, 1 - shares] * (here.jumps[is_drawn] / chances)[:, None]
+        return replace(here.pieces(is_drawn), slopes=slopes), chances
+
+    def _hessian(self, here: Located) -> Array:
+        is_inside = (here.sizes < self.width) & ~here.is_tied
+        curvatures = (is_inside * here.jumps).sum(axis=0) / (2 * self.width * here.mobilities)
+        return hessian_of(here.rows, curvatures, np.zeros(len(curvatures)), self.basis)
+
+
+def _doubts(scores: Array) -> Array:
+    """Ties are drawn more often where their slopes are less sure."""
+    return 1 / (1 + np.abs(scores))
