@@ -100,9 +100,7 @@ class Blocked(Compiled):
     ) -> list[Result]:
         with tqdm(desc="path", unit=" passes", disable=not progress) as bar:
             solver = BlockSolver(self.model, self.blocks, settings, bar.update)
-            # Just past the critical scale, the empty fit has no rival.
-            nudge = 1 if critical is None else 1 + settings.tol / 10
-            return [*solver.solve([nudge * scales[0], *scales[1:]])]
+            return [*solver.trace(scales, critical)]
 
     def objective(self, point: Point) -> float:
         return BlockSolver(self.model, self.blocks, Settings()).objective(point)

@@ -105,8 +105,8 @@ class Band:
 
     @classmethod
     def merged(cls, parts: Sequence["Band"]) -> "Band":
-        every, keys = Pieces.joined([p.pieces for p in parts]), [p.keys for p in parts]
-        keys, first, owners = np.unique(np.hstack(keys), return_index=True, return_inverse=True)
+        every, hashes = Pieces.joined([p.pieces for p in parts]), np.hstack([p.keys for p in parts])
+        keys, first, owners = np.unique(hashes, return_index=True, return_inverse=True)
         slopes = np.column_stack([np.bincount(owners, side, len(keys)) for side in every.slopes.T])
         distances, size = np.abs(every.distances[first]), band_size(every.rows.shape[1] - 1)
         radius = min(part.radius for part in parts)

@@ -8,6 +8,7 @@ and its sign, which leaves room to correct the sample's error in every direction
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -20,8 +21,20 @@ from robustreg.solvers.blocks._band import Pieces, band_size
 
 _MOST_BINS = 16
 
+_OFF_EDGE = 1e-6
+"""An edge lies this far below a row's score, so that rounding cannot part equal rows."""
+
 _UNSEEN = 1e-12
 """The variance that is assumed for standardized columns, in directions where a sample has none."""
+
+
+class Placed(NamedTuple):
+    """For each tied piece: its cell, its guessed slope as a share of the way from the least to the
+    largest, and how much a sample needs it."""
+
+    numbers: Array
+    shares: Array
+    doubts: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,16 +44,15 @@ class Cells:
     Attributes
     ----------
     center, whitening
-        The coordinates are (X − center)·whitening, or just X with no whitening.
+        The coordinates are (X − center)·whitening.
     trend
-        The score is [X, 1]·trend. Its logistic function is the guess, as a share of the way from
-        the least slope to the largest.
+        The score is [X, 1]·trend. Its logistic function is the guess.
     edges
         Those of the score's bins.
     """
 
     center: Array
-    whitening: Array | None
+    whitening: Array
     trend: Array
     edges: Array
 
@@ -49,39 +61,35 @@ class Cells:
         """The rule for a sample of tied pieces, whose slopes in a dual vector were u."""
         X, (low, high), size = tied.rows[:, :-1], tied.slopes.T, len(units)
         if len(tied) <= 2 * (size + 1):  # Any vertex has nearly that many.
-            return cls(np.zeros(size), None, np.zeros(size + 1), np.zeros(0))
+            return cls(np.zeros(size), np.diag(1 / units), np.zeros(size + 1), np.zeros(0))
         shares = (high - low) / (high - low).sum()
         center, whitening = _whitening(X, shares, units)
         white = np.c_[(X - center) @ whitening, np.ones(len(X))]
         found = _logistic_fit(white, ((u - low) / (high - low)).clip(0, 1), shares)
         coef, scores = whitening @ found[:-1], white @ found
         # Rows that lie far along the trend keep an extreme slope, and need no finer cells.
-        shares = shares * expit(scores) * expit(-scores)
+        weights = shares * expit(scores) * expit(-scores)
         n_bins = np.clip(band_size(size) // (4 * size), 3, _MOST_BINS)
         levels = np.arange(1, n_bins) / n_bins
-        edges = np.quantile(scores, levels, weights=shares, method="inverted_cdf")
+        edges = np.quantile(scores, levels, weights=weights, method="inverted_cdf")
         trend = np.r_[coef, found[-1] - center @ coef]
-        return cls(*_whitening(X, shares / shares.sum(), units), trend, edges - 1e-6)
+        return cls(center, whitening, trend, edges - _OFF_EDGE)
 
     def __len__(self) -> int:
         return 2 * len(self.center) * (len(self.edges) + 1)
 
-    def scores(self, tied: Pieces) -> Array:
-        return tied.rows[:, :-1] @ self.trend[:-1] + self.trend[-1]
+    def placed(self, tied: Pieces) -> Placed:
+        X = tied.rows[:, :-1]
+        scores, Z = X @ self.trend[:-1] + self.trend[-1], (X - self.center) @ self.whitening
+        largest, bins = np.abs(Z).argmax(axis=1), np.searchsorted(self.edges, scores)
+        numbers = 2 * (bins * Z.shape[1] + largest) + (Z[np.arange(len(Z)), largest] > 0)
+        leverages = np.maximum(np.einsum("ij,ij->i", Z, Z) / Z.shape[1], 1)
+        return Placed(numbers, expit(scores), leverages / (1 + np.abs(scores)))
 
-    def of(self, tied: Pieces) -> Array:
-        """The number of each piece's cell."""
-        Z = tied.rows[:, :-1] - self.center
-        Z = Z if self.whitening is None else Z @ self.whitening
-        largest = np.abs(Z).argmax(axis=1)
-        bins = np.searchsorted(self.edges, self.scores(tied))
-        return 2 * (bins * Z.shape[1] + largest) + (Z[np.arange(len(Z)), largest] > 0)
-
-    def sums(self, tied: Pieces) -> Array:
+    def sums(self, tied: Pieces, numbers: Array) -> Array:
         """The sums of high·[X, y − kink, 1] over each cell, and then those of low·[…]."""
-        cells, shape = self.of(tied), (2 * len(self), len(tied))
-        at = np.r_[cells + len(self), cells], np.tile(np.arange(len(tied)), 2)
-        members = sp.csr_array((tied.slopes.T.ravel(), at), shape)
+        at = np.r_[numbers + len(self), numbers], np.tile(np.arange(len(tied)), 2)
+        members = sp.csr_array((tied.slopes.T.ravel(), at), (2 * len(self), len(tied)))
         return np.c_[members @ tied.rows, members.sum(axis=1)]
 
 

@@ -10,6 +10,7 @@ from robustreg._support.types import EPSILON, Array
 from robustreg.compiler import Model, Point
 from robustreg.norms import norm_ops
 from robustreg.solvers._certificate import Result
+from robustreg.solvers._critical import Critical
 from robustreg.solvers._outliers import typical
 from robustreg.solvers._separation import separating_direction
 from robustreg.solvers._solver import Solver
@@ -24,17 +25,19 @@ _FAR, _MOST_REFINEMENTS = 100, 6
 many further passes may close it relative to the loss without them."""
 
 
-class Fit:
-    """One fit at one scale of the penalty.
+class BlockCritical(Critical):
+    """That of a model in memory which agrees with all the rows at their `null` fit.
 
-    Attributes
-    ----------
-    best
-        What has been found and proved so far.
-    local
-        Once the fit has ended, a model in memory, at scale 1, that has all the loss's subgradients
-        at the optimum. None if there is no such model.
+    Any bound that `null` has holds at the critical scale.
     """
+
+    def __init__(self, local: Model, null: BlockResult, deadline: float) -> None:
+        super().__init__(local, deadline)
+        self.null = replace(null, bound=0.0, dual_of=None)
+
+
+class Fit:
+    """One fit at one scale of the penalty. `best` is what has been found and proved so far."""
 
     def __init__(self, setting: Setting, scale: float) -> None:
         self._setting, self._factor, self._model = setting, scale, setting.model.scaled(scale)
@@ -42,10 +45,13 @@ class Fit:
         self._refinements = 0
         self._guess = Point(np.clip(0, self._model.region.lower, self._model.region.upper))
         self.best = BlockResult(self._guess, np.inf, "native")
-        self.local: Model | None = None
 
     def run(self, start: Point | None = None) -> Asking[BlockResult]:
         """Passes until the gap is closed."""
+        raise NotImplementedError
+
+    def critical(self) -> Asking[BlockCritical | None]:
+        """The critical scale, once `run` has found the null fit. None if that is in doubt."""
         raise NotImplementedError
 
     @property

@@ -63,9 +63,9 @@ class FoldedDual:
         is_kept = here.sizes < self.sieve.radius
         if of_cells.size:
             is_kept, tied = is_kept & ~here.is_tied, here.pieces(here.is_tied)
-            u[here.is_tied] = (of_cells[::-1, self.sieve.cells.of(tied)] * tied.slopes.T).sum(
-                axis=0
-            )
+            u[here.is_tied] = (
+                of_cells[::-1, self.sieve.cells.placed(tied).numbers] * tied.slopes.T
+            ).sum(axis=0)
         shares = self.of_keys[np.searchsorted(self.keys, keys_of(here.pieces(is_kept).rows))]
         u[is_kept] = shares * np.where(shares > 0, high[is_kept], -low[is_kept])
         return u.sum(axis=0)

@@ -12,9 +12,11 @@ import numpy as np
 
 from robustreg.compiler import Point
 from robustreg.solvers._certificate import Result
+from robustreg.solvers._critical import Critical
+from robustreg.solvers._solver import Solver
 from robustreg.solvers.blocks._band import Pieces
 from robustreg.solvers.blocks._cells import Cells
-from robustreg.solvers.blocks._fit import MOST_PASSES, Fit
+from robustreg.solvers.blocks._fit import MOST_PASSES, BlockCritical, Fit
 from robustreg.solvers.blocks._folding import Estimate, Minorant
 from robustreg.solvers.blocks._frame import BlockResult
 from robustreg.solvers.blocks._mobility import Mobility
@@ -27,7 +29,13 @@ _DOUBT = 2
 """A point is worse than an estimate's minimum if it loses this many times the estimate's noise."""
 
 
+_CRITICAL_TOL, _MOST_CRITICAL_PASSES = 1e-3, 6
+"""Among ties the critical scale is proved from above, until it seems to be within this share."""
+
+
 class KinkedFit(Fit):
+    _end: tuple[Sieve, Sifted] | None = None
+
     def run(self, start: Point | None = None) -> Asking[BlockResult]:
         setting = self._setting
         trial, cells, mobility = self._first(start)
@@ -42,11 +50,41 @@ class KinkedFit(Fit):
                 may_stop = done == MOST_PASSES - 1 or setting.settings.deadline < np.inf
                 trial, cells, mobility = self._next(sieve, found, may_stop)
             if self._ends(found.loss):
-                excess = found.loss + self._penalty(point) - self.best.objective
-                if found.holds_ties and excess <= setting.settings.tol * self.best.objective:
-                    self.local = Minorant(sieve, found).pieces.model(setting.model)
+                self._end = sieve, found
                 break
         return self.best
+
+    def critical(self) -> Asking[BlockCritical | None]:
+        """A minorant's critical scale is exact if it holds the ties, and too high if it folds them.
+
+        A better fit just below that scale then shows how the cells should lie.
+        """
+        if self._end is None:
+            return None
+        setting, null, (sieve, found) = self._setting, self.best.point, self._end
+        cells, deadline = sieve.cells, setting.settings.deadline
+        for done in range(_MOST_CRITICAL_PASSES):
+            if done or setting.distance(sieve.point, null) > sieve.zero:
+                sieve = Sieve.at(setting, null, null, cells, sieve.mobility, MOST_PASSES + done)
+                found = yield sieve
+            minorant = Minorant(sieve, found)
+            critical = BlockCritical(minorant.pieces.model(setting.model), self.best, deadline)
+            if not found.holds_ties and critical.scale:
+                pieces = self._estimate(found).pieces
+                scale = Critical(pieces.model(setting.model), deadline).scale
+                if not done or critical.scale > (1 + _CRITICAL_TOL) * scale:
+                    better = self._minimum(pieces, null, (1 - _CRITICAL_TOL) * scale)
+                    cells = self._cells(pieces, replace(better, point=null), cells)
+                    continue
+            proof = self._minimum(minorant.pieces, null, critical.scale)
+            if proof.dual is not None and setting.has_clear_rank:
+                dual_of = minorant.dual(proof.dual)
+                critical.null = replace(critical.null, bound=proof.bound, dual_of=dual_of)
+            return critical
+        return None
+
+    def _estimate(self, found: Sifted) -> Estimate:
+        return Estimate(found, min(found.loss, self._bulk) / self._setting.total_jump)
 
     def _first(self, start: Point | None) -> tuple[Result, Cells, Mobility]:
         setting = self._setting
@@ -66,15 +104,17 @@ class KinkedFit(Fit):
     ) -> tuple[Result, Cells, Mobility]:
         """The next point and its cells. The bound is raised if this pass may have settled it."""
         setting, loss = self._setting, min(found.loss, self._bulk)
-        estimate = Estimate(found, loss / setting.total_jump)
-        least = self._minimum(estimate.pieces, sieve.point)
+        estimate = self._estimate(found)
+        least = self._minimum(estimate.pieces, sieve.point, self._factor)
         cells = self._cells(estimate.pieces, least, sieve.cells)
         mobility = Mobility.fitted(estimate.pieces, least.point, setting)
         objective = loss + self._penalty(sieve.point)
         is_near = estimate.unfolded(least.point) <= setting.settings.tol * objective
         if is_near or needs_bound:
             minorant = Minorant(sieve, found)
-            if (bound := self._minimum(minorant.pieces, least.point)).dual is not None:
+            if (
+                bound := self._minimum(minorant.pieces, least.point, self._factor)
+            ).dual is not None:
                 self._prove(bound.bound, minorant.dual(bound.dual))
         if is_near or not found.holds_ties:
             return least, cells, mobility
@@ -85,9 +125,11 @@ class KinkedFit(Fit):
         is_worse = values[0] - values[1] > _DOUBT * estimate.noise(least.point)
         return least if is_worse else newton, cells, mobility
 
-    def _minimum(self, pieces: Pieces, start: Point) -> Result:
+    def _minimum(self, pieces: Pieces, start: Point, scale: float) -> Result:
         local = pieces.model(self._setting.model)
-        found = self._solve(local, local.point(start.coef, start.level))
+        found = Solver(local, self._setting.inner).solve(
+            scale, local.point(start.coef, start.level)
+        )
         return replace(found, point=Point(found.point.coef, local.intercept(found.point)))
 
     def _cells(self, pieces: Pieces, found: Result, otherwise: Cells) -> Cells:

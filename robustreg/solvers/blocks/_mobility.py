@@ -19,7 +19,7 @@ from robustreg.solvers.blocks._setting import Setting
 _ROUNDS = 5
 
 _ALIKE = 3
-"""Leverages cost a pass far less, and serve if nearly all mobilities are within this ratio of them."""
+"""Leverages cost a pass far less. They serve if the mobilities follow them to within this ratio."""
 
 _LEAST = 1e-6
 """No mobility is taken to be below this share of another."""

@@ -19,7 +19,7 @@ from scipy.optimize import brentq, minimize_scalar
 from robustreg._data.blocks import SUMMED
 from robustreg._data.design import ROUNDING
 from robustreg.compiler import Point
-from robustreg.solvers.blocks._fit import MOST_PASSES, Fit
+from robustreg.solvers.blocks._fit import MOST_PASSES, BlockCritical, Fit
 from robustreg.solvers.blocks._frame import BlockResult, between
 from robustreg.solvers.blocks._passes import Asking
 from robustreg.solvers.blocks._probe import LENGTHS, Findings, Linearized, Probe
@@ -53,6 +53,7 @@ class NewtonFit(Fit):
         self._is_kinked = self._model.loss.pieces is not None
         self._is_boxed = bool(self._model.rule.effects)
         self._infeasibility = 0.0  # That of the latest step's end.
+        self._end: tuple[Point, float, Findings] | None = None
 
     def run(self, start: Point | None = None) -> Asking[BlockResult]:
         point, scale, dual = *self._first(start), None
@@ -60,8 +61,7 @@ class NewtonFit(Fit):
         for _ in range(MOST_PASSES):
             found = yield from self._probed(point, scale, last, dual)
             if self._ends(found.loss):
-                price = -found.descent[1] if self._is_boxed else None
-                self.local = Quadratic(self._setting, point, scale, found, price=price).model
+                self._end = point, scale, found
                 break
             if (shorter := self._backtracked(last, point, scale, found)) is not None:
                 (point, scale), dual = shorter, None
@@ -70,6 +70,14 @@ class NewtonFit(Fit):
                 last, point, dual = (point, scale), step.point, step.dual()
                 scale = self._next_scale(scale, step)
         return self.best
+
+    def critical(self) -> Asking[BlockCritical | None]:
+        yield from ()  # The last pass found the gradient.
+        if self._end is None:
+            return None
+        price = -self._end[2].descent[1] if self._is_boxed else None
+        local = Quadratic(self._setting, *self._end, price=price).model
+        return BlockCritical(local, self.best, self._setting.settings.deadline)
 
     def approach(self) -> Asking[tuple[BlockResult, bool]]:
         """A fit that is well within the sampling error of the optimum, and whether it got there.

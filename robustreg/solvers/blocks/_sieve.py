@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit
 
 from robustreg._data.blocks import Slab
 from robustreg._support.types import Array
 from robustreg.compiler import Point
 from robustreg.solvers.blocks._band import JUST_BELOW, Band, Pieces, band_size
-from robustreg.solvers.blocks._cells import Cells
+from robustreg.solvers.blocks._cells import Cells, Placed
 from robustreg.solvers.blocks._frame import Frame, Rows
 from robustreg.solvers.blocks._mobility import Mobility
 from robustreg.solvers.blocks._probe import hessian_of
@@ -145,8 +144,9 @@ class Sieve:
         is_crowded = 2 * max(at, len(sample.residuals) / 4) < len(sizes)
         radius = JUST_BELOW * sizes[at] if is_crowded else np.inf
 
-        doubts = _doubts(cells.scores(sample.pieces(is_tied)))
-        tie_chance = size / (masses[is_tied] @ doubts / unit + stands_for)
+        # A vertex passes through a row for each unknown, and those stand for no others.
+        needs = np.sort(masses[is_tied] * cells.placed(sample.pieces(is_tied)).doubts / unit)
+        tie_chance = size / (needs[: -1 - len(point.coef)].sum() + stands_for)
         moves = (sample.residuals - sample.rows.residuals(before)) / sample.mobilities
         share = min(np.sqrt((1 + len(point.coef)) / len(moves)), 0.2)
         error = np.sqrt(np.mean(moves**2)) / 2 if seed else np.quantile(sample.sizes, share)
@@ -168,17 +168,16 @@ class Sieve:
             here.pieces((here.sizes < self.radius) & ~here.is_tied),
             here.pieces(here.is_tied),
         )
-        scores = self.cells.scores(tied)
-        shares, (low, high) = expit(scores), tied.slopes.T
-        guesses = np.array([shares * high, (1 - shares) * low])
+        placed, (low, high) = self.cells.placed(tied), tied.slopes.T
+        guesses = np.array([placed.shares * high, (1 - placed.shares) * low])
         return Sifted(
             here.terms.exact(here.residuals, 0.0),
             int(np.count_nonzero(np.abs(here.residuals) <= self.zero)),
             Band.of(near, here.sides(self.radius), self.radius),
             Band.of(tied, np.zeros((2, len(self.point.coef) + 2)), np.inf),
-            self.cells.sums(tied) if len(tied) else 0,
+            self.cells.sums(tied, placed.numbers) if len(tied) else 0,
             np.c_[guesses @ tied.rows, guesses.sum(axis=1)],
-            *self._drawn(here, scores, slab.uniforms(self.seed)),
+            *self._drawn(here, placed, slab.uniforms(self.seed)),
             self._hessian(here),
         )
 
@@ -195,13 +194,10 @@ class Sieve:
             np.sum([answer.hessian for answer in answers], axis=0),
         )
 
-    def _drawn(self, here: Located, scores: Array, draws: Array) -> tuple[Pieces, Array]:
+    def _drawn(self, here: Located, placed: Placed, draws: Array) -> tuple[Pieces, Array]:
         chances = (0.5 ** np.arange(len(self.shells) + 1))[np.searchsorted(self.shells, here.sizes)]
         shares = (here.distances > 0).astype(float)
-        chances[here.is_tied], shares[here.is_tied] = (
-            self.tie_chance * _doubts(scores),
-            expit(scores),
-        )
+        chances[here.is_tied], shares[here.is_tied] = self.tie_chance * placed.doubts, placed.shares
         chances *= here.jumps * (here.rows.leverages / self.unit)
         is_drawn = draws < chances
         chances, shares = chances[is_drawn].clip(max=1), shares[is_drawn]
@@ -212,8 +208,3 @@ class Sieve:
         is_inside = (here.sizes < self.width) & ~here.is_tied
         curvatures = (is_inside * here.jumps).sum(axis=0) / (2 * self.width * here.mobilities)
         return hessian_of(here.rows, curvatures, np.zeros(len(curvatures)), self.basis)
-
-
-def _doubts(scores: Array) -> Array:
-    """Ties are drawn more often where their slopes are less sure."""
-    return 1 / (1 + np.abs(scores))

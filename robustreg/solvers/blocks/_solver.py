@@ -18,7 +18,7 @@ from robustreg.solvers._critical import Critical
 from robustreg.solvers._settings import Settings
 from robustreg.solvers._solver import Solver
 from robustreg.solvers.blocks._euclidean import checked
-from robustreg.solvers.blocks._fit import Fit
+from robustreg.solvers.blocks._fit import BlockCritical, Fit
 from robustreg.solvers.blocks._frame import BlockResult, Frame
 from robustreg.solvers.blocks._kinked import KinkedFit
 from robustreg.solvers.blocks._newton import NewtonFit
@@ -72,6 +72,17 @@ class BlockSolver:
         self._run([fit.run(None if at else start) for at, fit in enumerate(fits)])
         return [self.restored(scale, fit.result) for scale, fit in zip(scales, fits, strict=True)]
 
+    def trace(self, scales: Sequence[float], critical: Critical | None) -> list[BlockResult]:
+        """`solve`, where the first scale may be `critical`'s, at which the null fit is chosen."""
+        if not isinstance(critical, BlockCritical):
+            nudge = 1 if critical is None else 1 + self._settings.tol / 10
+            return self.solve([nudge * scales[0], *scales[1:]])
+        null = self.restored(scales[0], critical.null)
+        if null.is_within(self.model, self._settings.tol):
+            return [null, *self.solve(scales[1:])]
+        first, *rest = self.solve(scales)
+        return [replace(null, bound=first.bound, dual_of=first.dual_of), *rest]
+
     def fit(self, scale: float = 1.0) -> Asking[BlockResult]:
         """One certified fit, which can share its passes with any other computation."""
         if self._is_euclidean:
@@ -116,9 +127,9 @@ class BlockSolver:
             scale = (estimate.scale or 1.0) * _BEYOND**power
             fit = self._fit(scale)
             self._run([fit.run()])
-            if self._settings.seconds_left <= 0 or fit.local is None:
+            if (found := self._run([fit.critical()])[0]) is None:
                 break
-            if (found := Critical(fit.local, deadline)).scale < scale:
+            if found.scale < scale:
                 return found
         estimate.is_complete = False
         return estimate

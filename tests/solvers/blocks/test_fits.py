@@ -116,13 +116,12 @@ def test_a_gross_outlier_does_not_end_a_fit_early(loss):
     assert found.coef * SPREAD[:3] == approx(expected.coef * SPREAD[:3], abs=1e-3)
 
 
-def test_a_critical_scale_at_too_many_ties_is_called_an_estimate():
-    counted, declared = Counted(X), {"loss": rr.Hinge(), "penalty": rr.L1(SPREAD)}
-    with pytest.warns(rr.ConvergenceWarning, match="sample"):
-        found = rr.Problem(counted.array, y > 1, **declared).critical_scale()
-    expected = rr.Problem(X, y > 1, **declared).critical_scale()
-    assert found == approx(expected, abs=3 / 600**0.5)  # The error of a mean over the sample.
-    assert counted.passes <= 8
+def test_a_path_starts_at_the_critical_scale_where_a_whole_class_ties():
+    counted, declared = Counted(NORMAL[ORDER]), {"loss": rr.Hinge(), "penalty": rr.L1()}
+    path = rr.Problem(counted.array, y > 1, **declared).path(n_scales=2, min_ratio=0.5)
+    expected = rr.Problem(NORMAL[ORDER], y > 1, **declared).critical_scale()
+    assert expected * (1 - 1e-7) <= path.scales[0] <= expected * 1.002
+    assert not path.coefs[0].any() and path.gaps.max() <= 1e-8 and counted.passes <= 12
 
 
 def test_huber_fits_a_constant_response():
