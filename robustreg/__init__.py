@@ -11,7 +11,7 @@ from importlib import import_module as _import_module
 from importlib.util import find_spec as _find_spec
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from robustreg import errors, losses, norms, sets
+from robustreg import _retired, errors, losses, norms, sets
 from robustreg._support.limits import ignore_limits
 from robustreg.compiler import Counterpart, CvxpyModel, Perturbation, compile
 from robustreg.display import Comparison, compare, explore
@@ -24,6 +24,8 @@ from robustreg.problem import Problem
 from robustreg.sets import *
 from robustreg.solution import Solution
 from robustreg.verification import Check, Counterexample, Report, verify
+
+_retired.register()
 
 if _TYPE_CHECKING:
     from robustreg import datasets, estimators, plots, sizing, testing, theory  # noqa: F401

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -14,6 +15,7 @@ from robustreg._support.text import brief, listing
 from robustreg.compiler._match import match
 from robustreg.compiler._model import Model
 from robustreg.compiler._statement import Statement
+from robustreg.compiler._stored import state_of, statement_from
 from robustreg.errors import SpecificationError
 from robustreg.losses import Loss
 from robustreg.losses.rules import Rule, Step, outcome, with_outcome
@@ -80,6 +82,12 @@ class Counterpart(Displayed):
     def __init__(self, statement: Statement) -> None:
         self._statement = statement
         self._rule = match(statement)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return state_of(self._statement)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Counterpart.__init__(self, statement_from(state))
 
     @property
     def exact(self) -> bool:
