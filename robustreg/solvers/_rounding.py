@@ -1,7 +1,7 @@
 """Turning an interior point, which is never quite zero or on a bound, into one that is."""
 
-from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -35,7 +35,9 @@ def rounded(
     # Nothing draws a free coefficient to zero, so a small one is more likely real.
     is_loose = model.free & ~region.is_bounded
     radii = [np.where(is_loose, finest, rounding) * resolution for rounding in _ROUNDINGS]
-    for moved in _candidates(model, coef, radii):
+    for move, radius in product((fused, snapped), radii):
+        if (moved := move(model, coef, radius)) is None:
+            continue
         candidate = replace(point, coef=made_finite(model, moved, resolution) + 0.0)
         is_feasible = (
             rows is None or rows.infeasibility(candidate.coef, scale) <= _FREE_OF_COST * tol
@@ -45,18 +47,20 @@ def rounded(
     return unrounded
 
 
-def _candidates(model: Model, coef: Array, radii: list[Array]) -> Iterator[Array]:
-    """The roundings to try: first those that fuse, if the penalty is a norm of D @ coef."""
-    for radius in radii:
-        moved, is_held = snapped(model, coef, radius)
-        if (fused := norm_ops.fused(model.structure, moved, radius, is_held)) is not None:
-            yield snapped(model, fused.clip(model.region.lower, model.region.upper), radius)[0]
-    for radius in radii:
-        yield snapped(model, coef, radius)[0]
+def fused(model: Model, coef: Array, radius: Array) -> Array | None:
+    """`snapped`, with exact zeros in D @ coef too. None unless the penalty has such near zeros."""
+    moved, is_held = _held(model, coef, radius)
+    if (found := norm_ops.fused(model.structure, moved, radius, is_held)) is None:
+        return None
+    return snapped(model, found.clip(model.region.lower, model.region.upper), radius)
 
 
-def snapped(model: Model, coef: Array, radius: Array) -> tuple[Array, Array]:
-    """`coef` with the entries near zero or a bound put there, and a mask of those entries."""
+def snapped(model: Model, coef: Array, radius: Array) -> Array:
+    """`coef` with the entries near zero or a bound put there."""
+    return _held(model, coef, radius)[0]
+
+
+def _held(model: Model, coef: Array, radius: Array) -> tuple[Array, Array]:
     region, moved, is_held = model.region, coef, np.zeros(len(coef), bool)
     for target in (region.lower, region.upper, np.clip(0, region.lower, region.upper)):
         is_near = np.abs(coef - target) <= radius

@@ -183,3 +183,13 @@ def test_order_constraints_that_break_on_the_way_join_without_a_new_solve(monkey
     model = StructuredQuantileRegressor(levels, alpha=0, noncrossing=True).fit(X, y)
     assert len(sizes) == 1 and sizes[0] > 0
     assert model.gap_.max() <= 1e-8 and np.diff(model.predict(X)).min() > -1e-9
+
+
+@pytest.mark.parametrize("order", [1, 2])
+def test_a_joint_fit_fuses_exactly(order):
+    rng, D = np.random.default_rng(0), np.diff(np.eye(30), order, axis=0)
+    X = rng.normal(size=(80, 30))
+    y = X @ np.repeat([0, 1, -1], 10) + rng.standard_t(3, 80)
+    declared = {"penalty": rr.L1().of(D), "alpha": 0.05, "noncrossing": True}
+    jumps = np.abs(StructuredQuantileRegressor([0.4, 0.5, 0.6], **declared).fit(X, y).coef_ @ D.T)
+    assert (jumps < 1e-5).mean() > 0.5 and jumps[jumps < 1e-5].max() <= (order - 1) * 1e-14

@@ -1,6 +1,7 @@
 """From the separate fits to the joint one: relaxations on growing working sets, and the gap."""
 
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import cast
 
 import numpy as np
@@ -10,7 +11,7 @@ from robustreg.compiler import Model, Point
 from robustreg.errors import SolverError, SpecificationError
 from robustreg.solvers import _attempts, _outliers
 from robustreg.solvers._certificate import Multipliers
-from robustreg.solvers._rounding import made_finite, snapped
+from robustreg.solvers._rounding import fused, made_finite, snapped
 from robustreg.solvers._settings import Settings
 from robustreg.solvers.noncrossing import _conic, _interior
 from robustreg.solvers.noncrossing._certificate import lower_bound, objective, overlaps, scale
@@ -179,25 +180,28 @@ def _distance(models: list[Model], points: list[Point], value: float) -> float:
 def _rounded(models: list[Model], points: list[Point], size: float, tol: float) -> list[Point]:
     """The points in order, with what is all but zero, or all but on a bound, exactly there."""
 
-    def at(rounding: float) -> list[Point]:
+    def at(fuse: bool, rounding: float) -> list[Point]:
         pairs = zip(models, points, strict=True)
-        moved = [Point(_snapped(m, p.coef, size, rounding), p.level) for m, p in pairs]
+        moved = [Point(_snapped(m, p.coef, size, fuse, rounding), p.level) for m, p in pairs]
         # A solver meets its constraints only to a tolerance. Intercepts can take up the rest.
         lifts = overlaps(models, moved).max(axis=1).clip(0).cumsum() * models[0].fit_intercept
         return list(map(_raised, moved, [0.0, *lifts.tolist()]))
 
-    plain = at(0.0)
+    plain = at(False, 0.0)
     value = objective(models, plain)
     allowed = _distance(models, plain, value) + _FREE_OF_COST * tol
     # The objective does not tell whether rounding breaks a constraint, so only the finest is safe.
-    for rounding in _ROUNDINGS if models[0].region.constraints is None else _ROUNDINGS[-1:]:
-        rounded = at(rounding)
+    roundings = _ROUNDINGS if models[0].region.constraints is None else _ROUNDINGS[-1:]
+    for fuse, rounding in product((True, False), roundings):
+        rounded = at(fuse, rounding)
         if _distance(models, rounded, min(value, objective(models, rounded))) <= allowed:
             return rounded
     return plain
 
 
-def _snapped(model: Model, coef: Array, size: float, rounding: float) -> Array:
+def _snapped(model: Model, coef: Array, size: float, fuse: bool, rounding: float) -> Array:
     region, resolution = model.region, size / model.design.units
-    moved = snapped(model, coef.clip(region.lower, region.upper), rounding * resolution)[0]
+    coef, radius = coef.clip(region.lower, region.upper), rounding * resolution
+    if not fuse or (moved := fused(model, coef, radius)) is None:
+        moved = snapped(model, coef, radius)
     return made_finite(model, moved, resolution) + 0.0
