@@ -1,7 +1,7 @@
 """X with its column means taken out, without a second copy unless accuracy demands one."""
 
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -186,12 +186,12 @@ class _InMemory:
         first = self.means - self._pending  # What was subtracted from the stored entries.
         return (self.means - first) - self._pending
 
-    @property
+    @cached_property
     def magnitudes(self) -> Array:
         return np.hypot(self.spread, self._pending)
 
     def dot(self, coef: Array) -> Array:
-        used = np.flatnonzero(coef)
+        used = (coef != 0).nonzero()[0]
         if len(used) < _FEW_COLUMNS * len(coef):
             return self._stored[:, used] @ coef[used] - self._pending[used] @ coef[used]
         return self._stored @ coef - self._pending @ coef
@@ -255,12 +255,12 @@ class _Dense(_InMemory):
 
 
 class _Compensated(_Dense):
-    @property
+    @cached_property
     def magnitudes(self) -> Array:
         # Only a difference of numbers within a factor of two is sure to be exact (Sterbenz).
         first = np.abs(self.means - self._pending)
         is_exact = (first == 0) | (np.abs(self._stored).max(axis=0) < first / 2)
-        return super().magnitudes * np.where(is_exact, _COMPENSATION, 1)
+        return np.hypot(self.spread, self._pending) * np.where(is_exact, _COMPENSATION, 1)
 
     def dot(self, coef: Array) -> Array:
         return compensated_product(np.hstack(self._parts()), np.tile(coef, 2))
@@ -293,14 +293,17 @@ def weighted_gram(X: Matrix, weights: Array | None) -> Array:
         return dense(X.T @ X)
     if sp.issparse(X):
         return (X.T @ (sp.diags_array(weights) @ X)).toarray()
-    roots, gram = np.sqrt(weights), 0
-    rows = max(_BLOCK_ENTRIES // max(X.shape[1], 1), 4 * X.shape[1])
-    space = np.empty_like(X[:rows], dtype=float)
-    for start in range(0, len(X), rows):
+    roots, rows = (
+        np.sqrt(weights)[:, None],
+        max(_BLOCK_ENTRIES // (X.shape[1] or 1), 4 * X.shape[1]),
+    )
+    space = X[:rows] * roots[:rows]
+    gram = space.T @ space
+    for start in range(rows, len(X), rows):
         part = slice(start, start + rows)
-        block = np.multiply(X[part], roots[part, None], out=space[: len(X) - start])
-        gram = gram + block.T @ block
-    return np.asarray(gram)
+        block = np.multiply(X[part], roots[part], out=space[: len(X) - start])
+        gram += block.T @ block
+    return gram
 
 
 def dense(matrix: Matrix) -> Array:
@@ -310,6 +313,7 @@ def dense(matrix: Matrix) -> Array:
 def _mean_squares(X: Matrix, shares: Array | None) -> Array:
     if sp.issparse(X):
         return X.power(2).mean(axis=0) if shares is None else shares @ X.power(2)
-    if shares is None:
-        return np.einsum("ij,ij->j", X, X) / len(X)
-    return np.einsum("i,ij,ij->j", shares, X, X)
+    if shares is not None:
+        return np.einsum("i,ij,ij->j", shares, X, X)
+    sums = np.vecdot(X.T, X.T) if X.flags.f_contiguous else np.einsum("ij,ij->j", X, X)
+    return sums / len(X)

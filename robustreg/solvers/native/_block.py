@@ -118,7 +118,7 @@ class Block:
         return not isinstance(self.A, Columns)
 
     def formed(self) -> "Block":
-        return self if self.is_formed else replace(self, A=self.A.take())
+        return self if self.is_formed else replace(self, A=self.A.matrix())
 
     def objective(self, x: Array, r: Array | None = None) -> float:
         return self.loss(self.y - self.A @ x if r is None else r) + self.penalty(x)

@@ -1,6 +1,6 @@
 """A block's matrix as an operator, so that tall data is never copied."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
@@ -55,12 +55,15 @@ class Columns:
         u = self.rows.transposed(u)
         return np.concatenate([[u.sum()] * self.n_ones, self.design.transposed_dot(u) / self.units])
 
-    def take(self, rows: Array | None = None) -> Matrix:
-        """The chosen rows, or all, as a matrix."""
+    def __getitem__(self, rows: Array) -> "Columns":
+        sources, scales = rows % self.design.shape[0], self.rows.scales
+        chosen = RowMap(None if scales is None else scales[sources])
+        return replace(self, design=self.design.rows(sources), rows=chosen)
+
+    def matrix(self) -> Matrix:
+        if self.rows.copies > 1:
+            return self[np.arange(self.shape[0])].matrix()
         design, scales = self.design, self.rows.scales
-        if rows is not None or self.rows.copies > 1:
-            sources = (np.arange(self.shape[0]) if rows is None else rows) % design.shape[0]
-            design, scales = design.rows(sources), None if scales is None else scales[sources]
         if design.is_sparse:
             ones = np.ones((design.shape[0], self.n_ones))
             matrix = beside(ones, design.matrix() @ sp.diags_array(1 / self.units))

@@ -33,8 +33,7 @@ class Fista(Kernel):
 
     def __init__(self, block: Block, start: Iterate, budget: Budget) -> None:
         super().__init__(block, start, budget)
-        self._x, self._fitted = start.x, block.A @ start.x
-        self._ahead, self._fitted_ahead, self._pace = self._x, self._fitted, 1.0
+        self._x, self._ahead, self._pace = start.x, start.x, 1.0
         self._lipschitz = _largest_curvature(block)
 
     def _step(self, target: float) -> tuple[Iterate, float]:
@@ -42,11 +41,11 @@ class Fista(Kernel):
         assert isinstance(loss, Euclidean | Squared)
         self.budget.used += 1
         for _ in range(_BATCH):
-            ahead, r = self._ahead, block.y - self._fitted_ahead
+            ahead, r = self._ahead, block.y - block.A.dot(self._ahead)
             scale, v = loss.scale(r), ahead + (r @ block.A) / self._lipschitz
             x = block.penalty.prox(v, scale / self._lipschitz)
-            self._accelerate(x, block.A @ x)
-        residuals = block.y - self._fitted
+            self._accelerate(x)
+        residuals = block.y - block.A @ x
         objective = block.objective(x, residuals)
         if loss.degree == 1 and loss(r) < _VANISHING * block.null_loss:
             return Iterate(x, self._best.u), objective
@@ -54,15 +53,12 @@ class Fista(Kernel):
         violation = block.penalty.violation(x, ahead, v, scale / self._lipschitz, u)
         return Iterate(x, u, block.error(objective, loss.slack(residuals, u), violation)), objective
 
-    def _accelerate(self, x: Array, fitted: Array) -> None:
+    def _accelerate(self, x: Array) -> None:
         """Nesterov's momentum, which restarts whenever it points uphill."""
         change = x - self._x
-        pace = 1.0 if (self._ahead - x) @ change > 0 else self._pace
+        pace = 1.0 if change.dot(self._ahead - x) > 0 else self._pace
         self._pace = 0.5 + (0.25 + pace**2) ** 0.5
-        momentum = (pace - 1) / self._pace
-        self._ahead = x + momentum * change
-        self._fitted_ahead = fitted + momentum * (fitted - self._fitted)
-        self._x, self._fitted = x, fitted
+        self._x, self._ahead = x, x + (pace - 1) / self._pace * change
 
     def _is_progress(self, found: Iterate, objective: float) -> bool:
         return found.error < _QUICK * self._best.error

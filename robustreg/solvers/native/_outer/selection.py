@@ -71,7 +71,8 @@ class Correlations:
         if weights is None:
             return np.flatnonzero(kept | self._most_pressing(~kept, wanted))
         urgency = np.abs(self._g) / np.where(kept, np.inf, weights)
-        return np.union1d(np.flatnonzero(kept), np.argpartition(-urgency, wanted)[:wanted])
+        kept[np.argpartition(-urgency, wanted)[:wanted]] = True
+        return np.flatnonzero(kept)
 
     def _most_pressing(self, candidates: Array, wanted: int) -> Array:
         """Shrink or widen the dual ball until about `wanted` candidates stick out of it.

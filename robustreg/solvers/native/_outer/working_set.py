@@ -28,6 +28,9 @@ _SMALL_DESIGN = 200_000
 
 _FINEST = 1e-15
 
+_TIGHTENING = 30
+"""If the certificate leaves the gap open, the method is asked for this many times less error."""
+
 _ROUNDS_WITH_DROPPING = 20
 """After this many rounds the working set only grows, so that the loop must end."""
 
@@ -89,7 +92,7 @@ class WorkingSet:
     def _round(self, chosen: Array, is_cold: bool) -> Result | None:
         """Solve on the `chosen` entries. Give up, with None, once others turn out to be needed."""
         form, tol, best = self._form, self._settings.tol, None
-        places = np.r_[: form.n_free, form.n_free + chosen]
+        places = np.concatenate([np.arange(form.n_free), form.n_free + chosen])
         start = Iterate(self._x[places], self._u, is_cold=is_cold)
         method = Relay(form.block(chosen), start, self._budget)
         is_whole = len(chosen) == form.penalty.size
@@ -106,22 +109,25 @@ class WorkingSet:
                 f"steps so far, estimated gap {fit.error:.1e}"
             )
             is_final = target <= tol / 10 or method.has_stalled
+            is_last = method.has_stalled or fit.error < _FINEST
             if not is_whole and not (is_final and form.penalty.norm.is_absolute):
                 self._correlate()  # This comes first where a certificate costs many proxes.
                 is_rough = target > _STAGES[0] / 10
                 if self._has_violators(chosen, is_rough) and not self._budget.is_spent:
                     return None
             if is_final:
-                best = self._certified() if best is None else best.merged(self._certified())
+                # A few more steps mend a near miss for less than a repair of the dual costs.
+                found = self._certified(1 if is_last or best is not None else _TIGHTENING)
+                best = found if best is None else best.merged(found)
                 if best.is_within(self._model, tol) or self._budget.is_spent:
                     return best
                 if not is_whole:
                     self._correlate()
                     if self._has_violators(chosen):
                         return None
-            if is_final and (method.has_stalled or fit.error < _FINEST):
+            if is_final and is_last:
                 return best
-            target = fit.error / 30 if is_final else max(next(stages, 0), tol / 10)
+            target = fit.error / _TIGHTENING if is_final else max(next(stages, 0), tol / 10)
 
     def _start(self, start: Point | None, dual: Array | None) -> tuple[Array, Array]:
         form, model = self._form, self._model
@@ -152,17 +158,14 @@ class WorkingSet:
             _FALSE_ALARMS * len(chosen) if is_rough and not penalty.norm.is_absolute else 0
         )
 
-    def _certified(self) -> Result:
-        model, form, tol, deadline = (
-            self._model,
-            self._form,
-            self._settings.tol,
-            self._budget.deadline,
-        )
+    def _certified(self, leeway: float = 1) -> Result:
+        """The present point, with a bound that is not improved once within `leeway` times `tol`."""
+        model, form, tol = self._model, self._form, self._settings.tol
         point, sizes = form.point(self._x), np.abs(self._x[form.n_free :])
         if (sizes[sizes > 0] < _NEGLIGIBLE).any():
             point = rounded(model, point, form.size / model.design.units, tol)
-        return certify(model, point, Multipliers(form.dual(self._u)), "native", tol, deadline)
+        guess = Multipliers(form.dual(self._u))
+        return certify(model, point, guess, "native", leeway * tol, self._budget.deadline)
 
     def _or_earlier(self, best: Result, earlier: Point) -> Result:
         """An earlier point, if nothing better was found since. At the critical scale it is zero."""

@@ -27,7 +27,7 @@ class Compressed(Method):
         super().__init__(block, budget)
         self._Q: Array | None = None
         if (R := _cholesky(block.A.gram())) is None:
-            self._Q, R = np.linalg.qr(block.A.take())
+            self._Q, R = np.linalg.qr(block.A.matrix())
         self._R = R
         inside, rest = np.zeros(len(R)), block.y
         for _ in range(2):  # The second pass removes the first one's rounding.

@@ -116,7 +116,7 @@ class Folded(Method):
         for at, rows in enumerate(self._folds):
             totals[at] = (shares := weights * rows).sum()
             means[at], y[at] = shares @ block.A / totals[at], shares @ block.y / totals[at]
-        band, self._totals = block.A.take(kept), totals
+        band, self._totals = block.A[kept].matrix(), totals
         A = (
             sp.vstack([band, means], "csc")
             if sp.issparse(band)

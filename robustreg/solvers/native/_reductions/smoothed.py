@@ -6,7 +6,6 @@ so a step costs two products with A and little more. The band narrows whenever t
 
 import numpy as np
 
-from robustreg._data.design import weighted_gram
 from robustreg._support.types import Array
 from robustreg.solvers.native._block import Block
 from robustreg.solvers.native._losses import Pinball
@@ -112,7 +111,7 @@ class Smoothed:
         # Outside the band, an influential row gets the curvature that leads it to its kink.
         outside = rows[~in_band[rows]]
         curvatures[~in_band[rows]] = slopes[outside] / self.r[outside]
-        hessian, typical = weighted_gram(block.A.take(rows), curvatures), max(curvatures.sum(), 1.0)
+        hessian, typical = block.A[rows].gram(curvatures), max(curvatures.sum(), 1.0)
         model = QuadraticModel(block, hessian, typical, _RIDGE * typical)
         budget = Budget(_STEPS_FOR_MODEL, self._budget.deadline)
         accuracy = 1e-2 * min(self.width, 1.0)
