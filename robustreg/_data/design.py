@@ -293,10 +293,8 @@ def weighted_gram(X: Matrix, weights: Array | None) -> Array:
         return dense(X.T @ X)
     if sp.issparse(X):
         return (X.T @ (sp.diags_array(weights) @ X)).toarray()
-    roots, rows = (
-        np.sqrt(weights)[:, None],
-        max(_BLOCK_ENTRIES // (X.shape[1] or 1), 4 * X.shape[1]),
-    )
+    roots = np.sqrt(weights)[:, None]
+    rows = max(_BLOCK_ENTRIES // max(X.shape[1], 1), 4 * X.shape[1])
     space = X[:rows] * roots[:rows]
     gram = space.T @ space
     for start in range(rows, len(X), rows):

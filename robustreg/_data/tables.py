@@ -131,6 +131,8 @@ def is_lazy(source: Any) -> bool:
 
 def index_of(source: Any) -> Any:
     """The row labels of a pandas object, and None for anything else."""
+    if not hasattr(source, "index"):  # Narwhals is slow to say no.
+        return None
     is_pandas = is_pandas_like_dataframe(source) or is_pandas_like_series(source)
     return source.index if is_pandas else None
 

@@ -3,6 +3,7 @@
 `label` is always the start of the message, such as "FeatureWise: radii".
 """
 
+import math
 from collections.abc import Hashable, Iterator, Mapping
 from numbers import Real
 from typing import Any, TypeAlias
@@ -60,7 +61,7 @@ def number(
     if (
         isinstance(value, Real)
         and not isinstance(value, bool)
-        and (np.isfinite(result := float(value)) or (infinite and not np.isnan(result)))
+        and (math.isfinite(result := float(value)) or (infinite and not math.isnan(result)))
         and (at_least is None or result >= at_least)
         and (above is None or result > above)
         and (below is None or result < below)

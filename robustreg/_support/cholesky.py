@@ -75,10 +75,9 @@ class Cholesky:
         deadline: float = np.inf,
     ) -> None:
         diagonal = matrix.diagonal() + added
-        np.fill_diagonal(matrix, diagonal)
         for jitter in jitters:
-            if jitter:
-                np.fill_diagonal(matrix, diagonal * (1 + jitter) + jitter**2 * diagonal.max())
+            raised = diagonal * (1 + jitter) + jitter**2 * diagonal.max() if jitter else diagonal
+            matrix.flat[:: len(matrix) + 1] = raised
             try:
                 self.upper = _lower_factor(matrix.T, deadline).T
                 return

@@ -96,10 +96,9 @@ class Model:
     @cached_property
     def structure(self) -> Norm:
         """The penalty plus every reach. It is zero, and infinite, just where their effect is."""
-        reaches = self.rule.priced(self.rule.unit_prices())[0]
-        return (
-            add_up([self.penalty, reaches], self.n_features) if self.rule.effects else self.penalty
-        )
+        if not self.rule.effects:
+            return self.penalty
+        return add_up([self.penalty, self.rule.priced(self.rule.unit_prices())[0]], self.n_features)
 
     @cached_property
     def free(self) -> Array:

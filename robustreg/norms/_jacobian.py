@@ -1,6 +1,7 @@
 """The Jacobian of a prox, in the factored form that Newton's method wants."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,7 +13,7 @@ _LARGEST_DENSE = 4000
 """Up to this many entries, a product with a dense S beats the overhead of a sparse one."""
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False)
 class Factor:
     """A matrix B = S·Π(I − QQᵀ), with `width` columns, whose BBᵀ is the Jacobian of a prox.
 
@@ -97,20 +98,24 @@ class Factor:
         if A.ndim == 1:
             mixed = np.bincount(self.slots, self.values * A[self.features], self.width)
         elif sp.issparse(A):
-            mixed = A @ self._transposed(A.shape[1]).T
+            mixed = A[:, : self._transposed.shape[1]] @ self._transposed.T
         elif len(self.slots) == self.width and not self.deflations:
             mixed = A[:, self.features] * self.values
         elif len(self.slots) * self.width > _LARGEST_DENSE:
-            mixed = (self._transposed(A.shape[1]) @ A.T).T
+            mixed = (self._transposed @ A.T[: self._transposed.shape[1]]).T
         else:
             small = np.zeros((len(self.slots), self.width))
             small[np.arange(len(self.slots)), self.slots] = self.values
             mixed = A[:, self.features] @ small
         for Q in self.deflations:
             mixed = dense(mixed)
-            mixed[..., : len(Q)] -= (mixed[..., : len(Q)] @ Q) @ Q.T
+            rows = mixed.T[: len(Q)]  # `mixed` is stored by column.
+            rows -= Q.dot(Q.T @ rows)
         return mixed
 
-    def _transposed(self, n_features: int) -> sp.csr_array:
+    @cached_property
+    def _transposed(self) -> sp.csr_array:
+        """Sᵀ, up to the last feature that it has."""
         starts = np.searchsorted(self.slots, np.arange(self.width + 1))
-        return sp.csr_array((self.values, self.features, starts), (self.width, n_features))
+        shape = self.width, self.features.max(initial=0) + 1
+        return sp.csr_array((self.values, self.features, starts), shape)

@@ -131,14 +131,28 @@ class OWL(AbsoluteNorm):
     def _extreme_subgradient_length(self, size: int, p: float) -> float:
         return float(np.linalg.norm(self.weights, p))
 
-    def _prox_factor(self, v: Array, step: float) -> tuple[Array, Factor]:
-        magnitudes = np.abs(v)
-        order = (-magnitudes).argsort()
-        pooled = isotonic_regression(magnitudes[order] - step * self.weights, increasing=False)
+    def _pooled(self, v: Array, step: float) -> tuple[Array, Array, Array]:
+        """The prox, its nonzero entries from the largest down, and where each run of ties starts.
+
+        An entry below the least threshold ends at zero and raises no other, so it is not sorted.
+        """
+        magnitudes, x = np.abs(v), np.zeros(len(v))
+        order = (magnitudes > step * self.weights[-1]).nonzero()[0]
+        if not order.size:
+            return x, order, np.zeros(1, int)
+        order = order[(-magnitudes[order]).argsort()]
+        excess = magnitudes[order] - step * self.weights[: len(order)]
+        pooled = isotonic_regression(excess, increasing=False)
         used = order[: np.count_nonzero(pooled.x > 0)]
-        x = np.zeros(len(v))
         x[used] = np.copysign(pooled.x[: len(used)], v[used])
-        starts = pooled.blocks[pooled.blocks <= len(used)]
+        return x, used, pooled.blocks
+
+    def _prox(self, v: Array, step: float) -> Array:
+        return self._pooled(v, step)[0]
+
+    def _prox_factor(self, v: Array, step: float) -> tuple[Array, Factor]:
+        x, used, starts = self._pooled(v, step)
+        starts = starts[starts <= len(used)]
         sizes = starts[1:] - starts[:-1]
         blocks = np.arange(len(sizes)).repeat(sizes)
         return x, Factor(used, blocks, np.sign(v[used]) / np.sqrt(sizes[blocks]), len(sizes))

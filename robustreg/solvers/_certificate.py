@@ -197,7 +197,9 @@ class _Bound:
         normal, limit = (0.0, 0.0) if rows is None else rows.cut()
         minorant = model.rule.minorant(u, guess.widths, residuals, point.coef)
         self._scale, g = minorant.scale, minorant.scale * (self._products - normal)
-        self._norm = add_up([minorant.norm, model.penalty], model.n_features)
+        self._norm = model.penalty
+        if model.rule.effects:
+            self._norm = add_up([minorant.norm, model.penalty], model.n_features)
         pressure = self._pressure(g, None if given is None else self._scale * given, self._norm)
         u = self._scale * u
         self._rest = self._beyond_rounding(np.where(model.free, 0, g - pressure), u)

@@ -165,7 +165,7 @@ class _Route:
 def _origin(model: Model) -> Point:
     """The coefficients nearest to zero that the bounds allow."""
     coef = np.clip(np.zeros(model.n_features), model.region.lower, model.region.upper)
-    if coef[norm_ops.pinned(model.structure, model.n_features)].any():
+    if coef.any() and coef[norm_ops.pinned(model.structure, model.n_features)].any():
         raise InfeasibleError(
             "The problem is infeasible: the bounds keep a coefficient from zero, but any other "
             "value makes its penalty or its worst loss infinite. Loosen the bounds."

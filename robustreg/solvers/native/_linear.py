@@ -41,8 +41,8 @@ class Saddle:
     def solve(self, b: Array, c: Array | float = 0.0) -> tuple[Array, Array]:
         Z = self._Z
         if not self._by_rows:
-            w = self._factor.solve(Z.T @ (b / self._theta) - c)
-            return (b - Z @ w) / self._theta, w
+            w = self._factor.solve(Z.T.dot(b / self._theta) - c)
+            return (b - Z.dot(w)) / self._theta, w
         u = self._factor.solve(b + Z @ (c / self._E))
         w = (Z.T @ u - c) / self._E
         # Dividing by a tiny E magnifies the rounding in u. One refinement takes that out of w.
@@ -56,8 +56,8 @@ class Product:
     def __init__(self, left: Array, right: Array) -> None:
         self._left, self._right = left, right
 
-    def __matmul__(self, vector: Array) -> Array:
-        return self._left @ (self._right @ vector)
+    def dot(self, vector: Array) -> Array:
+        return self._left.dot(self._right.dot(vector))
 
     @property
     def T(self) -> "Product":
@@ -66,13 +66,14 @@ class Product:
 
 def _is_cheaper_by_rows(Z: Matrix) -> bool:
     n_rows, n_columns = Z.shape
-    stays_sparse = is_large_and_sparse(Z) and Z.nnz**2 < _SPARSE_PRODUCT * n_rows**3
-    return n_columns > _WIDE * n_rows and not stays_sparse
+    if n_columns <= _WIDE * n_rows:
+        return False
+    return not (is_large_and_sparse(Z) and Z.nnz**2 < _SPARSE_PRODUCT * n_rows**3)
 
 
 def is_large_and_sparse(Z: Matrix) -> bool:
     """Whether a dense square array of Z's columns is to be avoided."""
-    return sp.issparse(Z) and Z.shape[1] > SMALL
+    return Z.shape[1] > SMALL and sp.issparse(Z)
 
 
 def normal_matrix(Z: Matrix, weights: Array) -> Matrix:

@@ -1,7 +1,10 @@
 """The interior of the pinball loss's dual box, and Mehrotra's steps through it.
 
-Mehrotra (1992), "On the implementation of a primal-dual interior point method".
+Mehrotra (1992), "On the implementation of a primal-dual interior point method". Gondzio (1996),
+"Multiple centrality corrections in a primal-dual method for linear programming".
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +16,26 @@ _SIDES = np.array([[-1.0], [1.0]])
 _TO_BOUNDARY = 0.99
 """How much of the way to the boundary a step may go."""
 
+_FURTHER, _CENTRED = 0.3, 10.0
+"""A centrality corrector tries for a step that is this much longer, at the end of which the
+products are within this factor of μ."""
+
 _ELLIPSOID_WEIGHT = 0.25
 """The ellipsoid counts as much as this share of the rows."""
+
+
+class Move(NamedTuple):
+    """A step: its target, the relative changes of a full one, and the lengths that are taken."""
+
+    target: Array
+    parts: Array
+    room: Array
+    primal: float
+    dual: float
+
+    @property
+    def is_short(self) -> bool:
+        return min(self.primal, self.dual) < 1 - _FURTHER
 
 
 class Barrier:
@@ -32,14 +53,9 @@ class Barrier:
         self.low, self.high = low, high
         floor = mu / (high - low)
         smaller = floor + 2 * floor**2 / (np.abs(r) + np.hypot(r, 2 * floor))
-        self.parts = smaller + np.maximum(-_SIDES * r, 0)
-        self.room = mu / self.parts
+        parts = smaller + np.maximum(-_SIDES * r, 0)
+        self._place(parts, mu / parts)
         self._shares: Array | float = 1 / self.room.size  # Of the complementarity, on the path.
-
-    @property
-    def u(self) -> Array:
-        upper, lower = self.room
-        return np.where(upper < lower, self.high - upper, self.low + lower)
 
     @property
     def theta(self) -> Array:
@@ -47,13 +63,9 @@ class Barrier:
         return ratios[0] + ratios[1]
 
     @property
-    def complementarity(self) -> float:
-        return float(np.vdot(self.parts, self.room))
-
-    @property
     def margin(self) -> Array:
         """How far each entry of u is from the nearer end of its box."""
-        return self.room.min(axis=0)
+        return np.minimum(self.room[0], self.room[1])[: len(self.low)]
 
     def row_model(self) -> Affine:
         """The residuals that a step predicts, before the `pull` of its target is added."""
@@ -71,27 +83,40 @@ class Barrier:
 
         It does not ask for less complementarity than `least`, unless there already is less.
         """
-        relative = self._relative(du)
+        relative, now = self._relative(du), self.complementarity
         primal, dual = 1 / max(1.0, 1 + relative.max()), 1 / max(1.0, -relative.min())
-        products = self.parts * self.room
-        reached = np.vdot(products * (1 + dual * relative), 1 - primal * (1 + relative))
-        now = products.sum()
+        lost = self._products * (1 + relative)
+        reached = np.vdot(self._products - primal * lost, 1 + dual * relative)
         wanted = min(max((reached / now) ** 3 * now, least), now)
         # The second-order term is only as good as the step that it was estimated from.
         trust = (1 - wanted / now) * min(primal, dual)
-        return wanted * self._shares + trust * products * relative * (1 + relative)
+        self._mu = wanted * self._shares
+        return self._mu + trust * lost * relative
 
-    def step(self, du: Array, target: Array) -> float:
-        """Move as far towards `target` as the interior allows. Return the primal step length."""
-        relative = self._relative(du)
-        change = target / (self.parts * self.room) - 1 - relative
-        primal = _TO_BOUNDARY / max(_TO_BOUNDARY, -change.min())
-        dual = _TO_BOUNDARY / max(_TO_BOUNDARY, -relative.min())
-        self.parts, self.room = (
-            self.parts * (1 + primal * change),
-            self.room * (1 + dual * relative),
-        )
-        return primal
+    def centred_target(self, move: Move) -> Array:
+        """Gondzio's target, which pulls in the products that keep `move` from going further."""
+        primal, dual = min(move.primal + _FURTHER, 1), min(move.dual + _FURTHER, 1)
+        reached = self._products * (1 + primal * move.parts) * (1 + dual * move.room)
+        least, most = self._mu / _CENTRED, self._mu * _CENTRED
+        return move.target + np.maximum(least - reached, 0) - np.clip(reached - most, 0, most)
+
+    def move(self, du: Array, target: Array) -> Move:
+        """As far along the Newton step `du` towards `target` as the interior allows."""
+        room = self._relative(du)
+        parts = target / self._products - 1 - room
+        primal = _TO_BOUNDARY / max(_TO_BOUNDARY, -float(parts.min()))
+        dual = _TO_BOUNDARY / max(_TO_BOUNDARY, -float(room.min()))
+        return Move(target, parts, room, primal, dual)
+
+    def take(self, move: Move) -> None:
+        parts = self.parts * (1 + move.primal * move.parts)
+        self._place(parts, self.room * (1 + move.dual * move.room))
+
+    def _place(self, parts: Array, room: Array) -> None:
+        self.parts, self.room, self._products = parts, room, parts * room
+        self.complementarity = float(np.vdot(parts, room))
+        upper, lower = room[0, : len(self.low)], room[1, : len(self.low)]
+        self.u = np.where(upper < lower, self.high - upper, self.low + lower)
 
     def _relative(self, du: Array) -> Array:
         """The share by which the step `du` changes each entry of `room`."""
@@ -111,17 +136,8 @@ class EllipsoidBarrier(Barrier):
         n, slack, self._d = len(r), 0.25, d
         weights = np.append(np.ones(n), _ELLIPSOID_WEIGHT * n)
         self._shares = weights / (2 * weights.sum())
-        self.room = np.c_[self.room, [slack] * 2]
-        self.parts = mu * weights / self.room
-
-    @property
-    def u(self) -> Array:
-        upper, lower = self.room[:, :-1]
-        return np.where(upper < lower, self.high - upper, self.low + lower)
-
-    @property
-    def margin(self) -> Array:
-        return super().margin[:-1]
+        room = np.c_[self.room, [slack] * 2]
+        self._place(mu * weights / room, room)
 
     def row_model(self) -> Affine:
         u, s, z = self.u, self.parts[:, -1].sum(), self.room[0, -1]

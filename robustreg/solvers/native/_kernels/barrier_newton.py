@@ -55,8 +55,8 @@ class BarrierNewton(Kernel):
         if not is_solved:  # A step towards a point that solves nothing can undo all progress.
             self._sigma /= 4
             return Iterate(newton.x, u), objective
-        length = barrier.step(newton.u - u, aim)
-        self._x, self._guess = self._x + length * (newton.x - self._x), newton.u
+        barrier.take(move := barrier.move(newton.u - u, aim))
+        self._x, self._guess = self._x + move.primal * (newton.x - self._x), newton.u
 
         inside, dual = barrier.feasible(newton.u), newton.dual_error()
         self._least = max(_LEAD * min(dual, 1) * objective, target / 10 * block.scale(objective))

@@ -40,9 +40,10 @@ class Fista(Kernel):
         block, loss = self.block, self.block.loss
         assert isinstance(loss, Euclidean | Squared)
         self.budget.used += 1
+        A, transposed = block.A, block.A.T
         for _ in range(_BATCH):
-            ahead, r = self._ahead, block.y - block.A.dot(self._ahead)
-            scale, v = loss.scale(r), ahead + (r @ block.A) / self._lipschitz
+            ahead, r = self._ahead, block.y - A.dot(self._ahead)
+            scale, v = loss.scale(r), ahead + transposed.dot(r) / self._lipschitz
             x = block.penalty.prox(v, scale / self._lipschitz)
             self._accelerate(x)
         residuals = block.y - block.A @ x
@@ -68,6 +69,6 @@ def _largest_curvature(block: Block) -> float:
     """About ‖A‖², by power iteration. If that is too low, Newton's method soon takes over."""
     direction, size = np.random.default_rng(0).standard_normal(block.A.shape[1]), 0.0
     for _ in range(_POWER_STEPS):
-        direction = (block.A @ (direction / (size or 1.0))) @ block.A
-        size = float(np.linalg.norm(direction))
+        direction = block.A.dot(direction / (size or 1.0)) @ block.A
+        size = float(direction.dot(direction)) ** 0.5
     return 1.1 * size or 1.0

@@ -11,7 +11,7 @@ import numpy as np
 from robustreg._support.types import Array
 from robustreg.solvers.native._block import Block
 from robustreg.solvers.native._kernels import vertex
-from robustreg.solvers.native._kernels.barrier import Barrier
+from robustreg.solvers.native._kernels.barrier import Barrier, Move
 from robustreg.solvers.native._linear import Saddle, normal_matrix
 from robustreg.solvers.native._losses import Pinball
 from robustreg.solvers.native._method import Budget, Iterate, Kernel
@@ -43,18 +43,26 @@ class FrischNewton(Kernel):
         E = np.concatenate([np.zeros(n_free), 1 / theta[n:]])
         gram = normal_matrix(block.A, 1 / theta[:n]) if self._has_drifted else None
         system = Saddle(block.A, theta[:n], E, gram, self.budget.deadline)
-        imbalance = block.A.T @ u[:n]
+        imbalance, penalized = block.A.T @ u[:n], E[n_free:]
         imbalance[n_free:] += u[n:]
 
         def newton(b: Array) -> tuple[Array, Array]:
             c = -imbalance
-            c[n_free:] -= E[n_free:] * b[n:]
+            c[n_free:] -= penalized * b[n:]
             du, dx = system.solve(b[:n], c)
-            return np.concatenate([du, E[n_free:] * (b[n:] - dx[n_free:])]), dx
+            return np.concatenate([du, penalized * (b[n:] - dx[n_free:])]), dx
 
-        aim = barrier.corrected_target(newton(self._r)[0])
-        du, dx = newton(self._r - barrier.pull(aim))
-        self._x = self._x + barrier.step(du, aim) * dx
+        def towards(aim: Array) -> tuple[Move, Array]:
+            du, dx = newton(self._r - barrier.pull(aim))
+            return barrier.move(du, aim), dx
+
+        move, dx = towards(barrier.corrected_target(newton(self._r)[0]))
+        if move.is_short:
+            other, its_dx = towards(barrier.centred_target(move))
+            if other.primal + other.dual > move.primal + move.dual:
+                move, dx = other, its_dx
+        barrier.take(move)
+        self._x = self._x + move.primal * dx
         self._r = self._residuals(self._x)
         objective = block.objective(self._x, self._r[:n])
         found = self._assess(target, objective)
@@ -74,7 +82,7 @@ class FrischNewton(Kernel):
         self._has_drifted |= slack > 2 * barrier.complementarity
         error = block.error(objective, slack, violation)
         # A residual is heading for zero if it is small beside the room that its dual has left.
-        room = barrier.room.min(axis=0) / (barrier.high - barrier.low)
+        room = barrier.margin / (barrier.high - barrier.low)
         tightness = room / barrier.parts.sum(axis=0) * block.scale(objective) / n
         if error < _NEAR_VERTEX and (corner := vertex.simple(block, tightness)) is not None:
             return corner

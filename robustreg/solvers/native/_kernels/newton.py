@@ -18,7 +18,7 @@ from robustreg._support.types import Array, Matrix
 from robustreg.norms.norm_ops import Factor
 from robustreg.solvers.native._block import Block
 from robustreg.solvers.native._kernels.rows import Affine, Proximal
-from robustreg.solvers.native._linear import Product, Saddle, beside, normal_matrix
+from robustreg.solvers.native._linear import Product, Saddle, normal_matrix
 from robustreg.solvers.native._method import Budget
 
 _FLAT_ENOUGH = 0.5
@@ -116,20 +116,22 @@ class Newton:
 
     def _factorize(self) -> Callable[[Array], Array]:
         self._budget.used += 1
-        A, penalty, factor = self._block.A, self._block.penalty, self._factor
+        A, penalty = self._block.A, self._block.penalty
+        # The prox keeps the free unknowns. They come last, as deflations act on the first columns.
+        unknowns = np.arange(A.shape[1])
+        free, penalized = unknowns[: penalty.n_free], unknowns[penalty.n_free :]
+        factor = self._factor.moved_to(penalized).beside(Factor.diagonal(free))
         (_, theta, vector, _), is_tall = self.response, A.shape[0] >= 2 * A.shape[1]
         if not is_tall:  # Then AAᵀ is not far from a multiple of the identity.
             theta = theta + self._damping * self._sigma * penalty.size
         elif self._damping > _NO_DAMPING:
-            factor = factor.beside(Factor.diagonal(np.arange(penalty.size), self._damping**0.5))
+            factor = factor.beside(Factor.diagonal(penalized, self._damping**0.5))
 
-        def mixed(matrix: Matrix) -> Matrix:
-            return beside(matrix[:, : penalty.n_free], factor.mix(matrix[:, penalty.n_free :]))
-
-        gram = mixed(mixed(self._gram).T) if is_tall and isinstance(self.rows, Affine) else None
-        E = np.full(penalty.n_free + factor.width, 1 / self._sigma)
+        has_gram = is_tall and isinstance(self.rows, Affine)
+        gram = factor.mix(factor.mix(self._gram).T) if has_gram else None
+        E = np.full(factor.width, 1 / self._sigma)
         is_implicit = gram is not None and not sp.issparse(A)  # That saves a copy of tall data.
-        Z = Product(A, mixed(np.eye(A.shape[1]))) if is_implicit else mixed(A)
+        Z = Product(A, factor.mix(np.eye(A.shape[1]))) if is_implicit else factor.mix(A)
         system = Saddle(Z, theta, E, gram, self._budget.deadline)
         if vector is None:
             return lambda b: system.solve(b)[0]

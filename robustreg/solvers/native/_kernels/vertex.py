@@ -110,7 +110,8 @@ def degenerate(block: Block, x: Array, is_tight: Array, budget: Budget) -> Array
 
 def _rows_and_unknowns(is_tight: Array, n: int, n_free: int) -> tuple[Array, Array]:
     """The rows that are fitted exactly, and the unknowns that are not held at zero."""
-    return np.flatnonzero(is_tight[:n]), np.r_[:n_free, n_free + np.flatnonzero(~is_tight[n:])]
+    is_used = np.concatenate([np.ones(n_free, bool), ~is_tight[n:]])
+    return np.flatnonzero(is_tight[:n]), np.flatnonzero(is_used)
 
 
 def _orthogonal_to(normal: Array, basis: Array) -> Array:

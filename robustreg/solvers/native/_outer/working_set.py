@@ -23,6 +23,9 @@ _FALSE_ALARMS = 0.05
 """Unless the norm is absolute, a rough solution shows about this many violators for each entry in
 the working set that an accurate one would not."""
 
+_CAN_WAIT = 0.02
+"""Up to this many violators for each entry wait for the next stage, which will show more."""
+
 _SMALL_DESIGN = 200_000
 """Up to this many entries, a product with the design is a small part of a Newton step."""
 
@@ -47,6 +50,7 @@ class WorkingSet:
     def __init__(self, model: Model, settings: Settings, budget: Budget) -> None:
         self._model, self._settings, self._budget = model, settings, budget
         self._form = Standard(model)
+        self._stages = _PINBALL_STAGES if isinstance(self._form.loss, Pinball) else _STAGES
 
     def solve(self, start: Point | None, dual: Array | None) -> Result:
         form, chosen = self._form, np.zeros(0, int)
@@ -73,7 +77,9 @@ class WorkingSet:
                 if passed and self._is_better_whole()
                 else self._g.working_set(in_use, chosen, may_drop, form.is_thin)
             )
-            if (best := self._round(chosen, start is None and rounds == 1)) is not None:
+            # After a nearby solve, the first working set is likely to be right.
+            stages = self._stages[-1:] if dual is not None and not passed else self._stages
+            if (best := self._round(chosen, stages, start is None and not passed)) is not None:
                 is_solved = best.is_within(self._model, self._settings.tol)
                 earlier = [origin] if is_solved else [origin, *map(form.point, passed)]
                 return reduce(self._or_earlier, earlier, best)
@@ -89,16 +95,14 @@ class WorkingSet:
         is_barrier_newton = isinstance(form.loss, Pinball) and form.penalty.l1_weights is None
         return is_barrier_newton and 2 * n_rows <= form.penalty.size <= _SMALL_DESIGN / n_rows
 
-    def _round(self, chosen: Array, is_cold: bool) -> Result | None:
+    def _round(self, chosen: Array, errors: tuple[float, ...], is_cold: bool) -> Result | None:
         """Solve on the `chosen` entries. Give up, with None, once others turn out to be needed."""
         form, tol, best = self._form, self._settings.tol, None
         places = np.concatenate([np.arange(form.n_free), form.n_free + chosen])
         start = Iterate(self._x[places], self._u, is_cold=is_cold)
         method = Relay(form.block(chosen), start, self._budget)
         is_whole = len(chosen) == form.penalty.size
-        stages = iter(
-            () if is_whole else _PINBALL_STAGES if isinstance(form.loss, Pinball) else _STAGES
-        )
+        stages = iter(() if is_whole else errors)
         target = max(next(stages, 0), tol / 10)
         while True:
             fit = method.advance(target)
@@ -153,10 +157,10 @@ class WorkingSet:
         penalty = self._form.penalty
         if not penalty.size:
             return False
-        found = np.delete(self._g.violators(1 + self._settings.tol / 10), chosen).sum()
-        return found > (
-            _FALSE_ALARMS * len(chosen) if is_rough and not penalty.norm.is_absolute else 0
-        )
+        found = self._g.violators(1 + self._settings.tol / 10)
+        share = _CAN_WAIT * (len(self._stages) > 1) if penalty.norm.is_absolute else _FALSE_ALARMS
+        n_outside = np.count_nonzero(found) - np.count_nonzero(found[chosen])
+        return bool(n_outside > (share * len(chosen) if is_rough else 0))
 
     def _certified(self, leeway: float = 1) -> Result:
         """The present point, with a bound that is not improved once within `leeway` times `tol`."""

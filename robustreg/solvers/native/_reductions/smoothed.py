@@ -4,6 +4,8 @@ The loss is made quadratic on the band |rᵢ| ≤ width·lengthsᵢ. Only rows i
 so a step costs two products with A and little more. The band narrows whenever the fit has settled.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from robustreg._support.types import Array
@@ -14,6 +16,9 @@ from robustreg.solvers.native._reductions.quadratic import QuadraticModel
 
 _NARROWING = 3
 _MOST_STEPS = 20
+
+_STRATUM = 10
+"""Very tall data is first fitted on one row in this many."""
 
 _SAMPLED_BANDS = 4
 """A wide band is thinned to this many final bands' worth of rows to estimate the curvature."""
@@ -55,10 +60,14 @@ class Smoothed:
     def __init__(self, block: Block, x: Array, n_rows: int, budget: Budget, choose: Choose) -> None:
         assert isinstance(block.loss, Pinball)
         self._block, self._n_rows, self._budget, self._choose = block, n_rows, budget, choose
-        self._low, self._weights = block.loss.low, block.loss.high - block.loss.low
+        self._weights = block.loss.high - block.loss.low
+        self._middle = (block.loss.high + block.loss.low) / 2
+        first = min(2 * _STRATUM * n_rows, len(block.y) // 2)
+        if first < len(block.y) // 2:  # Wider bands need only a sample of the rows.
+            x = Smoothed(_sample(block), x, n_rows, budget, choose).x
         self.x, self.r, self.lengths = x, block.y - block.A @ x, block.A.row_lengths()
         self.is_influential = np.zeros(len(self.r), bool)
-        self.width = self._width_for(len(block.y) // 2)
+        self.width = self._width_for(first)
         for _ in range(_MOST_STEPS):
             if budget.is_spent:
                 break
@@ -70,7 +79,11 @@ class Smoothed:
 
     def slopes(self, r: Array) -> Array:
         """The derivative of the smoothed loss."""
-        return self._low + self._weights * (r / (2 * self.width * self.lengths) + 0.5).clip(0, 1)
+        slopes = r / self.lengths
+        slopes.clip(-self.width, self.width, out=slopes)
+        slopes *= self._weights
+        slopes *= 0.5 / self.width
+        return np.add(slopes, self._middle, out=slopes)
 
     def _width_for(self, n_rows: int) -> float:
         """The width of a band of about `n_rows` rows, from an evenly spaced sample of them."""
@@ -84,14 +97,17 @@ class Smoothed:
         self._budget.used += 1
         slopes, penalty = self.slopes(self.r), self._block.penalty
         dx, moved = self._direction(slopes)
-        if self._finds_influential(np.abs(moved) / self.lengths):
+        if self._finds_influential(moves := np.abs(moved / self.lengths)):
             dx, moved = self._direction(slopes)
+            moves = moved / self.lengths
         rise, length = penalty(self.x + dx) - penalty(self.x), 1.0
         steep = 0.5 * (slopes @ moved - rise)
-        while length > 1e-6 and rise - self.slopes(self.r - length * moved) @ moved > steep:
+        r = self.r - moved
+        while length > 1e-6 and rise - self.slopes(r) @ moved > steep:
             length /= 2
-        self.x, self.r = self.x + length * dx, self.r - length * moved
-        return float(np.sqrt(np.mean((moved / self.lengths) ** 2))), length
+            r = self.r - length * moved
+        self.x, self.r = self.x + length * dx, r
+        return float(np.sqrt(moves @ moves / len(r))), length
 
     def _finds_influential(self, moves: Array) -> bool:
         thrown = np.flatnonzero(moves > _THROWN * max(self.width, moves.mean()))
@@ -117,3 +133,12 @@ class Smoothed:
         accuracy = 1e-2 * min(self.width, 1.0)
         dx = model.minimizer(self.x, slopes @ block.A, accuracy, budget, self._choose) - self.x
         return dx, block.A @ dx
+
+
+def _sample(block: Block) -> Block:
+    """One random row from each run of `_STRATUM`, with the weight of them all."""
+    assert isinstance(block.loss, Pinball)
+    rows = np.arange(0, len(block.y) - _STRATUM + 1, _STRATUM)
+    rows += np.random.default_rng(0).integers(_STRATUM, size=len(rows))
+    loss = Pinball(_STRATUM * block.loss.low[rows], _STRATUM * block.loss.high[rows])
+    return replace(block, A=block.A[rows], y=block.y[rows], loss=loss)
