@@ -7,7 +7,7 @@ from pytest import approx
 from sklearn.linear_model import lasso_path
 
 import robustreg as rr
-from robustreg.solvers._program import Program
+from robustreg.solvers._program import ConicProgram
 
 rng = np.random.default_rng(1)
 X = rng.normal(size=(30, 5))
@@ -53,8 +53,8 @@ def test_given_scales_keep_their_order_and_may_repeat_or_be_zero():
 
 
 def test_the_conic_route_compiles_once(monkeypatch):
-    built, build = [], Program.__init__
-    monkeypatch.setattr(Program, "__init__", lambda *args: built.append(build(*args)))
+    built, build = [], ConicProgram.__init__
+    monkeypatch.setattr(ConicProgram, "__init__", lambda *args: built.append(build(*args)))
     LASSO.path(n_scales=6, solver="clarabel")
     assert len(built) == 1
 

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from robustreg._data.compensated import compensated_product
+from robustreg._support.matrices import dense, weighted_gram
 from robustreg._support.types import EPSILON, Array, Matrix
 
 ROUNDING = 4 * EPSILON
@@ -18,9 +19,6 @@ _MILD_OFFSET = 10.0
 
 _FEW_COLUMNS = 0.1
 """Below this share of the columns, picking them out is faster than multiplying by zeros."""
-
-_BLOCK_ENTRIES = 100_000
-"""A block of this many doubles stays in the processor's cache."""
 
 _MOST_COMPENSATED = 2_000_000
 """The most rows × columns² for compensated products. A span then takes under a second."""
@@ -285,27 +283,6 @@ class _Sparse(_InMemory):
 
     def uncentered(self) -> Self:
         return replace(self, _pending=np.zeros(self.shape[1]), is_centered=False)
-
-
-def weighted_gram(X: Matrix, weights: Array | None) -> Array:
-    """Xᵀ·diag(weights)·X, for weights of 0 or more, without a full copy of X."""
-    if weights is None:
-        return dense(X.T @ X)
-    if sp.issparse(X):
-        return (X.T @ (sp.diags_array(weights) @ X)).toarray()
-    roots = np.sqrt(weights)[:, None]
-    rows = max(_BLOCK_ENTRIES // max(X.shape[1], 1), 4 * X.shape[1])
-    space = X[:rows] * roots[:rows]
-    gram = space.T @ space
-    for start in range(rows, len(X), rows):
-        part = slice(start, start + rows)
-        block = np.multiply(X[part], roots[part], out=space[: len(X) - start])
-        gram += block.T @ block
-    return gram
-
-
-def dense(matrix: Matrix) -> Array:
-    return matrix.toarray() if sp.issparse(matrix) else matrix
 
 
 def _mean_squares(X: Matrix, shares: Array | None) -> Array:

@@ -10,7 +10,8 @@ from functools import cached_property
 
 import numpy as np
 
-from robustreg._data.design import ROUNDING, Design, weighted_gram
+from robustreg._data.design import ROUNDING, Design
+from robustreg._support.matrices import weighted_gram
 from robustreg._support.types import Array
 
 _APART = 1e9

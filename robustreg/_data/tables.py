@@ -16,7 +16,7 @@ from narwhals.dependencies import (
 )
 
 from robustreg._data.axis import Axis
-from robustreg._data.design import dense
+from robustreg._support.matrices import dense
 from robustreg._support.text import brief, count, listing
 from robustreg._support.types import Array, Matrix
 from robustreg.errors import SpecificationError

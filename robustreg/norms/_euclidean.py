@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from robustreg._data.design import ROUNDING, dense
+from robustreg._data.design import ROUNDING
+from robustreg._support.matrices import dense
 from robustreg._support.types import EPSILON, TINY, Array, Matrix
 from robustreg.norms._capabilities.proximal import Proximal
 from robustreg.norms._jacobian import Factor

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from robustreg._data.design import dense
+from robustreg._support.matrices import dense
 from robustreg._support.types import Array, Matrix
 
 _LARGEST_DENSE = 4000

@@ -6,7 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from robustreg._data.axis import Positions
-from robustreg._data.design import ROUNDING, dense
+from robustreg._data.design import ROUNDING
+from robustreg._support.matrices import dense
 from robustreg._support.types import TINY, Array
 from robustreg.norms._algebra import Sum, add_up
 from robustreg.norms._algebra.image import composed

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from robustreg._data.axis import Axis
-from robustreg._data.design import dense
 from robustreg._support.arguments import instance
+from robustreg._support.matrices import dense
 from robustreg._support.text import brief, listing
 from robustreg._support.types import Array
 from robustreg.display import Comparison

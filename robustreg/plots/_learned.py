@@ -10,9 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from robustreg._data.data import make_layout
-from robustreg._data.design import dense, design_of
+from robustreg._data.design import design_of
 from robustreg._data.tables import read_table
 from robustreg._support.arguments import flag, instance, whole_number
+from robustreg._support.matrices import dense
 from robustreg._support.text import brief
 from robustreg._support.types import EPSILON, Array
 from robustreg.errors import SpecificationError

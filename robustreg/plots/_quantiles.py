@@ -10,9 +10,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from robustreg._data.axis import Axis
-from robustreg._data.design import dense
 from robustreg._data.tables import index_of, read_column, read_table
 from robustreg._support.arguments import probability
+from robustreg._support.matrices import dense
 from robustreg._support.types import Array
 from robustreg.errors import SpecificationError
 from robustreg.plots._canvas import VERBATIM, canvas, feature_names, ink

@@ -13,10 +13,10 @@ from numpy.typing import ArrayLike
 
 from robustreg._data.axis import Axis
 from robustreg._data.data import Layout
-from robustreg._data.design import dense
 from robustreg._data.tables import index_of
 from robustreg._render.formula import Formula, formula, symbol
 from robustreg._support.arguments import flag, labelled_matrix, matrix_values, numbers
+from robustreg._support.matrices import dense
 from robustreg._support.text import brief, listing
 from robustreg._support.types import Array, Matrix
 from robustreg.errors import SpecificationError

@@ -6,9 +6,9 @@ import cvxpy as cp
 import numpy as np
 
 from robustreg._data.data import Layout
-from robustreg._data.design import dense
 from robustreg._render.formula import Formula, entry, formula, total
 from robustreg._support.arguments import is_zero, per_feature, times
+from robustreg._support.matrices import dense
 from robustreg._support.types import Array, PerFeatureLike
 from robustreg.errors import SpecificationError
 from robustreg.norms import L1, Linf

@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike
 from robustreg._base.declaration import Declaration
 from robustreg._conic import conic
 from robustreg._data.data import Layout, make_layout, read_weights
-from robustreg._data.design import dense
 from robustreg._data.tables import read_column, read_table
 from robustreg._render.formula import Formula, formula, symbol
 from robustreg._support.arguments import instance, number
+from robustreg._support.matrices import dense
 from robustreg._support.types import Array
 from robustreg.errors import NoExactCounterpartError, SpecificationError
 from robustreg.norms import Norm, norm_ops

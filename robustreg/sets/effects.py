@@ -12,9 +12,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from robustreg._data.data import Layout
-from robustreg._data.design import dense
 from robustreg._render.formula import COEF, Formula, formula, symbol
 from robustreg._support.arguments import PerFeature, times
+from robustreg._support.matrices import dense
 from robustreg._support.types import Array, Form, Matrix
 from robustreg.errors import SpecificationError
 from robustreg.norms import L1, Norm, norm_ops

@@ -9,10 +9,10 @@ import numpy as np
 
 from robustreg._data.axis import Axis
 from robustreg._data.data import Layout
-from robustreg._data.design import dense
 from robustreg._data.tables import read_table
 from robustreg._render.cards import Card, Displayed
 from robustreg._support.arguments import instance, number, per_feature, probability
+from robustreg._support.matrices import dense
 from robustreg._support.text import count
 from robustreg._support.types import Array, PerFeatureLike
 from robustreg.errors import SpecificationError

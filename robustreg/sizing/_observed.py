@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from robustreg._data.axis import Axis
-from robustreg._data.design import dense
 from robustreg._data.tables import check_aligned, index_of, read_table
+from robustreg._support.matrices import dense
 from robustreg._support.text import brief, count, listing
 from robustreg._support.types import Array
 from robustreg.errors import SpecificationError

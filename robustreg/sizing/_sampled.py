@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from robustreg._data.design import dense
 from robustreg._data.tables import read_table
 from robustreg._support.arguments import instance, probability
+from robustreg._support.matrices import dense
 from robustreg._support.text import count
 from robustreg._support.types import Array
 from robustreg.errors import SpecificationError

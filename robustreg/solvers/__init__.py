@@ -2,7 +2,6 @@
 
 from robustreg.solvers import simplex
 from robustreg.solvers._certificate import Result, floored
-from robustreg.solvers._conic import ENTRIES
 from robustreg.solvers._critical import Critical
 from robustreg.solvers._diagnosis import advice, not_unique
 from robustreg.solvers._outliers import interpolation_level, typical
@@ -12,7 +11,6 @@ from robustreg.solvers._solver import Solver
 from robustreg.solvers.blocks import BlockResult, BlockSolver, why_not_in_blocks
 
 __all__ = [
-    "ENTRIES",
     "BlockResult",
     "BlockSolver",
     "Critical",

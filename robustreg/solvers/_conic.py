@@ -14,7 +14,7 @@ from robustreg.compiler import Model, Point
 from robustreg.errors import InfeasibleError, SolverError
 from robustreg.solvers import _attempts
 from robustreg.solvers._certificate import GAP_FLOOR, Result, certify
-from robustreg.solvers._program import Program, is_compressible, nearest_feasible
+from robustreg.solvers._program import ConicProgram, is_compressible, nearest_feasible
 from robustreg.solvers._rounding import has_near_zeros, rounded
 from robustreg.solvers._settings import Settings
 
@@ -33,7 +33,7 @@ class ConicSolver:
     def __init__(self, model: Model, settings: Settings) -> None:
         self._model, self._settings = model, settings
         self._name = "clarabel" if settings.solver == "auto" else settings.solver
-        self._shared: Program | None = None
+        self._shared: ConicProgram | None = None
         _attempts.check_time_limit(self._name, settings)
 
     def solve(self, scale: float, origin: Point) -> Result:
@@ -52,7 +52,7 @@ class ConicSolver:
         for attempt in range(_attempts.N_ATTEMPTS):
             if attempt:
                 usable = best is not None and best.objective < np.inf
-                program = Program(
+                program = ConicProgram(
                     model,
                     best.point if best and usable else origin,
                     floor,
@@ -82,15 +82,15 @@ class ConicSolver:
             )
         return best
 
-    def _first_program(self, scale: float, origin: Point) -> Program:
+    def _first_program(self, scale: float, origin: Point) -> ConicProgram:
         if scale == 0:  # The set is gone altogether, even if it is unbounded.
-            return Program(self._model.scaled(0), origin)
+            return ConicProgram(self._model.scaled(0), origin)
         if self._shared is None:
-            self._shared = Program(self._model, origin)
+            self._shared = ConicProgram(self._model, origin)
         self._shared.scale.value = scale
         return self._shared
 
-    def _certified(self, model: Model, program: Program, point: Point) -> Result:
+    def _certified(self, model: Model, program: ConicProgram, point: Point) -> Result:
         settings = self._settings
         try:
             guess = program.multipliers()

@@ -25,7 +25,7 @@ _MOST_PRICES = 100
 """Each price costs an evaluation of the norms, which may be a sort or a conic solve."""
 
 
-class Program:
+class ConicProgram:
     """The model, with its set and penalty multiplied by the CVXPY Parameter `scale`.
 
     Attributes

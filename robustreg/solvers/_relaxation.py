@@ -22,7 +22,7 @@ class Route(Protocol):
     def solve(self, scale: float, start: Point | None) -> Result: ...
 
 
-class Relaxation:
+class ConstraintGeneration:
     """Solves a model on the routes that `route_for` gives. What it has added, it keeps."""
 
     def __init__(self, model: Model, route_for: Callable[[Model], Route]) -> None:

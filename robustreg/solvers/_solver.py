@@ -14,7 +14,7 @@ from robustreg.solvers import _offset, _outliers, interior, native
 from robustreg.solvers._certificate import Multipliers, Result, certify, gap_scale
 from robustreg.solvers._composed import Substituted
 from robustreg.solvers._conic import ConicSolver, feasible
-from robustreg.solvers._relaxation import Relaxation, Route
+from robustreg.solvers._relaxation import ConstraintGeneration, Route
 from robustreg.solvers._settings import Settings
 
 _MARGIN = 0.4
@@ -71,13 +71,13 @@ def _unclipped(found: Result, clipped: Model, whole: Model) -> Result:
 
 
 def _route(model: Model, settings: Settings) -> Route:
-    whole = _Route(model, settings)  # It refuses a solver that cannot take all the constraints.
+    whole = _SolverChain(model, settings)  # It refuses a solver that cannot take the constraints.
     if model.region.constraints is None and not model.region.is_bounded.any():
         return whole
-    return Relaxation(model, lambda relaxed: _Route(relaxed, settings))
+    return ConstraintGeneration(model, lambda relaxed: _SolverChain(relaxed, settings))
 
 
-class _Route:
+class _SolverChain:
     """The proximal solver, else the interior-point one, and a conic one if those fall short."""
 
     def __init__(self, model: Model, settings: Settings) -> None:

@@ -7,8 +7,8 @@ import numpy as np
 
 from robustreg._conic import conic
 from robustreg._data.axis import Axis
-from robustreg._data.design import dense
 from robustreg._support.arguments import instance, whole_number
+from robustreg._support.matrices import dense
 from robustreg._support.types import Array, Form
 from robustreg.norms import Norm, norm_ops
 from robustreg.testing._expect import Expect, patterns

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from robustreg._data.axis import Axis
-from robustreg._data.design import dense
 from robustreg._data.tables import read_column, read_table
 from robustreg._render.cards import Card, Displayed
 from robustreg._support.arguments import number, per_feature, whole_number
+from robustreg._support.matrices import dense
 from robustreg._support.random import generator
 from robustreg._support.types import Array, PerFeatureLike
 from robustreg.errors import SpecificationError

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robustreg._data.design import dense
 from robustreg._render.cards import Card, Displayed
 from robustreg._support.arguments import probability
+from robustreg._support.matrices import dense
 from robustreg._support.types import PerFeatureLike
 from robustreg.errors import SpecificationError
 from robustreg.norms import Mahalanobis

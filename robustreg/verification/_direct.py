@@ -14,8 +14,8 @@ import cvxpy as cp
 import numpy as np
 
 from robustreg._conic import conic
-from robustreg._data.design import dense
 from robustreg._support.limits import Limit
+from robustreg._support.matrices import dense
 from robustreg._support.types import Array
 from robustreg.compiler import Perturbation, parts_of
 from robustreg.errors import SolverError

@@ -178,7 +178,7 @@ def test_resamples_are_the_fits_of_the_rows_drawn(model, single_fits, monkeypatc
 
 def test_among_tied_optima_a_resample_does_not_depend_on_the_one_before():
     (X, y), weights = data("one-hot"), np.random.default_rng(0).poisson(1, (30, 60)) / 60
-    program = simplex.Program.of(model_of(rr.Problem(X, y, loss=rr.Quantile(0.5))))
+    program = simplex.LinearProgram.of(model_of(rr.Problem(X, y, loss=rr.Quantile(0.5))))
     forwards, backwards = (
         simplex.Simplex(program, Settings()).fit(np.ones((30, 1)), None, weights[::step])
         for step in (1, -1)
@@ -190,7 +190,7 @@ def test_a_direction_that_is_only_nearly_lost_gets_no_bound():
     # Without the first row the two columns differ by 1e-9·y, which fits y far better.
     X, y = data(m=2)
     X[:, 1] = X[:, 0] + 1e-9 * y + (np.arange(60) == 0)
-    program = simplex.Program.of(model_of(rr.Problem(X, y, loss=rr.Quantile(0.5))))
+    program = simplex.LinearProgram.of(model_of(rr.Problem(X, y, loss=rr.Quantile(0.5))))
     weights = np.array([np.ones(60), np.arange(60) > 0]) / 60
     batch = simplex.Simplex(program, Settings()).fit(np.ones((2, 1)), None, weights)
     assert batch.gaps[0] <= 1e-8 and batch.bounds[1] == 0
@@ -201,7 +201,7 @@ def test_no_point_and_no_multipliers_give_a_false_bound(seed, error):
     (X, y), rng = data(n=20, m=3), np.random.default_rng(seed)
     tau, weights, prices = rng.uniform(0.05, 0.95), rng.poisson(2, (1, 20)), np.r_[0, 0.02, 0.1]
     model = model_of(rr.Problem(X, y, loss=rr.Quantile(0.5), penalty=rr.L1(prices)))
-    program, shares = simplex.Program.of(model), weights / weights.sum()
+    program, shares = simplex.LinearProgram.of(model), weights / weights.sum()
     best = simplex.Simplex(program, Settings()).fit(np.ones((1, 1)), [tau], shares)
     slopes = best.duals / shares.clip(1e-9) + error * rng.normal(size=20)
     coefs = best.coefs + np.nan_to_num(error) * rng.normal(size=3)
@@ -214,7 +214,7 @@ def test_no_point_and_no_multipliers_give_a_false_bound(seed, error):
 def test_a_far_outlier_does_not_hide_a_poor_fit():
     X, y = data()
     y[0] = 1e13
-    program = simplex.Program.of(model_of(rr.Problem(X, y, loss=rr.Quantile(0.5))))
+    program = simplex.LinearProgram.of(model_of(rr.Problem(X, y, loss=rr.Quantile(0.5))))
     best = simplex.Simplex(program, Settings()).fit(np.ones((1, 1)))
     tasks = Tasks(np.array([0.5]), program.weights, np.zeros((1, 0)))
     poor = certify(program, tasks, best.coefs + 0.01, best.levels, best.duals / program.weights)

@@ -11,9 +11,9 @@ from xxhash import xxh3_64
 
 from robustreg._data.axis import Axis
 from robustreg._data.blocks.pool import Pool, is_by_column
-from robustreg._data.design import dense
 from robustreg._data.labels import distinct_labels
 from robustreg._data.tables import index_of, read_column, read_table
+from robustreg._support.matrices import dense
 from robustreg._support.types import Array
 from robustreg.errors import SpecificationError
 

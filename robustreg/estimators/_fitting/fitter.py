@@ -10,9 +10,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from robustreg._data.axis import Axis
-from robustreg._data.design import dense
 from robustreg._data.span import span_of
 from robustreg._data.tables import Table
+from robustreg._support.matrices import dense
 from robustreg._support.types import Array, Matrix
 from robustreg.compiler import Model, Point, Region
 from robustreg.errors import SpecificationError

@@ -74,7 +74,7 @@ class Levels:
         """The means to fit other weights, given each level's fit under the sample's own."""
         solvers, first = {}, self._first
         for model, chosen, scales in self._groups():
-            if (program := simplex.Program.of(model)) is None:
+            if (program := simplex.LinearProgram.of(model)) is None:
                 return None
             for at, scale in zip(chosen.tolist(), scales.tolist(), strict=True):
                 start = model.point(starts[at].coef * first.units, starts[at].intercept)

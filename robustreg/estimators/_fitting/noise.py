@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from scipy.special import ndtri
 
 from robustreg._data.data import Layout
-from robustreg._data.design import dense
+from robustreg._support.matrices import dense
 from robustreg._support.types import Array, Matrix
 from robustreg.errors import SpecificationError
 from robustreg.estimators._input.folds import FOLDS

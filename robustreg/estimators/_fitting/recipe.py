@@ -8,7 +8,7 @@ import numpy as np
 
 from robustreg._data.axis import Axis
 from robustreg._data.data import make_layout
-from robustreg._data.design import dense
+from robustreg._support.matrices import dense
 from robustreg._support.types import Array, Matrix
 from robustreg.errors import SpecificationError
 from robustreg.estimators._fitting.noise import SHIFTS, NoiseModel

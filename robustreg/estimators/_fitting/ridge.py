@@ -7,7 +7,7 @@ With centred X and noise of second moment FᵀF, the coefficients are
 
 import numpy as np
 
-from robustreg._data.design import dense
+from robustreg._support.matrices import dense
 from robustreg._support.types import Array
 from robustreg.compiler import Point
 from robustreg.estimators._fitting.fitter import Fitter

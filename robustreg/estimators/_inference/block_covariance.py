@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from robustreg._data.blocks import Slab
-from robustreg._data.design import weighted_gram
+from robustreg._support.matrices import weighted_gram
 from robustreg._support.types import Array
 from robustreg.estimators._blocks.fitter import BlockFitter
 from robustreg.estimators._fitting.recipe import Fit

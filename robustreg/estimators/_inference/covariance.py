@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from robustreg._data.design import weighted_gram
 from robustreg._render.cards import feature_label
+from robustreg._support.matrices import weighted_gram
 from robustreg._support.text import count, listing
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point

@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 from scipy.special import ndtri
 
-from robustreg._data.design import dense
+from robustreg._support.matrices import dense
 from robustreg._support.types import Array
 from robustreg.estimators._inference.sandwich import ColumnBasis, Sampling
 

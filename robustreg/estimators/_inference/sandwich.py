@@ -14,7 +14,8 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import solve_triangular
 
-from robustreg._data.design import Design, dense, weighted_gram
+from robustreg._data.design import Design
+from robustreg._support.matrices import dense, weighted_gram
 from robustreg._support.types import Array, Matrix
 
 _GRAM_RESOLVES = 1e-6

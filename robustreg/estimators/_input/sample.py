@@ -10,8 +10,9 @@ import scipy.sparse as sp
 from robustreg._data import labels
 from robustreg._data.axis import Axis
 from robustreg._data.data import Data
-from robustreg._data.design import dense, design_of
+from robustreg._data.design import design_of
 from robustreg._data.tables import Table, index_of, read_table
+from robustreg._support.matrices import dense
 from robustreg._support.types import Array, Matrix
 from robustreg.errors import SpecificationError
 from robustreg.estimators._warn import warn

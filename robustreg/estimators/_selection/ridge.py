@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 from tqdm import tqdm
 
-from robustreg._data.design import dense
+from robustreg._support.matrices import dense
 from robustreg._support.parallel import run_all
 from robustreg._support.types import EPSILON, Array
 from robustreg.estimators._curve import CrossValidation

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from robustreg._conic import conic
-from robustreg._data.design import dense
+from robustreg._support.matrices import dense
 from robustreg._support.types import EPSILON, Array, Form, Matrix
 from robustreg.norms._euclidean import DualNewton
 from robustreg.norms._jacobian import Factor

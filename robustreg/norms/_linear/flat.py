@@ -8,8 +8,8 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import null_space, qr
 
-from robustreg._data.design import ROUNDING, Design, dense
-from robustreg._support.matrices import stacked
+from robustreg._data.design import ROUNDING, Design
+from robustreg._support.matrices import dense, stacked
 from robustreg._support.types import Array, Matrix
 from robustreg.norms._linear.linear_map import LinearMap, selection
 from robustreg.norms._linear.row_space import RowSpace

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from robustreg._data.design import dense
+from robustreg._support.matrices import dense
 from robustreg._support.types import Array, Matrix
 from robustreg.norms._linear.row_space import RowSpace
 

@@ -13,7 +13,8 @@ import scipy.sparse as sp
 from scipy.linalg import lu_factor, lu_solve, qr
 from scipy.sparse.linalg import splu
 
-from robustreg._data.design import ROUNDING, dense
+from robustreg._data.design import ROUNDING
+from robustreg._support.matrices import dense
 from robustreg._support.types import EPSILON, Array, Matrix
 
 _SHORT_ROW = 10

@@ -15,7 +15,7 @@ import scipy.sparse as sp
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from robustreg._data.design import weighted_gram
+from robustreg._support.matrices import weighted_gram
 from robustreg._support.types import Array
 from robustreg.solvers.blocks._band import Pieces, band_size
 

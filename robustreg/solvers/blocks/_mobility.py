@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from robustreg._data.design import weighted_gram
+from robustreg._support.matrices import weighted_gram
 from robustreg._support.types import Array
 from robustreg.compiler import Point
 from robustreg.solvers.blocks._band import Pieces, band_size

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from robustreg._data.blocks import Slab
-from robustreg._data.design import weighted_gram
+from robustreg._support.matrices import weighted_gram
 from robustreg._support.types import Array
 from robustreg.compiler import Point
 from robustreg.solvers.blocks._frame import Frame, Rows

@@ -13,7 +13,7 @@ import numpy as np
 
 from robustreg._support.types import Array
 from robustreg.solvers.interior._cones import Scaling
-from robustreg.solvers.interior._system import NewtonSystem, Program, Step
+from robustreg.solvers.interior._system import BarrierProblem, Direction, NewtonSystem
 
 _TO_BOUNDARY = 0.99
 
@@ -34,7 +34,7 @@ Smooth = Callable[[Array], tuple[float, Array, Array]]
 
 @dataclass(frozen=True, eq=False)
 class _Direction:
-    step: Step
+    step: Direction
     slacks: Array
     multipliers: Array
 
@@ -53,7 +53,7 @@ class PathFollower:
     """
 
     def __init__(
-        self, program: Program, smooth: Smooth | None, margins: Array, weights: Array
+        self, program: BarrierProblem, smooth: Smooth | None, margins: Array, weights: Array
     ) -> None:
         self._program, self._smooth, self._weights = program, smooth, weights
         cones = program.cones

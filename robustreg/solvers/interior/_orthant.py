@@ -9,15 +9,16 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.optimize import nnls
 
-from robustreg._data.design import ROUNDING, dense, weighted_gram
+from robustreg._data.design import ROUNDING
 from robustreg._support.cholesky import Cholesky
+from robustreg._support.matrices import dense, weighted_gram
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
 from robustreg.losses.loss_ops import RowLoss
 from robustreg.norms import norm_ops
 from robustreg.solvers._certificate import Multipliers, Result, certify, gap_scale
 from robustreg.solvers._settings import Settings
-from robustreg.solvers.interior._terms import Terms
+from robustreg.solvers.interior._terms import Widths
 
 _DISCOUNT = 0.01
 """Prices are cut by this share of `tol`, so that the dual vector is feasible despite rounding."""
@@ -36,7 +37,7 @@ _MOST_HALVINGS = 30
 class OrthantNewton:
     """For a model that it `takes`."""
 
-    def __init__(self, model: Model, terms: Terms, settings: Settings) -> None:
+    def __init__(self, model: Model, terms: Widths, settings: Settings) -> None:
         assert isinstance(model.loss, RowLoss)
         self._model, self._loss, self._settings = model, model.loss, settings
         size, kept = model.n_features, 1 - _DISCOUNT * settings.tol
@@ -50,7 +51,7 @@ class OrthantNewton:
         self._y = model.y + self._side * terms.least
 
     @staticmethod
-    def takes(model: Model, terms: Terms) -> bool:
+    def takes(model: Model, terms: Widths) -> bool:
         loss, region = model.loss, model.region
         if not (isinstance(loss, RowLoss) and loss.has_hessian and len(loss.sides) == 1):
             return False

@@ -1,4 +1,4 @@
-"""A model on some directions of the coefficients, as a `Program` whose numbers are of order one."""
+"""A model on some directions of the coefficients, as a `BarrierProblem` in units of order one."""
 
 from dataclasses import replace
 
@@ -15,8 +15,8 @@ from robustreg.solvers.interior._cones import Cones
 from robustreg.solvers.interior._limits import CURVED, LINEAR, ZERO, Limits
 from robustreg.solvers.interior._method import PathFollower
 from robustreg.solvers.interior._rows import RowLines
-from robustreg.solvers.interior._system import Program
-from robustreg.solvers.interior._terms import Terms, euclidean_multiple
+from robustreg.solvers.interior._system import BarrierProblem
+from robustreg.solvers.interior._terms import Widths, euclidean_multiple
 
 _SHARED_WEIGHT = 0.3
 """On the central path, the shared cones together weigh at least this share of all the rows, and
@@ -43,7 +43,7 @@ class Posed:
     """
 
     def __init__(
-        self, model: Model, lines: RowLines, terms: Terms, chosen: Array, rotation: Array | None
+        self, model: Model, lines: RowLines, terms: Widths, chosen: Array, rotation: Array | None
     ) -> None:
         self._model, self._chosen, self._rotation = model, chosen, rotation
         n_rows = model.layout.n_rows
@@ -87,7 +87,7 @@ class Posed:
         equal, cost = np.count_nonzero(kinds == ZERO), np.zeros(limits.n_unknowns)
         cost[list(costs)] = list(costs.values())
         n_linear = lines.n_limits * n_rows + int(np.count_nonzero(kinds == LINEAR))
-        self.program = Program(
+        self.program = BarrierProblem(
             self._lines,
             model.y / self._size,
             fitted,
@@ -149,7 +149,7 @@ class Posed:
         slopes, curvatures = self._size * loss.row_slopes(r), self._size**2 * loss.row_curvatures(r)
         return float(shares @ loss.row_values(r)), shares * slopes, shares * curvatures
 
-    def _add_terms(self, terms: Terms) -> tuple[Matrix, dict[int, float]]:
+    def _add_terms(self, terms: Widths) -> tuple[Matrix, dict[int, float]]:
         """Bound each norm by an unknown. Return the widths' matrix, and the unknowns' costs."""
         limits, chosen, units = self._limits, self._chosen, self._units
         heads, costs = limits.unknowns(len(terms.reaches)), {}

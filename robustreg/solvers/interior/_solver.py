@@ -18,7 +18,7 @@ from robustreg.solvers.interior._limits import UnsuitedError
 from robustreg.solvers.interior._orthant import OrthantNewton
 from robustreg.solvers.interior._posed import Posed
 from robustreg.solvers.interior._rows import RowLines, lines_of
-from robustreg.solvers.interior._terms import Terms
+from robustreg.solvers.interior._terms import Widths
 
 _MOST_STEPS = 100
 """The default `max_iter`, for each set of features. Most problems take 10 to 25."""
@@ -73,7 +73,7 @@ def solve(model: Model, settings: Settings, start: Point | None) -> Result:
     assert widened is not None
     lines, terms = (
         lines_of(rule.loss, bool(widened.boxes)),
-        Terms.of(model, widened, rule is not model.rule),
+        Widths.of(model, widened, rule is not model.rule),
     )
     assert lines is not None
     if not 0 < model.objective(Point(np.zeros(model.n_features)), model.y) < np.inf:
@@ -98,7 +98,7 @@ def _steps(settings: Settings) -> int:
 
 
 def _by_interior_points(
-    model: Model, settings: Settings, lines: RowLines, terms: Terms, start: Point | None
+    model: Model, settings: Settings, lines: RowLines, terms: Widths, start: Point | None
 ) -> Result:
     """`start` only suggests the features to try first."""
     usable = ~norm_ops.pinned(model.structure, model.n_features)
@@ -165,7 +165,7 @@ def _check_size(model: Model, settings: Settings, order: int) -> None:
         raise UnsuitedError(f"a dense Newton system of order {order:,}")
 
 
-def _row_space(model: Model, terms: Terms) -> Array | None:
+def _row_space(model: Model, terms: Widths) -> Array | None:
     """For wide data under ℓ2 norms alone, a basis of the rows' span, where the optimum lies."""
     (n_rows, size), region = model.design.shape, model.region
     if region.constraints is not None or region.is_bounded.any() or not terms.is_euclidean:
@@ -186,7 +186,7 @@ def _basis_of_rows(X: Array, is_centered: bool) -> Array:
     return basis[:, lengths >= ROUNDING * lengths[0]]
 
 
-def _first_features(model: Model, terms: Terms, start: Point | None) -> Array:
+def _first_features(model: Model, terms: Widths, start: Point | None) -> Array:
     """A mask of the first working set. It has every feature unless the norms make zeros."""
     region, structure, size = model.region, model.structure, model.n_features
     can_price = norm_ops.has_jacobian(structure) and norm_ops.can_restrict(structure)

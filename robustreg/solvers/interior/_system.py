@@ -10,8 +10,9 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from robustreg._data.design import ROUNDING, dense, weighted_gram
+from robustreg._data.design import ROUNDING
 from robustreg._support.cholesky import Cholesky, Factorization
+from robustreg._support.matrices import dense, weighted_gram
 from robustreg._support.types import EPSILON, Array, Matrix
 from robustreg.solvers.interior._cones import Cones
 from robustreg.solvers.interior._rows import RowLines
@@ -28,7 +29,7 @@ _MOST_ENTRIES = 50_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class Program:
+class BarrierProblem:
     """min  costs·v + the cost of `lines`,  with  limits·v + offsets  in the cones.
 
     The residuals are y − fitted·v and the widths are least + widening·v, where the two matrices
@@ -161,7 +162,7 @@ class Program:
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class Direction:
     """A change of v, of the rows' own unknowns, of the image, and of the equalities' prices."""
 
     shared: Array
@@ -177,7 +178,9 @@ class NewtonSystem:
     that subtracts, it keeps its digits when one line's weight is far above the others'.
     """
 
-    def __init__(self, program: Program, diagonal: Array, spikes: Array, deadline: float) -> None:
+    def __init__(
+        self, program: BarrierProblem, diagonal: Array, spikes: Array, deadline: float
+    ) -> None:
         self._program, self._deadline = program, deadline
         weights, shared = program.parted(diagonal)
         slopes, n_own = list(program.lines.slopes), len(program.lines.costs)
@@ -245,7 +248,7 @@ class NewtonSystem:
         others = np.vstack([long, rows, np.sqrt(self._stiffness) * program.equalities])
         return WideFactor(program.blocks, B, data, others, self._deadline)
 
-    def solve(self, multipliers: Array, prices: Array, shortfall: Array) -> Step:
+    def solve(self, multipliers: Array, prices: Array, shortfall: Array) -> Direction:
         """The step at which multipliers − W·(the image's change) meet the dual equations.
 
         It also makes up the equalities' `shortfall`.
@@ -269,7 +272,9 @@ class NewtonSystem:
         for at in reversed(range(len(own))):
             moves[at] = own[at] / self._pivots[at] - _sums(self._multiples[at], moves[at + 1 :])
         by_row = np.einsum("jkn,jn->kn", program.lines.slopes, moves)
-        return Step(shared, moves[:-2], program.joined(by_row, program.limits @ shared), prices)
+        return Direction(
+            shared, moves[:-2], program.joined(by_row, program.limits @ shared), prices
+        )
 
     def _reduced(self, multipliers: Array, costs: Array | float) -> tuple[Array, Array]:
         """Gᵀ·multipliers less the rows' costs, after elimination: the rows' part and v's."""

@@ -12,7 +12,7 @@ from robustreg.sets.effects import Reach, Relative
 
 
 @dataclass(frozen=True, eq=False)
-class Terms:
+class Widths:
     """The rows' widths are  least + Σ profile·reach(coef) + readings·|coef|.
 
     Attributes
@@ -32,7 +32,7 @@ class Terms:
     is_squared: bool
 
     @classmethod
-    def of(cls, model: Model, widened: Widened, is_squared: bool) -> "Terms":
+    def of(cls, model: Model, widened: Widened, is_squared: bool) -> "Widths":
         size, ones = model.n_features, np.ones(model.layout.n_rows)
         least, reaches, readings = 0.0, [], None
         for box in widened.boxes:

@@ -7,7 +7,6 @@ import scipy.sparse as sp
 
 from robustreg._data.design import Design
 from robustreg._support.types import Array, Matrix
-from robustreg.solvers.native._linear import beside
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,8 +64,8 @@ class Columns:
             return self[np.arange(self.shape[0])].matrix()
         design, scales = self.design, self.rows.scales
         if design.is_sparse:
-            ones = np.ones((design.shape[0], self.n_ones))
-            matrix = beside(ones, design.matrix() @ sp.diags_array(1 / self.units))
+            ones = sp.csc_array(np.ones((design.shape[0], self.n_ones)))
+            matrix = sp.hstack([ones, design.matrix() @ sp.diags_array(1 / self.units)], "csc")
             return matrix if scales is None else sp.csc_array(matrix * scales[:, None])
         matrix = np.empty((design.shape[0], self.shape[1]), order="F")
         matrix[:, : self.n_ones] = 1

@@ -3,8 +3,8 @@
 import numpy as np
 import scipy.sparse as sp
 
-from robustreg._data.design import dense, weighted_gram
 from robustreg._support.cholesky import SMALL, factorize
+from robustreg._support.matrices import weighted_gram
 from robustreg._support.types import Array, Matrix
 
 _WIDE = 1.2
@@ -81,12 +81,3 @@ def normal_matrix(Z: Matrix, weights: Array) -> Matrix:
     if not is_large_and_sparse(Z):
         return weighted_gram(Z, weights)
     return Z.T @ (sp.diags_array(weights) @ Z)
-
-
-def beside(left: Matrix, right: Matrix) -> Matrix:
-    """Two sets of columns side by side, sparse if the second is."""
-    if sp.issparse(right):
-        return sp.hstack([sp.csc_array(left), right], format="csc")
-    joined = np.empty((len(right), left.shape[1] + right.shape[1]), order="F")
-    joined[:, : left.shape[1]], joined[:, left.shape[1] :] = dense(left), right
-    return joined

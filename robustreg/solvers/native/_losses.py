@@ -73,7 +73,7 @@ class Euclidean:
 
 
 @dataclass(frozen=True, eq=False)
-class Rescaled:
+class GeneralLoss:
     """Any other loss, as r ↦ loss(size·r)/(size·dual_unit)."""
 
     loss: BoundLoss
@@ -125,4 +125,4 @@ class Rescaled:
         return np.array(self.loss.dual_bounds) / self.dual_unit
 
 
-StandardLoss = Pinball | Squared | Euclidean | Rescaled
+StandardLoss = Pinball | Squared | Euclidean | GeneralLoss

@@ -11,6 +11,6 @@ where zₖ is the prediction of level k (Bondell, Reich and Wang, Biometrika, 20
 - `_certificate` bounds the optimum from below, from the data alone.
 """
 
-from robustreg.solvers.noncrossing._solver import Joint, solve
+from robustreg.solvers.noncrossing._solver import solve
 
-__all__ = ["Joint", "solve"]
+__all__ = ["solve"]

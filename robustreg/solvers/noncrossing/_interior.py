@@ -12,11 +12,11 @@ from itertools import pairwise
 import numpy as np
 import scipy.sparse as sp
 
-from robustreg._data.design import dense, weighted_gram
+from robustreg._support.matrices import dense, weighted_gram
 from robustreg._support.types import Array, Matrix
 from robustreg.norms import norm_ops
 from robustreg.solvers._settings import Settings
-from robustreg.solvers.noncrossing._relaxation import Answer, Level, Order, Relaxation, stacked
+from robustreg.solvers.noncrossing._relaxation import Answer, Level, Order, Relaxation, appended
 from robustreg.solvers.noncrossing._tridiagonal import BlockCholesky
 
 _MOST_STEPS = 150
@@ -59,7 +59,7 @@ def solve(
 
     The relaxation gains the order constraints that are broken on the way.
     """
-    program = _Program(relaxation)
+    program = _StackedRows(relaxation)
     iterate = _Iterate(program)
     best, least, idle, look_at = (iterate.x, iterate.u), np.inf, 0, _FIRST_LOOK
     for _ in range(_MOST_STEPS):
@@ -89,14 +89,14 @@ def _weights(level: Level) -> Array | None:
     return None if level.keeps_zeros else norm_ops.l1_weights(level.penalty, len(level.chosen))
 
 
-class _Program:
+class _StackedRows:
     """All the rows in one vector: the priced ones of each level, the bounds, and the orders."""
 
     def __init__(self, relaxation: Relaxation) -> None:
         levels, orders = relaxation.levels, relaxation.orders
         rows, b, low, high = zip(*map(_priced_rows, levels), strict=True)
         limits, ends = zip(*(level.limits for level in levels), strict=True)
-        own = [stacked([*pair]) for pair in zip(rows, limits, strict=True)]
+        own = list(map(appended, rows, limits))
         self._levels, self._bases = levels, list(map(_whitening, own, high))
         self._own = list(map(_changed, own, self._bases))
         self._orders = [self._in_bases(k, order) for k, order in enumerate(orders)]
@@ -192,7 +192,7 @@ def _priced_rows(level: Level) -> tuple[Matrix, Array, Array, Array]:
     rates = np.sqrt(level.basis.power(2).sum(axis=1))[at]
     rows, prices = sp.diags_array(1 / rates) @ sp.csr_array(level.basis)[at], weights[at] * rates
     b = np.r_[level.b, -level.start[at] / rates]
-    return stacked([level.A, rows]), b, np.r_[level.low, -prices], np.r_[level.high, prices]
+    return appended(level.A, rows), b, np.r_[level.low, -prices], np.r_[level.high, prices]
 
 
 class _Iterate:
@@ -201,7 +201,7 @@ class _Iterate:
     `parts` has r⁺ for every row, and then r⁻ for the priced rows. `room` has high − u, and u − low.
     """
 
-    def __init__(self, program: _Program) -> None:
+    def __init__(self, program: _StackedRows) -> None:
         self._program, self._n_priced = program, len(program.low)
         r, held = program.b[: self._n_priced], program.b[self._n_priced :]
         # The priced rows start on the central path, at about the distance that the fits must move.

@@ -13,12 +13,13 @@ import scipy.sparse as sp
 
 from robustreg._conic.membership import ConicRows
 from robustreg._data.span import Span
+from robustreg._support.matrices import dense, stacked
 from robustreg._support.types import Array, Matrix
 from robustreg.compiler import Model, Point
 from robustreg.norms import Norm, norm_ops
 from robustreg.solvers._certificate import Multipliers
 from robustreg.solvers.noncrossing._certificate import overlaps
-from robustreg.solvers.noncrossing._working_set import WorkingSet
+from robustreg.solvers.noncrossing._working_set import JointWorkingSet
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +71,7 @@ class Level:
         residuals = model.residuals(origin) / size
         self.b = np.r_[residuals[self._kept], self._shares @ residuals]
         pooled = self._design.transposed_dot(self._shares) + self._design.offset
-        self.A = stacked([self.moves(self._kept), self._in_basis(pooled)])
+        self.A = appended(self.moves(self._kept), self._in_basis(pooled))
 
     def moves(self, rows: Array) -> Matrix:
         """The matrix by which a step moves the predictions of `rows`."""
@@ -165,7 +166,7 @@ class Relaxation:
         origins: list[Point],
         crossings: Array,
         size: float,
-        working: WorkingSet,
+        working: JointWorkingSet,
     ) -> None:
         parts = zip(working.features, working.rows, working.separate > 0, strict=True)
         self.levels = [
@@ -203,11 +204,9 @@ class Relaxation:
         ]
 
 
-def stacked(parts: list[Matrix]) -> Matrix:
-    """ConicRows upon rows, sparse if the first are."""
-    if sp.issparse(parts[0]):
-        return sp.vstack(list(map(sp.csr_array, parts)), format="csr")
-    return np.vstack([part.toarray() if sp.issparse(part) else part for part in parts])
+def appended(data: Matrix, more: Matrix) -> Matrix:
+    """Rows of the data with a few more below, sparse only if the data is."""
+    return stacked([data, more if sp.issparse(data) else dense(more)])
 
 
 def _directions(model: Model, chosen: Array, can_move: bool) -> Matrix:

@@ -16,7 +16,7 @@ from robustreg.solvers._settings import Settings
 from robustreg.solvers.noncrossing import _conic, _interior
 from robustreg.solvers.noncrossing._certificate import lower_bound, objective, overlaps, scale
 from robustreg.solvers.noncrossing._relaxation import Answer, Relaxation
-from robustreg.solvers.noncrossing._working_set import WorkingSet, can_leave_out
+from robustreg.solvers.noncrossing._working_set import JointWorkingSet, can_leave_out
 
 _TOUCHING = 1e-10
 """Separate fits that cross by less than this share of y's typical deviation only touch."""
@@ -84,7 +84,7 @@ def _despite_outliers(models: list[Model], points: list[Point], settings: Settin
 
 def _search(models: list[Model], points: list[Point], settings: Settings) -> _Found:
     """Try the interior point, where it applies, and then the conic solver with each tactic."""
-    working = WorkingSet.around(models, points, overlaps(models, points))
+    working = JointWorkingSet.around(models, points, overlaps(models, points))
     best: _Found | None = None
     attempts = [
         *([None] if settings.solver in ("auto", "native") else []),
@@ -126,10 +126,10 @@ def _near_zeros(models: list[Model], points: list[Point]) -> Array:
 def _attempt(
     models: list[Model],
     origins: list[Point],
-    working: WorkingSet,
+    working: JointWorkingSet,
     settings: Settings,
     attempt: int | None,
-) -> tuple[_Found, WorkingSet]:
+) -> tuple[_Found, JointWorkingSet]:
     """Solve relaxations until one's solution breaks nothing that it left out."""
     crossings = overlaps(models, origins)
     size = scale(models, origins) / len(models) or float(np.abs(crossings).max()) or 1.0

@@ -31,7 +31,7 @@ _SHORT_STEP = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
-class WorkingSet:
+class JointWorkingSet:
     """Masks with a row for each level, or in `ordered` for each pair of neighbouring levels.
 
     Attributes
@@ -52,7 +52,7 @@ class WorkingSet:
     separate: Array
 
     @classmethod
-    def around(cls, models: list[Model], points: list[Point], overlaps: Array) -> "WorkingSet":
+    def around(cls, models: list[Model], points: list[Point], overlaps: Array) -> "JointWorkingSet":
         """The sets to start from, given the separate fits and how far they cross."""
         separate = np.array(list(map(Model.residuals, models, points)))
         features = np.array(list(map(_first_features, models, points)))
@@ -75,7 +75,7 @@ class WorkingSet:
 
     def grown(
         self, models: list[Model], points: list[Point], duals: list[Array], overlaps: Array
-    ) -> "WorkingSet":
+    ) -> "JointWorkingSet":
         """With what the solution of the relaxation shows to be missing."""
         residuals = np.array(list(map(Model.residuals, models, points)))
         flipped = residuals * self.separate < 0
@@ -88,7 +88,7 @@ class WorkingSet:
             rows=_rounded_up(np.array(rows)),
         )
 
-    def with_crossings(self, overlaps: Array) -> "WorkingSet":
+    def with_crossings(self, overlaps: Array) -> "JointWorkingSet":
         """With the order constraints that are broken."""
         ordered = list(map(_with_followers, self.ordered, overlaps > 0, overlaps))
         return replace(self, ordered=_rounded_up(np.array(ordered)))

@@ -3,7 +3,7 @@
 from robustreg.compiler import Model
 from robustreg.solvers._certificate import Result
 from robustreg.solvers._critical import Critical
-from robustreg.solvers.paths._penalty import Penalty
+from robustreg.solvers.paths._penalty import GroupPenalty
 
 
 class _Known(Critical):
@@ -21,7 +21,11 @@ def critical_of(model: Model, deadline: float) -> Critical:
     plain = model.reduction.model
     if plain.rule.effects or plain.loss.exponent != 2 or not plain.y.any():
         return Critical(model, deadline)
-    if (penalty := Penalty.of(plain)) is None or penalty.free.size or not penalty.features.size:
+    if (
+        (penalty := GroupPenalty.of(plain)) is None
+        or penalty.free.size
+        or not penalty.features.size
+    ):
         return Critical(model, deadline)
     products = plain.design.transposed_dot(plain.loss.subgradient(plain.y))
     return _Known(model, max(0.0, float(penalty.pulls(products[None]).max())))

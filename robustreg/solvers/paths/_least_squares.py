@@ -18,7 +18,7 @@ from robustreg.solvers._settings import Settings
 from robustreg.solvers.paths._columns import images
 from robustreg.solvers.paths._fits import Fits, certified
 from robustreg.solvers.paths._gram import Gram
-from robustreg.solvers.paths._penalty import Penalty
+from robustreg.solvers.paths._penalty import GroupPenalty
 from robustreg.solvers.paths._steppers import GroupStepper, LassoStepper
 
 _FEW_COLUMNS = 128
@@ -34,7 +34,7 @@ _MOST_ENTRIES = 4_000_000
 """The most residuals that are held at once."""
 
 
-class _Moments(NamedTuple):
+class _InnerProducts(NamedTuple):
     """What a certificate needs. The first three may be off by `error`, the pulls by `slack`."""
 
     rr: Array
@@ -46,12 +46,12 @@ class _Moments(NamedTuple):
 
 
 class LeastSquares:
-    """A `Method` for a loss that depends on the ℓ2 norm of the residuals alone."""
+    """A `PathMethod` for a loss that depends on the ℓ2 norm of the residuals alone."""
 
     def __init__(
         self,
         model: Model,
-        penalty: Penalty,
+        penalty: GroupPenalty,
         span: Span | None,
         settings: Settings,
         start: Point | None,
@@ -131,7 +131,7 @@ class LeastSquares:
         is_wanting = (pulls[:, ~self.is_member] > scales[:, None]).any(axis=1)
         return ~is_wanting & (fits.gaps > self._tol)
 
-    def _from_gram(self, x: Array, coefs: Array) -> _Moments:
+    def _from_gram(self, x: Array, coefs: Array) -> _InnerProducts:
         """With no pass over X. Cancellation costs more digits here, and the errors allow for it.
 
         A sum of n terms is taken to be off by √n roundings (Higham and Mary, 2019).
@@ -143,16 +143,16 @@ class LeastSquares:
         terms = np.sqrt(gram.yy) + abs(gram.level) + np.abs(coefs) @ magnitudes
         rounding = (ROUNDING + EPSILON * np.sqrt(len(gram.y))) * terms
         slack = rounding * self._penalty.most_pull(magnitudes)
-        return _Moments(rr, rr, yv, self._penalty.pulls(products), rounding * terms, slack)
+        return _InnerProducts(rr, rr, yv, self._penalty.pulls(products), rounding * terms, slack)
 
-    def _from_rows(self, coefs: Array, rays: Array | None) -> _Moments:
+    def _from_rows(self, coefs: Array, rays: Array | None) -> _InnerProducts:
         model, shares = self._model, self._model.layout.shares
         rr, u = _directions(model, self._span, coefs, self._gram.level, rays)
         pulls = self._penalty.pulls(model.design.transposed_dot(u))
-        return _Moments(rr, (u * u) @ (1 / shares), u @ model.y, pulls)
+        return _InnerProducts(rr, (u * u) @ (1 / shares), u @ model.y, pulls)
 
     def _certified(
-        self, scales: Array, coefs: Array, rays: Array | None, found: _Moments
+        self, scales: Array, coefs: Array, rays: Array | None, found: _InnerProducts
     ) -> tuple[Fits, Array]:
         model, span, unit, level = self._model, self._span, self._unit, self._gram.level
         length = np.sqrt(found.vv + found.error)

@@ -22,7 +22,7 @@ from robustreg.solvers._separation import separating_direction
 from robustreg.solvers._settings import Settings
 from robustreg.solvers.paths._columns import images
 from robustreg.solvers.paths._fits import Fits, certified
-from robustreg.solvers.paths._penalty import Penalty
+from robustreg.solvers.paths._penalty import GroupPenalty
 from robustreg.solvers.paths._screening import MOST_COLUMNS
 
 _MOST_STEPS = 100
@@ -43,14 +43,14 @@ _STEP_COST, _HESSIAN_COST = 1e5, 0.04
 
 
 class LogisticMethod:
-    """A `Method` whose unknowns are those of a basis for what is free, and then the members."""
+    """A `PathMethod` whose unknowns are those of a basis for what is free, and then the members."""
 
     is_cheap = False
 
     def __init__(
         self,
         model: Model,
-        penalty: Penalty,
+        penalty: GroupPenalty,
         span: Span | None,
         settings: Settings,
         start: Point | None,

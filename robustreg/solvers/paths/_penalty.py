@@ -11,7 +11,7 @@ from robustreg.norms import GroupL2, norm_ops
 
 
 @dataclass(frozen=True, eq=False)
-class Penalty:
+class GroupPenalty:
     """Σ w_g‖x_g‖₂. A column that is in neither `features` nor `free` stays at zero.
 
     Attributes
@@ -34,7 +34,7 @@ class Penalty:
     free: Array
 
     @classmethod
-    def of(cls, model: Model) -> "Penalty | None":
+    def of(cls, model: Model) -> "GroupPenalty | None":
         """The penalty, if it is weighted ℓ1 with at most sign bounds, or groups with no bounds."""
         region, varies = model.region, model.design.spread > 0
         is_bounded = region.is_bounded

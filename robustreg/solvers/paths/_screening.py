@@ -18,7 +18,7 @@ import numpy as np
 from robustreg._support.types import Array
 from robustreg.solvers._settings import Settings
 from robustreg.solvers.paths._fits import Fits
-from robustreg.solvers.paths._penalty import Penalty
+from robustreg.solvers.paths._penalty import GroupPenalty
 
 MOST_COLUMNS = 4000
 """The largest working set. Its Gram matrix takes 128 MB."""
@@ -33,7 +33,7 @@ _MARGIN = 0.9
 """A group is a candidate if its pull is above this share of the batch's last scale."""
 
 
-class Method(Protocol):
+class PathMethod(Protocol):
     """A way to fit one model at many scales, on some of its groups.
 
     Attributes
@@ -58,7 +58,9 @@ class Method(Protocol):
         """Fits at the first few scales at least, with the groups' pulls; or None to give up."""
 
 
-def descend(method: Method, penalty: Penalty, scales: Array, settings: Settings) -> Iterator[Fits]:
+def descend(
+    method: PathMethod, penalty: GroupPenalty, scales: Array, settings: Settings
+) -> Iterator[Fits]:
     """Batches of fits at consecutive descending scales. They may end early, or be uncertified."""
     pulls, n_used, missed = None, 0, None
     fewest = max(_FEWEST_CANDIDATES * len(penalty.weights) // len(penalty.features), 4)

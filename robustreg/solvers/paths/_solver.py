@@ -19,8 +19,8 @@ from robustreg.solvers.paths._columns import free_span
 from robustreg.solvers.paths._fits import Fits, certified
 from robustreg.solvers.paths._least_squares import LeastSquares
 from robustreg.solvers.paths._logistic import LogisticMethod
-from robustreg.solvers.paths._penalty import Penalty
-from robustreg.solvers.paths._screening import Method, descend
+from robustreg.solvers.paths._penalty import GroupPenalty
+from robustreg.solvers.paths._screening import PathMethod, descend
 
 _KERNELS = f"{__package__}._kernels"
 
@@ -72,7 +72,7 @@ def is_batched(model: Model, settings: Settings) -> bool:
 def fit_one(model: Model, settings: Settings, start: Point | None) -> Result:
     """One fit. The kernels pay for their loading only in a large logistic regression."""
     n_rows, n_features = model.design.shape
-    if n_rows * n_features < _LARGE or not _is_logistic(model):
+    if n_rows * n_features < _LARGE or not _is_like_logistic(model):
         return Solver(model, settings).solve(start=start)
     return next(fit_path(model, np.ones(1), settings, start))[0]
 
@@ -124,18 +124,25 @@ class _Singly:
         return Fits.of(model, [found])
 
 
-def _is_logistic(model: Model) -> bool:
+def _is_like_logistic(model: Model) -> bool:
+    """Whether the loss is a smooth one of margins. That is all that `LogisticMethod` assumes."""
     return model.loss.falls_for_ever and model.loss.has_hessian
 
 
-def _plan(model: Model, settings: Settings) -> tuple[Callable[..., Method], Penalty] | None:
+def _plan(
+    model: Model, settings: Settings
+) -> tuple[Callable[..., PathMethod], GroupPenalty] | None:
     """The method for a model with no set. Whatever is not listed here has none."""
     if settings.solver not in ("auto", "native") or settings.options or settings.verbose:
         return None
-    is_logistic = _is_logistic(model)
+    is_logistic = _is_like_logistic(model)
     if model.rule.effects or not (model.loss.exponent == 2 or is_logistic):
         return None
-    if (penalty := Penalty.of(model)) is None or not penalty.features.size or not model.null_loss:
+    if (
+        (penalty := GroupPenalty.of(model)) is None
+        or not penalty.features.size
+        or not model.null_loss
+    ):
         return None
     if is_logistic and penalty.sides is None:
         return None

@@ -7,7 +7,7 @@ import numpy as np
 from robustreg._support.types import Array
 from robustreg.solvers._settings import Settings
 from robustreg.solvers.paths._gram import Gram
-from robustreg.solvers.paths._penalty import Penalty
+from robustreg.solvers.paths._penalty import GroupPenalty
 
 _MOST_CALLS = 100
 """A scale that takes more calls of a kernel than this is left to the ordinary solver."""
@@ -19,7 +19,9 @@ _MARGIN = 0.25
 class LassoStepper:
     """Solves the Lasso on the members of `gram`."""
 
-    def __init__(self, gram: Gram, penalty: Penalty, is_root: bool, settings: Settings) -> None:
+    def __init__(
+        self, gram: Gram, penalty: GroupPenalty, is_root: bool, settings: Settings
+    ) -> None:
         from robustreg.solvers.paths._kernels import lasso
 
         assert penalty.sides is not None
@@ -50,7 +52,9 @@ class GroupStepper:
     The latest fits and their strengths are kept, for the kernel to extrapolate from.
     """
 
-    def __init__(self, gram: Gram, penalty: Penalty, is_root: bool, settings: Settings) -> None:
+    def __init__(
+        self, gram: Gram, penalty: GroupPenalty, is_root: bool, settings: Settings
+    ) -> None:
         from robustreg.solvers.paths._kernels import groups
 
         self._gram, self._penalty, self._is_root = gram, penalty, is_root

@@ -5,7 +5,7 @@ gets a duality gap of its own, and the caller gives any that is too wide to the 
 """
 
 from robustreg.solvers.simplex._certificate import Batch
-from robustreg.solvers.simplex._program import Program
+from robustreg.solvers.simplex._program import LinearProgram
 from robustreg.solvers.simplex._solver import Simplex, accepts, along_path
 
-__all__ = ["Batch", "Program", "Simplex", "accepts", "along_path"]
+__all__ = ["Batch", "LinearProgram", "Simplex", "accepts", "along_path"]

@@ -11,7 +11,7 @@ import numpy as np
 from robustreg._data.design import ROUNDING
 from robustreg._support.types import Array
 from robustreg.solvers.simplex._free import FreeColumns
-from robustreg.solvers.simplex._program import Program
+from robustreg.solvers.simplex._program import LinearProgram
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,9 @@ class Batch:
         return np.divide(self.objectives - self.bounds, self.objectives, gaps, where=has_bound)
 
 
-def certify(program: Program, tasks: Tasks, coefs: Array, levels: Array, slopes: Array) -> Batch:
+def certify(
+    program: LinearProgram, tasks: Tasks, coefs: Array, levels: Array, slopes: Array
+) -> Batch:
     """The objectives at the points, and the bounds that the multipliers weights·slopes prove."""
     model, free = program.model, FreeColumns(program, tasks.weights)
     coefs, levels = free.shortest(coefs, levels)
@@ -78,7 +80,7 @@ def _losses(tasks: Tasks, residuals: Array) -> Array:
     return tasks.taus * above + (tasks.taus - 1) * np.minimum(weighted, 0, out=weighted).sum(axis=1)
 
 
-def _feasible(program: Program, tasks: Tasks, free: FreeColumns, slopes: Array) -> Array:
+def _feasible(program: LinearProgram, tasks: Tasks, free: FreeColumns, slopes: Array) -> Array:
     """Dual feasible multipliers near weights·slopes. They are zero where none were found."""
     A, n_free, taus, weights = program.rows.A, program.n_free, tasks.taus, tasks.weights
     slopes = np.fmax(slopes, taus[:, None] - 1)  # This also replaces what is not a number.

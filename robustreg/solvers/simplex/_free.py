@@ -6,10 +6,11 @@ when it draws no row of a rare level. Only such a resample needs a `Span` of its
 
 import numpy as np
 
-from robustreg._data.design import Design, design_of, weighted_gram
+from robustreg._data.design import Design, design_of
 from robustreg._data.span import Span
+from robustreg._support.matrices import weighted_gram
 from robustreg._support.types import Array
-from robustreg.solvers.simplex._program import Program
+from robustreg.solvers.simplex._program import LinearProgram
 
 _LOST = 1e-8
 """A direction is lost if its eigenvalue in the Gram matrix is below this share of the largest."""
@@ -27,7 +28,7 @@ class FreeColumns:
         For each row of `weights`, whether every direction that it loses is an exact dependence.
     """
 
-    def __init__(self, program: Program, weights: Array) -> None:
+    def __init__(self, program: LinearProgram, weights: Array) -> None:
         self._program, self._weights = program, weights
         self._columns = program.rows.A[: program.n_free]
         is_own = weights is program.weights

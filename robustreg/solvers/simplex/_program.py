@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from robustreg._data.design import weighted_gram
 from robustreg._data.span import Span
+from robustreg._support.matrices import weighted_gram
 from robustreg._support.types import EPSILON, Array
 from robustreg.compiler import Model, Point
 from robustreg.norms import norm_ops
@@ -29,7 +29,7 @@ def pinball_of(model: Model) -> tuple[float, Array] | None:
 
 
 @dataclass(frozen=True, eq=False)
-class Program:
+class LinearProgram:
     """The unknowns are the intercept, whitened free features, and standardized penalized ones.
 
     Constant columns, and those of infinite weight, have no unknown and keep a coefficient of 0.
@@ -57,7 +57,7 @@ class Program:
     outlying: float | None
 
     @classmethod
-    def of(cls, model: Model) -> "Program | None":
+    def of(cls, model: Model) -> "LinearProgram | None":
         """None if the free columns have no clear rank, or there is nothing to fit."""
         design, pinball = model.design, pinball_of(model)
         prices = norm_ops.l1_weights(model.penalty, model.n_features)

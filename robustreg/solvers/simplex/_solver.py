@@ -10,7 +10,7 @@ from robustreg.norms import norm_ops
 from robustreg.solvers._jit import is_at_hand
 from robustreg.solvers._settings import Settings
 from robustreg.solvers.simplex._certificate import Batch, Tasks, certify
-from robustreg.solvers.simplex._program import Program, pinball_of
+from robustreg.solvers.simplex._program import LinearProgram, pinball_of
 from robustreg.solvers.simplex._vertex import Vertex
 
 _KERNEL = f"{__package__}._kernels.sequence"
@@ -54,7 +54,9 @@ class Simplex:
         How many fits are best asked for at a time.
     """
 
-    def __init__(self, program: Program, settings: Settings, start: Point | None = None) -> None:
+    def __init__(
+        self, program: LinearProgram, settings: Settings, start: Point | None = None
+    ) -> None:
         self._program, self._settings, self._start = program, settings, program.unknowns(start)
         self._vertex = Vertex.at(program.rows, self._start, program.n_free)
         self.batch_size = max(_BATCH_ENTRIES // len(program.X), 4)
@@ -111,7 +113,7 @@ def along_path(
 
     The model must be one that `accepts` allows. The batches may end before the scales do.
     """
-    if (program := Program.of(model)) is None:
+    if (program := LinearProgram.of(model)) is None:
         return
     simplex = Simplex(program, settings, start)
     for first in range(0, len(scales), simplex.batch_size):

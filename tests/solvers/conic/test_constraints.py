@@ -12,7 +12,7 @@ from robustreg.compiler import Point
 from robustreg.problem import model_of
 from robustreg.solvers import Settings, _attempts
 from robustreg.solvers._certificate import Multipliers, certify, lower_bounds
-from robustreg.solvers._program import Program
+from robustreg.solvers._program import ConicProgram
 from tests import reference
 
 
@@ -66,7 +66,7 @@ def solved(request):
     model = model_of(
         rr.Problem(X, y, penalty=rr.L1([0, 0, 0, 1e-9, 1e-9]), constraints=constraints)
     )
-    program = Program(model, Point(np.zeros(5)))
+    program = ConicProgram(model, Point(np.zeros(5)))
     _attempts.run(program.problem, "clarabel", Settings(), 0)
     return model, program.point(), program.multipliers(), by_hand(X, y, constraints)
 

@@ -13,7 +13,7 @@ from pytest import approx
 
 import robustreg as rr
 from robustreg._conic import conic
-from robustreg.solvers._program import Program
+from robustreg.solvers._program import ConicProgram
 from tests import reference
 
 X, y = reference.data(40)
@@ -52,9 +52,9 @@ def test_a_solver_that_fails_raises(problem, monkeypatch):
 
 
 def test_a_solver_that_calls_a_wrong_point_optimal_is_not_believed(problem, monkeypatch):
-    honest = Program.point
+    honest = ConicProgram.point
     monkeypatch.setattr(
-        Program, "point", lambda self: type(p := honest(self))(1.1 * p.coef, p.level)
+        ConicProgram, "point", lambda self: type(p := honest(self))(1.1 * p.coef, p.level)
     )
     with pytest.warns(rr.ConvergenceWarning):
         assert problem.solve("clarabel").status == "inaccurate"

@@ -13,7 +13,7 @@ import numpy as np
 
 from robustreg.solvers.native._block import Block
 from robustreg.solvers.native._kernels.newton import Newton
-from robustreg.solvers.native._kernels.rows import Affine, Proximal
+from robustreg.solvers.native._kernels.rows import AffineRows, ProximalRows
 from robustreg.solvers.native._losses import Pinball, Squared
 from robustreg.solvers.native._method import Budget, Iterate, Kernel
 from robustreg.solvers.native._traits import Trait
@@ -40,9 +40,9 @@ class AugmentedLagrangian(Kernel):
         block, loss, rho = self.block, self.block.loss, self._rho
         assert not isinstance(loss, Pinball)
         rows = (
-            Affine(self._u, np.ones(len(self._u)), self._u)  # Exact, so it needs no proximal term.
+            AffineRows(self._u, np.ones(len(self._u)), self._u)  # Exact, with no proximal term.
             if isinstance(loss, Squared)
-            else Proximal(loss, self._r, rho, self._u)
+            else ProximalRows(loss, self._r, rho, self._u)
         )
         sigma = rho / block.curvature
         newton = Newton(block, self._x, sigma, rows, self._u, self.budget, self._damping)
@@ -59,7 +59,7 @@ class AugmentedLagrangian(Kernel):
         block, r, u = self.block, newton.residuals, newton.u
         slack = (
             newton.rows.slack(r, u, newton.response.center)
-            if isinstance(newton.rows, Proximal)
+            if isinstance(newton.rows, ProximalRows)
             else Squared().slack(r, u)
         )
         objective = block.objective(newton.x, r)

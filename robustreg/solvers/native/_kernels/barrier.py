@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robustreg._support.types import Array
-from robustreg.solvers.native._kernels.rows import Affine
+from robustreg.solvers.native._kernels.rows import AffineRows
 
 _SIDES = np.array([[-1.0], [1.0]])
 
@@ -67,9 +67,9 @@ class Barrier:
         """How far each entry of u is from the nearer end of its box."""
         return np.minimum(self.room[0], self.room[1])[: len(self.low)]
 
-    def row_model(self) -> Affine:
+    def row_model(self) -> AffineRows:
         """The residuals that a step predicts, before the `pull` of its target is added."""
-        return Affine(np.zeros(len(self.low)), self.theta, self.u)
+        return AffineRows(np.zeros(len(self.low)), self.theta, self.u)
 
     def feasible(self, u: Array) -> Array:
         return u.clip(self.low, self.high)
@@ -139,10 +139,10 @@ class EllipsoidBarrier(Barrier):
         room = np.c_[self.room, [slack] * 2]
         self._place(mu * weights / room, room)
 
-    def row_model(self) -> Affine:
+    def row_model(self) -> AffineRows:
         u, s, z = self.u, self.parts[:, -1].sum(), self.room[0, -1]
         normal, theta = u / self._d, self.theta[:-1] + s / self._d
-        return Affine(-s / z * self._excess(u) * normal, theta, u, np.sqrt(s / z) * normal)
+        return AffineRows(-s / z * self._excess(u) * normal, theta, u, np.sqrt(s / z) * normal)
 
     def feasible(self, u: Array) -> Array:
         u = super().feasible(u)

@@ -10,7 +10,7 @@ import numpy as np
 from robustreg.solvers.native._block import Block
 from robustreg.solvers.native._kernels.barrier import Barrier, EllipsoidBarrier
 from robustreg.solvers.native._kernels.newton import Newton
-from robustreg.solvers.native._losses import Pinball, Rescaled
+from robustreg.solvers.native._losses import GeneralLoss, Pinball
 from robustreg.solvers.native._method import Budget, Iterate, Kernel
 from robustreg.solvers.native._traits import Trait
 
@@ -34,7 +34,7 @@ class BarrierNewton(Kernel):
 
     def __init__(self, block: Block, start: Iterate, budget: Budget) -> None:
         super().__init__(block, start, budget)
-        assert isinstance(block.loss, Pinball | Rescaled)
+        assert isinstance(block.loss, Pinball | GeneralLoss)
         self._loss, low, high = block.loss, block.loss.low, block.loss.high
         arguments = low, high, block.y - block.A @ start.x, self._spread(start)
         d = self._loss.ellipsoid

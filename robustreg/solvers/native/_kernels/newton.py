@@ -17,7 +17,7 @@ import scipy.sparse as sp
 from robustreg._support.types import Array, Matrix
 from robustreg.norms.norm_ops import Factor
 from robustreg.solvers.native._block import Block
-from robustreg.solvers.native._kernels.rows import Affine, Proximal
+from robustreg.solvers.native._kernels.rows import AffineRows, ProximalRows
 from robustreg.solvers.native._linear import Product, Saddle, normal_matrix
 from robustreg.solvers.native._method import Budget
 
@@ -56,7 +56,7 @@ class Newton:
         block: Block,
         center: Array,
         sigma: float,
-        rows: Affine | Proximal,
+        rows: AffineRows | ProximalRows,
         u: Array,
         budget: Budget,
         damping: float = 0.0,
@@ -89,7 +89,7 @@ class Newton:
 
     def shift_model(self, offset: Array) -> None:
         """Add `offset` to the residuals of an affine model. The factorization still holds."""
-        assert isinstance(self.rows, Affine)
+        assert isinstance(self.rows, AffineRows)
         self.rows.offset, self.mismatch = self.rows.offset + offset, self.mismatch - offset
         self.response = self.rows(self.u)
 
@@ -127,7 +127,7 @@ class Newton:
         elif self._damping > _NO_DAMPING:
             factor = factor.beside(Factor.diagonal(penalized, self._damping**0.5))
 
-        has_gram = is_tall and isinstance(self.rows, Affine)
+        has_gram = is_tall and isinstance(self.rows, AffineRows)
         gram = factor.mix(factor.mix(self._gram).T) if has_gram else None
         E = np.full(factor.width, 1 / self._sigma)
         is_implicit = gram is not None and not sp.issparse(A)  # That saves a copy of tall data.

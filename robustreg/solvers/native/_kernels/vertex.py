@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse.csgraph import structural_rank
 from scipy.sparse.linalg import splu
 
-from robustreg._data.design import dense
+from robustreg._support.matrices import dense
 from robustreg._support.types import Array, Matrix
 from robustreg.solvers.native._block import Block
 from robustreg.solvers.native._linear import Saddle, is_large_and_sparse

@@ -4,13 +4,13 @@ import numpy as np
 
 from robustreg._data.design import design_of
 from robustreg._data.span import Span, span_of
+from robustreg._support.matrices import beside
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
 from robustreg.norms import L1, Norm, norm_ops
 from robustreg.solvers.native._block import Block, Penalty
 from robustreg.solvers.native._columns import Columns, RowMap
-from robustreg.solvers.native._linear import beside
-from robustreg.solvers.native._losses import Euclidean, Pinball, Rescaled, Squared, StandardLoss
+from robustreg.solvers.native._losses import Euclidean, GeneralLoss, Pinball, Squared, StandardLoss
 from robustreg.solvers.native._traits import Trait, traits_of
 
 _MOST_FILL = 1_000_000
@@ -81,7 +81,7 @@ class Standard:
             free = model.design.columns(self._free).toarray() @ self._whitening
             rest = design.columns(len(self._free) + np.arange(len(chosen)))
             units = np.concatenate([np.ones(free.shape[1]), self._units[chosen]])
-            design = design_of(beside(free, rest.matrix()), None, centered=False)
+            design = design_of(beside([free, rest.matrix()]), None, centered=False)
         bounds = None if whole.bounds is None else whole.bounds[:, chosen]
         norm = _restricted(whole.norm, chosen, whole.size)
         penalty = Penalty(norm, self.n_free, len(chosen), bounds)
@@ -153,7 +153,7 @@ def _standard_loss(model: Model, size: float) -> tuple[StandardLoss, Array, RowM
         return Pinball(low / unit, high / unit), y / size, RowMap(copies=len(pieces)), unit
     if Trait.EUCLIDEAN not in traits_of(loss):
         unit = model.null_loss / (size * n) or 1 / n
-        return Rescaled(loss, size, unit), model.y / size, RowMap(), unit
+        return GeneralLoss(loss, size, unit), model.y / size, RowMap(), unit
     mean_weight = layout.n_samples / n
     rows = RowMap(None if layout.weights is None else np.sqrt(layout.weights / mean_weight))
     if loss.degree == 1:

@@ -12,7 +12,7 @@ import numpy as np
 from robustreg._support.cholesky import SMALL
 from robustreg._support.types import EPSILON, Array
 from robustreg.solvers.native._block import Block
-from robustreg.solvers.native._losses import Rescaled
+from robustreg.solvers.native._losses import GeneralLoss
 from robustreg.solvers.native._method import Budget, Choose, Iterate, Stepwise
 from robustreg.solvers.native._reductions.quadratic import QuadraticModel
 from robustreg.solvers.native._traits import Trait
@@ -56,7 +56,7 @@ class ProximalNewton(Stepwise):
 
     def __init__(self, block: Block, start: Iterate, budget: Budget, choose: Choose) -> None:
         super().__init__(block, start, budget)
-        assert isinstance(block.loss, Rescaled)
+        assert isinstance(block.loss, GeneralLoss)
         self._loss, self._choose = block.loss, choose
         self._hessian: Array | None = None
         self._ridge, self._least_violation = _RIDGE, np.inf

@@ -57,6 +57,8 @@ class Smoothed:
         A mask of the rows whose leverage only showed in the steps.
     """
 
+    x: Array
+
     def __init__(self, block: Block, x: Array, n_rows: int, budget: Budget, choose: Choose) -> None:
         assert isinstance(block.loss, Pinball)
         self._block, self._n_rows, self._budget, self._choose = block, n_rows, budget, choose
