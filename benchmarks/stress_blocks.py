@@ -57,7 +57,13 @@ def made_up(rng: np.random.Generator, n: int, m: int) -> Iterator[Case]:
     yield "hinge-weak", mixed, signal / 4 + noise > 1, None, rr.Hinge()
     for zeros in (0.4, 0.55, 0.7):
         yield f"huber-zeros-{zeros}", Z, amount * (chance > zeros), None, rr.Huber()
-        yield f"huber-claims-{zeros}", mixed, amount * (chance > zeros + 0.2 - level / 7), None, rr.Huber()
+        yield (
+            f"huber-claims-{zeros}",
+            mixed,
+            amount * (chance > zeros + 0.2 - level / 7),
+            None,
+            rr.Huber(),
+        )
     yield "huber-censored", Z, np.maximum(y - 1.2, 0), None, rr.Huber()
     for loss in (rr.Quantile(0.7), rr.Huber(), rr.Expectile(0.9), rr.Logistic()):
         name, response = type(loss).__name__.lower(), y > 1 if loss == rr.Logistic() else y

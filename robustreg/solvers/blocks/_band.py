@@ -15,6 +15,8 @@ from robustreg._data.data import Layout
 from robustreg._data.design import design_of
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
+from robustreg.losses import loss_ops
+from robustreg.losses.loss_ops import BoundLoss
 from robustreg.losses.pinballs import Pinballs
 
 _BAND_ENTRIES = 500_000
@@ -74,11 +76,18 @@ class Pieces:
         sides = self.slopes.T[::-1] * [self.distances >= 0, self.distances < 0]
         return np.c_[sides @ self.rows, sides.sum(axis=1)]
 
-    def model(self, model: Model) -> Model:
-        """`model` with this loss. The intercept of the result is `model`'s level."""
-        loss = Pinballs(Layout(model.layout.features, Axis(len(self))), *self.slopes.T)
+    def model(self, model: Model, weights: Array | None = None) -> Model:
+        """`model` with this loss, or with its own on these rows if they have weights.
+
+        The intercept of the result is `model`'s level.
+        """
+        layout = Layout(model.layout.features, Axis(len(self)), weights=weights)
+        if weights is None:
+            loss: BoundLoss = Pinballs(layout, *self.slopes.T)
+        else:
+            loss = loss_ops.bind(model.loss.declared, layout)
         X, y = self.rows[:, :-1], self.rows[:, -1]
-        design = design_of(X, None, model.fit_intercept, rounded_at=model.design.rounded_at)
+        design = design_of(X, weights, model.fit_intercept, rounded_at=model.design.rounded_at)
         return replace(model, design=design, y=y, y_center=0.0, rule=loss.rule([]))
 
 

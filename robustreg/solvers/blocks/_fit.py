@@ -37,14 +37,26 @@ class BlockCritical(Critical):
 
 
 class Fit:
-    """One fit at one scale of the penalty. `best` is what has been found and proved so far."""
+    """One fit at one scale of the penalty. It may go on `after` one that has handed over.
 
-    def __init__(self, setting: Setting, scale: float) -> None:
+    Attributes
+    ----------
+    best
+        What has been found and proved so far.
+    handover
+        A point and Huber's scale, if `run` ended because the other method suits that scale.
+    """
+
+    def __init__(self, setting: Setting, scale: float, after: "Fit | None" = None) -> None:
         self._setting, self._factor, self._model = setting, scale, setting.model.scaled(scale)
         self._bulk = np.inf  # Safely above the loss, unless gross outliers inflate that.
-        self._refinements = 0
+        self._passes = self._refinements = 0
         self._guess = Point(np.clip(0, self._model.region.lower, self._model.region.upper))
         self.best = BlockResult(self._guess, np.inf, "native")
+        self.handover: tuple[Point, float] | None = None
+        self._handed = None if after is None else after.handover
+        if after is not None:
+            self.best, self._bulk, self._passes = after.best, after._bulk, after._passes
 
     def run(self, start: Point | None = None) -> Asking[BlockResult]:
         """Passes until the gap is closed."""
@@ -114,5 +126,6 @@ class Fit:
         """Report a pass, and say whether it is the last."""
         best, model, settings = self.best, self._model, self._setting.settings
         settings.report(f"blocks: objective {best.objective:.10g}, gap {best.gap(model):.1e}")
+        self._passes += 1
         self._refinements += best.is_within(model, settings.tol)
         return self._refinements > _MOST_REFINEMENTS or self._is_closed(loss)

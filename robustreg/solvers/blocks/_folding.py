@@ -10,7 +10,7 @@ import numpy as np
 
 from robustreg._data.blocks import Slab
 from robustreg._support.types import Array
-from robustreg.compiler import Point
+from robustreg.compiler import Model, Point
 from robustreg.solvers.blocks._band import Pieces, keys_of
 from robustreg.solvers.blocks._sieve import Sieve, Sifted
 
@@ -19,24 +19,33 @@ _CLEARANCE = 10
 
 
 class Minorant:
-    """The band, the ties or their cells, and the two sides."""
+    """The band, the ties or their cells, and the two sides.
 
-    def __init__(self, sieve: Sieve, found: Sifted) -> None:
-        self._sieve, self._found, self._sums = sieve, found, found.band.folded
+    Huber's loss stays Huber's in `model`. It is convex, so folding cannot raise it either.
+    """
+
+    def __init__(self, sieve: Sieve, found: Sifted, model: Model) -> None:
+        self._sieve = replace(sieve, radius=found.band.radius)
+        self._keys, self._sums = np.r_[found.band.keys, found.ties.keys], found.band.folded
         if not found.holds_ties:
             self._sums = np.r_[self._sums, found.cells]
         self._is_used = self._sums[:, -1] != 0
         folded = Pieces.folded(self._sums[self._is_used])
         self.pieces = Pieces.joined([found.band.pieces, found.ties.pieces, folded])
+        self.model = self.pieces.model(model, None if model.loss.pieces else self._weights(model))
 
     def dual(self, u: Array) -> "FoldedDual":
-        (low, high), band, ties = self.pieces.slopes.T, self._found.band, self._found.ties
-        ends, keys = np.where(u > 0, high, -low), np.r_[band.keys, ties.keys]
-        shares, of_sums = u / np.where(ends > 0, ends, 1), np.zeros(len(self._sums))
-        of_sums[self._is_used], order = np.abs(shares[len(keys) :]), keys.argsort()
-        return FoldedDual(
-            replace(self._sieve, radius=band.radius), keys[order], shares[order], of_sums
-        )
+        keys, (low, high), of_sums = self._keys, self.pieces.slopes.T, np.zeros(len(self._sums))
+        ends, order = np.where(u > 0, high, -low), keys.argsort()
+        of_keys = (u / np.where(ends > 0, ends, 1))[order]
+        of_sums[self._is_used] = u[len(keys) :] / self._sums[self._is_used, -1]
+        return FoldedDual(self._sieve, keys[order], of_keys, of_sums)
+
+    def _weights(self, model: Model) -> Array:
+        """A cell is there twice, each time with half of its rows' jumps. A side is there once."""
+        jumps = np.ptp(self.pieces.slopes, axis=1)
+        jumps[len(self._keys) :][: self._is_used[:2].sum()] *= 2
+        return jumps * (model.layout.n_samples / jumps.sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +73,7 @@ class FoldedDual:
         if of_cells.size:
             is_kept, tied = is_kept & ~here.is_tied, here.pieces(here.is_tied)
             u[here.is_tied] = (
-                of_cells[::-1, self.sieve.cells.placed(tied).numbers] * tied.slopes.T
+                of_cells[::-1, self.sieve.plan.cells.placed(tied).numbers] * tied.slopes.T
             ).sum(axis=0)
         shares = self.of_keys[np.searchsorted(self.keys, keys_of(here.pieces(is_kept).rows))]
         u[is_kept] = shares * np.where(shares > 0, high[is_kept], -low[is_kept])
@@ -77,7 +86,7 @@ class Estimate:
     The pieces in the band are exact, and so are the ties if they were held.
     """
 
-    def __init__(self, found: Sifted, mean_residual: float) -> None:
+    def __init__(self, found: Sifted, mean_residual: float, model: Model) -> None:
         sizes, sums = np.abs(found.drawn.distances), found.band.folded
         is_used = np.where(sizes > 0, sizes >= found.band.radius, not found.holds_ties)
         sums = sums if found.holds_ties else sums + found.guessed
@@ -85,6 +94,11 @@ class Estimate:
         linear.rows[:, -1] += np.copysign(_CLEARANCE * mean_residual, linear.distances)
         self._drawn, self._chances = found.drawn[is_used], found.chances[is_used]
         self.pieces = Pieces.joined([found.band.pieces, found.ties.pieces, self._drawn, linear])
+        self.model = self.pieces.model(model)
+
+    def loss(self, point: Point) -> float:
+        """The estimate, up to a constant."""
+        return float(self.pieces.losses(point).sum())
 
     def unfolded(self, point: Point) -> float:
         """What the sampled pieces add at `point`, which a `Minorant` lacks."""

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from robustreg.compiler import Point
+from robustreg.compiler import Model, Point
 from robustreg.solvers._certificate import Result
 from robustreg.solvers._critical import Critical
 from robustreg.solvers._solver import Solver
@@ -23,11 +23,11 @@ from robustreg.solvers.blocks._mobility import Mobility
 from robustreg.solvers.blocks._passes import Asking
 from robustreg.solvers.blocks._probe import Expansion
 from robustreg.solvers.blocks._quadratic import Quadratic
-from robustreg.solvers.blocks._sieve import Located, Sieve, Sifted
+from robustreg.solvers.blocks._sieve import Located, Plan, Sieve, Sifted
+from robustreg.solvers.blocks._smooth import best_scale, has_fitted_scale
 
 _DOUBT = 2
 """A point is worse than an estimate's minimum if it loses this many times the estimate's noise."""
-
 
 _CRITICAL_TOL, _MOST_CRITICAL_PASSES = 1e-3, 6
 """Among ties the critical scale is proved from above, until it seems to be within this share."""
@@ -35,58 +35,55 @@ _CRITICAL_TOL, _MOST_CRITICAL_PASSES = 1e-3, 6
 
 class KinkedFit(Fit):
     _end: tuple[Sieve, Sifted] | None = None
+    _had_scale = False
 
     def run(self, start: Point | None = None) -> Asking[BlockResult]:
-        setting = self._setting
-        trial, cells, mobility = self._first(start)
-        point = trial.point
-        for done in range(MOST_PASSES):
-            before, point = point, trial.point
-            sieve = Sieve.at(setting, point, before, cells, mobility, done)
-            found = yield sieve
-            self._keep(point, found.loss, found.n_interpolated, trial.infeasibility)
+        setting, plan = self._setting, self._first(start)
+        for done in range(self._passes, MOST_PASSES):
+            sieve = Sieve.of(setting, plan, done)
+            found, least = (yield sieve), setting.least_width(plan.point)
+            self._keep(plan.point, found.loss, found.n_interpolated, plan.infeasibility, least)
             if not self._is_closed(found.loss):
                 # A fit that may be stopped should have a bound to show, however poor.
                 may_stop = done == MOST_PASSES - 1 or setting.settings.deadline < np.inf
-                trial, cells, mobility = self._next(sieve, found, may_stop)
+                plan = self._next(sieve, found, may_stop)
             if self._ends(found.loss):
-                self._end = sieve, found
+                self._end, self.handover = (sieve, found), None
+            if self._end or self.handover:
                 break
         return self.best
 
     def critical(self) -> Asking[BlockCritical | None]:
         """A minorant's critical scale is exact if it holds the ties, and too high if it folds them.
 
-        A better fit just below that scale then shows how the cells should lie.
+        The estimate's fit just below its own critical scale then shows how the cells should lie.
         """
         if self._end is None:
             return None
         setting, null, (sieve, found) = self._setting, self.best.point, self._end
-        cells, deadline = sieve.cells, setting.settings.deadline
+        plan, deadline = replace(sieve.plan, point=null), setting.settings.deadline
         for done in range(_MOST_CRITICAL_PASSES):
-            if done or setting.distance(sieve.point, null) > sieve.zero:
-                sieve = Sieve.at(setting, null, null, cells, sieve.mobility, MOST_PASSES + done)
+            if done or setting.distance(sieve.plan.point, null) > sieve.zero:
+                sieve = Sieve.of(setting, plan, MOST_PASSES + done)
                 found = yield sieve
-            minorant = Minorant(sieve, found)
-            critical = BlockCritical(minorant.pieces.model(setting.model), self.best, deadline)
+            minorant = Minorant(sieve, found, setting.model)
+            critical = BlockCritical(minorant.model, self.best, deadline)
             if not found.holds_ties and critical.scale:
-                pieces = self._estimate(found).pieces
-                scale = Critical(pieces.model(setting.model), deadline).scale
+                estimate = self._estimate(found)
+                scale = Critical(estimate.model, deadline).scale
                 if not done or critical.scale > (1 + _CRITICAL_TOL) * scale:
-                    better = self._minimum(pieces, null, (1 - _CRITICAL_TOL) * scale)
-                    cells = self._cells(pieces, replace(better, point=null), cells)
+                    better = self._minimum(estimate.model, null, (1 - _CRITICAL_TOL) * scale)
+                    cells = self._cells(estimate.pieces, replace(better, point=null), plan.cells)
+                    plan = replace(plan, cells=cells)
                     continue
-            proof = self._minimum(minorant.pieces, null, critical.scale)
+            proof = self._minimum(minorant.model, null, critical.scale)
             if proof.dual is not None and setting.has_clear_rank:
                 dual_of = minorant.dual(proof.dual)
                 critical.null = replace(critical.null, bound=proof.bound, dual_of=dual_of)
             return critical
         return None
 
-    def _estimate(self, found: Sifted) -> Estimate:
-        return Estimate(found, min(found.loss, self._bulk) / self._setting.total_jump)
-
-    def _first(self, start: Point | None) -> tuple[Result, Cells, Mobility]:
+    def _first(self, start: Point | None) -> Plan:
         setting = self._setting
         found = setting.sample_fit(self._factor, is_exact=True)
         vertex = Point(found.point.coef, setting.sample.intercept(found.point))
@@ -95,41 +92,53 @@ class KinkedFit(Fit):
         if found.dual is not None:
             u += found.dual - u.sum(axis=0)
         cells = Cells.fitted(sample.pieces(sample.is_tied), u[sample.is_tied], setting.frame.units)
-        point = self._first_point(found, start)
-        every = sample.pieces(np.ones(u.shape, bool))
-        return replace(found, point=point), cells, Mobility.fitted(every, point, setting)
+        point = self._first_point(found, start) if self._handed is None else self._handed[0]
+        mobility = Mobility.fitted(sample.pieces(np.ones(u.shape, bool)), point, setting)
+        return Plan(point, found.infeasibility, None, cells, mobility)
 
-    def _next(
-        self, sieve: Sieve, found: Sifted, needs_bound: bool
-    ) -> tuple[Result, Cells, Mobility]:
-        """The next point and its cells. The bound is raised if this pass may have settled it."""
-        setting, loss = self._setting, min(found.loss, self._bulk)
-        estimate = self._estimate(found)
-        least = self._minimum(estimate.pieces, sieve.point, self._factor)
-        cells = self._cells(estimate.pieces, least, sieve.cells)
-        mobility = Mobility.fitted(estimate.pieces, least.point, setting)
-        objective = loss + self._penalty(sieve.point)
+    def _next(self, sieve: Sieve, found: Sifted, needs_bound: bool) -> Plan:
+        """The plan of the next pass. The bound is raised if this pass may have settled it."""
+        setting, point, estimate = self._setting, sieve.plan.point, self._estimate(found)
+        chosen = least = self._minimum(estimate.model, point, self._factor)
+        objective = min(found.loss, self._bulk) + self._penalty(point)
         is_near = estimate.unfolded(least.point) <= setting.settings.tol * objective
         if is_near or needs_bound:
-            minorant = Minorant(sieve, found)
-            if (
-                bound := self._minimum(minorant.pieces, least.point, self._factor)
-            ).dual is not None:
-                self._prove(bound.bound, minorant.dual(bound.dual))
-        if is_near or not found.holds_ties:
-            return least, cells, mobility
-        newton = self._newton(sieve, found, loss)
-        values = [
-            estimate.pieces.losses(p).sum() + self._penalty(p) for p in (newton.point, least.point)
-        ]
-        is_worse = values[0] - values[1] > _DOUBT * estimate.noise(least.point)
-        return least if is_worse else newton, cells, mobility
+            self._raise_bound(Minorant(sieve, found, setting.model), least.point, is_near)
+        if not is_near and found.holds_ties:
+            newton = self._newton(sieve, found)
+            ends = [estimate.loss(p) + self._penalty(p) for p in (newton.point, least.point)]
+            chosen = least if ends[0] - ends[1] > _DOUBT * estimate.noise(least.point) else newton
+        cells = self._cells(estimate.pieces, least, sieve.plan.cells)
+        mobility = Mobility.fitted(estimate.pieces, least.point, setting)
+        return Plan(chosen.point, chosen.infeasibility, point, cells, mobility)
 
-    def _minimum(self, pieces: Pieces, start: Point, scale: float) -> Result:
-        local = pieces.model(self._setting.model)
-        found = Solver(local, self._setting.inner).solve(
-            scale, local.point(start.coef, start.level)
-        )
+    def _raise_bound(self, minorant: Minorant, start: Point, is_near: bool) -> None:
+        found = self._minimum(minorant.model, start, self._factor)
+        if found.dual is not None:
+            self._prove(found.bound, minorant.dual(found.dual))
+        if is_near and has_fitted_scale(loss := minorant.model.loss):
+            r, least = minorant.pieces.residuals(found.point), self._setting.least_width(start)
+            if (scale := best_scale(loss, r, least)) > self._setting.zero(start):
+                # The first time, poor cells may be all that keeps Huber's scale from zero.
+                self.handover = (found.point, scale) if self._had_scale else None
+                self._had_scale = True
+
+    def _newton(self, sieve: Sieve, found: Sifted) -> Result:
+        point, sums = sieve.plan.point, found.slopes()
+        products = sums[:-2] if sieve.basis is None else sums[:-2] @ sieve.basis
+        loss, descent = min(found.loss, self._bulk), np.r_[sums[-1], 0, products]
+        expansion = Expansion(loss, descent, found.hessian)
+        quadratic = Quadratic(self._setting, point, sieve.width, expansion, scale_step=0.0)
+        step = self._solve(quadratic.model, Point(point.coef))
+        return replace(step, point=quadratic.step(step.point.coef)[0])
+
+    def _estimate(self, found: Sifted) -> Estimate:
+        mean_residual = min(found.loss, self._bulk) / self._setting.total_jump
+        return Estimate(found, mean_residual, self._setting.model)
+
+    def _minimum(self, local: Model, start: Point, scale: float) -> Result:
+        solver = Solver(local, self._setting.inner)
+        found = solver.solve(scale, local.point(start.coef, start.level))
         return replace(found, point=Point(found.point.coef, local.intercept(found.point)))
 
     def _cells(self, pieces: Pieces, found: Result, otherwise: Cells) -> Cells:
@@ -137,11 +146,3 @@ class KinkedFit(Fit):
             return otherwise
         is_tied = np.abs(pieces.residuals(found.point)) <= self._setting.zero(found.point)
         return Cells.fitted(pieces[is_tied], found.dual[is_tied], self._setting.frame.units)
-
-    def _newton(self, sieve: Sieve, found: Sifted, loss: float) -> Result:
-        sums = (found.band.folded + found.band.pieces.sides() + found.guessed).sum(axis=0)
-        products = sums[:-2] if sieve.basis is None else sums[:-2] @ sieve.basis
-        expansion = Expansion(loss, np.r_[sums[-1], 0, products], found.hessian)
-        quadratic = Quadratic(self._setting, sieve.point, sieve.width, expansion)
-        step = self._solve(quadratic.model, Point(sieve.point.coef))
-        return replace(step, point=quadratic.step(step.point.coef)[0])

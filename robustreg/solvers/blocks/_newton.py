@@ -14,7 +14,7 @@ from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq, minimize_scalar
+from scipy.optimize import brentq
 
 from robustreg._data.blocks import SUMMED
 from robustreg._data.design import ROUNDING
@@ -26,10 +26,13 @@ from robustreg.solvers.blocks._probe import LENGTHS, Findings, Linearized, Probe
 from robustreg.solvers.blocks._quadratic import Quadratic
 from robustreg.solvers.blocks._separable import refuse_if_separated
 from robustreg.solvers.blocks._setting import Setting, box_width
-from robustreg.solvers.blocks._smooth import Concomitant, has_fitted_scale
+from robustreg.solvers.blocks._smooth import best_scale, has_fitted_scale
 
 _NARROWING = 30
 """No step divides a scale by more than this."""
+
+_COLLAPSED = 1e-2
+"""A scale that falls to this share of the sample's is probably on its way to zero."""
 
 _SETTLED = 0.05
 """A fit that needs no certificate ends at a step that gains this share of what chance would."""
@@ -48,17 +51,18 @@ class _Step(NamedTuple):
 
 
 class NewtonFit(Fit):
-    def __init__(self, setting: Setting, scale: float) -> None:
-        super().__init__(setting, scale)
+    def __init__(self, setting: Setting, scale: float, after: Fit | None = None) -> None:
+        super().__init__(setting, scale, after)
         self._is_kinked = self._model.loss.pieces is not None
         self._is_boxed = bool(self._model.rule.effects)
         self._infeasibility = 0.0  # That of the latest step's end.
         self._end: tuple[Point, float, Findings] | None = None
 
     def run(self, start: Point | None = None) -> Asking[BlockResult]:
-        point, scale, dual = *self._first(start), None
-        last = point, scale
-        for _ in range(MOST_PASSES):
+        last = point, scale = self._handed or self._first(start)
+        dual, may_collapse = None, self._handed is None and has_fitted_scale(self._model.loss)
+        first_scale = scale
+        for _ in range(self._passes, MOST_PASSES):
             found = yield from self._probed(point, scale, last, dual)
             if self._ends(found.loss):
                 self._end = point, scale, found
@@ -69,6 +73,9 @@ class NewtonFit(Fit):
                 step = self._step(point, scale, found)
                 last, point, dual = (point, scale), step.point, step.dual()
                 scale = self._next_scale(scale, step)
+            if may_collapse and scale < _COLLAPSED * first_scale:
+                self.handover = point, scale
+                break
         return self.best
 
     def critical(self) -> Asking[BlockCritical | None]:
@@ -112,10 +119,8 @@ class NewtonFit(Fit):
             return point, setting.first_width(point)
         if not has_fitted_scale(self._model.loss):
             return point, box_width(self._model, point)
-        r, least = setting.sampled_rows.residuals(point), setting.least_width(point)
-        terms, ends = Concomitant(setting.sample.loss), np.log([least, least + np.abs(r).max()])
-        best = minimize_scalar(lambda t: terms.value(r, np.exp(t)), bounds=ends)
-        return point, float(np.exp(best.x))
+        r = setting.sampled_rows.residuals(point)
+        return point, best_scale(setting.sample.loss, r, setting.least_width(point))
 
     def _probed(
         self, point: Point, scale: float, last: tuple[Point, float], dual: Linearized | None

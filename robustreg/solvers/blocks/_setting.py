@@ -20,7 +20,7 @@ from robustreg.solvers.blocks._smooth import Rounded
 _SAMPLE_TOL = 1e-5
 """The sample's own optimum is further than this from that of all the rows."""
 
-_WIDEST = 0.2
+WIDEST = 0.2
 """No smoothing takes in more than this share of the rows."""
 
 
@@ -77,7 +77,7 @@ class Setting:
         """The distance from a kink, over its leverage, that this share of the sample is within."""
         rows = self.sampled_rows
         distances = np.abs(rows.residuals(point) - Rounded(rows).kinks).min(axis=0) / rows.leverages
-        return max(float(np.quantile(distances, min(share, _WIDEST))), self.least_width(point))
+        return max(float(np.quantile(distances, min(share, WIDEST))), self.least_width(point))
 
     def first_width(self, point: Point) -> float:
         """About the error of the sample's fit. A wider smoothing would add a bias."""

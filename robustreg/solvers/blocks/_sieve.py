@@ -13,7 +13,7 @@ from robustreg.solvers.blocks._cells import Cells, Placed
 from robustreg.solvers.blocks._frame import Frame, Rows
 from robustreg.solvers.blocks._mobility import Mobility
 from robustreg.solvers.blocks._probe import hessian_of
-from robustreg.solvers.blocks._setting import Setting
+from robustreg.solvers.blocks._setting import WIDEST, Setting
 from robustreg.solvers.blocks._smooth import Rounded
 
 _PER_SHELL = 0.5
@@ -52,6 +52,17 @@ class Located:
 
 
 @dataclass(frozen=True, eq=False)
+class Plan:
+    """The point of a pass, the point `before` it if there was one, and how to sort the rows."""
+
+    point: Point
+    infeasibility: float
+    before: Point | None
+    cells: Cells
+    mobility: Mobility
+
+
+@dataclass(frozen=True, eq=False)
 class Sifted:
     """The answer to a `Sieve`.
 
@@ -86,6 +97,10 @@ class Sifted:
     def holds_ties(self) -> bool:
         return self.ties.radius > 0
 
+    def slopes(self) -> Array:
+        """The sum of slope·[X, y − kink, 1] over all the pieces."""
+        return (self.band.folded + self.band.pieces.sides() + self.guessed).sum(axis=0)
+
 
 @dataclass(frozen=True, eq=False)
 class Sieve:
@@ -103,9 +118,7 @@ class Sieve:
 
     frame: Frame
     basis: Array | None
-    point: Point
-    cells: Cells
-    mobility: Mobility
+    plan: Plan
     zero: float
     radius: float
     width: float
@@ -115,52 +128,36 @@ class Sieve:
     seed: int
 
     @classmethod
-    def at(
-        cls,
-        setting: Setting,
-        point: Point,
-        before: Point,
-        cells: Cells,
-        mobility: Mobility,
-        seed: int,
-    ) -> "Sieve":
-        """The sieve that suits the sample, after a step from `before`. The first has the seed 0."""
-        zero, n_rows = setting.zero(point), setting.data.survey.n_rows
-        sample = Located(setting.sampled_rows, point, zero, mobility)
-        size = band_size(len(point.coef))
-        masses = sample.jumps * sample.rows.leverages
-        unit, is_tied = masses.sum() / n_rows, sample.is_tied
-        stands_for = n_rows / len(sample.residuals)
+    def of(cls, setting: Setting, plan: Plan, number: int) -> "Sieve":
+        """The sieve that suits the sample. Each `number` draws other rows."""
+        zero, n_rows = setting.zero(plan.point), setting.data.survey.n_rows
+        sample = Located(setting.sampled_rows, plan.point, zero, plan.mobility)
+        n_unknowns, size = 1 + len(plan.point.coef), band_size(len(plan.point.coef))
+        masses, is_tied = sample.jumps * sample.rows.leverages, sample.is_tied
+        unit, stands_for = masses.sum() / n_rows, n_rows / len(sample.residuals)
 
         sizes, owners = np.unique(sample.sizes[~is_tied], return_inverse=True)
-        ranks = np.bincount(owners, masses[~is_tied]).cumsum() / unit
-        known = slice(min(_TOO_FEW, len(sizes) // 4), None)
-        halvings = 2 ** np.arange(0.5, np.log2(1 + n_rows / (_PER_SHELL * size)) + 1)
-        shells = np.interp(
-            _PER_SHELL * size * halvings, np.r_[0, ranks[known]], np.r_[0, sizes[known]]
-        )
+        shells = _shells(sizes, np.bincount(owners, masses[~is_tied]).cumsum() / unit, size, n_rows)
         # Equal rows share a place in the band. If most rows have equals, it may hold them all.
         at = _TOO_FEW + int(2 * size / stands_for)
         is_crowded = 2 * max(at, len(sample.residuals) / 4) < len(sizes)
         radius = JUST_BELOW * sizes[at] if is_crowded else np.inf
 
         # A vertex passes through a row for each unknown, and those stand for no others.
-        needs = np.sort(masses[is_tied] * cells.placed(sample.pieces(is_tied)).doubts / unit)
-        tie_chance = size / (needs[: -1 - len(point.coef)].sum() + stands_for)
-        moves = (sample.residuals - sample.rows.residuals(before)) / sample.mobilities
-        share = min(np.sqrt((1 + len(point.coef)) / len(moves)), 0.2)
-        error = np.sqrt(np.mean(moves**2)) / 2 if seed else np.quantile(sample.sizes, share)
-        width = max(error, shells[0]) or 1.0
-        parts = zero, radius, width, JUST_BELOW * shells, unit, tie_chance, _FIRST_SEED + seed
-        return cls(setting.frame, setting.basis, point, cells, mobility, *parts)
+        needs = np.sort(masses[is_tied] * plan.cells.placed(sample.pieces(is_tied)).doubts / unit)
+        tie_chance = size / (needs[:-n_unknowns].sum() + stands_for)
+
+        width = max(_error(sample, plan), shells[0]) or 1.0
+        parts = zero, radius, width, shells, unit, tie_chance, _FIRST_SEED + number
+        return cls(setting.frame, setting.basis, plan, *parts)
 
     @property
     def entries(self) -> int:
-        size = len(self.point.coef) + 2
+        size = len(self.plan.point.coef) + 2
         return int(size * (size + band_size(size) * (1 + _PER_SHELL * len(self.shells) / 2)))
 
     def located(self, slab: Slab) -> Located:
-        return Located(self.frame.centered(slab), self.point, self.zero, self.mobility)
+        return Located(self.frame.centered(slab), self.plan.point, self.zero, self.plan.mobility)
 
     def __call__(self, slab: Slab) -> Sifted:
         here = self.located(slab)
@@ -168,14 +165,14 @@ class Sieve:
             here.pieces((here.sizes < self.radius) & ~here.is_tied),
             here.pieces(here.is_tied),
         )
-        placed, (low, high) = self.cells.placed(tied), tied.slopes.T
+        placed, (low, high) = self.plan.cells.placed(tied), tied.slopes.T
         guesses = np.array([placed.shares * high, (1 - placed.shares) * low])
         return Sifted(
             here.terms.exact(here.residuals, 0.0),
             int(np.count_nonzero(np.abs(here.residuals) <= self.zero)),
             Band.of(near, here.sides(self.radius), self.radius),
-            Band.of(tied, np.zeros((2, len(self.point.coef) + 2)), np.inf),
-            self.cells.sums(tied, placed.numbers) if len(tied) else 0,
+            Band.of(tied, np.zeros((2, len(self.plan.point.coef) + 2)), np.inf),
+            self.plan.cells.sums(tied, placed.numbers) if len(tied) else 0,
             np.c_[guesses @ tied.rows, guesses.sum(axis=1)],
             *self._drawn(here, placed, slab.uniforms(self.seed)),
             self._hessian(here),
@@ -208,3 +205,19 @@ class Sieve:
         is_inside = (here.sizes < self.width) & ~here.is_tied
         curvatures = (is_inside * here.jumps).sum(axis=0) / (2 * self.width * here.mobilities)
         return hessian_of(here.rows, curvatures, np.zeros(len(curvatures)), self.basis)
+
+
+def _shells(sizes: Array, ranks: Array, band: int, n_rows: int) -> Array:
+    """`ranks` estimates how many of all the rows are within each of a sample's `sizes`."""
+    known, first = slice(min(_TOO_FEW, len(sizes) // 4), None), _PER_SHELL * band
+    wanted = first * 2 ** np.arange(0.5, np.log2(1 + n_rows / first) + 1)
+    return JUST_BELOW * np.interp(wanted, np.r_[0, ranks[known]], np.r_[0, sizes[known]])
+
+
+def _error(sample: Located, plan: Plan) -> float:
+    """A generous guess at the distance that the fit has still to go."""
+    if plan.before is None:
+        share = np.sqrt((1 + len(plan.point.coef)) / len(sample.residuals))
+        return float(np.quantile(sample.sizes, min(share, WIDEST)))
+    moves = (sample.residuals - sample.rows.residuals(plan.before)) / sample.mobilities
+    return float(np.sqrt(np.mean(moves**2)) / 2)

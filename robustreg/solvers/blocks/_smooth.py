@@ -7,6 +7,7 @@ margin.
 from typing import Protocol
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 
 from robustreg._support.types import Array
 from robustreg.losses.loss_ops import BoundLoss, Derivatives
@@ -55,6 +56,12 @@ def has_fitted_scale(loss: BoundLoss) -> bool:
     return loss.pieces is None and loss.dual_ellipsoid is not None
 
 
+def best_scale(loss: BoundLoss, r: Array, least: float) -> float:
+    """Huber's scale for these residuals, to a few digits and no less than `least`."""
+    terms, ends = Concomitant(loss), np.log([least, least + np.abs(r).max()])
+    return float(np.exp(minimize_scalar(lambda t: terms.value(r, np.exp(t)), bounds=ends).x))
+
+
 class Plain(Terms):
     """A mean of smooth terms."""
 
@@ -91,10 +98,14 @@ class Widened(Plain):
 
 
 class Rounded(Terms):
-    """A piecewise-linear loss whose kinks are quadratic within scale·leverage of them."""
+    """A piecewise-linear loss whose kinks are quadratic within scale·leverage of them.
+
+    Huber's loss is one at a scale of zero.
+    """
 
     def __init__(self, rows: Rows) -> None:
-        kinks, self.low, self.high = map(np.array, zip(*rows.loss.pieces or (), strict=True))
+        pieces = rows.loss.pieces or [(0.0, *(rows.loss.dual_bounds or ()))]
+        kinks, self.low, self.high = map(np.array, zip(*pieces, strict=True))
         self.kinks, self.leverages = kinks[:, None], rows.leverages
 
     def exact(self, r: Array, scale: float) -> float:

@@ -20,6 +20,7 @@ from robustreg.solvers._solver import Solver
 from robustreg.solvers.blocks._euclidean import checked
 from robustreg.solvers.blocks._fit import BlockCritical, Fit
 from robustreg.solvers.blocks._frame import BlockResult, Frame
+from robustreg.solvers.blocks._huber import HuberFit
 from robustreg.solvers.blocks._kinked import KinkedFit
 from robustreg.solvers.blocks._newton import NewtonFit
 from robustreg.solvers.blocks._passes import Asking, Question, Sums, answer, share_passes
@@ -147,9 +148,11 @@ class BlockSolver:
             return self._objective_from(self._least_over_scales(point), point)
         return self._run([self.worst_loss(BlockResult(point, np.inf, "native"))])[0]
 
-    def _fit(self, scale: float) -> Fit:
-        is_smooth = self._setting.model.loss.pieces is None
-        return (NewtonFit if is_smooth else KinkedFit)(self._setting, scale)
+    def _fit(self, scale: float) -> Fit | HuberFit:
+        loss = self._setting.model.loss
+        if has_fitted_scale(loss):
+            return HuberFit(self._setting, scale)
+        return (NewtonFit if loss.pieces is None else KinkedFit)(self._setting, scale)
 
     def _losses(self, points: Sequence[Point], scale: float) -> Question:
         return Sums(partial(_losses, self._setting.frame, points, scale))
