@@ -86,7 +86,7 @@ class Fit:
             if sample.scaled(self._factor).objective(given) <= slack * found.objective:
                 own = given
         if separating_direction(sample.scaled(self._factor), own) is not None:
-            own = self._guess
+            own = self._setting.finite_fit(self._factor)
         point, r = Point(own.coef, sample.intercept(own)), sample.residuals(own)
         self.best, self._guess = BlockResult(point, np.inf, found.solver), own
         if sample.loss.is_lipschitz and not sample.loss.margin:

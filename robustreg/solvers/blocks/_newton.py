@@ -24,7 +24,7 @@ from robustreg.solvers.blocks._frame import BlockResult, between
 from robustreg.solvers.blocks._passes import Asking
 from robustreg.solvers.blocks._probe import LENGTHS, Findings, Linearized, Probe
 from robustreg.solvers.blocks._quadratic import Quadratic
-from robustreg.solvers.blocks._separable import refuse_if_separated
+from robustreg.solvers.blocks._separable import refuse_if_separated, stretch
 from robustreg.solvers.blocks._setting import Setting, box_width
 from robustreg.solvers.blocks._smooth import best_scale, has_fitted_scale
 
@@ -73,6 +73,8 @@ class NewtonFit(Fit):
                 step = self._step(point, scale, found)
                 last, point, dual = (point, scale), step.point, step.dual()
                 scale = self._next_scale(scale, step)
+                if (factor := self._stretch(last[0], found)) > 1:
+                    point, dual = Point(factor * point.coef, factor * point.level), None
             if may_collapse and scale < _COLLAPSED * first_scale:
                 self.handover = point, scale
                 break
@@ -183,6 +185,11 @@ class NewtonFit(Fit):
         result = self._solve(quadratic.model, Point(point.coef))
         self._infeasibility = result.infeasibility
         return _Step(*quadratic.step(result.point.coef), lambda: quadratic.dual(result))
+
+    def _stretch(self, point: Point, found: Findings) -> float:
+        coef = point.coef if self._setting.basis is None else self._setting.whitened[1] @ point.coef
+        ray = np.r_[point.level, 0, coef]
+        return stretch(self._model, point, -found.descent @ ray, ray @ found.hessian @ ray)
 
     def _next_scale(self, scale: float, step: _Step) -> float:
         return box_width(self._model, step.point) if self._is_boxed else scale + step.scale_step

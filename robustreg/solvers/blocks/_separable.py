@@ -20,9 +20,28 @@ _NEGLIGIBLE = 1e-6
 _LONG = 0.5
 """A step along such a direction adds about 1 to the nearest margins, at any stage of the fit."""
 
+_MOST_STRETCH = 8
+
 
 class SeparatedError(SpecificationError):
     """The loss has no minimizer."""
+
+
+def stretch(model: Model, point: Point, slope: float, curvature: float) -> float:
+    """How many times as large a fit to nearly separable classes should be, or else 1.
+
+    At s times the point the loss is about C/s + D·s, where D comes from the misclassified rows.
+    `slope` and `curvature` are its derivatives at s = 1. A Newton step can only reach s = 1.5.
+    """
+    region = model.region
+    is_cone = region.constraints is None and all(
+        (np.isinf(ends) | (ends == 0)).all() for ends in (region.lower, region.upper)
+    )
+    if not model.loss.falls_for_ever or model.rule.effects or not is_cone or curvature <= 0:
+        return 1.0
+    C = curvature / 2
+    D = max(slope + norm_ops.value(model.penalty, point.coef) + C, C / _MOST_STRETCH**2)
+    return max(float(np.sqrt(C / D)) / 1.5, 1.0)
 
 
 def refuse_if_separated(model: Model, point: Point, before: Point, margins: Array) -> None:

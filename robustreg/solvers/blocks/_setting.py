@@ -46,11 +46,21 @@ class Setting:
     @cached_property
     def sample(self) -> Model:
         """The model on the sample, with weights that sum to those of all the rows."""
-        model, rows, weights = self.model, self.sampled_rows, self._drawn.weights
-        design = design_of(rows.X, weights, model.fit_intercept, rounded_at=model.design.means)
-        center = rows.loss.center(rows.y) if model.fit_intercept else 0.0
-        rule = rows.loss.rule(model.rule.effects)
-        return replace(model, design=design, y=rows.y - center, y_center=center, rule=rule)
+        return self._on(self.sampled_rows, self._drawn.weights)
+
+    def finite_fit(self, scale: float) -> Point:
+        """A fit to a sample whose classes are separable, as a point of `sample`.
+
+        Each row is added with the other label and half its leverage for weight (Firth, 1993).
+        """
+        slab, squares = self._drawn, self._drawn.weights * self.sampled_rows.leverages**2
+        added = squares * (1 + self.model.n_features) / (2 * len(squares))
+        weights = np.r_[slab.weights, added] / (1 + added.sum() / slab.weights.sum())
+        both = Slab(np.r_[slab.X, slab.X], np.r_[slab.y, -slab.y], weights, slab.position, {})
+        model = self._on(self.frame.centered(both), weights)
+        settings = replace(self.inner, tol=_SAMPLE_TOL, good_enough=np.inf)
+        found = Solver(model, settings).solve(scale).point
+        return self.sample.point(found.coef, model.intercept(found))
 
     @cached_property
     def sampled_rows(self) -> Rows:
@@ -93,6 +103,13 @@ class Setting:
         """The root mean square by which the residuals of two points differ."""
         moved = self.whitened[1] @ (one.coef - other.coef)
         return float(np.hypot(np.linalg.norm(moved), one.level - other.level))
+
+    def _on(self, rows: Rows, weights: Array) -> Model:
+        model = self.model
+        design = design_of(rows.X, weights, model.fit_intercept, rounded_at=model.design.means)
+        center = rows.loss.center(rows.y) if model.fit_intercept else 0.0
+        rule = rows.loss.rule(model.rule.effects)
+        return replace(model, design=design, y=rows.y - center, y_center=center, rule=rule)
 
     @cached_property
     def _drawn(self) -> Slab:

@@ -134,6 +134,8 @@ class Sieve:
         sample = Located(setting.sampled_rows, plan.point, zero, plan.mobility)
         n_unknowns, size = 1 + len(plan.point.coef), band_size(len(plan.point.coef))
         masses, is_tied = sample.jumps * sample.rows.leverages, sample.is_tied
+        # Too few rows to settle the fit must not crowd out the others, however heavy they are.
+        masses = masses.clip(max=np.sort(masses, axis=None)[-n_unknowns:][0])
         unit, stands_for = masses.sum() / n_rows, n_rows / len(sample.residuals)
 
         sizes, owners = np.unique(sample.sizes[~is_tied], return_inverse=True)
