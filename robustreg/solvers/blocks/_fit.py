@@ -50,6 +50,7 @@ class Fit:
     def __init__(self, setting: Setting, scale: float, after: "Fit | None" = None) -> None:
         self._setting, self._factor, self._model = setting, scale, setting.model.scaled(scale)
         self._bulk = np.inf  # Safely above the loss, unless gross outliers inflate that.
+        self._is_settled = False  # Whether a model without the outliers sees nothing to gain.
         self._passes = self._refinements = 0
         self._guess = Point(np.clip(0, self._model.region.lower, self._model.region.upper))
         self.best = BlockResult(self._guess, np.inf, "native")
@@ -120,7 +121,7 @@ class Fit:
         best, tol = self.best, self._setting.settings.tol
         allowed = tol * (self._bulk + self._penalty(best.point)) + 4 * EPSILON * best.objective
         is_refined = loss <= self._bulk or best.objective - best.bound <= allowed
-        return best.is_within(self._model, tol) and is_refined
+        return best.is_within(self._model, tol) and (is_refined or self._is_settled)
 
     def _ends(self, loss: float) -> bool:
         """Report a pass, and say whether it is the last."""

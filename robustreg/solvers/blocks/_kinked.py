@@ -99,15 +99,20 @@ class KinkedFit(Fit):
     def _next(self, sieve: Sieve, found: Sifted, needs_bound: bool) -> Plan:
         """The plan of the next pass. The bound is raised if this pass may have settled it."""
         setting, point, estimate = self._setting, sieve.plan.point, self._estimate(found)
+
+        def value(at: Point) -> float:
+            return estimate.loss(at) + self._penalty(at)
+
         chosen = least = self._minimum(estimate.model, point, self._factor)
-        objective = min(found.loss, self._bulk) + self._penalty(point)
-        is_near = estimate.unfolded(least.point) <= setting.settings.tol * objective
+        allowed = setting.settings.tol * (min(found.loss, self._bulk) + self._penalty(point))
+        is_near, lowest = estimate.unfolded(least.point) <= allowed, value(least.point)
+        self._is_settled = is_near and value(point) - lowest <= allowed
         if is_near or needs_bound:
             self._raise_bound(Minorant(sieve, found, setting.model), least.point, is_near)
         if not is_near and found.holds_ties:
             newton = self._newton(sieve, found)
-            ends = [estimate.loss(p) + self._penalty(p) for p in (newton.point, least.point)]
-            chosen = least if ends[0] - ends[1] > _DOUBT * estimate.noise(least.point) else newton
+            if value(newton.point) - lowest <= _DOUBT * estimate.noise(least.point):
+                chosen = newton
         cells = self._cells(estimate.pieces, least, sieve.plan.cells)
         mobility = Mobility.fitted(estimate.pieces, least.point, setting)
         return Plan(chosen.point, chosen.infeasibility, point, cells, mobility)
