@@ -99,18 +99,21 @@ class Band:
     ----------
     keys
         For each piece a number that equal ones share, in ascending order.
+    counts
+        How many equal pieces each stands for.
     folded
         The `sides` of the other pieces.
     """
 
     pieces: Pieces
     keys: Array
+    counts: Array
     folded: Array
     radius: float
 
     @classmethod
     def of(cls, near: Pieces, folded: Array, radius: float) -> "Band":
-        return cls.merged([cls(near, keys_of(near.rows), folded, radius)])
+        return cls.merged([cls(near, keys_of(near.rows), np.ones(len(near)), folded, radius)])
 
     @classmethod
     def merged(cls, parts: Sequence["Band"]) -> "Band":
@@ -123,9 +126,9 @@ class Band:
             radius = min(radius, JUST_BELOW * np.partition(distances, size)[size])
         is_near = distances < radius
         folded = sum((part.folded for part in parts), every[~is_near[owners]].sides())
-        return cls(
-            replace(every[first[is_near]], slopes=slopes[is_near]), keys[is_near], folded, radius
-        )
+        kept = replace(every[first[is_near]], slopes=slopes[is_near])
+        counts = np.bincount(owners, np.hstack([part.counts for part in parts]), len(keys))
+        return cls(kept, keys[is_near], counts[is_near], folded, radius)
 
 
 def keys_of(rows: Array) -> Array:

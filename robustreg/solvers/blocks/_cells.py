@@ -21,6 +21,9 @@ from robustreg.solvers.blocks._band import Pieces, band_size
 
 _MOST_BINS = 16
 
+_GUESSES = 16
+"""A guess is a multiple of 1 over this, since only equal ones can be folded in memory."""
+
 _OFF_EDGE = 1e-6
 """An edge lies this far below a row's score, so that rounding cannot part equal rows."""
 
@@ -84,7 +87,8 @@ class Cells:
         largest, bins = np.abs(Z).argmax(axis=1), np.searchsorted(self.edges, scores)
         numbers = 2 * (bins * Z.shape[1] + largest) + (Z[np.arange(len(Z)), largest] > 0)
         leverages = np.maximum(np.einsum("ij,ij->i", Z, Z) / Z.shape[1], 1)
-        return Placed(numbers, expit(scores), leverages / (1 + np.abs(scores)))
+        shares = (_GUESSES * expit(scores)).round() / _GUESSES
+        return Placed(numbers, shares, leverages / (1 + np.abs(scores)))
 
     def sums(self, tied: Pieces, numbers: Array) -> Array:
         """The sums of high·[X, y − kink, 1] over each cell, and then those of low·[…]."""

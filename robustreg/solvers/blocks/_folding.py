@@ -80,6 +80,24 @@ class FoldedDual:
         return u.sum(axis=0)
 
 
+def exact_at(point: Point, sieve: Sieve, found: Sifted) -> tuple[float, int] | None:
+    """The loss at another point, and how many rows it interpolates, if no pass is needed for them.
+
+    By the Cauchy–Schwarz inequality, no residual moves by more than its leverage times `reach`. If
+    that is within the band's radius, the folded rows all keep their signs. The kinks must be at 0.
+    """
+    start, band, ties = sieve.plan.point, found.band, found.ties
+    step = np.r_[point.coef - start.coef, point.level - start.level]
+    reach = np.sqrt(len(step)) * (np.linalg.norm(step * np.r_[sieve.frame.units, 1]) + sieve.zero)
+    if not found.holds_ties or sieve.plan.mobility.factor is not None or reach >= band.radius:
+        return None
+    near = Pieces.joined([band.pieces, ties.pieces])
+    change = (near.losses(point) - near.losses(start)).sum()
+    change -= np.delete(band.folded.sum(axis=0), -2) @ step
+    counts = np.r_[band.counts, ties.counts][np.abs(near.residuals(point)) <= sieve.zero]
+    return float(found.loss + change), int(counts.sum())
+
+
 class Estimate:
     """The loss with its exact slope at the point, and a sample's estimate of how that changes.
 

@@ -17,7 +17,7 @@ from robustreg.solvers._solver import Solver
 from robustreg.solvers.blocks._band import Pieces
 from robustreg.solvers.blocks._cells import Cells
 from robustreg.solvers.blocks._fit import MOST_PASSES, BlockCritical, Fit
-from robustreg.solvers.blocks._folding import Estimate, Minorant
+from robustreg.solvers.blocks._folding import Estimate, Minorant, exact_at
 from robustreg.solvers.blocks._frame import BlockResult
 from robustreg.solvers.blocks._mobility import Mobility
 from robustreg.solvers.blocks._passes import Asking
@@ -109,6 +109,8 @@ class KinkedFit(Fit):
         self._is_settled = is_near and value(point) - lowest <= allowed
         if is_near or needs_bound:
             self._raise_bound(Minorant(sieve, found, setting.model), least.point, is_near)
+        if is_near and self._model.loss.slopes and (known := exact_at(least.point, sieve, found)):
+            self._keep(least.point, *known, least.infeasibility)
         if not is_near and found.holds_ties:
             newton = self._newton(sieve, found)
             if value(newton.point) - lowest <= _DOUBT * estimate.noise(least.point):

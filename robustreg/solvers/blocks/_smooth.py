@@ -4,7 +4,8 @@
 margin.
 """
 
-from typing import Protocol
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -104,7 +105,7 @@ class Rounded(Terms):
     """
 
     def __init__(self, rows: Rows) -> None:
-        pieces = rows.loss.pieces or [(0.0, *(rows.loss.dual_bounds or ()))]
+        pieces: Sequence[Any] = rows.loss.pieces or [(0.0, *(rows.loss.dual_bounds or ()))]
         kinks, self.low, self.high = map(np.array, zip(*pieces, strict=True))
         self.kinks, self.leverages = kinks[:, None], rows.leverages
 

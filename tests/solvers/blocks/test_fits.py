@@ -87,7 +87,65 @@ def test_rounded_data_with_more_distinct_ties_than_a_band_holds(monkeypatch):
     solution = rr.Problem(counted.array, response, loss=rr.Quantile(0.6)).solve()
     expected = rr.Problem(design, response, loss=rr.Quantile(0.6)).solve().objective
     assert solution.status == "optimal" and solution.objective == approx(expected, rel=1e-8)
-    assert counted.passes <= 12
+    assert counted.passes <= 8
+
+
+def awkward_rows(name):
+    rng = np.random.default_rng(4)
+    design, chance, noise = np.c_[NORMAL, LEVELS], rng.random(N), rng.normal(size=N)
+    is_claim = chance > LEVELS @ [0.95, 0.85, 0.1]
+    if name == "claims":
+        return design, np.exp(NORMAL[:, 0] / 4 + noise) * is_claim, None
+    if name == "gap":
+        return NORMAL, NORMAL[:, 0] + 0.3 * noise + 4 * (chance < 0.3), None
+    return NORMAL, NORMAL[:, 0] + noise, np.where(np.arange(N) < 2, 1e7, 1.0)
+
+
+@pytest.mark.parametrize("strength", [0, 0.002])
+@pytest.mark.parametrize(
+    ("name", "loss"),
+    [
+        ("claims", rr.Quantile(0.7)),
+        ("claims", rr.Huber()),
+        ("gap", rr.Quantile(0.7)),
+        ("two heavy rows", rr.Huber()),
+    ],
+    ids=str,
+)
+def test_ties_gaps_and_heavy_rows_are_proved_in_a_few_passes(name, loss, strength):
+    design, response, weights = awkward_rows(name)
+    declared = {"loss": loss, "penalty": strength * rr.L1(), "sample_weight": weights}
+    counted = Counted(design)
+    solution = rr.Problem(counted.array, response, **declared).solve()
+    assert solution.status == "optimal" and counted.passes <= 8
+    # The bound again, from the definition of the dual problem.
+    u, shares = solution.dual, (np.ones(N) if weights is None else weights)
+    scores = u * shares.sum() / shares
+    low, high = (-1.35, 1.35) if loss == rr.Huber() else (-0.3, 0.7)
+    assert low - 1e-9 <= scores.min() and scores.max() <= high + 1e-9 and u @ scores <= 1 + 1e-9
+    assert abs(u.sum()) <= 1e-11 and np.abs(u @ design).max() <= strength + 1e-11
+    whole = rr.Problem(design, response, **declared)
+    assert response @ u == approx(whole.objective(solution.coef, solution.intercept), rel=2e-8)
+
+
+def test_huber_changes_method_if_the_sample_was_wrong_about_its_scale():
+    rng = np.random.default_rng(5)
+    chance, noise = rng.random(N), rng.normal(size=N)
+    for exact in (0.44, 0.45, 0.46):  # The scale is zero from about 1 − 1/1.35².
+        response, counted = NORMAL[:, 0] + noise * (chance > exact), Counted(NORMAL)
+        solution = rr.Problem(counted.array, response, loss=rr.Huber()).solve()
+        expected = rr.Problem(NORMAL, response, loss=rr.Huber()).solve().objective
+        assert solution.status == "optimal" and solution.objective == approx(expected, rel=2e-8)
+        assert counted.passes <= 12
+
+
+@pytest.mark.parametrize("copies", [1, 2])
+def test_a_last_step_within_the_band_has_the_objective_and_ties_of_all_the_rows(copies):
+    design, response = np.tile(NORMAL[:2500], (2 * copies, 1)), np.tile(y[:2500], 2 * copies)
+    solution = rr.Problem(Counted(design).array, response, loss=rr.Quantile(0.31)).solve()
+    r = response - solution.predict(design)
+    assert solution.objective == approx(np.maximum(0.31 * r, -0.69 * r).mean(), rel=1e-13)
+    assert solution.n_interpolated == np.count_nonzero(np.abs(r) < 1e-9) == 8 * copies
 
 
 @pytest.mark.parametrize("loss", [rr.Quantile(0.7), rr.Huber()], ids=repr)
@@ -149,8 +207,10 @@ def test_huber_is_certified_at_a_scale_of_zero(exact, penalty):
     ids=["wholly", "some rows", "under a box"],
 )
 def test_separable_classes_are_refused_as_in_memory(labels, uncertainty):
+    counted = Counted(X)
     with pytest.raises(rr.SpecificationError, match="separable"):
-        rr.Problem(Counted(X).array, labels, loss=rr.Logistic(), uncertainty=uncertainty).solve()
+        rr.Problem(counted.array, labels, loss=rr.Logistic(), uncertainty=uncertainty).solve()
+    assert counted.passes <= 12
 
 
 @pytest.mark.parametrize(("loss", "most"), [(rr.L2(), 2), (rr.Quantile(0.7), 14), (rr.Huber(), 14)])
