@@ -65,3 +65,14 @@ def test_crossed_factors_need_no_dense_square(loss, penalty):
     solution, peak = solution_and_peak(problem)
     assert solution.status == "optimal"
     assert peak < 8 * 2000**2 / 2
+
+
+def test_a_category_that_a_sample_of_the_rows_misses_is_fitted():
+    """With one dummy for each category, each has its own median."""
+    rng = np.random.default_rng(0)
+    codes = np.repeat(np.arange(6), [20_001, 1001, 3, 1, 1, 1])
+    y = 50.0 * codes + rng.standard_t(2, len(codes))
+    fit = rr.Problem(np.eye(6)[codes, 1:], y, loss=rr.Quantile(0.5)).solve("native")
+    assert fit.status == "optimal"
+    medians = [np.median(y[codes == code]) for code in range(6)]
+    assert fit.intercept + np.r_[0, fit.coef] == approx(medians, abs=1e-6)
