@@ -124,7 +124,9 @@ class Stepwise(Method):
 
     def _is_progress(self, found: Iterate, objective: float) -> bool:
         error = min(self._best.error, 1.0)
-        is_lower = objective < self._lowest * (1 - _PROGRESS * error)
+        # One lucky estimate must not keep a method crawling that could hand over.
+        left = error if self.is_complete else min(found.error, 1.0)
+        is_lower = objective < self._lowest * (1 - _PROGRESS * left)
         self._lowest = objective if is_lower else self._lowest
         return is_lower or found.error < (1 - _PROGRESS) * error
 
