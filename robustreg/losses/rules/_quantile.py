@@ -115,7 +115,7 @@ class QuantileRule(Rule):
 
     def _prices(self, u: Array) -> list[Array | float]:
         tau, layout, n = self.loss.tau, self.layout, self.layout.n_samples
-        k, gains = n * float(np.clip(u.sum() + 1 - tau, 0, 1)), iter(self._gains)
+        k, gains = n * min(max(float(u.sum()) + 1 - tau, 0.0), 1.0), iter(self._gains)
         by_row = (2 * tau - 1) * u + 2 * tau * (1 - tau) * layout.counts / n if self._boxes else 0
         return [by_row if effect.differs_by_row else next(gains)(k) / n for effect in self.effects]
 

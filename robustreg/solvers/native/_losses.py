@@ -21,7 +21,7 @@ class Pinball:
     traits = Trait.PIECEWISE_LINEAR | Trait.DUAL_BOX
 
     def __call__(self, r: Array) -> float:
-        return float(self.high @ np.maximum(r, 0) + self.low @ np.minimum(r, 0))
+        return float(self.high.dot(np.maximum(r, 0)) + self.low.dot(np.minimum(r, 0)))
 
     def slack(self, r: Array, u: Array) -> float:
         """How far u is from being a subgradient at r: the Fenchel-Young gap."""

@@ -97,8 +97,9 @@ class Barrier:
         """Gondzio's target, which pulls in the products that keep `move` from going further."""
         primal, dual = min(move.primal + _FURTHER, 1), min(move.dual + _FURTHER, 1)
         reached = self._products * (1 + primal * move.parts) * (1 + dual * move.room)
-        least, most = self._mu / _CENTRED, self._mu * _CENTRED
-        return move.target + np.maximum(least - reached, 0) - np.clip(reached - most, 0, most)
+        most = self._mu * _CENTRED
+        wanted = np.minimum(np.maximum(reached, self._mu / _CENTRED), most)
+        return move.target + np.maximum(wanted - reached, -most)
 
     def move(self, du: Array, target: Array) -> Move:
         """As far along the Newton step `du` towards `target` as the interior allows."""

@@ -34,7 +34,8 @@ class FrischNewton(Kernel):
         self._barrier = Barrier(low, high, self._r, self._spread(start))
 
     def _residuals(self, x: Array) -> Array:
-        return np.concatenate([self.block.y - self.block.A @ x, -x[self.block.penalty.n_free :]])
+        block = self.block
+        return np.concatenate([block.y - block.A.dot(x), -x[block.penalty.n_free :]])
 
     def _step(self, target: float) -> tuple[Iterate, float]:
         block, barrier, n = self.block, self._barrier, len(self.block.y)
@@ -43,7 +44,7 @@ class FrischNewton(Kernel):
         E = np.concatenate([np.zeros(n_free), 1 / theta[n:]])
         gram = normal_matrix(block.A, 1 / theta[:n]) if self._has_drifted else None
         system = Saddle(block.A, theta[:n], E, gram, self.budget.deadline)
-        imbalance, penalized = block.A.T @ u[:n], E[n_free:]
+        imbalance, penalized = block.A.T.dot(u[:n]), E[n_free:]
         imbalance[n_free:] += u[n:]
 
         def newton(b: Array) -> tuple[Array, Array]:
@@ -64,7 +65,7 @@ class FrischNewton(Kernel):
         barrier.take(move)
         self._x = self._x + move.primal * dx
         self._r = self._residuals(self._x)
-        objective = block.objective(self._x, self._r[:n])
+        objective = self._extended(self._r)
         found = self._assess(target, objective)
         return found, objective if found.x is self._x else block.objective(found.x)
 
