@@ -34,7 +34,7 @@ _CRITICAL_TOL, _MOST_CRITICAL_PASSES = 1e-3, 6
 
 
 class KinkedFit(Fit):
-    _end: tuple[Sieve, Sifted] | None = None
+    _end: Plan | None = None
     _had_scale = False
 
     def run(self, start: Point | None = None) -> Asking[BlockResult]:
@@ -48,7 +48,7 @@ class KinkedFit(Fit):
                 may_stop = done == MOST_PASSES - 1 or setting.settings.deadline < np.inf
                 plan = self._next(sieve, found, may_stop)
             if self._ends(found.loss):
-                self._end, self.handover = (sieve, found), None
+                self._end, self.handover = sieve.plan, None
             if self._end or self.handover:
                 break
         return self.best
@@ -60,12 +60,11 @@ class KinkedFit(Fit):
         """
         if self._end is None:
             return None
-        setting, null, (sieve, found) = self._setting, self.best.point, self._end
-        plan, deadline = replace(sieve.plan, point=null), setting.settings.deadline
+        setting, null, deadline = self._setting, self.best.point, self._setting.settings.deadline
+        plan = replace(self._end, point=null)
         for done in range(_MOST_CRITICAL_PASSES):
-            if done or setting.distance(sieve.plan.point, null) > sieve.zero:
-                sieve = Sieve.of(setting, plan, MOST_PASSES + done)
-                found = yield sieve
+            sieve = Sieve.of(setting, plan, MOST_PASSES + done)
+            found = yield sieve
             minorant = Minorant(sieve, found, setting.model)
             critical = BlockCritical(minorant.model, self.best, deadline)
             if not found.holds_ties and critical.scale:

@@ -155,8 +155,9 @@ class Sieve:
 
     @property
     def entries(self) -> int:
+        """The drawn rows are left out, since the answers for all the blocks share them out."""
         size = len(self.plan.point.coef) + 2
-        return int(size * (size + band_size(size) * (1 + _PER_SHELL * len(self.shells) / 2)))
+        return size * (size + 2 * band_size(size))
 
     def located(self, slab: Slab) -> Located:
         return Located(self.frame.centered(slab), self.plan.point, self.zero, self.plan.mobility)

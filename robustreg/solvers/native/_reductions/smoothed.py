@@ -128,7 +128,7 @@ class Smoothed:
         curvatures[len(influential) :] *= thinning
         # Outside the band, an influential row gets the curvature that leads it to its kink.
         outside = rows[~in_band[rows]]
-        curvatures[~in_band[rows]] = slopes[outside] / self.r[outside]
+        curvatures[~in_band[rows]] = (slopes[outside] / self.r[outside]).clip(min=0)
         hessian, typical = block.A[rows].gram(curvatures), max(curvatures.sum(), 1.0)
         model = QuadraticModel(block, hessian, typical, _RIDGE * typical)
         budget = Budget(_STEPS_FOR_MODEL, self._budget.deadline)
