@@ -23,7 +23,7 @@ def state_of(statement: Statement) -> dict[str, Any]:
 
 def statement_from(state: dict[str, Any]) -> Statement:
     if "format" not in state:
-        state = _from_format_1(state["_statement"])
+        state = _from_objects(state["_statement"])
     declared = Statement.read(state["loss"], *(state[name] for name in _BESIDE_THE_LOSS))
     if (X := state.get("X")) is None:
         return declared
@@ -36,9 +36,14 @@ def statement_from(state: dict[str, Any]) -> Statement:
     return declared.bind(data, state["bounds"], state["constraints"])
 
 
-def _from_format_1(statement: Any) -> dict[str, Any]:
-    """Format 1 held the objects themselves, and a norm loss as a factor and a norm."""
+def _from_objects(statement: Any) -> dict[str, Any]:
+    """A state with no format number holds the statement itself.
+
+    In format 1 its loss is the declaration, or a factor and a norm. Since then it is a bound loss.
+    """
     loss = (statement.declared or statement).loss
+    if "declared" in vars(loss):
+        return state_of(statement)
     state = _declarations(statement, loss.factor * loss.norm if "norm" in vars(loss) else loss)
     return state if statement.data is None else state | _rows(statement, statement.data.y)
 

@@ -2,6 +2,7 @@
 
 Each format-N.pickle was written by running this file with the argument N on the code of that
 format, and is never rewritten. It has each object, and the plain values of its public attributes.
+In format-2-early.pickle a counterpart has no format number, and holds its bound objects.
 """
 
 import pickle
