@@ -150,3 +150,19 @@ def test_proximal_newton_finishes_a_huber_fit_with_many_free_sparse_columns(monk
     y = X @ rng.normal(0, 0.3, 420) + rng.standard_t(3, 4000)
     monkeypatch.setattr(BarrierNewton, "_step", lambda *_: pytest.fail("It handed over."))
     assert rr.Problem(X, y, loss=rr.Huber()).solve("native").status == "optimal"
+
+
+def test_proximal_newton_hands_over_when_it_crawls_after_one_lucky_estimate(monkeypatch):
+    """Each step gains far more than the first estimate left, and far less than its own does."""
+    model, form, block = standard("huber", "l1", 80)
+    start, steps = Iterate(np.zeros(7), np.zeros(80)), []
+
+    def crawl(method, target):
+        method.budget.used += 1
+        steps.append(replace(start, error=0.1 if steps else 1e-7))
+        return steps[-1], block.objective(start.x) * (1 - 1e-5 * len(steps))
+
+    monkeypatch.setattr(ProximalNewton, "_step", crawl)
+    found = Relay(block, start, Budget(300, np.inf)).advance(1e-9)
+    assert 1 < len(steps) < 10
+    assert model.objective(form.point(found.x)) == approx(optimum("huber", "l1", 80), rel=2e-7)
