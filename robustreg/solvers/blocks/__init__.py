@@ -2,6 +2,10 @@
 
 Each fit is a generator. It yields a question about the rows, and is sent the answer. So any number
 of fits can share each pass.
+
+The ℓ2 and squared losses are in `_euclidean`. Smooth losses are in `_newton`, which asks a
+`_probe`. Piecewise-linear ones are in `_kinked`, which asks a `_sieve` and solves the problems of
+`_folding`. `_huber` chooses between those two.
 """
 
 from robustreg.solvers.blocks._frame import BlockResult, Frame

@@ -35,7 +35,7 @@ _CRITICAL_TOL, _MOST_CRITICAL_PASSES = 1e-3, 6
 
 class KinkedFit(Fit):
     _end: Plan | None = None
-    _had_scale = False
+    _had_scale = False  # Whether a minorant has already given Huber's loss a positive scale.
 
     def run(self, start: Point | None = None) -> Asking[BlockResult]:
         setting, plan = self._setting, self._first(start)
