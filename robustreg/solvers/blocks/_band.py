@@ -62,7 +62,7 @@ class Pieces:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, chosen: Array) -> "Pieces":
+    def __getitem__(self, chosen: Array | slice) -> "Pieces":
         return Pieces(self.rows[chosen], self.slopes[chosen], self.distances[chosen])
 
     def residuals(self, point: Point) -> Array:

@@ -110,8 +110,9 @@ class Estimate:
         sums = sums if found.holds_ties else sums + found.guessed
         linear = Pieces.folded(sums[sums[:, -1] != 0])
         linear.rows[:, -1] += np.copysign(_CLEARANCE * mean_residual, linear.distances)
-        self._drawn, self._chances = found.drawn[is_used], found.chances[is_used]
-        self.pieces = Pieces.joined([found.band.pieces, found.ties.pieces, self._drawn, linear])
+        parts = [found.drawn[is_used], found.band.pieces, found.ties.pieces, linear]
+        self.pieces, self._chances = Pieces.joined(parts), found.chances[is_used]
+        self._drawn = self.pieces[: len(self._chances)]
         self.model = self.pieces.model(model)
 
     def loss(self, point: Point) -> float:

@@ -51,6 +51,7 @@ class KinkedFit(Fit):
                 self._end, self.handover = sieve.plan, None
             if self._end or self.handover:
                 break
+            del found  # Or its rows would be held throughout the next pass.
         return self.best
 
     def critical(self) -> Asking[BlockCritical | None]:

@@ -38,15 +38,17 @@ class Mobility:
         is_used = (r > setting.zero(point)) & np.isfinite(pieces.distances)
         if is_used.sum() <= len(T) or not T.size:
             return cls()
-        X, r, jumps = pieces.rows[is_used, :-1], r[is_used], np.ptp(pieces.slopes[is_used], axis=1)
-        white = np.c_[X @ T, np.full(len(r), float(setting.model.fit_intercept))]
-        sizes = leverages = np.sqrt(1 + np.square(X / setting.frame.units).sum(axis=1))
+        X, r, jumps = pieces.rows[:, :-1], r[is_used], np.ptp(pieces.slopes[is_used], axis=1)
+        squares = np.einsum("ij,ij,j->i", X, X, setting.frame.units**-2.0)
+        sizes = leverages = np.sqrt(1 + squares[is_used])
+        white = (X @ np.c_[T, np.zeros(len(T))])[is_used]
+        white[:, -1] = setting.model.fit_intercept
         n_near = min(band_size(len(T)), len(r)) // 2
         for _ in range(_ROUNDS):
             widths = sizes * np.partition(r / sizes, n_near)[n_near]
             values, axes = np.linalg.eigh(weighted_gram(white, jumps / (r**2 + widths**2)))
             root = axes / np.sqrt((values / values[-1]).clip(_LEAST**2))
-            sizes = np.linalg.norm(white @ root, axis=1) + _LEAST * leverages
+            sizes = _lengths(white @ root) + _LEAST * leverages
             low, high = np.quantile(sizes / leverages, [0.01, 0.999])
             if high <= _ALIKE**0.5 * low:
                 break
@@ -59,4 +61,8 @@ class Mobility:
             return rows.leverages
         moves = rows.X @ self.factor[:-1]
         moves += self.factor[-1]
-        return np.sqrt(np.einsum("ij,ij->i", moves, moves)) + _LEAST * rows.leverages
+        return _lengths(moves) + _LEAST * rows.leverages
+
+
+def _lengths(rows: Array) -> Array:
+    return np.sqrt(np.einsum("ij,ij->i", rows, rows))

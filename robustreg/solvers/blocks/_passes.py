@@ -78,16 +78,19 @@ def share_passes(
             asked.pop(at, None)
             results[at] = stop.value
 
+    def run_pass() -> None:
+        questions = list(asked.values())
+        answers = data.run(partial(_answers, questions), partial(_merged, questions), deadline)
+        for at, found in zip(list(asked), answers, strict=True):
+            advance(at, found)
+
     # Without a deadline, a timeout is the data source's own, and must be seen.
     with suppress(*[TimeoutError] * (deadline < np.inf)):
         while time.monotonic() < deadline and (waiting or asked):
             if waiting and sum(question.entries for question in asked.values()) < _MOST_ENTRIES:
                 advance(waiting.pop(), None)
                 continue
-            questions = list(asked.values())
-            answers = data.run(partial(_answers, questions), partial(_merged, questions), deadline)
-            for at, found in zip(list(asked), answers, strict=True):
-                advance(at, found)
+            run_pass()
             on_pass()
     return results
 
