@@ -36,7 +36,7 @@ class BlockCritical(Critical):
         self.null = replace(null, bound=0.0, dual_of=None)
 
 
-class Fit:
+class BlockFit:
     """One fit at one scale of the penalty. It may go on `after` one that has handed over.
 
     Attributes
@@ -47,7 +47,7 @@ class Fit:
         A point and Huber's scale, if `run` ended because the other method suits that scale.
     """
 
-    def __init__(self, setting: Setting, scale: float, after: "Fit | None" = None) -> None:
+    def __init__(self, setting: Setting, scale: float, after: "BlockFit | None" = None) -> None:
         self._setting, self._factor, self._model = setting, scale, setting.model.scaled(scale)
         self._bulk = np.inf  # Safely above the loss, unless gross outliers inflate that.
         self._is_settled = False  # Whether a model without the outliers sees nothing to gain.

@@ -7,7 +7,7 @@ fit goes by whichever method suits its scale, and changes over if the sample was
 import numpy as np
 
 from robustreg.compiler import Point
-from robustreg.solvers.blocks._fit import BlockCritical, Fit
+from robustreg.solvers.blocks._fit import BlockCritical, BlockFit
 from robustreg.solvers.blocks._frame import BlockResult
 from robustreg.solvers.blocks._kinked import KinkedFit
 from robustreg.solvers.blocks._newton import NewtonFit
@@ -22,7 +22,7 @@ _SUSPECT = 1e-2
 class HuberFit:
     def __init__(self, setting: Setting, scale: float) -> None:
         self._setting, self._factor = setting, scale
-        self._fit: Fit = NewtonFit(setting, scale)
+        self._fit: BlockFit = NewtonFit(setting, scale)
 
     @property
     def result(self) -> BlockResult:

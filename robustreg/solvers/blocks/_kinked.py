@@ -3,7 +3,7 @@
 A pass gives an `Estimate` of the loss. Its minimum is the next point, which is a vertex, so it
 finds a fit at which very many rows tie and crosses a gap in y. Newton's step uses the curvature of
 all the rows, and is taken instead wherever the estimate cannot tell that it is worse. Once the
-minimum moves no row outside the band across its kink, a `Minorant` proves it.
+minimum moves no row outside the band across its kink, a `FoldedModel` proves it.
 """
 
 from dataclasses import replace
@@ -16,14 +16,14 @@ from robustreg.solvers._critical import Critical
 from robustreg.solvers._solver import Solver
 from robustreg.solvers.blocks._band import Pieces
 from robustreg.solvers.blocks._cells import Cells
-from robustreg.solvers.blocks._fit import MOST_PASSES, BlockCritical, Fit
-from robustreg.solvers.blocks._folding import Estimate, Minorant, exact_at
+from robustreg.solvers.blocks._fit import MOST_PASSES, BlockCritical, BlockFit
+from robustreg.solvers.blocks._folding import Estimate, FoldedModel, exact_at
 from robustreg.solvers.blocks._frame import BlockResult
 from robustreg.solvers.blocks._mobility import Mobility
 from robustreg.solvers.blocks._passes import Asking
 from robustreg.solvers.blocks._probe import Expansion
 from robustreg.solvers.blocks._quadratic import Quadratic
-from robustreg.solvers.blocks._sieve import Located, Plan, Sieve, Sifted
+from robustreg.solvers.blocks._sieve import Located, PassPlan, Sieve, Sifted
 from robustreg.solvers.blocks._smooth import best_scale, has_fitted_scale
 
 _DOUBT = 2
@@ -33,8 +33,8 @@ _CRITICAL_TOL, _MOST_CRITICAL_PASSES = 1e-3, 6
 """Among ties the critical scale is proved from above, until it seems to be within this share."""
 
 
-class KinkedFit(Fit):
-    _end: Plan | None = None
+class KinkedFit(BlockFit):
+    _end: PassPlan | None = None
     _had_scale = False  # Whether a minorant has already given Huber's loss a positive scale.
 
     def run(self, start: Point | None = None) -> Asking[BlockResult]:
@@ -66,7 +66,7 @@ class KinkedFit(Fit):
         for done in range(_MOST_CRITICAL_PASSES):
             sieve = Sieve.of(setting, plan, MOST_PASSES + done)
             found = yield sieve
-            minorant = Minorant(sieve, found, setting.model)
+            minorant = FoldedModel(sieve, found, setting.model)
             critical = BlockCritical(minorant.model, self.best, deadline)
             if not found.holds_ties and critical.scale:
                 estimate = self._estimate(found)
@@ -83,7 +83,7 @@ class KinkedFit(Fit):
             return critical
         return None
 
-    def _first(self, start: Point | None) -> Plan:
+    def _first(self, start: Point | None) -> PassPlan:
         setting = self._setting
         found = setting.sample_fit(self._factor, is_exact=True)
         vertex = Point(found.point.coef, setting.sample.intercept(found.point))
@@ -94,9 +94,9 @@ class KinkedFit(Fit):
         cells = Cells.fitted(sample.pieces(sample.is_tied), u[sample.is_tied], setting.frame.units)
         point = self._first_point(found, start) if self._handed is None else self._handed[0]
         mobility = Mobility.fitted(sample.pieces(np.ones(u.shape, bool)), point, setting)
-        return Plan(point, found.infeasibility, None, cells, mobility)
+        return PassPlan(point, found.infeasibility, None, cells, mobility)
 
-    def _next(self, sieve: Sieve, found: Sifted, needs_bound: bool) -> Plan:
+    def _next(self, sieve: Sieve, found: Sifted, needs_bound: bool) -> PassPlan:
         """The plan of the next pass. The bound is raised if this pass may have settled it."""
         setting, point, estimate = self._setting, sieve.plan.point, self._estimate(found)
 
@@ -108,7 +108,7 @@ class KinkedFit(Fit):
         is_near, lowest = estimate.unfolded(least.point) <= allowed, value(least.point)
         self._is_settled = is_near and value(point) - lowest <= allowed
         if is_near or needs_bound:
-            self._raise_bound(Minorant(sieve, found, setting.model), least.point, is_near)
+            self._raise_bound(FoldedModel(sieve, found, setting.model), least.point, is_near)
         if is_near and self._model.loss.slopes and (known := exact_at(least.point, sieve, found)):
             self._keep(least.point, *known, least.infeasibility)
         if not is_near and found.holds_ties:
@@ -117,9 +117,9 @@ class KinkedFit(Fit):
                 chosen = newton
         cells = self._cells(estimate.pieces, least, sieve.plan.cells)
         mobility = Mobility.fitted(estimate.pieces, least.point, setting)
-        return Plan(chosen.point, chosen.infeasibility, point, cells, mobility)
+        return PassPlan(chosen.point, chosen.infeasibility, point, cells, mobility)
 
-    def _raise_bound(self, minorant: Minorant, start: Point, is_near: bool) -> None:
+    def _raise_bound(self, minorant: FoldedModel, start: Point, is_near: bool) -> None:
         found = self._minimum(minorant.model, start, self._factor)
         if found.dual is not None:
             self._prove(found.bound, minorant.dual(found.dual))

@@ -19,7 +19,7 @@ from scipy.optimize import brentq
 from robustreg._data.blocks import SUMMED
 from robustreg._data.design import ROUNDING
 from robustreg.compiler import Point
-from robustreg.solvers.blocks._fit import MOST_PASSES, BlockCritical, Fit
+from robustreg.solvers.blocks._fit import MOST_PASSES, BlockCritical, BlockFit
 from robustreg.solvers.blocks._frame import BlockResult, between
 from robustreg.solvers.blocks._passes import Asking
 from robustreg.solvers.blocks._probe import LENGTHS, Findings, Linearized, Probe
@@ -50,8 +50,8 @@ class _Step(NamedTuple):
     dual: Callable[[], Linearized | None]
 
 
-class NewtonFit(Fit):
-    def __init__(self, setting: Setting, scale: float, after: Fit | None = None) -> None:
+class NewtonFit(BlockFit):
+    def __init__(self, setting: Setting, scale: float, after: BlockFit | None = None) -> None:
         super().__init__(setting, scale, after)
         self._is_kinked = self._model.loss.pieces is not None
         self._is_boxed = bool(self._model.rule.effects)

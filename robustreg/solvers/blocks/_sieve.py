@@ -52,7 +52,7 @@ class Located:
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class PassPlan:
     """The point of a pass, the point `before` it if there was one, and how to sort the rows."""
 
     point: Point
@@ -118,7 +118,7 @@ class Sieve:
 
     frame: Frame
     basis: Array | None
-    plan: Plan
+    plan: PassPlan
     zero: float
     radius: float
     width: float
@@ -128,7 +128,7 @@ class Sieve:
     seed: int
 
     @classmethod
-    def of(cls, setting: Setting, plan: Plan, number: int) -> "Sieve":
+    def of(cls, setting: Setting, plan: PassPlan, number: int) -> "Sieve":
         """The sieve that suits the sample. Each `number` draws other rows."""
         zero, n_rows = setting.zero(plan.point), setting.data.survey.n_rows
         sample = Located(setting.sampled_rows, plan.point, zero, plan.mobility)
@@ -217,7 +217,7 @@ def _shells(sizes: Array, ranks: Array, band: int, n_rows: int) -> Array:
     return JUST_BELOW * np.interp(wanted, np.r_[0, ranks[known]], np.r_[0, sizes[known]])
 
 
-def _error(sample: Located, plan: Plan) -> float:
+def _error(sample: Located, plan: PassPlan) -> float:
     """A generous guess at the distance that the fit has still to go."""
     if plan.before is None:
         share = np.sqrt((1 + len(plan.point.coef)) / len(sample.residuals))

@@ -40,7 +40,7 @@ def terms_for(rows: Rows) -> Terms:
     if rows.loss.pieces is not None:
         return Rounded(rows)
     if rows.loss.margin:
-        return Widened(rows.loss)
+        return Boxed(rows.loss)
     return Concomitant(rows.loss) if has_fitted_scale(rows.loss) else Plain(rows.loss)
 
 
@@ -82,7 +82,7 @@ class Plain(Terms):
         return self._loss.conjugate(u[0]), self._loss.shrinkage(u[0])
 
 
-class Widened(Plain):
+class Boxed(Plain):
     """A smooth loss of the margins, each of which is lowered by the scale."""
 
     def exact(self, r: Array, scale: float) -> float:

@@ -18,7 +18,7 @@ from robustreg.solvers._critical import Critical
 from robustreg.solvers._settings import Settings
 from robustreg.solvers._solver import Solver
 from robustreg.solvers.blocks._euclidean import checked
-from robustreg.solvers.blocks._fit import BlockCritical, Fit
+from robustreg.solvers.blocks._fit import BlockCritical, BlockFit
 from robustreg.solvers.blocks._frame import BlockResult, Frame
 from robustreg.solvers.blocks._huber import HuberFit
 from robustreg.solvers.blocks._kinked import KinkedFit
@@ -148,7 +148,7 @@ class BlockSolver:
             return self._objective_from(self._least_over_scales(point), point)
         return self._run([self.worst_loss(BlockResult(point, np.inf, "native"))])[0]
 
-    def _fit(self, scale: float) -> Fit | HuberFit:
+    def _fit(self, scale: float) -> BlockFit | HuberFit:
         loss = self._setting.model.loss
         if has_fitted_scale(loss):
             return HuberFit(self._setting, scale)
