@@ -136,4 +136,5 @@ def keys_of(rows: Array) -> Array:
     bits = np.ascontiguousarray(rows).view(np.uint64)
     factors = np.random.default_rng(0).integers(2**63, size=bits.shape[1], dtype=np.uint64) | 1
     mixed = (bits ^ bits >> 32) * factors
-    return (mixed ^ mixed >> 29).sum(axis=1)
+    mixed = (mixed ^ mixed >> 29) * factors  # Round numbers leave the first product's low bits 0.
+    return (mixed ^ mixed >> 32).sum(axis=1)

@@ -11,7 +11,7 @@ from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
 from robustreg.solvers._certificate import Result
 from robustreg.solvers._outliers import interpolation_level
-from robustreg.solvers.blocks._frame import BlockResult, Frame
+from robustreg.solvers.blocks._frame import BlockResult, Frame, intercept_error
 from robustreg.solvers.blocks._passes import Asking
 
 
@@ -51,6 +51,8 @@ def checked(models: Sequence[Model], found: Sequence[Result]) -> Asking[list[Blo
         objective = model.objective(result.point, alike)
         # The summary's bound is no more accurate than its objective has turned out to be.
         bound = result.bound - max(result.objective - objective, 0)
+        reported = model.objective(result.point, alike - intercept_error(model, result.point))
+        bound -= max(reported - objective, 0)
         dual_of = None if result.dual is None else _extended(frame, model, result.dual)
         parts = result.point, objective, result.solver, bound, None, result.infeasibility
         results.append(

@@ -18,7 +18,7 @@ _CLEARANCE = 10
 """An estimate's folded rows are moved this many mean residuals from their kinks."""
 
 
-class FoldedModel:
+class FoldedMinorant:
     """The band, the ties or their cells, and the two sides.
 
     Huber's loss stays Huber's in `model`. It is convex, so folding cannot raise it either.
@@ -50,7 +50,7 @@ class FoldedModel:
 
 @dataclass(frozen=True, eq=False)
 class FoldedDual:
-    """A dual vector of a `FoldedModel`, shared out among the rows that it stands for.
+    """A dual vector of a `FoldedMinorant`, shared out among the rows that it stands for.
 
     Attributes
     ----------
@@ -120,7 +120,7 @@ class Estimate:
         return float(self.pieces.losses(point).sum())
 
     def unfolded(self, point: Point) -> float:
-        """What the sampled pieces add at `point`, which a `FoldedModel` lacks."""
+        """What the sampled pieces add at `point`, which a `FoldedMinorant` lacks."""
         return float(self._drawn.losses(point).sum())
 
     def noise(self, point: Point) -> float:

@@ -10,6 +10,7 @@ import numpy as np
 from robustreg._data.axis import Axis
 from robustreg._data.blocks import Slab
 from robustreg._data.blocks.data import PartLayout
+from robustreg._data.compensated import compensated_product
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
 from robustreg.losses import loss_ops
@@ -75,6 +76,12 @@ class Rows:
         """About how fast each residual moves with the fit. The typical row has 1."""
         squares = np.einsum("ij,ij,j->i", self.X, self.X, self.units**-2.0)
         return np.sqrt((1 + squares) / (1 + len(self.units)))
+
+
+def intercept_error(model: Model, point: Point) -> float:
+    """What rounding the reported intercept adds to the level. It grows with the data's offsets."""
+    terms = np.r_[model.intercept(point), -model.y_center, -point.level, model.design.means]
+    return float(compensated_product(terms[None], np.r_[1.0, 1.0, 1.0, point.coef])[0])
 
 
 def between(start: Point, end: Point, share: float) -> Point:

@@ -3,7 +3,7 @@
 A pass gives an `Estimate` of the loss. Its minimum is the next point, which is a vertex, so it
 finds a fit at which very many rows tie and crosses a gap in y. Newton's step uses the curvature of
 all the rows, and is taken instead wherever the estimate cannot tell that it is worse. Once the
-minimum moves no row outside the band across its kink, a `FoldedModel` proves it.
+minimum moves no row outside the band across its kink, a `FoldedMinorant` proves it.
 """
 
 from dataclasses import replace
@@ -17,7 +17,7 @@ from robustreg.solvers._solver import Solver
 from robustreg.solvers.blocks._band import Pieces
 from robustreg.solvers.blocks._cells import Cells
 from robustreg.solvers.blocks._fit import MOST_PASSES, BlockCritical, BlockFit
-from robustreg.solvers.blocks._folding import Estimate, FoldedModel, exact_at
+from robustreg.solvers.blocks._folding import Estimate, FoldedMinorant, exact_at
 from robustreg.solvers.blocks._frame import BlockResult
 from robustreg.solvers.blocks._mobility import Mobility
 from robustreg.solvers.blocks._passes import Asking
@@ -66,7 +66,7 @@ class KinkedFit(BlockFit):
         for done in range(_MOST_CRITICAL_PASSES):
             sieve = Sieve.of(setting, plan, MOST_PASSES + done)
             found = yield sieve
-            minorant = FoldedModel(sieve, found, setting.model)
+            minorant = FoldedMinorant(sieve, found, setting.model)
             critical = BlockCritical(minorant.model, self.best, deadline)
             if not found.holds_ties and critical.scale:
                 estimate = self._estimate(found)
@@ -87,7 +87,7 @@ class KinkedFit(BlockFit):
         setting = self._setting
         found = setting.sample_fit(self._factor, is_exact=True)
         vertex = Point(found.point.coef, setting.sample.intercept(found.point))
-        sample = Located(setting.sampled_rows, vertex, setting.zero(vertex), Mobility())
+        sample = Located(setting.sampled_rows, vertex, setting.tie_width(vertex), Mobility())
         u = np.where(sample.distances > 0, sample.terms.high, sample.terms.low)
         if found.dual is not None:
             u += found.dual - u.sum(axis=0)
@@ -108,7 +108,7 @@ class KinkedFit(BlockFit):
         is_near, lowest = estimate.unfolded(least.point) <= allowed, value(least.point)
         self._is_settled = is_near and value(point) - lowest <= allowed
         if is_near or needs_bound:
-            self._raise_bound(FoldedModel(sieve, found, setting.model), least.point, is_near)
+            self._raise_bound(FoldedMinorant(sieve, found, setting.model), least.point, is_near)
         if is_near and self._model.loss.slopes and (known := exact_at(least.point, sieve, found)):
             self._keep(least.point, *known, least.infeasibility)
         if not is_near and found.holds_ties:
@@ -119,7 +119,7 @@ class KinkedFit(BlockFit):
         mobility = Mobility.fitted(estimate.pieces, least.point, setting)
         return PassPlan(chosen.point, chosen.infeasibility, point, cells, mobility)
 
-    def _raise_bound(self, minorant: FoldedModel, start: Point, is_near: bool) -> None:
+    def _raise_bound(self, minorant: FoldedMinorant, start: Point, is_near: bool) -> None:
         found = self._minimum(minorant.model, start, self._factor)
         if found.dual is not None:
             self._prove(found.bound, minorant.dual(found.dual))
@@ -151,5 +151,5 @@ class KinkedFit(BlockFit):
     def _cells(self, pieces: Pieces, found: Result, otherwise: Cells) -> Cells:
         if found.dual is None:
             return otherwise
-        is_tied = np.abs(pieces.residuals(found.point)) <= self._setting.zero(found.point)
+        is_tied = np.abs(pieces.residuals(found.point)) <= self._setting.tie_width(found.point)
         return Cells.fitted(pieces[is_tied], found.dual[is_tied], self._setting.frame.units)

@@ -35,7 +35,7 @@ class Mobility:
     def fitted(cls, pieces: Pieces, point: Point, setting: Setting) -> "Mobility":
         """From pieces that stand for the loss near `point`."""
         r, T = np.abs(pieces.residuals(point)), setting.whitened[0]
-        is_used = (r > setting.zero(point)) & np.isfinite(pieces.distances)
+        is_used = (r > setting.tie_width(point)) & np.isfinite(pieces.distances)
         if is_used.sum() <= len(T) or not T.size:
             return cls()
         X, r, jumps = pieces.rows[:, :-1], r[is_used], np.ptp(pieces.slopes[is_used], axis=1)

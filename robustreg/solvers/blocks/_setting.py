@@ -10,7 +10,7 @@ from robustreg._data.design import design_of
 from robustreg._data.span import Span
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
-from robustreg.solvers._certificate import Result
+from robustreg.solvers._certificate import Result, gap_scale
 from robustreg.solvers._outliers import interpolation_level
 from robustreg.solvers._settings import Settings
 from robustreg.solvers._solver import Solver
@@ -19,6 +19,9 @@ from robustreg.solvers.blocks._smooth import Rounded
 
 _SAMPLE_TOL = 1e-5
 """The sample's own optimum is further than this from that of all the rows."""
+
+_TIED_SHARE = 0.25
+"""Folding the tied rows may cost this share of the tolerance."""
 
 WIDEST = 0.2
 """No smoothing takes in more than this share of the rows."""
@@ -79,6 +82,18 @@ class Setting:
     def zero(self, point: Point) -> float:
         """The size below which a residual counts as zero."""
         return interpolation_level(self.sample, point)
+
+    def tie_width(self, point: Point) -> float:
+        """The distance from a kink within which a row is tied.
+
+        That is `zero`, unless the rows so near are spread enough for folding them to open the gap.
+        """
+        rows, zero = self.sampled_rows, self.zero(point)
+        terms, r = Rounded(rows), rows.residuals(point)
+        sizes = np.abs(r - terms.kinks)
+        allowed = _TIED_SHARE * self.settings.tol * gap_scale(self.model, terms.exact(r, 0.0))
+        at_stake = ((terms.high - terms.low) * sizes)[sizes <= zero].sum()
+        return zero if at_stake <= allowed else allowed / self.total_jump
 
     def least_width(self, point: Point) -> float:
         return self.zero(point) / 100 or 1.0

@@ -29,10 +29,10 @@ _FIRST_SEED = 2**33
 class Located:
     """Some rows at a point. The arrays have a row for each piece of the loss."""
 
-    def __init__(self, rows: Rows, point: Point, zero: float, mobility: Mobility) -> None:
+    def __init__(self, rows: Rows, point: Point, tie_width: float, mobility: Mobility) -> None:
         self.rows, self.terms, self.residuals = rows, Rounded(rows), rows.residuals(point)
         r = self.residuals - self.terms.kinks
-        self.is_tied = np.abs(r) <= zero
+        self.is_tied = np.abs(r) <= tie_width
         self.mobilities = mobility.of(rows)
         self.distances = np.where(self.is_tied, 0, r / self.mobilities)
         self.sizes, self.jumps = np.abs(self.distances), self.terms.high - self.terms.low
@@ -108,8 +108,10 @@ class Sieve:
 
     Attributes
     ----------
-    zero, radius, width
-        The residual that counts as a tie, the most that the band reaches, and the kernel's width.
+    zero, tie_width
+        The residual that counts as interpolated, and the one that counts as a tie.
+    radius, width
+        The most that the band reaches, and the kernel's width.
     shells
         The distances at which the chance of being drawn halves.
     unit, tie_chance
@@ -120,6 +122,7 @@ class Sieve:
     basis: Array | None
     plan: PassPlan
     zero: float
+    tie_width: float
     radius: float
     width: float
     shells: Array
@@ -130,8 +133,8 @@ class Sieve:
     @classmethod
     def of(cls, setting: Setting, plan: PassPlan, number: int) -> "Sieve":
         """The sieve that suits the sample. Each `number` draws other rows."""
-        zero, n_rows = setting.zero(plan.point), setting.data.survey.n_rows
-        sample = Located(setting.sampled_rows, plan.point, zero, plan.mobility)
+        tie_width, n_rows = setting.tie_width(plan.point), setting.data.survey.n_rows
+        sample = Located(setting.sampled_rows, plan.point, tie_width, plan.mobility)
         n_unknowns, size = 1 + len(plan.point.coef), band_size(len(plan.point.coef))
         masses, is_tied = sample.jumps * sample.rows.leverages, sample.is_tied
         # Too few rows to settle the fit must not crowd out the others, however heavy they are.
@@ -150,8 +153,8 @@ class Sieve:
         tie_chance = size / (needs[:-n_unknowns].sum() + stands_for)
 
         width = max(_error(sample, plan), shells[0]) or 1.0
-        parts = zero, radius, width, shells, unit, tie_chance, _FIRST_SEED + number
-        return cls(setting.frame, setting.basis, plan, *parts)
+        parts = tie_width, radius, width, shells, unit, tie_chance, _FIRST_SEED + number
+        return cls(setting.frame, setting.basis, plan, setting.zero(plan.point), *parts)
 
     @property
     def entries(self) -> int:
@@ -160,7 +163,8 @@ class Sieve:
         return size * (size + 2 * band_size(size))
 
     def located(self, slab: Slab) -> Located:
-        return Located(self.frame.centered(slab), self.plan.point, self.zero, self.plan.mobility)
+        rows = self.frame.centered(slab)
+        return Located(rows, self.plan.point, self.tie_width, self.plan.mobility)
 
     def __call__(self, slab: Slab) -> Sifted:
         here = self.located(slab)

@@ -13,13 +13,13 @@ from robustreg.compiler import Model, Point
 from robustreg.errors import SpecificationError
 from robustreg.norms import norm_ops
 from robustreg.sets.effects import Reach, Shift
-from robustreg.solvers._certificate import Result
+from robustreg.solvers._certificate import Result, gap_scale
 from robustreg.solvers._critical import Critical
 from robustreg.solvers._settings import Settings
 from robustreg.solvers._solver import Solver
 from robustreg.solvers.blocks._euclidean import checked
 from robustreg.solvers.blocks._fit import BlockCritical, BlockFit
-from robustreg.solvers.blocks._frame import BlockResult, Frame
+from robustreg.solvers.blocks._frame import BlockResult, Frame, intercept_error
 from robustreg.solvers.blocks._huber import HuberFit
 from robustreg.solvers.blocks._kinked import KinkedFit
 from robustreg.solvers.blocks._newton import NewtonFit
@@ -71,14 +71,14 @@ class BlockSolver:
             return results or [BlockResult(one.point, one.objective, one.solver) for one in found]
         fits = [self._fit(scale) for scale in scales]
         self._run([fit.run(None if at else start) for at, fit in enumerate(fits)])
-        return [self.restored(scale, fit.result) for scale, fit in zip(scales, fits, strict=True)]
+        return self._all_reported(scales, [fit.result for fit in fits])
 
     def trace(self, scales: Sequence[float], critical: Critical | None) -> list[BlockResult]:
         """`solve`, where the first scale may be `critical`'s, at which the null fit is chosen."""
         if not isinstance(critical, BlockCritical):
             nudge = 1 if critical is None else 1 + self._settings.tol / 10
             return self.solve([nudge * scales[0], *scales[1:]])
-        null = self.restored(scales[0], critical.null)
+        (null,) = self._all_reported(scales[:1], [critical.null])
         if null.is_within(self.model, self._settings.tol):
             return [null, *self.solve(scales[1:])]
         first, *rest = self.solve(scales)
@@ -88,7 +88,8 @@ class BlockSolver:
         """One certified fit, which can share its passes with any other computation."""
         if self._is_euclidean:
             return (yield from checked([self.model.scaled(scale)], [self._on_summary(scale)]))[0]
-        return self.restored(scale, (yield from self._fit(scale).run()))
+        found = yield from self._fit(scale).run()
+        return (yield from self._reported(scale, found))
 
     def approach(self, scale: float = 1.0) -> Asking[tuple[BlockResult, bool]]:
         """A fit of the model's reduction with no certificate, and whether it has settled."""
@@ -153,6 +154,34 @@ class BlockSolver:
         if has_fitted_scale(loss):
             return HuberFit(self._setting, scale)
         return (NewtonFit if loss.pieces is None else KinkedFit)(self._setting, scale)
+
+    def _reported(self, scale: float, found: BlockResult) -> Asking[BlockResult]:
+        """`restored`, with a gap that includes what rounding the intercept costs."""
+        if error := self._intercept_error(scale, found):
+            rounded = replace(found.point, level=found.point.level + error)
+            before, after = yield self._losses([found.point, rounded], found.scale)
+            found = replace(found, bound=found.bound - max(after - before, 0))
+        return self.restored(scale, found)
+
+    def _all_reported(
+        self, scales: Sequence[float], found: Sequence[BlockResult]
+    ) -> list[BlockResult]:
+        """A cost that there was no time to measure leaves no bound."""
+        results = self._run(list(map(self._reported, scales, found)))
+        return [
+            result
+            or self.restored(s, replace(one, bound=0.0) if self._intercept_error(s, one) else one)
+            for s, one, result in zip(scales, found, results, strict=True)
+        ]
+
+    def _intercept_error(self, scale: float, found: BlockResult) -> float:
+        """0 unless it can matter, which takes offsets of about a million times the residuals."""
+        setting, error = (
+            self._setting,
+            intercept_error(self.model, self.restored(scale, found).point),
+        )
+        size = setting.sample.loss.residual_size(gap_scale(setting.model, found.objective))
+        return error if abs(error) > setting.inner.tol * size else 0.0
 
     def _losses(self, points: Sequence[Point], scale: float) -> Question:
         return Sums(partial(_losses, self._setting.frame, points, scale))

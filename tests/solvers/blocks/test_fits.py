@@ -1,6 +1,7 @@
 """A fit in blocks is the fit in memory, after a few passes."""
 
 import pickle
+from fractions import Fraction
 
 import cvxpy as cp
 import dask
@@ -180,6 +181,28 @@ def test_a_path_starts_at_the_critical_scale_where_a_whole_class_ties():
     expected = rr.Problem(NORMAL[ORDER], y > 1, **declared).critical_scale()
     assert expected * (1 - 1e-7) <= path.scales[0] <= expected * 1.002
     assert not path.coefs[0].any() and path.gaps.max() <= 1e-8 and counted.passes <= 12
+
+
+def test_rows_that_tie_only_to_single_precision_are_not_folded_as_ties():
+    extra = np.abs(y) * (np.random.default_rng(6).random(N) < 0.3)
+    response = (NORMAL @ [3, 4, 5] + extra / 4).astype(np.float32).astype(float)
+    counted = Counted(NORMAL)
+    solution = rr.Problem(counted.array, response, loss=rr.Quantile(0.4)).solve()
+    r = response - solution.predict(NORMAL)
+    assert solution.status == "optimal" and counted.passes <= 8
+    assert response @ solution.dual == approx(np.maximum(0.4 * r, -0.6 * r).mean(), rel=1e-8)
+
+
+@pytest.mark.parametrize(("loss", "noise"), [(rr.Quantile(0.5), 1), (rr.L2(), 1e-2)], ids=repr)
+def test_the_gap_includes_the_rounding_of_a_huge_intercept(loss, noise):
+    near = (NORMAL[:, :1] * 1024).round() / 1024
+    response = 0.3 * near[:, 0] + noise * np.abs(y) * (np.random.default_rng(7).random(N) < 0.3)
+    with pytest.warns(rr.ConvergenceWarning):
+        found = rr.Problem(Counted(near + 1e12).array, response, loss=loss).solve()
+    intercept = float(Fraction(found.intercept) + Fraction(found.coef[0]) * 10**12)
+    unshifted = rr.Problem(near, response, loss=loss)
+    excess = unshifted.objective(found.coef, intercept) / unshifted.solve().objective - 1
+    assert 1e-8 < excess <= 1.01 * found.gap
 
 
 def test_huber_fits_a_constant_response():
