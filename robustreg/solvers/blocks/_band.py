@@ -19,14 +19,20 @@ from robustreg.losses import loss_ops
 from robustreg.losses.loss_ops import BoundLoss
 from robustreg.losses.pinballs import Pinballs
 
-_BAND_ENTRIES = 500_000
+_BAND_ENTRIES, _MOST_ENTRIES = 500_000, 8_000_000
+
+_FEWEST_ROWS, _ENOUGH_ROWS = 15, 60
+"""A band's rows for each column. With the fewest, a fit among ties or across a gap in y is slow."""
 
 JUST_BELOW = 1 - 1e-9
 """A limit on distances is this share of a row's own, so that rounding cannot part equal rows."""
 
 
-def band_size(n_columns: int) -> int:
-    return max(_BAND_ENTRIES // max(n_columns, 20), 15 * n_columns)
+def band_size(n_columns: int, passes: int = 0) -> int:
+    """A band of few rows for each column doubles after each of the `passes`, as memory allows."""
+    first = max(_BAND_ENTRIES // max(n_columns, 20), _FEWEST_ROWS * n_columns)
+    most = min(_ENOUGH_ROWS * n_columns, _MOST_ENTRIES // n_columns)
+    return max(first, min(first << passes, most))
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,16 +118,16 @@ class Band:
     radius: float
 
     @classmethod
-    def of(cls, near: Pieces, folded: Array, radius: float) -> "Band":
-        return cls.merged([cls(near, keys_of(near.rows), np.ones(len(near)), folded, radius)])
+    def of(cls, near: Pieces, folded: Array, radius: float, size: int) -> "Band":
+        return cls.merged([cls(near, keys_of(near.rows), np.ones(len(near)), folded, radius)], size)
 
     @classmethod
-    def merged(cls, parts: Sequence["Band"]) -> "Band":
+    def merged(cls, parts: Sequence["Band"], size: int) -> "Band":
+        """The band of at most `size` pieces."""
         every, hashes = Pieces.joined([p.pieces for p in parts]), np.hstack([p.keys for p in parts])
         keys, first, owners = np.unique(hashes, return_index=True, return_inverse=True)
         slopes = np.column_stack([np.bincount(owners, side, len(keys)) for side in every.slopes.T])
-        distances, size = np.abs(every.distances[first]), band_size(every.rows.shape[1] - 1)
-        radius = min(part.radius for part in parts)
+        distances, radius = np.abs(every.distances[first]), min(part.radius for part in parts)
         if len(keys) > size:
             radius = min(radius, JUST_BELOW * np.partition(distances, size)[size])
         is_near = distances < radius

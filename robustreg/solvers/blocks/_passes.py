@@ -79,9 +79,12 @@ def share_passes(
             results[at] = stop.value
 
     def run_pass() -> None:
-        questions = list(asked.values())
+        # A fit's later questions may be larger than its first, and then the latest fits wait.
+        totals = np.cumsum([question.entries for question in asked.values()])
+        chosen = list(asked)[: 1 + np.searchsorted(totals, _MOST_ENTRIES)]
+        questions = [asked[at] for at in chosen]
         answers = data.run(partial(_answers, questions), partial(_merged, questions), deadline)
-        for at, found in zip(list(asked), answers, strict=True):
+        for at, found in zip(chosen, answers, strict=True):
             advance(at, found)
 
     # Without a deadline, a timeout is the data source's own, and must be seen.

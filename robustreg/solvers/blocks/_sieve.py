@@ -110,8 +110,8 @@ class Sieve:
     ----------
     zero, tie_width
         The residual that counts as interpolated, and the one that counts as a tie.
-    radius, width
-        The most that the band reaches, and the kernel's width.
+    size, radius, width
+        The most pieces that the band holds, the most that it reaches, and the kernel's width.
     shells
         The distances at which the chance of being drawn halves.
     unit, tie_chance
@@ -123,6 +123,7 @@ class Sieve:
     plan: PassPlan
     zero: float
     tie_width: float
+    size: int
     radius: float
     width: float
     shells: Array
@@ -132,10 +133,10 @@ class Sieve:
 
     @classmethod
     def of(cls, setting: Setting, plan: PassPlan, number: int) -> "Sieve":
-        """The sieve that suits the sample. Each `number` draws other rows."""
+        """The sieve that suits the sample. Each pass's `number` draws other rows."""
         tie_width, n_rows = setting.tie_width(plan.point), setting.data.survey.n_rows
         sample = Located(setting.sampled_rows, plan.point, tie_width, plan.mobility)
-        n_unknowns, size = 1 + len(plan.point.coef), band_size(len(plan.point.coef))
+        n_unknowns, size = 1 + len(plan.point.coef), band_size(len(plan.point.coef), number)
         masses, is_tied = sample.jumps * sample.rows.leverages, sample.is_tied
         # Too few rows to settle the fit must not crowd out the others, however heavy they are.
         masses = masses.clip(max=np.sort(masses, axis=None)[-n_unknowns:][0])
@@ -153,14 +154,14 @@ class Sieve:
         tie_chance = size / (needs[:-n_unknowns].sum() + stands_for)
 
         width = max(_error(sample, plan), shells[0]) or 1.0
-        parts = tie_width, radius, width, shells, unit, tie_chance, _FIRST_SEED + number
+        parts = tie_width, size, radius, width, shells, unit, tie_chance, _FIRST_SEED + number
         return cls(setting.frame, setting.basis, plan, setting.zero(plan.point), *parts)
 
     @property
     def entries(self) -> int:
         """The drawn rows are left out, since the answers for all the blocks share them out."""
-        size = len(self.plan.point.coef) + 2
-        return size * (size + 2 * band_size(size))
+        length = len(self.plan.point.coef) + 2
+        return length * (length + 2 * self.size)
 
     def located(self, slab: Slab) -> Located:
         rows = self.frame.centered(slab)
@@ -177,8 +178,8 @@ class Sieve:
         return Sifted(
             here.terms.exact(here.residuals, 0.0),
             int(np.count_nonzero(np.abs(here.residuals) <= self.zero)),
-            Band.of(near, here.sides(self.radius), self.radius),
-            Band.of(tied, np.zeros((2, len(self.plan.point.coef) + 2)), np.inf),
+            Band.of(near, here.sides(self.radius), self.radius, self.size),
+            Band.of(tied, np.zeros((2, len(self.plan.point.coef) + 2)), np.inf, self.size),
             self.plan.cells.sums(tied, placed.numbers) if len(tied) else 0,
             np.c_[guesses @ tied.rows, guesses.sum(axis=1)],
             *self._drawn(here, placed, slab.uniforms(self.seed)),
@@ -189,8 +190,8 @@ class Sieve:
         return Sifted(
             sum(answer.loss for answer in answers),
             sum(answer.n_interpolated for answer in answers),
-            Band.merged([answer.band for answer in answers]),
-            Band.merged([answer.ties for answer in answers]),
+            Band.merged([answer.band for answer in answers], self.size),
+            Band.merged([answer.ties for answer in answers], self.size),
             sum(answer.cells for answer in answers),
             np.sum([answer.guessed for answer in answers], axis=0),
             Pieces.joined([answer.drawn for answer in answers]),

@@ -91,6 +91,17 @@ def test_rounded_data_with_more_distinct_ties_than_a_band_holds(monkeypatch):
     assert counted.passes <= 8
 
 
+def test_mostly_zero_y_on_many_columns_takes_few_passes():
+    rng, n = np.random.default_rng(1), 150_000
+    design, loss = rng.normal(size=(n, 50)), rr.Quantile(0.7)
+    response = np.exp(design[:, 0] / 4 + rng.normal(size=n)) * (rng.random(n) > 0.7)
+    counted = Counted(design, (1000, 49_000, 50_000, 50_000))
+    solution = rr.Problem(counted.array, response, loss=loss).solve()
+    expected = rr.Problem(design, response, loss=loss).solve().objective
+    assert solution.status == "optimal" and solution.objective == approx(expected, rel=1e-8)
+    assert counted.passes <= 8
+
+
 def awkward_rows(name):
     rng = np.random.default_rng(4)
     design, chance, noise = np.c_[NORMAL, LEVELS], rng.random(N), rng.normal(size=N)
