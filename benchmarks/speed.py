@@ -13,10 +13,14 @@ _QUALIFIES = 1e-6
 _HOPELESS = 2.0
 """A peer is stopped at this many times the fastest qualified peer's time, or at two seconds."""
 
+_COMPILING = 60
+"""An untimed run may take this many seconds, in which Numba compiles what only large fits use."""
+
 
 def race(work, peers, cap):
     """Our seconds, and those of each peer that reached our objective before it was stopped."""
-    entrants.robustreg(work)  # Makes the data before any fork, and compiles what large fits use.
+    work.strength  # noqa: B018 (the data is made once, before any process is forked)
+    timed(entrants.robustreg, work, _COMPILING)
     ours, qualified = timed(entrants.robustreg, work, cap), {}
     for peer, solve in peers.items():
         limit = min([cap, *(max(2, _HOPELESS * seconds) for seconds in qualified.values())])

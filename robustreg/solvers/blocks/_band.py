@@ -19,20 +19,24 @@ from robustreg.losses import loss_ops
 from robustreg.losses.loss_ops import BoundLoss
 from robustreg.losses.pinballs import Pinballs
 
-_BAND_ENTRIES, _MOST_ENTRIES = 500_000, 8_000_000
+_BAND_ENTRIES, _FEWEST_ROWS = 500_000, 15
+"""A band has this many entries, but no fewer than this many rows for each column."""
 
-_FEWEST_ROWS, _ENOUGH_ROWS = 15, 60
-"""A band's rows for each column. With the fewest, a fit among ties or across a gap in y is slow."""
+_LARGE_ENTRIES, _ENOUGH_ROWS = 8_000_000, 60
+"""A slow fit's band has this many rows for each column, as far as these entries allow."""
+
+_USUAL_PASSES = 4
+"""A fit that needs more is slow. Until then a small band lets more fits share a pass."""
 
 JUST_BELOW = 1 - 1e-9
 """A limit on distances is this share of a row's own, so that rounding cannot part equal rows."""
 
 
 def band_size(n_columns: int, passes: int = 0) -> int:
-    """A band of few rows for each column doubles after each of the `passes`, as memory allows."""
-    first = max(_BAND_ENTRIES // max(n_columns, 20), _FEWEST_ROWS * n_columns)
-    most = min(_ENOUGH_ROWS * n_columns, _MOST_ENTRIES // n_columns)
-    return max(first, min(first << passes, most))
+    """The most pieces in the band of a fit that has made this many `passes`."""
+    usual = max(_BAND_ENTRIES // max(n_columns, 20), _FEWEST_ROWS * n_columns)
+    large = min(_ENOUGH_ROWS * n_columns, _LARGE_ENTRIES // n_columns)
+    return usual if passes < _USUAL_PASSES else max(usual, large)
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,7 +29,7 @@ Asking: TypeAlias = Generator[Question, Any, T]
 """A computation that yields a question about the rows, is sent the answer, and so on to its end."""
 
 _MOST_ENTRIES = 8_000_000
-"""Questions share a pass for as long as their answers hold no more numbers than this."""
+"""Questions join a pass until their answers hold this many numbers."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -133,7 +133,7 @@ class Sieve:
 
     @classmethod
     def of(cls, setting: Setting, plan: PassPlan, number: int) -> "Sieve":
-        """The sieve that suits the sample. Each pass's `number` draws other rows."""
+        """The sieve that suits the sample. The pass's `number` sets its draws and band's size."""
         tie_width, n_rows = setting.tie_width(plan.point), setting.data.survey.n_rows
         sample = Located(setting.sampled_rows, plan.point, tie_width, plan.mobility)
         n_unknowns, size = 1 + len(plan.point.coef), band_size(len(plan.point.coef), number)

@@ -11,7 +11,7 @@ import pytest
 from pytest import approx
 
 import robustreg as rr
-from robustreg._data.blocks import BlockData
+from robustreg._data.blocks import BlockData, survey
 from robustreg.solvers.blocks import _band
 from tests.passes import Counted, scaled_down
 
@@ -82,6 +82,7 @@ def test_more_ties_than_a_band_holds(design):
 
 def test_rounded_data_with_more_distinct_ties_than_a_band_holds(monkeypatch):
     monkeypatch.setattr(_band, "_BAND_ENTRIES", 20 * 60)
+    monkeypatch.setattr(_band, "_ENOUGH_ROWS", 0)
     design = NORMAL.round(1)
     response = (NORMAL.sum(axis=1) + np.random.default_rng(3).normal(size=N)).round()
     counted = Counted(design)
@@ -91,11 +92,12 @@ def test_rounded_data_with_more_distinct_ties_than_a_band_holds(monkeypatch):
     assert counted.passes <= 8
 
 
-def test_mostly_zero_y_on_many_columns_takes_few_passes():
-    rng, n = np.random.default_rng(1), 150_000
-    design, loss = rng.normal(size=(n, 50)), rr.Quantile(0.7)
+def test_mostly_zero_y_on_many_columns_takes_few_passes(monkeypatch):
+    monkeypatch.setattr(survey, "_SAMPLE_ENTRIES", 25 * 80**2)  # 25 rows a column, as at 200.
+    rng, n = np.random.default_rng(1), 200_000
+    design, loss = rng.normal(size=(n, 80)), rr.Quantile(0.7)
     response = np.exp(design[:, 0] / 4 + rng.normal(size=n)) * (rng.random(n) > 0.7)
-    counted = Counted(design, (1000, 49_000, 50_000, 50_000))
+    counted = Counted(design, (1000, 99_000, 100_000))
     solution = rr.Problem(counted.array, response, loss=loss).solve()
     expected = rr.Problem(design, response, loss=loss).solve().objective
     assert solution.status == "optimal" and solution.objective == approx(expected, rel=1e-8)
