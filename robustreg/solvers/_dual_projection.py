@@ -1,9 +1,12 @@
 """Making a dual vector orthogonal to every direction in which the coefficients are free."""
 
+from functools import cached_property
+
 import numpy as np
 import scipy.sparse as sp
 
 from robustreg._conic.membership import ConicRows
+from robustreg._data.compensated import compensated_product
 from robustreg._data.design import ROUNDING, design_of
 from robustreg._data.span import MOST_FACTORED, Span, SparseSpan, span_of
 from robustreg._support.types import Array, Matrix
@@ -107,7 +110,7 @@ class _System:
             if moved is None:
                 return None
             z = self._admitted(moved)
-            if self._is_solved(z, target):
+            if not self._misses(z, target).any():
                 return z[:n_rows], None if rows is None else rows.with_multipliers(z[n_rows:])
             if rows is not None:  # On a curved boundary, the next step needs room.
                 curved = n_rows + np.flatnonzero(rows.cones.is_curved)
@@ -138,6 +141,9 @@ class _System:
         if (corrected := span.corrected(z[kept], target[chosen], deadline)) is None:
             return None
         moved[kept] = corrected
+        if (misses := self._misses(moved, target)[chosen]).any():  # Iterative refinement.
+            step = span.corrected(np.zeros(len(kept)), -misses, deadline)
+            moved[kept] += 0.0 if step is None else step
         return moved
 
     def _admitted(self, z: Array) -> Array:
@@ -147,10 +153,22 @@ class _System:
             u = np.where(np.where(u > 0, self._bounds[1], self._bounds[0]) == 0, 0, u)
         return u if self._rows is None else np.r_[u, self._rows.cones.entered(rest, dual=True)]
 
-    def _is_solved(self, z: Array, target: Array) -> bool:
-        squares = (self._matrix**2).sum(axis=0) + len(self._counts) * self._offsets**2
-        rounding = ROUNDING * np.sqrt(squares) * np.linalg.norm(z)
-        return bool((np.abs(z @ self._matrix - target) <= rounding).all())
+    def _misses(self, z: Array, target: Array) -> Array:
+        """Mᵀz − target, with zeros for the equations that hold to rounding.
+
+        The errors in a long run of equal terms add up, as with sorted labels. So a sum that may
+        miss for that reason is computed again, with more digits.
+        """
+        misses, rounding = z @ self._matrix - target, ROUNDING * self._lengths * np.linalg.norm(z)
+        for at in np.flatnonzero((rounding < abs(misses)) & (abs(misses) < len(z) * rounding)):
+            column = sp.csc_array(self._matrix[:, [at]])
+            misses[at] = compensated_product(column.data[None], z[column.indices])[0] - target[at]
+        return np.where(abs(misses) <= rounding, 0, misses)
+
+    @cached_property
+    def _lengths(self) -> Array:
+        """Those of M's columns, before any centring."""
+        return np.sqrt((self._matrix**2).sum(axis=0) + len(self._counts) * self._offsets**2)
 
 
 def _assembled(blocks: list[list[Matrix]], is_sparse: bool) -> Matrix:

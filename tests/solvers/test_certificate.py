@@ -3,6 +3,7 @@
 import cvxpy as cp
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -71,3 +72,14 @@ def test_rounding_in_a_redundant_column_is_not_fitted(redundant, solver):
     padded = np.c_[X, redundant]
     fitted = rr.Problem(padded, y).solve(solver).predict(padded)
     assert fitted == pytest.approx(rr.Problem(X, y).solve().predict(X), abs=1e-6)
+
+
+@pytest.mark.parametrize("stored", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("n_first", [5_000, 16_666, 22_500])
+def test_a_null_fit_to_sorted_labels_is_certified(stored, n_first):
+    n = 50_000
+    design = stored(np.random.default_rng(0).normal(size=(n, 4)))
+    problem = rr.Problem(design, np.arange(n) >= n_first, loss=rr.Logistic(), penalty=5 * rr.L1())
+    solution, shares = problem.solve("native"), np.array([n_first, n - n_first]) / n
+    assert solution.status == "optimal"
+    assert solution.objective == pytest.approx(-shares @ np.log(shares), rel=1e-10)
