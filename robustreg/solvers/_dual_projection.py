@@ -172,6 +172,9 @@ class _System:
 
 
 def _assembled(blocks: list[list[Matrix]], is_sparse: bool) -> Matrix:
-    if is_sparse or sum(block.shape[1] for block in blocks[0]) > MOST_FACTORED:
+    """The matrix of the blocks. It is dense, unless X is sparse or it is large and mostly empty."""
+    n_rows, n_columns = sum(row[0].shape[0] for row in blocks), sum(b.shape[1] for b in blocks[0])
+    is_empty = 2 * sum(block.size for row in blocks for block in row) < n_rows * n_columns
+    if is_sparse or (is_empty and n_columns > MOST_FACTORED):
         return sp.block_array([list(map(sp.csc_array, row)) for row in blocks], format="csc")
     return np.block([[b.toarray() if sp.issparse(b) else b for b in row] for row in blocks])
