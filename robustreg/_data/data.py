@@ -9,7 +9,14 @@ import numpy as np
 from robustreg._data.axis import Axis
 from robustreg._data.design import Design, design_of
 from robustreg._data.labels import read_labels
-from robustreg._data.tables import Table, check_aligned, index_of, read_column, read_table
+from robustreg._data.tables import (
+    Table,
+    check_aligned,
+    index_of,
+    read_column,
+    read_table,
+    read_with_squares,
+)
 from robustreg._support.types import Array, Matrix
 from robustreg.errors import SpecificationError
 
@@ -83,7 +90,8 @@ class Layout:
 class Data:
     """X, y and the weights, with every row that the user gave.
 
-    If y held labels, it is ±1 here, and `classes` has the two labels.
+    If y held labels, it is ±1 here, and `classes` has the two labels. `squares` has the mean square
+    of each column, if no row is weighted and they were found in reading X.
     """
 
     table: Table
@@ -91,19 +99,23 @@ class Data:
     weights: Array | None
     layout: Layout
     classes: Array | None = None
+    squares: Array | None = None
     _designs: dict[bool, Design] = field(default_factory=dict, repr=False)
 
     @classmethod
     def read(cls, X: Any, y: Any, sample_weight: Any = None, *, margin: bool = False) -> "Data":
         """`X` may be a `Table` that was read before."""
-        table = X if isinstance(X, Table) else read_table(X)
+        table, squares = X, None
+        if not isinstance(X, Table):
+            is_plain = sample_weight is None
+            table, squares = read_with_squares(X) if is_plain else (read_table(X), None)
         weights = read_weights(sample_weight, table.rows)
         layout = make_layout(table.columns, table.rows, table.values, weights)
         if margin:
             signs, classes = read_labels(y, table.rows)
-            data = cls(table, signs, weights, replace(layout, labels=signs), classes)
+            data = cls(table, signs, weights, replace(layout, labels=signs), classes, squares)
         else:
-            data = cls(table, read_column(y, "y", table.rows), weights, layout)
+            data = cls(table, read_column(y, "y", table.rows), weights, layout, squares=squares)
         check_aligned(index_of(sample_weight), "sample_weight", index_of(y), "y")
         for values in (table.values, data.y, data.weights):
             if isinstance(values, np.ndarray):
@@ -123,7 +135,9 @@ class Data:
         """The kept rows of X as the solvers use them. It is computed once."""
         if centered not in self._designs:
             X, weights = self.layout.X, self.layout.weights
-            self._designs[centered] = design_of(X, weights, centered, is_given=True)
+            self._designs[centered] = design_of(
+                X, weights, centered, is_given=True, squares=self.squares
+            )
         return self._designs[centered]
 
 

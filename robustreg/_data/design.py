@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from robustreg._data.compensated import compensated_product
-from robustreg._support.matrices import dense, weighted_gram
+from robustreg._support.matrices import dense, mean_squares, weighted_gram
 from robustreg._support.types import EPSILON, Array, Matrix
 
 ROUNDING = 4 * EPSILON
@@ -112,21 +112,26 @@ def design_of(
     rounded_at: Array | float = 0.0,
     shift: Array | float = 0.0,
     is_given: bool = False,
+    squares: Array | None = None,
 ) -> Design:
     """A dense or sparse X as a design, centred on its weighted means if that is asked for.
 
     Rows that were computed from other data say at what size they were rounded, and what `shift`
-    was already subtracted from them. The user's own rows are `is_given`, and so exact.
+    was already subtracted from them. The user's own rows are `is_given`, and so exact. `squares`
+    has the columns' weighted mean squares, if they are known.
     """
-    design = _in_memory(X, weights, centered)
+    design = _in_memory(X, weights, centered, squares)
     means, sizes = design.means + shift, rounded_at + 0 * design.means
     return replace(design, means=means, _rounded_at=sizes, _is_given=is_given)
 
 
-def _in_memory(X: Matrix, weights: Array | None, centered: bool) -> "_Dense | _Sparse":
+def _in_memory(
+    X: Matrix, weights: Array | None, centered: bool, squares: Array | None
+) -> "_Dense | _Sparse":
     form, (n_rows, n_columns) = _Sparse if sp.issparse(X) else _Dense, X.shape
     shares = np.full(n_rows, 1 / n_rows) if weights is None else weights / weights.sum()
-    squares = _mean_squares(X, None if weights is None else shares)
+    if squares is None:
+        squares = mean_squares(X, None if weights is None else shares)
     if not centered:
         return form(X, np.zeros(n_columns), np.zeros(n_columns), np.sqrt(squares), False)
     means = shares @ X
@@ -141,7 +146,7 @@ def _in_memory(X: Matrix, weights: Array | None, centered: bool) -> "_Dense | _S
     else:
         X = X - first
     pending = shares @ X
-    variances = _mean_squares(X, None if weights is None else shares) - pending**2
+    variances = mean_squares(X, None if weights is None else shares) - pending**2
     spread = np.sqrt(variances.clip(0))
     # Shares that sum to one, say, vary only by rounding. That is no feature to be fitted.
     varies = spread > ROUNDING * np.abs(first)
@@ -283,12 +288,3 @@ class _Sparse(_InMemory):
 
     def uncentered(self) -> Self:
         return replace(self, _pending=np.zeros(self.shape[1]), is_centered=False)
-
-
-def _mean_squares(X: Matrix, shares: Array | None) -> Array:
-    if sp.issparse(X):
-        return X.power(2).mean(axis=0) if shares is None else shares @ X.power(2)
-    if shares is not None:
-        return np.einsum("i,ij,ij->j", shares, X, X)
-    sums = np.vecdot(X.T, X.T) if X.flags.f_contiguous else np.einsum("ij,ij->j", X, X)
-    return sums / len(X)

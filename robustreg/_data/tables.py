@@ -16,7 +16,7 @@ from narwhals.dependencies import (
 )
 
 from robustreg._data.axis import Axis
-from robustreg._support.matrices import dense
+from robustreg._support.matrices import dense, mean_squares
 from robustreg._support.text import brief, count, listing
 from robustreg._support.types import Array, Matrix
 from robustreg.errors import SpecificationError
@@ -45,6 +45,26 @@ def read_table(source: Any, name: str = "X", *, like: Axis | None = None) -> Tab
     With `like`, the table must have those columns, and named ones are put in that order. It is then
     only some rows, so a column may be vanishingly small in it.
     """
+    table = _unchecked(source, name, like)
+    _check_finite(table.values, name, table.columns)
+    if like is None:
+        check_not_vanishing(table.values, name, table.columns)
+    return table
+
+
+def read_with_squares(source: Any, name: str = "X") -> tuple[Table, Array]:
+    """`read_table` and each column's mean square, which saves the pass that finds bad values."""
+    table = _unchecked(source, name, None)
+    with np.errstate(all="ignore"):
+        squares = mean_squares(table.values)
+    if not squares.max() < (_LARGEST / 2) ** 2 / table.rows.size:
+        _check_finite(table.values, name, table.columns)
+    check_not_vanishing(table.values, name, table.columns)
+    return table, squares
+
+
+def _unchecked(source: Any, name: str, like: Axis | None) -> Table:
+    """A table of the right shape, whose values may not be finite."""
     if is_lazy(source):
         raise SpecificationError(
             f"{name} is a Dask collection, but this function needs all the rows at once. Give a "
@@ -76,9 +96,6 @@ def read_table(source: Any, name: str = "X", *, like: Axis | None = None) -> Tab
             "Give the same columns."
         )
     columns = Axis(values.shape[1], None if names is None else tuple(names), name)
-    _check_finite(values, name, columns)
-    if like is None:
-        check_not_vanishing(values, name, columns)
     return Table(values, columns, Axis(values.shape[0], index_of(source), name, "row"))
 
 

@@ -28,6 +28,16 @@ def weighted_gram(X: Matrix, weights: Array | None) -> Array:
     return gram
 
 
+def mean_squares(X: Matrix, shares: Array | None = None) -> Array:
+    """Σᵢ sharesᵢ·Xᵢⱼ² for each column j. The shares are equal unless they are given."""
+    if sp.issparse(X):
+        return X.power(2).mean(axis=0) if shares is None else shares @ X.power(2)
+    if shares is not None:
+        return np.einsum("i,ij,ij->j", shares, X, X)
+    sums = np.vecdot(X.T, X.T) if X.flags.f_contiguous else np.einsum("ij,ij->j", X, X)
+    return sums / len(X)
+
+
 def dense(matrix: Matrix) -> Array:
     return matrix.toarray() if sp.issparse(matrix) else matrix
 

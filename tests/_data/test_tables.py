@@ -95,3 +95,17 @@ def test_a_missing_value_in_a_sparse_column_is_not_a_zero(fill):
     X = pd.DataFrame({"odd": pd.arrays.SparseArray([1, np.nan], fill_value=fill)})
     with pytest.raises(rr.SpecificationError, match=r"'odd' has a missing value.* row 1"):
         read_table(X)
+
+
+@pytest.mark.parametrize("stored", [np.asarray, np.asfortranarray, sp.csr_array])
+@pytest.mark.parametrize("weights", [None, [1, 2, 0]])
+def test_bad_values_are_found_with_or_without_weights(stored, weights):
+    def read(value):
+        return rr.Problem(stored([[1, 0], [2, 0], [3, value]]), [1, 2, 4], sample_weight=weights)
+
+    read(9e149)
+    for value, kind in (np.nan, "NaN"), (-np.inf, "infinite"), (1e150, "large"), (1e200, "large"):
+        with pytest.raises(rr.SpecificationError, match=f"column 1 has.*{kind}.*in row 2"):
+            read(value)
+    with pytest.raises(rr.SpecificationError, match="column 1 has values too small"):
+        read(1e-200)
