@@ -72,13 +72,14 @@ class WorkingSet:
             # Dropping the unused is safe only while the features in use keep changing.
             may_drop = rounds <= _ROUNDS_WITH_DROPPING and (in_use & ~before).any()
             may_drop &= form.penalty.norm.is_absolute  # Otherwise "nearly in use" is a poor guess.
+            # After a nearby solve, or a round that few violators ended, the set is nearly right.
+            is_near = not self._has_violators(chosen, is_rough=True) if passed else dual is not None
             chosen = (
                 np.arange(form.penalty.size)
                 if passed and self._is_better_whole()
                 else self._g.working_set(in_use, chosen, may_drop, form.is_thin)
             )
-            # After a nearby solve, the first working set is likely to be right.
-            stages = self._stages[-1:] if dual is not None and not passed else self._stages
+            stages = self._stages[-1:] if is_near else self._stages
             if (best := self._round(chosen, stages, start is None and not passed)) is not None:
                 is_solved = best.is_within(self._model, self._settings.tol)
                 earlier = [origin] if is_solved else [origin, *map(form.point, passed)]
@@ -114,23 +115,23 @@ class WorkingSet:
             )
             is_final = target <= tol / 10 or method.has_stalled
             is_last = method.has_stalled or fit.error < _FINEST
-            if not is_whole and not (is_final and form.penalty.norm.is_absolute):
-                self._correlate()  # This comes first where a certificate costs many proxes.
-                is_rough = target > _STAGES[0] / 10
+            # A few more steps mend a near miss for less than a repair of the dual costs.
+            leeway = 1 if is_last or best is not None else _TIGHTENING
+            if not is_whole:
+                # Violators are sought before a certificate that takes a repair or many proxes.
+                if is_final and form.penalty.norm.is_absolute:
+                    best = self._certified(np.inf, best)
+                    if best.is_within(self._model, tol):
+                        return best
+                self._correlate()
+                is_rough = not is_final and target > _STAGES[0] / 10
                 if self._has_violators(chosen, is_rough) and not self._budget.is_spent:
                     return None
             if is_final:
-                # A few more steps mend a near miss for less than a repair of the dual costs.
-                found = self._certified(1 if is_last or best is not None else _TIGHTENING)
-                best = found if best is None else best.merged(found)
-                if best.is_within(self._model, tol) or self._budget.is_spent:
+                if best is None or not best.is_within(self._model, leeway * tol):
+                    best = self._certified(leeway, best)
+                if best.is_within(self._model, tol) or self._budget.is_spent or is_last:
                     return best
-                if not is_whole:
-                    self._correlate()
-                    if self._has_violators(chosen):
-                        return None
-            if is_final and is_last:
-                return best
             target = fit.error / _TIGHTENING if is_final else max(next(stages, 0), tol / 10)
 
     def _start(self, start: Point | None, dual: Array | None) -> tuple[Array, Array]:
@@ -162,14 +163,18 @@ class WorkingSet:
         n_outside = np.count_nonzero(found) - np.count_nonzero(found[chosen])
         return bool(n_outside > (share * len(chosen) if is_rough else 0))
 
-    def _certified(self, leeway: float = 1) -> Result:
-        """The present point, with a bound that is not improved once within `leeway` times `tol`."""
+    def _certified(self, leeway: float = 1, best: Result | None = None) -> Result:
+        """The present point and its bound, merged with `best`.
+
+        The bound is not improved once it is within `leeway` times `tol`.
+        """
         model, form, tol = self._model, self._form, self._settings.tol
         point, sizes = form.point(self._x), np.abs(self._x[form.n_free :])
         if (sizes[sizes > 0] < _NEGLIGIBLE).any():
             point = rounded(model, point, form.size / model.design.units, tol)
         guess = Multipliers(form.dual(self._u))
-        return certify(model, point, guess, "native", leeway * tol, self._budget.deadline)
+        found = certify(model, point, guess, "native", leeway * tol, self._budget.deadline)
+        return found if best is None else best.merged(found)
 
     def _or_earlier(self, best: Result, earlier: Point) -> Result:
         """An earlier point, if nothing better was found since. At the critical scale it is zero."""
