@@ -14,13 +14,14 @@ _HOPELESS = 2.0
 """A peer is stopped at this many times the fastest qualified peer's time, or at two seconds."""
 
 _COMPILING = 60
-"""An untimed run may take this many seconds, in which Numba compiles what only large fits use."""
+"""Seconds for a workload's one untimed run, in which Numba caches what only large fits use."""
 
 
-def race(work, peers, cap):
+def race(work, peers, cap, is_first):
     """Our seconds, and those of each peer that reached our objective before it was stopped."""
     work.strength  # noqa: B018 (the data is made once, before any process is forked)
-    timed(entrants.robustreg, work, _COMPILING)
+    if is_first:
+        timed(entrants.robustreg, work, _COMPILING)
     ours, qualified = timed(entrants.robustreg, work, cap), {}
     for peer, solve in peers.items():
         limit = min([cap, *(max(2, _HOPELESS * seconds) for seconds in qualified.values())])
@@ -36,7 +37,7 @@ def row(name, n_seeds, cap):
     """Every peer runs on the first seed. If some qualify there, only those run on the others."""
     peers, ours, theirs, winners = entrants.peers(WORKLOADS[name].drawn(0)), [], [], []
     for seed in range(n_seeds):
-        seconds, qualified = race(work := WORKLOADS[name].drawn(seed), peers, cap)
+        seconds, qualified = race(work := WORKLOADS[name].drawn(seed), peers, cap, seed == 0)
         if qualified and seed == 0:
             peers = {peer: peers[peer] for peer in qualified}
         ours.append(seconds)
