@@ -2,6 +2,10 @@ import signal
 
 from hypothesis import HealthCheck, settings
 
+from tests import clock
+
+clock.install()
+
 # The same examples on every run and every machine, and no failure for being slow.
 settings.register_profile(
     "seeded",

@@ -12,7 +12,7 @@ X, y = rr.datasets.stackloss().to_pandas()
 X.columns = ["air_flow", "$x^2$", "<b>cost_$"]
 noise = rr.FeatureWise({"air_flow": 0.5, "$x^2$": 0.3, "<b>cost_$": 1.0}, per_sample=True)
 problem = rr.Problem(X, y, uncertainty=noise)
-rr.explore(problem)
+rr.explore(problem, time_limit=np.inf)
 """
 
 EVERY_FORMULA = """
@@ -39,7 +39,7 @@ data = rr.datasets.engel()
 engel = rr.Problem(data.X, data.y, uncertainty=rr.FeatureWise(50, per_sample=True))
 # However busy the machine is, keep the slider live: only then does the browser answer back.
 rr.display._panel._LIVE_SECONDS = np.inf
-panel, seen = rr.explore(engel), ipywidgets.Label("seen:")
+panel, seen = rr.explore(engel, time_limit=np.inf), ipywidgets.Label("seen:")
 
 def record(change):
     seen.value += f" {change['new']:.3g}"
