@@ -9,13 +9,14 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, Future, LocalCluster
 from pytest import approx
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import robustreg as rr
 from robustreg._data.blocks import BlockData, sources
 from robustreg.estimators import GridEdgeWarning, RobustClassifier
+from tests import clock
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("blocks")]
 
@@ -45,8 +46,8 @@ def with_trap(trap):
     )
 
 
-def until(condition):
-    for _ in range(600):
+def until(condition, patience=clock.PATIENCE):
+    for _ in range(10 * patience):
         if condition():
             return True
         time.sleep(0.1)
@@ -67,27 +68,45 @@ def test_losing_a_worker_changes_nothing(client, tmp_path):
 
 
 @pytest.mark.parametrize("stop", ["time_limit", "ctrl-c"])
-def test_stopping_cancels_the_outstanding_tasks(client, tmp_path, stop):
-    caller, armed = os.getpid(), tmp_path / "armed"
+def test_stopping_cancels_the_outstanding_tasks(client, tmp_path, monkeypatch, stop):
+    caller, result, limit, awaited = os.getpid(), Future.result, 3600, []
+    armed, hanging, waiting = (tmp_path / name for name in ("armed", "hanging", "waiting"))
 
     def hang():
-        if armed.exists() and stop == "ctrl-c":
-            os.kill(caller, signal.SIGINT)
-        for _ in range(600):
-            time.sleep(0.1 * armed.exists())
+        if armed.exists():
+            hanging.touch()
+            if stop == "ctrl-c" and until(waiting.exists):
+                os.kill(caller, signal.SIGINT)
+            until(lambda: not armed.exists(), 3 * clock.PATIENCE)  # It outlasts the other waits.
+
+    def stopped_while_it_hangs(future, timeout):
+        awaited.append(future)  # Otherwise dropping the future would cancel it, too.
+        assert until(hanging.exists)
+        waiting.touch()
+        if stop == "ctrl-c":
+            return result(future, timeout)
+        assert timeout is not None and 0 < timeout <= limit
+        clock.advance(timeout)
+        return result(future, 1e-3)  # Any wait ends the same way, since the task cannot finish.
 
     problem = rr.Problem(with_trap(hang), y)
+    monkeypatch.setattr(Future, "result", stopped_while_it_hangs)
     armed.touch()
-    with (
-        pytest.raises(KeyboardInterrupt)
-        if stop == "ctrl-c"
-        else pytest.warns(rr.ConvergenceWarning)
-    ):
-        problem.solve(time_limit=None if stop == "ctrl-c" else 1)
-    assert until(
-        lambda: not client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
-    )
-    armed.unlink()
+    try:
+        with (
+            pytest.raises(KeyboardInterrupt)
+            if stop == "ctrl-c"
+            else pytest.warns(rr.ConvergenceWarning)
+        ):
+            problem.solve(time_limit=None if stop == "ctrl-c" else limit)
+        assert [future.cancelled() for future in awaited] == [True]
+        assert until(
+            lambda: not client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
+        )
+    finally:
+        armed.unlink()
+    # The next test must find the workers idle.
+    assert until(lambda: not any(client.run(lambda dask_worker: dask_worker.active_keys).values()))
 
 
 def test_an_estimator_is_cross_validated_on_a_client_that_is_set_as_the_scheduler(client):
@@ -100,7 +119,6 @@ def test_an_estimator_is_cross_validated_on_a_client_that_is_set_as_the_schedule
 
 def test_each_task_has_one_blas_thread(client):
     def blas_threads(slab=None):
-        time.sleep(0.05)
         return max(pool["num_threads"] for pool in threadpool_info())
 
     data = BlockData(da.from_array(X, (10_000, -1)), y, None, margin=False)

@@ -3,7 +3,6 @@
 import signal
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import cvxpy as cp
@@ -14,7 +13,7 @@ from pytest import approx
 import robustreg as rr
 from robustreg._conic import conic
 from robustreg.solvers._program import ConicProgram
-from tests import reference
+from tests import clock, reference
 
 X, y = reference.data(40)
 each_solver = pytest.mark.parametrize("solver", ["clarabel", "scs"])
@@ -39,8 +38,26 @@ def test_a_solver_that_is_stopped_early_is_not_called_optimal(problem, solver, l
 @each_solver
 def test_running_out_of_time_returns_the_best_point_so_far(problem, solver):
     with pytest.warns(rr.ConvergenceWarning):
-        solution = problem.solve(solver, time_limit=1e-9, tol=1e-15)
+        solution = problem.solve(solver, time_limit=1e-9)
     assert solution.objective == approx(problem.objective(solution.coef, solution.intercept))
+
+
+@pytest.mark.parametrize("solver, option", [("clarabel", "time_limit"), ("scs", "time_limit_secs")])
+def test_a_solver_is_told_how_much_time_is_left(solver, option, monkeypatch):
+    given, run, build = [], conic.run, ConicProgram.__init__
+
+    def slowly_built(*arguments, **options):
+        clock.advance(100)
+        build(*arguments, **options)
+
+    def recorded(*arguments, **options):
+        given.append(options[option])
+        return run(*arguments, **options)
+
+    monkeypatch.setattr(ConicProgram, "__init__", slowly_built)
+    monkeypatch.setattr(conic, "run", recorded)
+    rr.Problem(X, y).solve(solver, time_limit=1000)
+    assert given[0] == approx(900, abs=0.01)
 
 
 def test_a_solver_that_fails_raises(problem, monkeypatch):
@@ -136,30 +153,53 @@ def test_threads_may_share_a_problem_and_its_declarations():
 
 
 INTERRUPTED = """
-import os, signal, sys, numpy as np, robustreg as rr
-from robustreg._conic import backends
+import ctypes, os, signal, sys, threading, time, clarabel, numpy as np, robustreg as rr
 
+solver, moment = sys.argv[1:]
 signal.signal(signal.SIGINT, signal.default_int_handler)
-wait = backends._interruptibly
-backends._interruptibly = lambda *work: print("started", flush=True) or wait(*work)
-X = np.random.default_rng(0).normal(size=(2000, 700))
+handler = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int)(("PyOS_getsig", ctypes.pythonapi))
+pythons, forever = handler(signal.SIGINT), threading.Event()
+
+def press_ctrl_c():
+    # Compiled code calls this. It never returns, unless the solver is to catch the signal itself.
+    if moment == "iterating" and solver == "scs":
+        return signal.raise_signal(signal.SIGINT)
+    if threading.current_thread() is threading.main_thread():
+        os._exit(2)  # There, compiled code would keep Python from seeing the signal.
+    while handler(signal.SIGINT) != pythons:
+        time.sleep(0.01)
+    signal.raise_signal(signal.SIGINT)
+    forever.wait()
+
+class Clarabel:
+    def __init__(self, *problem, make=clarabel.DefaultSolver):
+        if moment == "starting":
+            press_ctrl_c()
+        real = make(*problem)
+        real.set_termination_callback(lambda progress: press_ctrl_c())
+        self.solve, self.set_termination_callback = real.solve, lambda callback: None
+
+class Log:
+    def write(self, text):  # SCS prints its banner before it factorizes, and then a table.
+        if ("Splitting Conic Solver" if moment == "starting" else "pri res") in text:
+            press_ctrl_c()
+
+    def flush(self):
+        pass
+
+clarabel.DefaultSolver, sys.stdout = Clarabel, Log()
+X = np.random.default_rng(0).normal(size=(200, 20))
 try:
-    rr.Problem(X, X[:, 0] ** 2, loss=rr.L1(), penalty=rr.L1()).solve(sys.argv[1])
+    rr.Problem(X, X[:, 0] ** 2, loss=rr.L1(), penalty=rr.L1()).solve(solver, verbose=True)
 except KeyboardInterrupt:
-    print("interrupted", flush=True)
-os._exit(0)
+    os._exit(0)
+os._exit(1)
 """
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.parametrize("moment", ["starting", "iterating"])
 @each_solver
-def test_ctrl_c_is_felt_at_once(solver):
-    command = [sys.executable, "-c", INTERRUPTED, solver]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as child:
-        try:
-            assert child.stdout.readline() == "started\n"
-            time.sleep(0.3)
-            child.send_signal(signal.SIGINT)
-            assert "interrupted" in child.communicate(timeout=5)[0]
-        finally:
-            child.kill()
+def test_ctrl_c_is_felt_before_the_solver_is_done(solver, moment):
+    command = [sys.executable, "-c", INTERRUPTED, solver, moment]
+    subprocess.run(command, check=True, timeout=clock.PATIENCE)
