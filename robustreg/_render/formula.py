@@ -32,7 +32,7 @@ class _Symbol:
 
 @dataclass(frozen=True)
 class Formula:
-    """A piece of mathematics. Make one with `formula`, and read `.text`, `.latex` and `.legend`."""
+    """A piece of mathematics. Make one with `formula`; read `.text`, `.latex` and `.letters`."""
 
     _text: str
     _latex: str
@@ -48,13 +48,8 @@ class Formula:
         return self._lettered(self._latex, "'")
 
     @property
-    def legend(self) -> dict[str, str]:
-        """What each letter stands for, as plain text."""
-        return {letter.text: meaning for letter, meaning in self.letters.items()}
-
-    @property
     def letters(self) -> "dict[Formula, str]":
-        """The legend, with each letter as a formula."""
+        """The legend: what each letter stands for."""
         text, latex = self._letters("′"), self._letters("'")
         return {
             Formula(text[entry], latex[entry]): entry.meaning

@@ -13,12 +13,12 @@ def test_arrays_that_look_alike_when_abbreviated_get_different_letters():
 
 def test_different_functions_get_different_letters():
     sets = [rr.ConvexCoupled(lambda z: [z <= 1]), rr.ConvexCoupled(lambda z: [z <= 2])]
-    assert list((sets[0] + sets[1])._statement().legend) == ["Z", "Z′"]
+    assert [letter.text for letter in (sets[0] + sets[1])._statement().letters] == ["Z", "Z′"]
 
 
 def test_the_legend_rounds_numbers_but_not_names():
-    legend = rr.L1({"0.123456789": 1 / 3, 1100.25: 2.0})._statement().legend
-    assert legend == {"c": "{'0.123456789': 0.3333, 1100.25: 2}"}
+    ((letter, meaning),) = rr.L1({"0.123456789": 1 / 3, 1100.25: 2.0})._statement().letters.items()
+    assert (letter.text, meaning) == ("c", "{'0.123456789': 0.3333, 1100.25: 2}")
 
 
 def test_factors_read_as_they_would_on_paper():

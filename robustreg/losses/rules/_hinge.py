@@ -110,9 +110,6 @@ class HingeRule(Rule):
         kept = 0.0 if self.loss.margin else 1.0
         return Minorant(scale, *self.priced(prices), self._epsilon * w.sum(), kept)
 
-    def penalized(self, fit_intercept: bool) -> None:
-        return None
-
     def steps(self, fit_intercept: bool) -> list[Step]:
         g, steps = formula("1 − r", "1-r"), []
         if not self.loss.margin:

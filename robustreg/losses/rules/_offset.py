@@ -85,11 +85,6 @@ class OffsetRule(WrappingRule):
         box = cp.hstack(equations) == 0
         return Lowered(worst, [*constraints, box], box)
 
-    def multipliers(self, u: Array, price: float) -> Array:
-        """The `widths` that put a price on h by splitting u evenly, with no other set."""
-        spread = price * self.layout.shares
-        return np.r_[1, u + spread, 1, u - spread] / 2
-
     def attack(self, r: Array, coef: Array) -> Attack:
         size = self._size(coef)
         sign = max(_SIGNS, key=lambda s: self.inner.value(r + s * size, coef))
@@ -169,9 +164,6 @@ class OffsetRule(WrappingRule):
         gain, cost = sum(m * one.gain for m, one in pairs), sum(m * one.cost for m, one in pairs)
         mixed = Minorant(scale, norm, max(gain, 0), cost - min(gain, 0), min(f.kept for f in found))
         return mixed, scale * sum(end.mass * abs(end.u.sum()) for end in ends)
-
-    def penalized(self, fit_intercept: bool) -> None:
-        return None
 
     def steps(self, fit_intercept: bool) -> list[Step]:
         size, exact = self._size_formula().grouped(), not self._unfilled

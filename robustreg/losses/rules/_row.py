@@ -214,9 +214,6 @@ class RowRule(Rule):
     def box_multipliers(self, pulls: Array, masses: Array) -> Array:
         return np.array([pulls, masses]).ravel()
 
-    def penalized(self, fit_intercept: bool) -> None:
-        return None
-
     def steps(self, fit_intercept: bool) -> list[Step]:
         boxes = [effect.formula for effect in self.effects if effect.is_box]
         balls = [effect.formula for effect in self.effects if not effect.is_box]

@@ -197,7 +197,7 @@ class Rule:
 
     def penalized(self, fit_intercept: bool) -> Penalized | None:
         """The same thing as loss plus penalty, if it is one."""
-        raise NotImplementedError
+        return None
 
     def widened(self) -> Widened | None:
         """The same thing as boxes and a penalty, if it is that."""
