@@ -15,6 +15,7 @@ from robustreg._conic.rays import ray_form
 from robustreg._data.design import design_of
 from robustreg._data.span import MOST_FACTORED, Span, span_of
 from robustreg._render.cards import feature_label
+from robustreg._support.matrices import beside
 from robustreg._support.text import listing
 from robustreg._support.types import Array, Matrix
 from robustreg.compiler import Model, Point
@@ -134,8 +135,7 @@ def _images(model: Model, free: Array, basis: Matrix) -> Matrix:
     design = model.design
     rest = [design.dot(direction) for direction in basis[:, len(free) :].T.toarray()]
     rest += [np.ones(design.shape[0])] * model.fit_intercept
-    columns, others = design.columns(free).matrix(), np.reshape(rest, (-1, design.shape[0])).T
-    return sp.hstack([columns, others], "csr") if design.is_sparse else np.c_[columns, others]
+    return beside([design.columns(free).matrix(), np.reshape(rest, (-1, design.shape[0])).T])
 
 
 def _disturbed(model: Model, u: Array, free: Array, images: Matrix) -> Matrix:

@@ -7,10 +7,10 @@ as much, where R² is that of the labels on those columns.
 """
 
 import numpy as np
-import scipy.sparse as sp
 
 from robustreg._data.design import design_of
 from robustreg._data.span import span_of
+from robustreg._support.matrices import beside
 from robustreg._support.types import Array
 from robustreg.compiler import Model
 from robustreg.norms import Norm, norm_ops
@@ -42,8 +42,7 @@ def tilted(
         is_tight = (coef != 0) | (norm_ops.prox(norm, g, 1 - share**0.5) != 0)
     chosen = np.flatnonzero(is_tight | model.free)
     images = np.c_[np.ones((len(u), int(model.fit_intercept))), *map(design.dot, directions)]
-    columns = design.columns(chosen).matrix()
-    matrix = sp.hstack([images, columns], "csr") if design.is_sparse else np.c_[images, columns]
+    matrix = beside([images, design.columns(chosen).matrix()])
     target = np.r_[np.zeros(int(model.fit_intercept)), targets, -share * g[chosen]]
     weighted = design_of(matrix[rows], sizes[rows], centered=False)
     if not (used := np.flatnonzero(weighted.spread > 0)).size:

@@ -15,7 +15,7 @@ import scipy.sparse as sp
 from scipy.linalg import solve_triangular
 
 from robustreg._data.design import Design
-from robustreg._support.matrices import dense, weighted_gram
+from robustreg._support.matrices import beside, dense, weighted_gram
 from robustreg._support.types import Array, Matrix
 
 _GRAM_RESOLVES = 1e-6
@@ -100,7 +100,7 @@ class ColumnBasis:
         columns, back = design.matrix() / design.units, np.diag(1 / design.units)
         self._units = design.units
         if fit_intercept:
-            columns = _side_by_side(np.ones((len(weights), 1)), columns)
+            columns = beside([np.ones((len(weights), 1)), columns])
             shift = (design.offset - design.means) / design.units
             back = np.block([[np.ones((1, 1)), shift], [np.zeros((len(back), 1)), back]])
             self._units = np.r_[1.0, design.units]
@@ -121,7 +121,7 @@ class ColumnBasis:
 
     def hessian(self, curvature: Array, ratios: Array | None = None) -> Array:
         """H. A concomitant scale acts as one more column, of `ratios`."""
-        columns = self.columns if ratios is None else _side_by_side(self.columns, ratios[:, None])
+        columns = self.columns if ratios is None else beside([self.columns, ratios[:, None]])
         return weighted_gram(columns, self._weights * curvature)
 
     def inverse(self, hessian: Array) -> Array:
@@ -146,7 +146,7 @@ class ColumnBasis:
     def scores(self, slope: Array, scale_slope: Array | None = None) -> Matrix:
         """Each row's term of the estimating equations, unweighted."""
         scores = sp.diags_array(slope) @ self.columns
-        return scores if scale_slope is None else _side_by_side(scores, -scale_slope[:, None])
+        return scores if scale_slope is None else beside([scores, -scale_slope[:, None]])
 
     def blocks(self) -> Iterator[tuple[slice, Matrix]]:
         """Rows in blocks that are small enough to multiply by a dense p × p matrix."""
@@ -201,9 +201,3 @@ def modelled_covariance(breads: list[Array], between: Array, meat: Array) -> Arr
             for i, a in enumerate(breads)
         ]
     )
-
-
-def _side_by_side(left: Matrix, right: Matrix) -> Matrix:
-    if sp.issparse(left) or sp.issparse(right):
-        return sp.hstack([sp.csr_array(left), sp.csr_array(right)], format="csr")
-    return np.hstack([left, right])

@@ -13,7 +13,7 @@ import scipy.sparse as sp
 
 from robustreg._conic.membership import ConicRows
 from robustreg._data.span import Span
-from robustreg._support.matrices import dense, stacked
+from robustreg._support.matrices import beside, dense, stacked
 from robustreg._support.types import Array, Matrix
 from robustreg.compiler import Model, Point
 from robustreg.norms import Norm, norm_ops
@@ -78,11 +78,8 @@ class Level:
         return self._in_basis(self._design.rows(rows).matrix())
 
     def _in_basis(self, values: Matrix) -> Matrix:
-        columns = values @ self._directions
         ones = np.ones((values.shape[0], int(self.model.fit_intercept)))
-        if sp.issparse(columns):
-            return sp.hstack([columns, sp.csr_array(ones)], format="csr")
-        return np.c_[columns, ones]
+        return beside([values @ self._directions, ones])
 
     @cached_property
     def penalty(self) -> Norm | None:
