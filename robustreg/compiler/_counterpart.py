@@ -199,10 +199,9 @@ class Counterpart(Displayed):
 
     def _set_steps(self) -> list[Step]:
         statement, rule = self._shown
-        declared, steps = statement.uncertainty, []
+        steps = []
         for effect in rule.effects:
-            assert declared is not None
-            term, (text, ball) = set_ops.summands(declared)[effect.summand], effect.description
+            term, (text, ball) = statement.terms[effect.summand], effect.description
             change = (
                 formula("e")
                 if set_ops.moves_response(term)

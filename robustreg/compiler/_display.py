@@ -93,17 +93,18 @@ def _feature_table(statement: Statement) -> tuple[list[str], list[Any]]:
 def _balls(statement: Statement, *, of_response: bool) -> dict[str, Effect]:
     """The set's balls, by a label that tells them apart. They need no rule for the loss."""
     assert statement.data is not None
-    terms = () if statement.uncertainty is None else set_ops.summands(statement.uncertainty)
     balls = {}
-    for at, term in enumerate(terms, 1):
+    for at, term in enumerate(statement.terms, 1):
         try:
             effects = set_ops.effects(term, statement.data.layout)
         except SpecificationError:  # The card's note gives the reason.
             continue
-        for part, effect in enumerate(
-            effects if set_ops.moves_response(term) == of_response else [], 1
-        ):
-            where = [f"set {at}"] * (len(terms) > 1) + [f"part {part}"] * (len(effects) > 1)
+        if set_ops.moves_response(term) != of_response:
+            continue
+        for part, effect in enumerate(effects, 1):
+            where = [f"set {at}"] * (len(statement.terms) > 1) + [f"part {part}"] * (
+                len(effects) > 1
+            )
             balls[f" ({', '.join(where)})" if where else ""] = effect.plain()
     return balls
 

@@ -12,10 +12,9 @@ from robustreg.sets import set_ops
 def match(statement: Statement) -> Rule:
     """The rule for the statement's loss and set. A mere bound must have been allowed."""
     layout = None if statement.data is None else statement.data.layout
-    terms = () if statement.uncertainty is None else set_ops.summands(statement.uncertainty)
     effects = [
         replace(effect.plain(), summand=at)
-        for at, term in enumerate(terms)
+        for at, term in enumerate(statement.terms)
         for effect in set_ops.effects(term, layout)
         if not effect.is_nothing(layout)
     ]

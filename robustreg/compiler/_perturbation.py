@@ -152,13 +152,12 @@ def worst_case(statement: Statement, model: Model, point: Point) -> Perturbation
             "worst. Give zero to the features whose error is unlimited."
         )
     attack = rule.attack(residuals, coef)
-    terms = () if statement.uncertainty is None else set_ops.summands(statement.uncertainty)
-    parts: list[list[Piece]] = [[] for _ in terms]
+    parts: list[list[Piece]] = [[] for _ in statement.terms]
     for effect, direction in zip(rule.effects, attack.directions, strict=True):
         parts[effect.summand].append(effect.piece(coef, direction, attack.rows))
     parts = [
         set_ops.realize(term, part, coef, layout, attack.rows)
-        for term, part in zip(terms, parts, strict=True)
+        for term, part in zip(statement.terms, parts, strict=True)
     ]
     moved = sum((piece.shift(coef) for part in parts for piece in part), residuals[attack.rows])
     rows, weights = attack.rows, np.ones(len(moved)) if attack.weights is None else attack.weights

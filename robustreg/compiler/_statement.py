@@ -107,9 +107,13 @@ class Statement:
         return statement
 
     @property
+    def terms(self) -> tuple[UncertaintySet, ...]:
+        """The sets that add up to `uncertainty`."""
+        return () if self.uncertainty is None else set_ops.summands(self.uncertainty)
+
+    @property
     def _moves_response(self) -> bool:
-        terms = () if self.uncertainty is None else set_ops.summands(self.uncertainty)
-        return any(map(set_ops.moves_response, terms))
+        return any(map(set_ops.moves_response, self.terms))
 
     def bind(self, data: Data, bounds: Any, constraints: Any) -> "Statement":
         layout = data.layout

@@ -14,7 +14,6 @@ from robustreg.compiler import Perturbation, parts_of, with_weightless_rows
 from robustreg.errors import InfeasibleError
 from robustreg.norms import L1, norm_ops
 from robustreg.problem import Problem, data_of, statement_of
-from robustreg.sets import set_ops
 from robustreg.sets.piece import Piece
 from robustreg.solvers import floored
 from robustreg.verification._adversary import Adversary, Scenario
@@ -46,8 +45,7 @@ class Subject:
         self.loss, self.region = statement.loss, statement.region
         self.penalty = L1(0) if statement.penalty is None else statement.penalty
         self.fit_intercept, self.n_features = statement.fit_intercept, self.layout.features.size
-        terms = () if statement.uncertainty is None else set_ops.summands(statement.uncertainty)
-        self.oracles = [oracle_for(term, self.layout, self.X) for term in terms]
+        self.oracles = [oracle_for(term, self.layout, self.X) for term in statement.terms]
         self.names = problem.feature_names
         self.design = self._data.design(self.fit_intercept)
 
