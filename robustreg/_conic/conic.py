@@ -93,6 +93,12 @@ def value_of(expression: cp.Expression) -> Array:
     return np.asarray(expression.value, float)
 
 
+def multiplier_of(constraint: cp.Constraint) -> Array:
+    """The dual value of a solved constraint, in its shape. It is NaN if the solver gave none."""
+    value = np.nan if constraint.dual_value is None else constraint.dual_value
+    return np.broadcast_to(value, constraint.shape).astype(float)
+
+
 def holds(constraint: cp.Constraint) -> bool:
     """Whether the values of its variables meet `constraint`, within its functions' domains."""
     domain = [condition for side in constraint.args for condition in side.domain]

@@ -117,20 +117,17 @@ class ConicProgram:
         for constraint, chosen, factors in self._bounds:
             pressure[chosen] += self._multiplier(constraint) * factors
         widths = None if box is None else self._multiplier(box)
-        rows = (
-            None
-            if self._rows is None
-            else self._rows(self._origin.coef, self.size, self._dual_unit)
-        )
-        if rows is None and self._rows is not None:
-            raise SolverError("The solver gave no multipliers for the constraints.")
+        rows = None
+        if self._rows is not None:
+            rows = self._rows(self._origin.coef, self.size, self._dual_unit)
+            if rows is None:
+                raise SolverError("The solver gave no multipliers for the constraints.")
         u = -self._multiplier(self._balance)
         u = u if self._rotation is None else self._rotation @ u
         return Multipliers(u, widths, pressure, rows)
 
     def _multiplier(self, constraint: cp.Constraint) -> Array:
-        value = np.nan if constraint.dual_value is None else constraint.dual_value
-        return self._dual_unit * np.broadcast_to(value, constraint.shape)
+        return self._dual_unit * conic.multiplier_of(constraint)
 
 
 def is_compressible(model: Model) -> bool:

@@ -37,15 +37,7 @@ class Solver:
         """Solve from `start`, or else from where the previous solve ended."""
         if scale == 0 and self._reduced is not self.model:  # With no set, there is no way back.
             return Solver(self.model.scaled(0), self.settings).solve(start=start)
-        found, model = self._solve_reduced(scale, start), self.model.scaled(scale)
-        if (reduction := model.reduction).model is model:
-            return found
-        point = reduction.point(found.point)
-        found = replace(found, point=point, objective=model.objective(point))
-        if found.dual is None:
-            return found
-        bound, dual = reduction.bound(found.bound, found.dual)
-        return replace(found, bound=bound, dual=dual)
+        return restored(self.model.scaled(scale), self._solve_reduced(scale, start))
 
     def _solve_reduced(self, scale: float, start: Point | None) -> Result:
         whole, tol = self._reduced, self._tol
@@ -57,6 +49,18 @@ class Solver:
             if _outliers.is_exact(whole, clipped, found.point) and unclipped.is_within(whole, tol):
                 return unclipped
         return self._whole.solve(scale, start)
+
+
+def restored(model: Model, found: Result) -> Result:
+    """The result for `model`, from one for its reduction."""
+    if (reduction := model.reduction).model is model:
+        return found
+    point = reduction.point(found.point)
+    found = replace(found, point=point, objective=model.objective(point))
+    if found.dual is None:
+        return found
+    bound, dual = reduction.bound(found.bound, found.dual)
+    return replace(found, bound=bound, dual=dual)
 
 
 def _unclipped(found: Result, clipped: Model, whole: Model) -> Result:

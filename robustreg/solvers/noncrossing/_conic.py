@@ -34,7 +34,7 @@ def solve(
         raise SolverError(
             f"{name} ended the noncrossing fit with status {status!r}. Try another solver."
         )
-    return [part.answer() for part in parts], list(map(_multiplier, orders))
+    return [part.answer() for part in parts], list(map(conic.multiplier_of, orders))
 
 
 class _Part:
@@ -72,16 +72,11 @@ class _Part:
             self.constraints += membership
 
     def answer(self) -> Answer:
-        u = self._slopes - self._factors * _multiplier(self._rows)
-        forces = _multiplier(self._limits[0]) if self._limits else np.zeros(0)
+        u = self._slopes - self._factors * conic.multiplier_of(self._rows)
+        forces = conic.multiplier_of(self._limits[0]) if self._limits else np.zeros(0)
         level, rows = self._level, None
         if self._read_rows is not None:
             rows = self._read_rows(level.origin.coef, level.size, 1 / level.model.layout.n_rows)
             if rows is None:
                 raise SolverError("The solver gave no multipliers for the constraints.")
         return Answer(conic.value_of(self.x), u, forces, rows)
-
-
-def _multiplier(constraint: cp.Constraint) -> Array:
-    value = np.nan if constraint.dual_value is None else constraint.dual_value
-    return np.broadcast_to(value, constraint.shape).astype(float)

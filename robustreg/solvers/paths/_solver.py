@@ -14,7 +14,7 @@ from robustreg.solvers import simplex
 from robustreg.solvers._certificate import Result
 from robustreg.solvers._jit import is_at_hand
 from robustreg.solvers._settings import Settings
-from robustreg.solvers._solver import Solver
+from robustreg.solvers._solver import Solver, restored
 from robustreg.solvers.paths._columns import free_span
 from robustreg.solvers.paths._fits import Fits, certified
 from robustreg.solvers.paths._least_squares import LeastSquares
@@ -195,12 +195,6 @@ def _has_same_objective(model: Model) -> bool:
 
 def _restored(model: Model, scales: Array, fits: Fits) -> Fits:
     """The fits of a reduced model, as those of the model."""
-    results = []
-    for at, scale in enumerate(scales[: len(fits)].tolist()):
-        found, scaled = fits[at], model.scaled(scale)
-        assert found.dual is not None
-        point = scaled.reduction.point(found.point)
-        bound, dual = scaled.reduction.bound(found.bound, found.dual)
-        results.append(Result(point, scaled.objective(point), found.solver, bound, dual))
+    results = [restored(model.scaled(float(scales[at])), fits[at]) for at in range(len(fits))]
     fits = Fits.of(model, results)
     return replace(fits, gaps=np.nan_to_num(fits.gaps, nan=np.inf, posinf=np.inf))
