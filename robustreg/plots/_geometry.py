@@ -73,8 +73,7 @@ def column_sizes(
 
     outline, extent = trace(gauge, QUADRANT)
     ax = canvas(ax, (3.6, 3.6))
-    _draw(ax, np.vstack([[0, 0], outline]), "C1")
-    ax.set(xlim=np.array([-0.04, 1.2]) * extent[0], ylim=np.array([-0.04, 1.2]) * extent[1])
+    _draw(ax, np.vstack([[0, 0], outline]), "C1", np.outer(extent, [-0.04, 1.2]))
     _label(ax, "error in", plane, f"Allowed errors{unit}")
     return ax
 
@@ -109,8 +108,7 @@ def unit_ball(
     bound, plane, unit = _norm_in_plane(declared, features, columns)
     outline, extent = ball_outline(bound, plane)
     ax = canvas(ax, (3.6, 3.6))
-    _draw(ax, outline, "C0")
-    ax.set(xlim=np.array([-1.2, 1.2]) * extent[0], ylim=np.array([-1.2, 1.2]) * extent[1])
+    _draw(ax, outline, "C0", np.outer(extent, [-1.2, 1.2]))
     _label(ax, "coef of", plane, f"Regularizer ≤ 1{unit}")
     return ax
 
@@ -168,8 +166,7 @@ def _common_errors(uncertainty: Any, *, features: Any, ax: Axes) -> Axes:
     outline = np.array([norm_ops.subgradient(reach, plane.embed(x))[plane.pair] for x in points])
     widths = np.abs(outline).max(axis=0)
     extent = common_scale(np.where(widths > 0, widths, widths.max() or 1))
-    _draw(ax, outline, "C1")
-    ax.set(xlim=np.array([-1.2, 1.2]) * extent[0], ylim=np.array([-1.2, 1.2]) * extent[1])
+    _draw(ax, outline, "C1", np.outer(extent, [-1.2, 1.2]))
     _label(ax, "error in", plane, "Allowed errors in a row")
     return ax
 
@@ -210,12 +207,12 @@ def _norm_in_plane(
     return reach, plane, ", per sample" if True in kinds else ""
 
 
-def _draw(ax: Axes, outline: Array, colour: str) -> None:
+def _draw(ax: Axes, outline: Array, colour: str, limits: Array) -> None:
     for line in (ax.axhline, ax.axvline):
         line(0, color=ink(), linewidth=0.6, alpha=0.4)
     ax.fill(*outline.T, facecolor=to_rgba(colour, 0.3), edgecolor=colour, linewidth=2, zorder=3)
     ax.spines[["top", "right"]].set_visible(False)
-    ax.set_box_aspect(1)
+    ax.set(xlim=limits[0], ylim=limits[1], box_aspect=1)
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
 

@@ -60,14 +60,10 @@ def disturbance(worst: Solution | Perturbation, *, ax: Axes | None = None) -> Ax
 
     shown = list(range(n_columns))
     if n_columns > _MOST_COLUMNS:
-        moved = [
-            np.zeros(n_columns, bool),
-            *(piece.right.any(axis=0) for part in parts_of(worst) for piece in part),
-        ]
+        moved = [piece.right.any(axis=0) for part in parts_of(worst) for piece in part]
         disturbed = np.flatnonzero(np.any(moved, axis=0)).tolist() or shown[:_MOST_COLUMNS]
-        shown = sorted(
-            sorted(disturbed, key=lambda at: -np.linalg.norm(column(at)))[:_MOST_COLUMNS]
-        )
+        disturbed.sort(key=lambda at: -np.linalg.norm(column(at)))
+        shown = sorted(disturbed[:_MOST_COLUMNS])
     strips = list(zip(feature_names(worst.feature_names, shown), map(column, shown), strict=True))
     strips += [("y", worst.response)] if worst.response.any() else []
     labels, values = zip(*strips, strict=True)
