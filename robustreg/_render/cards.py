@@ -4,7 +4,7 @@ Every string on a card is plain text, wherever it came from. Only a `Formula` is
 """
 
 import textwrap
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from html import escape
 from itertools import starmap
@@ -222,11 +222,6 @@ def abridged(
 def feature_label(names: Sequence[Any] | None, position: int) -> str:
     """What a display calls a feature."""
     return f"x{position}" if names is None else str(names[position])
-
-
-def legend_of(formulas: Iterable[Formula]) -> dict[Formula, str]:
-    """The letters in `formulas`, which must share their lettering, and what each stands for."""
-    return {letter: meaning for shown in formulas for letter, meaning in shown.letters.items()}
 
 
 def declaration_card(source: str, statement: Formula) -> Card:

@@ -9,7 +9,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from robustreg._render.cards import Card, Displayed, Passage, legend_of
+from robustreg._render.cards import Card, Displayed, Passage
 from robustreg._render.formula import COEF, Formula, formula
 from robustreg._support.text import brief, listing
 from robustreg.compiler._match import match
@@ -244,7 +244,9 @@ def model_for(counterpart: Counterpart) -> Model:
 
 def legend(statement: Statement, formulas: list[Formula]) -> dict[Formula, str]:
     """What r, n and the letters of `formulas` stand for."""
-    letters = {statement.residual_formula(): ""} | legend_of(formulas)
+    letters = {statement.residual_formula(): ""}
+    for shown in formulas:  # They must share their lettering.
+        letters |= shown.letters
     text = "".join(shown.text for shown in formulas)
     letters |= {definition: "" for letter, definition in _NOTATION.items() if letter in text}
     if statement.data is not None:

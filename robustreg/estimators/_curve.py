@@ -64,7 +64,7 @@ class CrossValidation(Displayed):
     @property
     def stderr(self) -> Array:
         """The standard error of `mean`. It is 0 with a single fold."""
-        return _stderr(self.losses)
+        return self.losses.std(axis=1) / np.sqrt(max(self.losses.shape[1] - 1, 1))
 
     @property
     def best(self) -> float:
@@ -96,8 +96,3 @@ class CrossValidation(Displayed):
             list(zip(self.scales, self.mean, self.stderr, self.n_nonzero, marks, strict=True)),
             [_ENDINGS[self.stopped]] if self.stopped else [],
         )
-
-
-def _stderr(values: Array) -> Array:
-    """The standard error of the mean along the last axis."""
-    return values.std(axis=-1) / np.sqrt(max(values.shape[-1] - 1, 1))

@@ -60,8 +60,8 @@ class Claim:
     @cached_property
     def solution(self) -> Solution | None:
         """The library's solution of a problem that should have the claim's least value."""
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)  # The report gives the gap.
+        # The report gives the gap.
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             return self._problem.solve()
 
     def minimizers(self) -> list[Candidate]:

@@ -66,9 +66,6 @@ class BlockFitter(Fitter):
         """The certified fit, debiased if the recipe says so."""
         return through(self.data.view, self._fitted(strength))
 
-    def debiases(self, strength: float) -> bool:
-        return self.recipe.debias and (strength > 0 or self.recipe.is_partly_fixed)
-
     def refitter(self, fit: Fit) -> BlockSolver:
         """The solver with no set and no penalty, on the features that `fit` has selected."""
         is_kept = np.isin(np.arange(len(self.units)), self.in_memory.kept(fit))

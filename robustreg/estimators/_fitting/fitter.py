@@ -128,9 +128,12 @@ class Fitter:
         model, scale, point = self._ended
         return model.scaled(scale), point
 
+    def debiases(self, strength: float) -> bool:
+        return self.recipe.debias and (strength > 0 or self.recipe.is_partly_fixed)
+
     def _finished(self, scale: float, fit: Fit) -> Fit:
         recipe = self.recipe
-        if recipe.debias and (scale > 0 or recipe.is_partly_fixed):
+        if self.debiases(scale):
             refit = self.refit(self.kept(fit))
             fit = replace(refit, is_accurate=refit.is_accurate and fit.is_accurate)
         if recipe.noise is None or not recipe.fit_intercept or self._quantile is None:

@@ -21,7 +21,6 @@ from robustreg.estimators._inference.block_covariance import CovarianceInBlocks
 from robustreg.estimators._inference.covariance import (
     CovarianceEstimator,
     CovarianceInMemory,
-    level_of,
 )
 from robustreg.estimators._inference.estimates import Inference, InferenceWarning
 from robustreg.estimators._inference.sandwich import Sampling
@@ -204,7 +203,9 @@ def _in_blocks(
 
 
 def _levels(plan: Plan) -> list[float | None]:
-    return [level_of(loss_ops.bind(recipe.loss)) for recipe in plan.recipes]
+    """The quantile that each loss fits, if it fits one. The ℓ1 norm fits the median."""
+    losses = [loss_ops.bind(recipe.loss) for recipe in plan.recipes]
+    return [0.5 if loss.exponent == 1 else loss.quantile for loss in losses]
 
 
 def _refuse_unless_determined(plain: Model, n_samples: float) -> None:

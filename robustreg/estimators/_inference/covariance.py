@@ -22,7 +22,7 @@ from robustreg.estimators._inference.sandwich import (
     modelled_covariance,
 )
 from robustreg.losses import Quantile
-from robustreg.losses.loss_ops import BoundLoss, Derivatives
+from robustreg.losses.loss_ops import Derivatives
 from robustreg.problem import Problem, model_of
 from robustreg.solvers import Settings, Solver, typical
 
@@ -37,11 +37,6 @@ _ROUNDING = 1e-8
 
 _MANY_ROWS = 0.01
 """A few rows with crossing fits are usual. A larger share than this draws a warning."""
-
-
-def level_of(loss: BoundLoss) -> float | None:
-    """The quantile that `loss` fits, if it fits one. The ℓ1 norm fits the median."""
-    return 0.5 if loss.exponent == 1 else loss.quantile
 
 
 class CovarianceEstimator:

@@ -87,9 +87,8 @@ class Oracle:
         """By what fraction the sum of `pieces` exceeds the definition."""
         TESTED_ENTRIES.check(rows.n_rows * self.n_features, f"Membership of {self.region!r}")
         delta = sum((p.toarray() for p in pieces), np.zeros((rows.n_rows, self.n_features)))
-        return set_ops.excess(
-            self.region, delta, total_response(pieces, rows), self._with_readings(rows)
-        )
+        with_readings = replace(rows, X=rows.keep(self.readings))
+        return set_ops.excess(self.region, delta, total_response(pieces, rows), with_readings)
 
     def unlimited(self) -> Array:
         """A mask of the features whose error is known to have no limit."""
@@ -99,9 +98,6 @@ class Oracle:
         """A solver would overlook a tiny coefficient, but any is enough for unlimited harm."""
         if coef[self.unlimited()].any():
             raise Unlimited
-
-    def _with_readings(self, rows: Layout) -> Layout:
-        return replace(rows, X=rows.keep(self.readings))
 
     @cached_property
     def _body(self) -> Body:
