@@ -65,11 +65,9 @@ class Path(Displayed):
     """
 
     def __init__(self, compiled: Compiled, scales: Array, fits: Fits, tol: float) -> None:
-        self.scales, self.coefs, self.intercepts = (
-            scales,
-            fits.coefs,
-            fits.intercepts(compiled.model),
-        )
+        self.scales = scales
+        self.coefs = fits.coefs
+        self.intercepts = fits.intercepts(compiled.model)
         self.objectives, self.gaps = fits.objectives, fits.gaps
         self.feature_names: tuple[Hashable, ...] | None = compiled.feature_names
         self.exact: bool = compiled.counterpart.exact

@@ -376,18 +376,11 @@ class Problem(Displayed):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         X = state["X"]
-        table = (
-            X
-            if is_blocked(X)
-            else Table(
-                X,
-                Axis(X.shape[1], state["feature_names"]),
-                Axis(X.shape[0], state["row_names"], "X", "row"),
-            )
-        )
-        Problem.__init__(
-            self, table, **{name: state[name] for name in ("y", "sample_weight", *_DECLARATIONS)}
-        )
+        if not is_blocked(X):
+            rows = Axis(X.shape[0], state["row_names"], "X", "row")
+            X = Table(X, Axis(X.shape[1], state["feature_names"]), rows)
+        others = {name: state[name] for name in ("y", "sample_weight", *_DECLARATIONS)}
+        Problem.__init__(self, X, **others)
 
     @property
     def _data(self) -> Data:

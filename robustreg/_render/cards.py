@@ -244,11 +244,9 @@ def written(value: Any) -> str:
 
 def _printable(text: str) -> str:
     """A line break or a terminal's escape code in a name is spelled out, not obeyed."""
-    return (
-        text
-        if text.isprintable()
-        else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-    )
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def _wrapped(text: str, label: str = "") -> list[str]:

@@ -150,12 +150,8 @@ class Statement:
     def minimum_of(self, objective: Formula) -> Formula:
         """The objective under a "min", with the penalty added."""
         unknowns = r"\beta,\beta_0" if self.fit_intercept else r"\beta"
-        terms = (
-            [objective]
-            if self.penalty is None
-            else [objective, norm_ops.formula(self.penalty, COEF)]
-        )
-        return formula("min  <f>", rf"\min_{{{unknowns}}}\ <f>", f=total(terms))
+        penalty = [] if self.penalty is None else [norm_ops.formula(self.penalty, COEF)]
+        return formula("min  <f>", rf"\min_{{{unknowns}}}\ <f>", f=total([objective, *penalty]))
 
     def min_max_formula(self) -> Formula:
         declared = self.declared or self

@@ -60,11 +60,8 @@ def fit_earlier_steps(model: Any, X: Any, y: Any, who: str) -> Unwrapped:
             "Give the splitter itself, or a list of splits."
         )
     copy = clone(last)
-    if (
-        (encoding := last._encoder) is not None
-        and last.formula is not None
-        and last.context is None
-    ):
+    encoding = last._encoder
+    if encoding is not None and last.formula is not None and last.context is None:
         copy.context = encoding.context or None  # Its functions may be out of scope by now.
     if not earlier:
         return Unwrapped(copy, X, None)

@@ -94,12 +94,8 @@ def _undetermined(fitter: Fitter, choice: Choice, fit: Fit) -> str | None:
     recipe, sample = fitter.recipe, fitter.sample
     is_given = choice.curve is None and recipe.uncertainty is not None and recipe.penalty is None
     is_unshrunk = recipe.is_ridge and recipe.alpha == 0
-    if (
-        note
-        or not (is_given or is_unshrunk)
-        or len(fit.coef) < len(sample.y)
-        or recipe.positive is not None
-    ):
+    is_tall = len(fit.coef) < len(sample.y)
+    if note or not (is_given or is_unshrunk) or is_tall or recipe.positive is not None:
         return note
     if np.abs(recipe.residuals(fit, sample)).max() >= _INTERPOLATED * sample.y.std():
         return None

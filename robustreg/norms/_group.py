@@ -187,12 +187,8 @@ def _read_groups(groups: Any) -> Any:
     """Labels as a tuple or a mapping, or lists as a tuple of tuples."""
     if isinstance(groups, str) and groups == _TERMS:
         return _TERMS
-    if (
-        isinstance(groups, np.ndarray)
-        and groups.ndim == 1
-        and groups.dtype.kind in "iu"
-        and groups.size
-    ):
+    is_vector = isinstance(groups, np.ndarray) and groups.ndim == 1
+    if is_vector and groups.dtype.kind in "iu" and groups.size:
         return tuple(groups.tolist())
     if (mapping := as_mapping(groups, "GroupL2: groups")) is not None:
         return FrozenMapping((key, _label(label)) for key, label in mapping.items())

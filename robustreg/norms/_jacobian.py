@@ -40,10 +40,8 @@ class Factor:
     @classmethod
     def columns(cls, features: Array, labels: Array, values: Array) -> "Factor":
         """A column for each distinct label, which is a whole number."""
-        order, numbers = (
-            labels.argsort(kind="stable"),
-            (np.bincount(labels, minlength=1) > 0).cumsum(),
-        )
+        order = labels.argsort(kind="stable")
+        numbers = (np.bincount(labels, minlength=1) > 0).cumsum()
         return cls(features[order], numbers[labels[order]] - 1, values[order], int(numbers[-1]))
 
     @classmethod

@@ -111,11 +111,9 @@ class Substitution:
 
     def completed(self, x: Array, z: Array) -> Array:
         """An x that nearly has the coordinates z, moved so that z's zeros are exact in Dx."""
-        return (
-            x
-            if _is_euclidean(self.outer) and z.any()
-            else self.rows.completed(x, self._in_basis(z))
-        )
+        if _is_euclidean(self.outer) and z.any():
+            return x
+        return self.rows.completed(x, self._in_basis(z))
 
     def columns(self, at_pivots: Array) -> Array:
         """The matrix that maps z to X·preimage(z), from X's columns at the pivots."""

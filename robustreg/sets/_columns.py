@@ -100,11 +100,9 @@ class ColumnSet(MeasuredSet):
         return ScaledColumns(factor, self)
 
     def _effects(self, layout: Layout | None) -> list[Effect]:
-        reach = (
-            self._reach
-            if layout is None
-            else norm_ops.bind(self._reach, Axis(layout.features.size))
-        )
+        reach = self._reach
+        if layout is not None:
+            reach = norm_ops.bind(reach, Axis(layout.features.size))
         return [Reach(norm=self._row_norm(layout), reach=reach, per_sample=self.per_sample)]
 
     def _define(

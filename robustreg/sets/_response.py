@@ -70,11 +70,9 @@ class ResponseNoise(MeasuredSet):
         return [size <= self.radius, *definitions, delta == 0]
 
     def _excess(self, delta: Array, response: Array, layout: Layout) -> float:
-        return (
-            np.inf
-            if delta.any()
-            else exceeding(norm_ops.value(self._weighted_norm(layout), response), self.radius)
-        )
+        if delta.any():
+            return np.inf
+        return exceeding(norm_ops.value(self._weighted_norm(layout), response), self.radius)
 
     def _statement(self) -> Formula:
         size = self._size_formula(formula("e"))

@@ -160,11 +160,9 @@ class UncertaintySet(Declaration):
         bool
         """
         values, layout = _layout_of(delta, X, sample_weight)
-        moved = (
-            np.zeros(len(values))
-            if response is None
-            else read_column(response, "response", layout.rows)
-        )
+        moved = np.zeros(len(values))
+        if response is not None:
+            moved = read_column(response, "response", layout.rows)
         excess = self._bind(layout)._excess(layout.keep(values), layout.keep(moved), layout)
         return bool(excess <= defaults.MEMBERSHIP)
 

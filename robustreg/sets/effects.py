@@ -109,11 +109,9 @@ class Reach(Effect):
         return self.profile is not None
 
     def is_nothing(self, layout: Layout | None) -> bool:
-        return (
-            bool(norm_ops.free(self.reach, layout.features.size).all())
-            if layout
-            else self.reach == L1(0)
-        )
+        if layout:
+            return bool(norm_ops.free(self.reach, layout.features.size).all())
+        return self.reach == L1(0)
 
     def size(self, coef: Array) -> Array | float:
         size = norm_ops.value(self.reach, coef)

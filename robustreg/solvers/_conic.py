@@ -52,12 +52,8 @@ class ConicSolver:
         for attempt in range(_attempts.N_ATTEMPTS):
             if attempt:
                 usable = best is not None and best.objective < np.inf
-                program = ConicProgram(
-                    model,
-                    best.point if best and usable else origin,
-                    floor,
-                    whiten_all=attempt % 2 == 1,
-                )
+                center = best.point if best and usable else origin
+                program = ConicProgram(model, center, floor, whiten_all=attempt % 2 == 1)
             status = _attempts.run(program.problem, self._name, settings, attempt, order)
             if status in (*conic.SOLVED, cp.USER_LIMIT) and (point := program.point()) is not None:
                 found = self._certified(model, program, point)

@@ -103,11 +103,9 @@ class Critical:
         if not self.is_complete:
             return found
         model = self._model.scaled(scale)
-        null = (
-            null_fit(self._plain.scaled(scale), Settings(tol=_TOL))
-            if self._is_noisy
-            else self._null
-        )
+        null = self._null
+        if self._is_noisy:
+            null = null_fit(self._plain.scaled(scale), Settings(tol=_TOL))
         point = model.reduction.point(null.point)
         if null.dual is not None:  # Solvers find this scale hard, since the fit is about to change.
             guess = Multipliers(null.dual)

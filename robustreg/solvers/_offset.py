@@ -175,11 +175,9 @@ class _PriceSearch:
         if model.loss.degree == 2:
             price, weight, cost = t, 1.0, t**2 / 2
         else:
-            price, weight, cost = (
-                t * model.loss.factor * model.layout.n_samples**0.5,
-                np.hypot(1, t),
-                0,
-            )
+            price = t * model.loss.factor * model.layout.n_samples**0.5
+            weight = np.hypot(1, t)
+            cost = 0
         plain = _priced(model, price, weight)
         found = native.solve(plain, settings, *self._last)
         assert found.bound is not None and found.dual is not None

@@ -46,11 +46,8 @@ def refuse_separable(model: Model, point: Point) -> None:
     used = np.flatnonzero(sizes > _NEGLIGIBLE * sizes.max()).tolist()
     columns = listing(used, lambda at: feature_label(names, at))
     is_disturbed = norm_ops.value(model.structure, direction) > 0 and not model.free[used].all()
-    despite, larger = (
-        (", even under the set's worst disturbance", "enlarge the set, ")
-        if is_disturbed
-        else ("", "")
-    )
+    despite = ", even under the set's worst disturbance" if is_disturbed else ""
+    larger = "enlarge the set, " if is_disturbed else ""
     raise SpecificationError(
         f"The loss {model.loss!r} has no minimizer: the classes are separable, wholly or for some "
         f"rows, by the columns {columns}{despite}. The loss falls for ever as their coefficients "

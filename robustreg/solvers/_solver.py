@@ -114,11 +114,8 @@ class _SolverChain:
                 origin = min(origin, inside, key=model.objective)
             return self._conic.solve(scale, origin)
         was_stopped = settings.seconds_left <= 0 or bool(settings.options)
-        if (
-            settings.solver == "auto"
-            and not was_stopped
-            and not found.is_within(model, max(settings.tol, settings.good_enough))
-        ):
+        enough = max(settings.tol, settings.good_enough)
+        if settings.solver == "auto" and not was_stopped and not found.is_within(model, enough):
             settings.report("The native solver did not close the gap. Going on with Clarabel.")
             # If the conic route fails or refuses the size, what was found is still worth returning.
             with suppress(SolverError, SpecificationError):

@@ -33,11 +33,9 @@ def tilted(
     is_tight = np.ones(len(g), bool)
     if _are_parallel(atom * design.spread, coef * ~model.free * design.spread):
         # The ball is smooth at g, so one direction matters. Fewer columns mean a smaller R².
-        is_tight[:], directions, targets = (
-            False,
-            [*directions, atom],
-            [*targets, -share * float(g @ atom)],
-        )
+        is_tight[:] = False
+        directions = [*directions, atom]
+        targets = [*targets, -share * float(g @ atom)]
     elif norm_ops.has_jacobian(norm):
         is_tight = (coef != 0) | (norm_ops.prox(norm, g, 1 - share**0.5) != 0)
     chosen = np.flatnonzero(is_tight | model.free)

@@ -102,9 +102,8 @@ def instability(
     if tilt is None:
         # Moving a share t of the weight to the second copies saves t·tilt·Σcosts, and adds
         # (t·bound)²/2‖r‖ to the loss. This is the tilt at which the best t is _LEAK.
-        length = np.sqrt(
-            model_of(problem).layout.counts @ model_of(problem).layout.keep(fit.residuals) ** 2
-        )
+        layout = model_of(problem).layout
+        length = np.sqrt(layout.counts @ layout.keep(fit.residuals) ** 2)
         tilt = _LEAK * bound**2 / max(costs.sum() * length, bound**2) if bound else _LEAK
     tilt = probability(tilt, "instability: tilt")
     lasso = Problem(

@@ -120,11 +120,9 @@ class Verification:
                 self._is_worth_searching = False
                 return self._unattained(trial, -trial.surplus(trial.found))
         trial, error = self._worst([abs(trial.surplus(trial.found)) for trial in self._trials])
-        return (
-            self._attained(error)
-            if error <= TOLERANCE
-            else self._too_low(trial, trial.found, error)
-        )
+        if error <= TOLERANCE:
+            return self._attained(error)
+        return self._too_low(trial, trial.found, error)
 
     def _adversary(self) -> _Finding:
         if not self._subject.oracles:

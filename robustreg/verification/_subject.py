@@ -118,11 +118,8 @@ class Subject:
     @cached_property
     def pinned(self) -> Array:
         """A mask of the features whose coefficient must be zero for the objective to be finite."""
-        masks = [
-            norm_ops.pinned(self.penalty, self.n_features),
-            *(o.unlimited() for o in self.oracles),
-        ]
-        return np.any(masks, axis=0)
+        unlimited = [oracle.unlimited() for oracle in self.oracles]
+        return np.any([norm_ops.pinned(self.penalty, self.n_features), *unlimited], axis=0)
 
     def constraints(self, coef: cp.Expression) -> list[cp.Constraint]:
         """The user's constraints, well scaled. They do not include the bounds."""

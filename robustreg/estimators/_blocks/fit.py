@@ -31,6 +31,7 @@ from robustreg.estimators._report import report
 from robustreg.estimators._selection.search import Choice, Search
 from robustreg.losses import loss_ops
 from robustreg.norms import L2
+from robustreg.problem import statement_of
 from robustreg.solvers.blocks import share_passes
 
 Obstacle = tuple[str, str]
@@ -160,13 +161,8 @@ def _in_plan(plan: Plan, sample: Sample) -> Obstacle | None:
         if strength == "cv":
             recipe.refuse_if_tied_to_rows("cross-validation")
         stated = BlockFitter(recipe, sample).stated(1.0 if strength == "cv" else strength)  # type: ignore[arg-type]
-        declared = Statement.read(
-            stated.loss,
-            stated.uncertainty,
-            stated.penalty,
-            stated.fit_intercept,
-            stated.allow_bound,
-        )
+        declared = statement_of(stated).declared
+        assert declared is not None
         if (obstacle := obstacle_to(declared, sample.features, None, None)) is not None:
             return f"{obstacle} cannot be fitted", f"{WHAT_RUNS} With scale=0 there is no set."
     return None

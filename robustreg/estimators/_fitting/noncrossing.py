@@ -38,12 +38,8 @@ def _joined(fitter: Fitter, models: list[Model], fits: list[Fit]) -> list[Fit]:
     separate = [model.point(fit.coef * fitter.units, fit.intercept) for model, fit in pairs]
     if (joint := noncrossing.solve(models, separate, settings)) is None:
         return fits
+    is_accurate = joint.gap <= settings.tol
     return [
-        Fit(
-            fitter.unscaled(point.coef),
-            model.intercept(point),
-            joint.gap,
-            joint.gap <= settings.tol,
-        )
+        Fit(fitter.unscaled(point.coef), model.intercept(point), joint.gap, is_accurate)
         for model, point in zip(models, joint.points, strict=True)
     ]

@@ -186,10 +186,8 @@ class CovarianceInBlocks(CovarianceEstimator):
             sums = self._sum(terms.smooth, fit, method, None)
             ((hessian, meat, squares, n_inexact),) = self._with_sizes([sums])
             # Huber's scale brings the slopes' mean square to 1, unless it has stopped at zero.
-            if (
-                derivatives.scale
-                and abs(1 - squares / self.n_samples) > 10 * self.settings.tol**0.5
-            ):
+            mismatch = abs(1 - squares / self.n_samples)
+            if derivatives.scale and mismatch > 10 * self.settings.tol**0.5:
                 self._smooth_factor(None, method)
             if method == "hc3":
                 sums = self._sum(terms.smooth, fit, method, self._smooth_inverse(hessian))

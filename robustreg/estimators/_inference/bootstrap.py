@@ -112,10 +112,8 @@ def bootstrap(
             ConvergenceWarning,
         )
     is_penalized = any(
-        any(recipe.multipliers(strength)) and (recipe.is_ridge or not fitter.model.free.all())
-        for recipe, strength, fitter in zip(
-            plan.recipes, plan.strengths, plan.fitters(sample), strict=True
-        )
+        any(one.recipe.multipliers(strength)) and (one.recipe.is_ridge or not one.model.free.all())
+        for one, strength in zip(plan.fitters(sample), plan.strengths, strict=True)
     )
     positives = [recipe.positive for recipe in plan.recipes if recipe.positive is not None]
     return Bootstrap(

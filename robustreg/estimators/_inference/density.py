@@ -83,10 +83,6 @@ def _interquartile_range(values: Array, copies: Array) -> float:
     order = np.argsort(values)
     ends = copies[order].cumsum()
     places = np.array([0.25, 0.75]) * (ends[-1] - 1)
-    below, above = (
-        values[
-            order[np.searchsorted(ends, np.floor(places) + step, "right").clip(0, len(ends) - 1)]
-        ]
-        for step in (0, 1)
-    )
+    ranks = np.searchsorted(ends, [np.floor(places), np.floor(places) + 1], "right")
+    below, above = values[order[ranks.clip(0, len(ends) - 1)]]
     return float(np.diff(below + places % 1 * (above - below))[0])

@@ -195,9 +195,5 @@ def empirical_covariance(breads: list[Array], scores: list[Matrix], sampling: Sa
 
 def modelled_covariance(breads: list[Array], between: Array, meat: Array) -> Array:
     """The joint covariance if the fits' gradients have the covariance `between` ⊗ `meat`."""
-    return np.block(
-        [
-            [between[i, j] * a @ meat @ b.T for j, b in enumerate(breads)]
-            for i, a in enumerate(breads)
-        ]
-    )
+    numbered = list(enumerate(breads))
+    return np.block([[between[i, j] * a @ meat @ b.T for j, b in numbered] for i, a in numbered])

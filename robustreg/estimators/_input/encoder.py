@@ -229,9 +229,8 @@ def _look_up(
             if name not in TRANSFORMS and not hasattr(builtins, name) and name not in names
         ]
         # A variable that happens to have a missing column's name must not stand in for it.
-        if not own and (
-            suspects := unknown or [n for n in outside if n not in TRANSFORMS] or outside
-        ):
+        suspects = unknown or [n for n in outside if n not in TRANSFORMS] or outside
+        if not own and suspects:
             Axis(len(columns), columns).position(suspects[0], "formula")
         found |= {name: names[name] for name in outside if name in names}
         found |= {name: names[name] for name in calls if callable(names.get(name))}

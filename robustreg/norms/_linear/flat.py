@@ -75,11 +75,8 @@ class Flat:
         if seen.shape[1] == self.dimension:
             return seen[:, :0]
         whole = np.linalg.qr(self.basis * units)[0]
-        return (
-            whole
-            @ np.linalg.qr(whole.T @ (seen * units), "complete")[0][:, seen.shape[1] :]
-            / units
-        )
+        rotation = np.linalg.qr(whole.T @ (seen * units), "complete")[0]
+        return whole @ rotation[:, seen.shape[1] :] / units
 
     def _visible(self, design: Design) -> Visible:
         raise NotImplementedError
@@ -183,12 +180,8 @@ def common_flat(parts: Sequence[tuple[Array, Flat]]) -> Flat:
     # Each of these rows has length 1, or measures how far a vector is from one term's subspace.
     lengths = np.sqrt((rows * rows).sum(axis=1))
     distances = [np.diag(~free) - flat.basis @ flat.basis.T for free, flat in rough]
-    rows = np.vstack(
-        [
-            dense(rows)[lengths > 0] / lengths[lengths > 0, None],
-            *(d[:, features] for d in distances),
-        ]
-    )
+    normals = dense(rows)[lengths > 0] / lengths[lengths > 0, None]
+    rows = np.vstack([normals, *(d[:, features] for d in distances)])
     basis = selection(features, size).T @ null_space(
         rows, FLAT / max(float(np.linalg.norm(rows, 2)), FLAT)
     )

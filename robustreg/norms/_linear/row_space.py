@@ -164,10 +164,8 @@ class RowSpace:
     def _is_stable_and_complete(self, counts: Array) -> bool:
         """Whether substitution grows at most like a polynomial, and T spans the other rows."""
         rng, sizes = np.random.default_rng(0), self._column_sizes
-        growth = np.abs(
-            sizes[self.pivots]
-            * self._solve(rng.standard_normal(self.rank) / sizes[self.pivots], False)
-        ).max()
+        probe = self._solve(rng.standard_normal(self.rank) / sizes[self.pivots], False)
+        growth = np.abs(sizes[self.pivots] * probe).max()
         longest = min(counts[self.rows].max(), _SHORT_ROW)
         if not growth <= _SHORT_ROW * float(self.rank) ** (longest - 1):
             return False
@@ -193,11 +191,9 @@ class RowSpace:
 
 
 def _largest(matrix: Matrix, axis: int) -> Array:
-    return (
-        dense(abs(matrix).max(axis=axis)).ravel()
-        if matrix.shape[axis]
-        else np.zeros(matrix.shape[1 - axis])
-    )
+    if matrix.shape[axis]:
+        return dense(abs(matrix).max(axis=axis)).ravel()
+    return np.zeros(matrix.shape[1 - axis])
 
 
 def _triangle(matrix: sp.csr_array) -> tuple[Array, Array]:

@@ -130,10 +130,8 @@ class OrthantNewton:
         for length in 0.5 ** np.arange(_MOST_HALVINGS):
             moved = sizes + length * change
             coef[chosen] = signs[chosen] * moved[n_levels:]
-            if (
-                self._value(ends + length * move, coef)
-                <= value * (1 + ROUNDING) + length * slope / 4
-            ):
+            allowed = value * (1 + ROUNDING) + length * slope / 4
+            if self._value(ends + length * move, coef) <= allowed:
                 level = float(moved[0]) if n_levels else 0.0
                 gain = -slope / (gap_scale(model, value) or np.inf)
                 return Point(coef + 0.0, level), ends + length * move, gain
@@ -157,11 +155,9 @@ def _bounded_step(hessian: Array, gradient: Array, sizes: Array, n_free: int) ->
         return sizes
     scales = 1 / np.sqrt(np.where(hessian.diagonal() > 0, hessian.diagonal(), 1))
     factor = Cholesky(hessian * scales * scales[:, None], ROUNDING * len(sizes))
-    change, free, rest = (
-        -scales * factor.solve(scales * gradient),
-        slice(n_free),
-        slice(n_free, None),
-    )
+    change = -scales * factor.solve(scales * gradient)
+    free = slice(n_free)
+    rest = slice(n_free, None)
     if (sizes + change)[rest].min(initial=0) >= 0:
         return change
     upper = factor.upper / scales

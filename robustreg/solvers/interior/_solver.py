@@ -71,10 +71,8 @@ def solve(model: Model, settings: Settings, start: Point | None) -> Result:
     rule = _rule(model)
     widened = rule.widened()
     assert widened is not None
-    lines, terms = (
-        lines_of(rule.loss, bool(widened.boxes)),
-        Widths.of(model, widened, rule is not model.rule),
-    )
+    lines = lines_of(rule.loss, bool(widened.boxes))
+    terms = Widths.of(model, widened, rule is not model.rule)
     assert lines is not None
     if not 0 < model.objective(Point(np.zeros(model.n_features)), model.y) < np.inf:
         raise UnsuitedError("a response that is fitted already")

@@ -95,11 +95,8 @@ class BarrierProblem:
             self.cones.lengths[: self.n_shared_curved], [1] * bool(self.lines.length_cost)
         ]
         blocks = Blocks(self.limits, lengths.astype(int))
-        return (
-            blocks
-            if self._wide_work(rank + blocks.n_long + len(blocks.border)) < order**3 / 3
-            else None
-        )
+        work = self._wide_work(rank + blocks.n_long + len(blocks.border))
+        return blocks if work < order**3 / 3 else None
 
     @property
     def order(self) -> int:

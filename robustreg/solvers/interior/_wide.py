@@ -85,10 +85,8 @@ class Blocks:
         self.owners = connected_components(mask @ self._pattern @ mask, directed=False)[1]
         sizes = np.bincount(self.owners)[self.owners]
         sizes = np.where(is_local & (sizes <= _LOCAL), sizes, 0)
-        self.border, ordered = (
-            np.flatnonzero(sizes == 0),
-            np.lexsort((-np.arange(order), self.owners)),
-        )
+        self.border = np.flatnonzero(sizes == 0)
+        ordered = np.lexsort((-np.arange(order), self.owners))
         self._sources, triangles = [], [np.zeros(0, int)]
         for size in np.unique(sizes[sizes > 0]):
             members = ordered[sizes[ordered] == size].reshape(-1, size).T
@@ -171,10 +169,8 @@ class WideFactor:
         Z, Y = R[:n_first, :n_first] @ data, R @ others.T
         leverages = np.einsum("ij,ij->i", Y, Y)
         leverages[:n_first] += np.einsum("ij,ij->i", Z, Z)
-        leverages, most = (
-            np.bincount(blocks.owners, leverages),
-            max(_MOST_MOVED, 2 * (n_data + len(others))),
-        )
+        leverages = np.bincount(blocks.owners, leverages)
+        most = max(_MOST_MOVED, 2 * (n_data + len(others)))
         limit = max(_LEVERAGE, np.sort(leverages)[-most:][0] if most < len(leverages) else 0)
         is_moved = (leverages > limit)[blocks.owners]
         Z[is_moved[:n_first]], Y[is_moved], R.data[is_moved[R.indices]] = 0, 0, 0

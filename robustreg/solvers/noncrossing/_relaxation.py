@@ -51,10 +51,8 @@ class Level:
         self.model, self.origin, self.size = model, origin, size
         # A program needs a variable, so with no feature at work the first is held at its place.
         self.chosen = np.flatnonzero(features) if features.any() else np.r_[0]
-        self._design, self.start = (
-            model.design.columns(self.chosen),
-            origin.coef[self.chosen] / size,
-        )
+        self._design = model.design.columns(self.chosen)
+        self.start = origin.coef[self.chosen] / size
         self._directions = _directions(model, self.chosen, bool(features.any()))
         n_columns = self._directions.shape[1]
         self.basis = self._directions @ sp.eye_array(
@@ -110,9 +108,8 @@ class Level:
         at = np.flatnonzero(np.isfinite(ends) & (rates > 0))
         room = np.abs(ends - np.r_[-self.start, self.start])
         factors = 1 / np.maximum(rates, room)[at]
-        return sp.diags_array(factors) @ sp.vstack([-eye, eye], format="csr")[at], factors * ends[
-            at
-        ]
+        signs = sp.vstack([-eye, eye], format="csr")[at]
+        return sp.diags_array(factors) @ signs, factors * ends[at]
 
     @property
     def places(self) -> Matrix:

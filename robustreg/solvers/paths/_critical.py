@@ -21,11 +21,8 @@ def critical_of(model: Model, deadline: float) -> Critical:
     plain = model.reduction.model
     if plain.rule.effects or plain.loss.exponent != 2 or not plain.y.any():
         return Critical(model, deadline)
-    if (
-        (penalty := GroupPenalty.of(plain)) is None
-        or penalty.free.size
-        or not penalty.features.size
-    ):
+    penalty = GroupPenalty.of(plain)
+    if penalty is None or penalty.free.size or not penalty.features.size:
         return Critical(model, deadline)
     products = plain.design.transposed_dot(plain.loss.subgradient(plain.y))
     return _Known(model, max(0.0, float(penalty.pulls(products[None]).max())))

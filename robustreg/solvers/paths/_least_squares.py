@@ -162,11 +162,9 @@ class LeastSquares:
             losses, values = np.sqrt(found.rr), t * found.yv
             rounding = losses - np.sqrt(np.maximum(found.rr - found.error, 0)) + t * found.error
         else:
-            losses, values, rounding = (
-                found.rr / 2,
-                t * (found.yv - t * found.vv / 2),
-                2 * found.error,
-            )
+            losses = found.rr / 2
+            values = t * (found.yv - t * found.vv / 2)
+            rounding = 2 * found.error
         rounding = rounding + ROUNDING * (np.abs(coefs) @ model.design.magnitudes) * t * length
 
         def dual_of(at: int) -> Array:

@@ -138,11 +138,8 @@ def _plan(
     is_logistic = _is_like_logistic(model)
     if model.rule.effects or not (model.loss.exponent == 2 or is_logistic):
         return None
-    if (
-        (penalty := GroupPenalty.of(model)) is None
-        or not penalty.features.size
-        or not model.null_loss
-    ):
+    penalty = GroupPenalty.of(model)
+    if penalty is None or not penalty.features.size or not model.null_loss:
         return None
     if is_logistic and penalty.sides is None:
         return None

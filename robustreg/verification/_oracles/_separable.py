@@ -44,13 +44,8 @@ class ColumnOracle(Oracle):
         if (factors := rank_one(pieces)) is None:
             return super().excess(pieces, rows)
         left, right = factors
-        return (
-            set_ops.gauge(
-                self.region,
-                norm_ops.value(set_ops.weighted_norm(self.region, rows), left) * np.abs(right),
-            )
-            - 1
-        )
+        length = norm_ops.value(set_ops.weighted_norm(self.region, rows), left)
+        return set_ops.gauge(self.region, length * np.abs(right)) - 1
 
     def unlimited(self) -> Array:
         return norm_ops.pinned(self._extents, self.n_features)
