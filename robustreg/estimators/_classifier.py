@@ -16,7 +16,7 @@ from robustreg._data.blocks import is_blocked
 from robustreg._data.tables import Table, read_table
 from robustreg._support.text import count, listing
 from robustreg._support.types import Array
-from robustreg.errors import SpecificationError
+from robustreg.errors import NoExactCounterpartError, SpecificationError
 from robustreg.estimators._blocks.predict import accuracy, blockwise
 from robustreg.estimators._curve import CrossValidation
 from robustreg.estimators._fitting.plan import Plan
@@ -24,11 +24,13 @@ from robustreg.estimators._fitting.recipe import Fit
 from robustreg.estimators._input.classes import class_factors, foreign_labels
 from robustreg.estimators._input.sample import Sample, distinct_labels
 from robustreg.estimators._robust_base import RobustEstimator
-from robustreg.losses import Logistic, Loss, loss_ops
+from robustreg.losses import Hinge, Logistic, Loss, loss_ops
 from robustreg.norms import Norm
 from robustreg.sets import EntryWise, UncertaintySet
 
 _LOGISTIC = Logistic()
+
+_HINGE_IS_EXACT = " With whole weights, loss=Hinge() is exact for any ℓp ball."
 
 
 def _is_logistic(estimator: RobustClassifier) -> bool:
@@ -229,6 +231,17 @@ class RobustClassifier(ClassifierMixin, RobustEstimator):
             raise foreign_labels(labels.tolist(), self.classes_)
         is_right = labels.astype(object)[codes] == self.predict(X).astype(object)
         return float(np.average(is_right, weights=Sample.read(table, codes, sample_weight).weights))
+
+    def _fit(self, sample: Sample, groups: Any, validation: Sample | None = None) -> Plan:
+        try:
+            return super()._fit(sample, groups, validation)
+        except NoExactCounterpartError as error:
+            if self.goal == "average":
+                raise
+            hinge = "" if self.loss == Hinge() else _HINGE_IS_EXACT
+            raise NoExactCounterpartError(
+                f"{error}{hinge} If the set describes typical noise, use goal='average'."
+            ) from None
 
     def _sample(self, X: Any, y: Any, sample_weight: Any) -> Sample:
         table = X if isinstance(X, Table) else read_table(X)

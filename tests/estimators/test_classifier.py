@@ -129,3 +129,19 @@ def test_only_the_logistic_loss_gives_probabilities():
 def test_bad_arguments_are_named(options, labels, message):
     with pytest.raises(ValueError, match=message):
         RobustClassifier(**options).fit(X, labels)
+
+
+@pytest.mark.parametrize("scale", [1, "cv"])
+@pytest.mark.parametrize("uncertainty", [rr.FeatureWise(0.1), rr.Covariance(0.01 * np.eye(3))])
+def test_a_set_with_no_exact_counterpart_is_refused_with_remedies_that_work(uncertainty, scale):
+    with pytest.raises(rr.NoExactCounterpartError, match=r"allow_bound.*Hinge\(\).*goal='average'"):
+        RobustClassifier(uncertainty, scale=scale).fit(X, TWO)
+    for remedy in ({"loss": rr.Hinge()}, {"goal": "average", "alpha": 0.01}):
+        assert RobustClassifier(uncertainty, scale=1, **remedy).fit(X, TWO).gap_ <= 1e-8
+
+
+def test_the_hinge_loss_is_not_offered_as_a_remedy_for_itself():
+    model = RobustClassifier(rr.FeatureWise(0.1, rr.TopK(2)), loss=rr.Hinge())
+    with pytest.raises(rr.NoExactCounterpartError, match="goal='average'") as refusal:
+        model.fit(X, TWO)
+    assert "loss=Hinge()" not in str(refusal.value)
