@@ -4,7 +4,7 @@ Every string on a card is plain text, wherever it came from. Only a `Formula` is
 """
 
 import textwrap
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from html import escape
 from itertools import starmap
@@ -224,11 +224,6 @@ def feature_label(names: Sequence[Any] | None, position: int) -> str:
     return f"x{position}" if names is None else str(names[position])
 
 
-def legend_of(formulas: Iterable[Formula]) -> dict[Formula, str]:
-    """The letters in `formulas`, which must share their lettering, and what each stands for."""
-    return {letter: meaning for shown in formulas for letter, meaning in shown.letters.items()}
-
-
 def declaration_card(source: str, statement: Formula) -> Card:
     """A norm, loss or set: the call that makes it, above its mathematics."""
     return Card("", passages=[Passage(rounded(source), statement)], legend=statement.letters)
@@ -249,11 +244,9 @@ def written(value: Any) -> str:
 
 def _printable(text: str) -> str:
     """A line break or a terminal's escape code in a name is spelled out, not obeyed."""
-    return (
-        text
-        if text.isprintable()
-        else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-    )
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def _wrapped(text: str, label: str = "") -> list[str]:

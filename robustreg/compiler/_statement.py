@@ -107,9 +107,13 @@ class Statement:
         return statement
 
     @property
+    def terms(self) -> tuple[UncertaintySet, ...]:
+        """The sets that add up to `uncertainty`."""
+        return () if self.uncertainty is None else set_ops.summands(self.uncertainty)
+
+    @property
     def _moves_response(self) -> bool:
-        terms = () if self.uncertainty is None else set_ops.summands(self.uncertainty)
-        return any(map(set_ops.moves_response, terms))
+        return any(map(set_ops.moves_response, self.terms))
 
     def bind(self, data: Data, bounds: Any, constraints: Any) -> "Statement":
         layout = data.layout
@@ -146,12 +150,8 @@ class Statement:
     def minimum_of(self, objective: Formula) -> Formula:
         """The objective under a "min", with the penalty added."""
         unknowns = r"\beta,\beta_0" if self.fit_intercept else r"\beta"
-        terms = (
-            [objective]
-            if self.penalty is None
-            else [objective, norm_ops.formula(self.penalty, COEF)]
-        )
-        return formula("min  <f>", rf"\min_{{{unknowns}}}\ <f>", f=total(terms))
+        penalty = [] if self.penalty is None else [norm_ops.formula(self.penalty, COEF)]
+        return formula("min  <f>", rf"\min_{{{unknowns}}}\ <f>", f=total([objective, *penalty]))
 
     def min_max_formula(self) -> Formula:
         declared = self.declared or self

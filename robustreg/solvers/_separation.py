@@ -15,6 +15,7 @@ from robustreg._conic.rays import ray_form
 from robustreg._data.design import design_of
 from robustreg._data.span import MOST_FACTORED, Span, span_of
 from robustreg._render.cards import feature_label
+from robustreg._support.matrices import beside
 from robustreg._support.text import listing
 from robustreg._support.types import Array, Matrix
 from robustreg.compiler import Model, Point
@@ -45,11 +46,8 @@ def refuse_separable(model: Model, point: Point) -> None:
     used = np.flatnonzero(sizes > _NEGLIGIBLE * sizes.max()).tolist()
     columns = listing(used, lambda at: feature_label(names, at))
     is_disturbed = norm_ops.value(model.structure, direction) > 0 and not model.free[used].all()
-    despite, larger = (
-        (", even under the set's worst disturbance", "enlarge the set, ")
-        if is_disturbed
-        else ("", "")
-    )
+    despite = ", even under the set's worst disturbance" if is_disturbed else ""
+    larger = "enlarge the set, " if is_disturbed else ""
     raise SpecificationError(
         f"The loss {model.loss!r} has no minimizer: the classes are separable, wholly or for some "
         f"rows, by the columns {columns}{despite}. The loss falls for ever as their coefficients "
@@ -134,8 +132,7 @@ def _images(model: Model, free: Array, basis: Matrix) -> Matrix:
     design = model.design
     rest = [design.dot(direction) for direction in basis[:, len(free) :].T.toarray()]
     rest += [np.ones(design.shape[0])] * model.fit_intercept
-    columns, others = design.columns(free).matrix(), np.reshape(rest, (-1, design.shape[0])).T
-    return sp.hstack([columns, others], "csr") if design.is_sparse else np.c_[columns, others]
+    return beside([design.columns(free).matrix(), np.reshape(rest, (-1, design.shape[0])).T])
 
 
 def _disturbed(model: Model, u: Array, free: Array, images: Matrix) -> Matrix:

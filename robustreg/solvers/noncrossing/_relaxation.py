@@ -13,7 +13,7 @@ import scipy.sparse as sp
 
 from robustreg._conic.membership import ConicRows
 from robustreg._data.span import Span
-from robustreg._support.matrices import dense, stacked
+from robustreg._support.matrices import beside, dense, stacked
 from robustreg._support.types import Array, Matrix
 from robustreg.compiler import Model, Point
 from robustreg.norms import Norm, norm_ops
@@ -51,10 +51,8 @@ class Level:
         self.model, self.origin, self.size = model, origin, size
         # A program needs a variable, so with no feature at work the first is held at its place.
         self.chosen = np.flatnonzero(features) if features.any() else np.r_[0]
-        self._design, self.start = (
-            model.design.columns(self.chosen),
-            origin.coef[self.chosen] / size,
-        )
+        self._design = model.design.columns(self.chosen)
+        self.start = origin.coef[self.chosen] / size
         self._directions = _directions(model, self.chosen, bool(features.any()))
         n_columns = self._directions.shape[1]
         self.basis = self._directions @ sp.eye_array(
@@ -78,11 +76,8 @@ class Level:
         return self._in_basis(self._design.rows(rows).matrix())
 
     def _in_basis(self, values: Matrix) -> Matrix:
-        columns = values @ self._directions
         ones = np.ones((values.shape[0], int(self.model.fit_intercept)))
-        if sp.issparse(columns):
-            return sp.hstack([columns, sp.csr_array(ones)], format="csr")
-        return np.c_[columns, ones]
+        return beside([values @ self._directions, ones])
 
     @cached_property
     def penalty(self) -> Norm | None:
@@ -113,9 +108,8 @@ class Level:
         at = np.flatnonzero(np.isfinite(ends) & (rates > 0))
         room = np.abs(ends - np.r_[-self.start, self.start])
         factors = 1 / np.maximum(rates, room)[at]
-        return sp.diags_array(factors) @ sp.vstack([-eye, eye], format="csr")[at], factors * ends[
-            at
-        ]
+        signs = sp.vstack([-eye, eye], format="csr")[at]
+        return sp.diags_array(factors) @ signs, factors * ends[at]
 
     @property
     def places(self) -> Matrix:
