@@ -50,7 +50,7 @@ class Distributed:
     """Dask collections. Each pass is one graph, for whichever scheduler Dask is set to use."""
 
     def __init__(self, X: Any, y: Any, weights: Any) -> None:
-        self._X, self._others = X, {"y": y, "sample_weight": weights}
+        self._others = {"y": y, "sample_weight": weights}
         self._blocks, self._lengths = _blocks_of(X)
         self._is_recut = False
         self._matched = [self._like_X(values, name) for name, values in self._others.items()]

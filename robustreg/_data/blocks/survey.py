@@ -19,7 +19,11 @@ _GRAM_SUFFICES = 1e-4
 
 _TINY = np.finfo(float).tiny
 
-_SAMPLE_ENTRIES = 1_000_000
+_SAMPLE_ENTRIES, _FEWEST_ROWS = 1_000_000, 5
+"""A sample has at least this many entries, and this many rows for each column."""
+
+_LARGE_ENTRIES, _ENOUGH_ROWS = 8_000_000, 20
+"""It has this many rows for each column, as far as these entries allow."""
 
 _OUTLYING = 4
 """Rows with over this many times the mean leverage are drawn more often. They make up at most
@@ -194,7 +198,8 @@ class Survey:
 
 
 def _sample_size(n_columns: int) -> int:
-    return max(_SAMPLE_ENTRIES // max(n_columns, 20), 5 * n_columns)
+    enough = min(_ENOUGH_ROWS * n_columns, _LARGE_ENTRIES // n_columns)
+    return max(_SAMPLE_ENTRIES // max(n_columns, 20), enough, _FEWEST_ROWS * n_columns)
 
 
 def _strata(folds: Folds | None, slab: Slab) -> dict[tuple[int, float], Moments]:

@@ -22,21 +22,18 @@ from robustreg.losses.pinballs import Pinballs
 _BAND_ENTRIES, _FEWEST_ROWS = 500_000, 15
 """A band has this many entries, but no fewer than this many rows for each column."""
 
-_LARGE_ENTRIES, _ENOUGH_ROWS = 8_000_000, 60
+_LARGE_ENTRIES, _ENOUGH_ROWS = 32_000_000, 60
 """A slow fit's band has this many rows for each column, as far as these entries allow."""
-
-_USUAL_PASSES = 4
-"""A fit that needs more is slow. Until then a small band lets more fits share a pass."""
 
 JUST_BELOW = 1 - 1e-9
 """A limit on distances is this share of a row's own, so that rounding cannot part equal rows."""
 
 
-def band_size(n_columns: int, passes: int = 0) -> int:
-    """The most pieces in the band of a fit that has made this many `passes`."""
+def band_size(n_columns: int, *, is_slow: bool = False) -> int:
+    """The most pieces in a band."""
     usual = max(_BAND_ENTRIES // max(n_columns, 20), _FEWEST_ROWS * n_columns)
     large = min(_ENOUGH_ROWS * n_columns, _LARGE_ENTRIES // n_columns)
-    return usual if passes < _USUAL_PASSES else max(usual, large)
+    return max(usual, large) if is_slow else usual
 
 
 @dataclass(frozen=True, eq=False)

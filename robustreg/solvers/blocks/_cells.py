@@ -17,7 +17,7 @@ from scipy.special import expit
 
 from robustreg._support.matrices import weighted_gram
 from robustreg._support.types import Array
-from robustreg.solvers.blocks._band import Pieces, band_size
+from robustreg.solvers.blocks._band import Pieces
 
 _MOST_BINS = 16
 
@@ -60,8 +60,11 @@ class Cells:
     edges: Array
 
     @classmethod
-    def fitted(cls, tied: Pieces, u: Array, units: Array) -> "Cells":
-        """The rule for a sample of tied pieces, whose slopes in a dual vector were u."""
+    def fitted(cls, tied: Pieces, u: Array, units: Array, most_rows: int) -> "Cells":
+        """The rule for a sample of tied pieces, whose slopes in a dual vector were u.
+
+        The cells fold into at most `most_rows` rows.
+        """
         X, (low, high), size = tied.rows[:, :-1], tied.slopes.T, len(units)
         if len(tied) <= 2 * (size + 1):  # Any vertex has nearly that many.
             return cls(np.zeros(size), np.diag(1 / units), np.zeros(size + 1), np.zeros(0))
@@ -72,7 +75,7 @@ class Cells:
         coef, scores = whitening @ found[:-1], white @ found
         # Rows that lie far along the trend keep an extreme slope, and need no finer cells.
         weights = shares * expit(scores) * expit(-scores)
-        n_bins = np.clip(band_size(size) // (4 * size), 3, _MOST_BINS)
+        n_bins = min(most_rows // (4 * size), _MOST_BINS)
         levels = np.arange(1, n_bins) / n_bins
         edges = np.quantile(scores, levels, weights=weights, method="inverted_cdf")
         trend = np.r_[coef, found[-1] - center @ coef]

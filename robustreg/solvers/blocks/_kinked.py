@@ -1,20 +1,21 @@
 """A piecewise-linear loss, by passes that each bring more of the rows near the fit into a band.
 
-A pass gives an `Estimate` of the loss. Its minimum is the next point, which is a vertex, so it
-finds a fit at which very many rows tie and crosses a gap in y. Newton's step uses the curvature of
-all the rows, and is taken instead wherever the estimate cannot tell that it is worse. Once the
-minimum moves no row outside the band across its kink, a `FoldedMinorant` proves it.
+A pass gives an `Estimate` of the loss. Its minimum is a vertex, so it finds a fit at which very
+many rows tie and crosses a gap in y. Where few rows tie, `_search` combines it with Newton's step.
+Once the minimum moves no row outside the band across its kink, a `FoldedMinorant` proves it.
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
 from robustreg.solvers._certificate import Result
 from robustreg.solvers._critical import Critical
 from robustreg.solvers._solver import Solver
-from robustreg.solvers.blocks._band import Pieces
+from robustreg.solvers.blocks._band import Pieces, band_size
 from robustreg.solvers.blocks._cells import Cells
 from robustreg.solvers.blocks._fit import MOST_PASSES, BlockCritical, BlockFit
 from robustreg.solvers.blocks._folding import Estimate, FoldedMinorant, exact_at
@@ -23,11 +24,12 @@ from robustreg.solvers.blocks._mobility import Mobility
 from robustreg.solvers.blocks._passes import Asking
 from robustreg.solvers.blocks._probe import Expansion
 from robustreg.solvers.blocks._quadratic import Quadratic
+from robustreg.solvers.blocks._search import searched, shrunk
 from robustreg.solvers.blocks._sieve import Located, PassPlan, Sieve, Sifted
 from robustreg.solvers.blocks._smooth import best_scale, has_fitted_scale
 
-_DOUBT = 2
-"""A point is worse than an estimate's minimum if it loses this many times the estimate's noise."""
+_USUAL_PASSES = 4
+"""A fit that needs more is slow. Until then a small band lets more fits share a pass."""
 
 _CRITICAL_TOL, _MOST_CRITICAL_PASSES = 1e-3, 6
 """Among ties the critical scale is proved from above, until it seems to be within this share."""
@@ -73,7 +75,8 @@ class KinkedFit(BlockFit):
                 scale = Critical(estimate.model, deadline).scale
                 if not done or critical.scale > (1 + _CRITICAL_TOL) * scale:
                     better = self._minimum(estimate.model, null, (1 - _CRITICAL_TOL) * scale)
-                    cells = self._cells(estimate.pieces, replace(better, point=null), plan.cells)
+                    plan = replace(plan, size=band_size(len(null.coef), is_slow=True))
+                    cells = self._cells(estimate.pieces, replace(better, point=null), plan)
                     plan = replace(plan, cells=cells)
                     continue
             proof = self._minimum(minorant.model, null, critical.scale)
@@ -91,18 +94,16 @@ class KinkedFit(BlockFit):
         u = np.where(sample.distances > 0, sample.terms.high, sample.terms.low)
         if found.dual is not None:
             u += found.dual - u.sum(axis=0)
-        cells = Cells.fitted(sample.pieces(sample.is_tied), u[sample.is_tied], setting.frame.units)
+        tied, size = sample.pieces(sample.is_tied), band_size(len(vertex.coef))
+        cells = Cells.fitted(tied, u[sample.is_tied], setting.frame.units, size)
         point = self._first_point(found, start) if self._handed is None else self._handed[0]
-        mobility = Mobility.fitted(sample.pieces(np.ones(u.shape, bool)), point, setting)
-        return PassPlan(point, found.infeasibility, None, cells, mobility)
+        mobility = Mobility.fitted(sample.pieces(np.ones(u.shape, bool)), point, setting, size)
+        return PassPlan(point, found.infeasibility, None, size, cells, mobility)
 
     def _next(self, sieve: Sieve, found: Sifted, needs_bound: bool) -> PassPlan:
         """The plan of the next pass. The bound is raised if this pass may have settled it."""
         setting, point, estimate = self._setting, sieve.plan.point, self._estimate(found)
-
-        def value(at: Point) -> float:
-            return estimate.loss(at) + self._penalty(at)
-
+        value = partial(self._value, estimate)
         chosen = least = self._minimum(estimate.model, point, self._factor)
         allowed = setting.settings.tol * (min(found.loss, self._bulk) + self._penalty(point))
         is_near, lowest = estimate.unfolded(least.point) <= allowed, value(least.point)
@@ -111,13 +112,33 @@ class KinkedFit(BlockFit):
             self._raise_bound(FoldedMinorant(sieve, found, setting.model), least.point, is_near)
         if is_near and self._model.loss.slopes and (known := exact_at(least.point, sieve, found)):
             self._keep(least.point, *known, least.infeasibility)
-        if not is_near and found.holds_ties:
-            newton = self._newton(sieve, found)
-            if value(newton.point) - lowest <= _DOUBT * estimate.noise(least.point):
-                chosen = newton
-        cells = self._cells(estimate.pieces, least, sieve.plan.cells)
-        mobility = Mobility.fitted(estimate.pieces, least.point, setting)
-        return PassPlan(chosen.point, chosen.infeasibility, point, cells, mobility)
+        if not is_near and found.holds_ties and not self._is_degenerate(estimate, least.point):
+            chosen = self._combined(sieve.plan, estimate, least, self._newton(sieve, found))
+        # A pass that only confirms the point needs no large band.
+        is_slow = self._passes + 1 >= _USUAL_PASSES and not (is_near and found.holds_ties)
+        plan = replace(sieve.plan, size=band_size(len(point.coef), is_slow=is_slow))
+        cells = self._cells(estimate.pieces, least, plan)
+        mobility = Mobility.fitted(estimate.pieces, least.point, setting, plan.size)
+        return PassPlan(chosen.point, chosen.infeasibility, point, plan.size, cells, mobility)
+
+    def _value(self, estimate: Estimate, point: Point) -> float:
+        return estimate.loss(point) + self._penalty(point)
+
+    def _is_degenerate(self, estimate: Estimate, point: Point) -> bool:
+        """Whether far more pieces tie than at an ordinary vertex. Any move would untie them."""
+        return self._tied(estimate.pieces, point).sum() > 2 * (1 + len(point.coef))
+
+    def _combined(
+        self, plan: PassPlan, estimate: Estimate, least: Result, newton: Result
+    ) -> Result:
+        value, region, prior = partial(self._value, estimate), self._model.region, newton.point
+        if region.constraints is None:
+            # The second search is that of parallel tangents (Shah, Buehler and Kempthorne, 1964).
+            for start in filter(None, (plan.point, plan.before)):
+                prior = searched(value, start, prior, region)
+        gain, noise = value(prior) - value(least.point), estimate.noise(least.point)
+        point = shrunk(least.point, prior, gain, noise)
+        return replace(max(least, newton, key=lambda found: found.infeasibility), point=point)
 
     def _raise_bound(self, minorant: FoldedMinorant, start: Point, is_near: bool) -> None:
         found = self._minimum(minorant.model, start, self._factor)
@@ -148,8 +169,11 @@ class KinkedFit(BlockFit):
         found = solver.solve(scale, local.point(start.coef, start.level))
         return replace(found, point=Point(found.point.coef, local.intercept(found.point)))
 
-    def _cells(self, pieces: Pieces, found: Result, otherwise: Cells) -> Cells:
+    def _cells(self, pieces: Pieces, found: Result, plan: PassPlan) -> Cells:
         if found.dual is None:
-            return otherwise
-        is_tied = np.abs(pieces.residuals(found.point)) <= self._setting.tie_width(found.point)
-        return Cells.fitted(pieces[is_tied], found.dual[is_tied], self._setting.frame.units)
+            return plan.cells
+        is_tied, units = self._tied(pieces, found.point), self._setting.frame.units
+        return Cells.fitted(pieces[is_tied], found.dual[is_tied], units, plan.size)
+
+    def _tied(self, pieces: Pieces, point: Point) -> Array:
+        return np.abs(pieces.residuals(point)) <= self._setting.tie_width(point)

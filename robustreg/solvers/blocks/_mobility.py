@@ -12,7 +12,7 @@ import numpy as np
 from robustreg._support.matrices import weighted_gram
 from robustreg._support.types import Array
 from robustreg.compiler import Point
-from robustreg.solvers.blocks._band import Pieces, band_size
+from robustreg.solvers.blocks._band import Pieces
 from robustreg.solvers.blocks._frame import Rows
 from robustreg.solvers.blocks._setting import Setting
 
@@ -32,8 +32,8 @@ class Mobility:
     factor: Array | None = None
 
     @classmethod
-    def fitted(cls, pieces: Pieces, point: Point, setting: Setting) -> "Mobility":
-        """From pieces that stand for the loss near `point`."""
+    def fitted(cls, pieces: Pieces, point: Point, setting: Setting, size: int) -> "Mobility":
+        """For a band of this `size`, from pieces that stand for the loss near `point`."""
         r, T = np.abs(pieces.residuals(point)), setting.whitened[0]
         is_used = (r > setting.tie_width(point)) & np.isfinite(pieces.distances)
         if is_used.sum() <= len(T) or not T.size:
@@ -43,7 +43,7 @@ class Mobility:
         sizes = leverages = np.sqrt(1 + squares[is_used])
         white = (X @ np.c_[T, np.zeros(len(T))])[is_used]
         white[:, -1] = setting.model.fit_intercept
-        n_near = min(band_size(len(T)), len(r)) // 2
+        n_near = min(size, len(r)) // 2
         for _ in range(_ROUNDS):
             widths = sizes * np.partition(r / sizes, n_near)[n_near]
             values, axes = np.linalg.eigh(weighted_gram(white, jumps / (r**2 + widths**2)))

@@ -8,7 +8,7 @@ import numpy as np
 from robustreg._data.blocks import Slab
 from robustreg._support.types import Array
 from robustreg.compiler import Point
-from robustreg.solvers.blocks._band import JUST_BELOW, Band, Pieces, band_size
+from robustreg.solvers.blocks._band import JUST_BELOW, Band, Pieces
 from robustreg.solvers.blocks._cells import Cells, Placed
 from robustreg.solvers.blocks._frame import Frame, Rows
 from robustreg.solvers.blocks._mobility import Mobility
@@ -53,11 +53,15 @@ class Located:
 
 @dataclass(frozen=True, eq=False)
 class PassPlan:
-    """The point of a pass, the point `before` it if there was one, and how to sort the rows."""
+    """The point of a pass, the point `before` it if there was one, and how to sort the rows.
+
+    `size` is the most pieces that the band holds.
+    """
 
     point: Point
     infeasibility: float
     before: Point | None
+    size: int
     cells: Cells
     mobility: Mobility
 
@@ -110,8 +114,8 @@ class Sieve:
     ----------
     zero, tie_width
         The residual that counts as interpolated, and the one that counts as a tie.
-    size, radius, width
-        The most pieces that the band holds, the most that it reaches, and the kernel's width.
+    radius, width
+        The most that the band reaches, and the kernel's width.
     shells
         The distances at which the chance of being drawn halves.
     unit, tie_chance
@@ -123,7 +127,6 @@ class Sieve:
     plan: PassPlan
     zero: float
     tie_width: float
-    size: int
     radius: float
     width: float
     shells: Array
@@ -133,10 +136,10 @@ class Sieve:
 
     @classmethod
     def of(cls, setting: Setting, plan: PassPlan, number: int) -> "Sieve":
-        """The sieve that suits the sample. The pass's `number` sets its draws and band's size."""
+        """The sieve that suits the sample. The pass's `number` sets its draws."""
         tie_width, n_rows = setting.tie_width(plan.point), setting.data.survey.n_rows
         sample = Located(setting.sampled_rows, plan.point, tie_width, plan.mobility)
-        n_unknowns, size = 1 + len(plan.point.coef), band_size(len(plan.point.coef), number)
+        n_unknowns, size = 1 + len(plan.point.coef), plan.size
         masses, is_tied = sample.jumps * sample.rows.leverages, sample.is_tied
         # Too few rows to settle the fit must not crowd out the others, however heavy they are.
         masses = masses.clip(max=np.sort(masses, axis=None)[-n_unknowns:][0])
@@ -154,14 +157,14 @@ class Sieve:
         tie_chance = size / (needs[:-n_unknowns].sum() + stands_for)
 
         width = max(_error(sample, plan), shells[0]) or 1.0
-        parts = tie_width, size, radius, width, shells, unit, tie_chance, _FIRST_SEED + number
+        parts = tie_width, radius, width, shells, unit, tie_chance, _FIRST_SEED + number
         return cls(setting.frame, setting.basis, plan, setting.zero(plan.point), *parts)
 
     @property
     def entries(self) -> int:
         """The drawn rows are left out, since the answers for all the blocks share them out."""
         length = len(self.plan.point.coef) + 2
-        return length * (length + 2 * self.size)
+        return length * (length + 2 * self.plan.size)
 
     def located(self, slab: Slab) -> Located:
         rows = self.frame.centered(slab)
@@ -178,8 +181,8 @@ class Sieve:
         return Sifted(
             here.terms.exact(here.residuals, 0.0),
             int(np.count_nonzero(np.abs(here.residuals) <= self.zero)),
-            Band.of(near, here.sides(self.radius), self.radius, self.size),
-            Band.of(tied, np.zeros((2, len(self.plan.point.coef) + 2)), np.inf, self.size),
+            Band.of(near, here.sides(self.radius), self.radius, self.plan.size),
+            Band.of(tied, np.zeros((2, len(self.plan.point.coef) + 2)), np.inf, self.plan.size),
             self.plan.cells.sums(tied, placed.numbers) if len(tied) else 0,
             np.c_[guesses @ tied.rows, guesses.sum(axis=1)],
             *self._drawn(here, placed, slab.uniforms(self.seed)),
@@ -190,8 +193,8 @@ class Sieve:
         return Sifted(
             sum(answer.loss for answer in answers),
             sum(answer.n_interpolated for answer in answers),
-            Band.merged([answer.band for answer in answers], self.size),
-            Band.merged([answer.ties for answer in answers], self.size),
+            Band.merged([answer.band for answer in answers], self.plan.size),
+            Band.merged([answer.ties for answer in answers], self.plan.size),
             sum(answer.cells for answer in answers),
             np.sum([answer.guessed for answer in answers], axis=0),
             Pieces.joined([answer.drawn for answer in answers]),
