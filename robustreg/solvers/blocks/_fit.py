@@ -14,7 +14,7 @@ from robustreg.solvers._critical import Critical
 from robustreg.solvers._outliers import typical
 from robustreg.solvers._separation import separating_direction
 from robustreg.solvers._solver import Solver
-from robustreg.solvers.blocks._frame import BlockResult
+from robustreg.solvers.blocks._frame import BlockResult, State
 from robustreg.solvers.blocks._passes import Asking
 from robustreg.solvers.blocks._setting import Setting
 
@@ -54,7 +54,7 @@ class BlockFit:
         self._passes = self._refinements = 0
         self._guess = Point(np.clip(0, self._model.region.lower, self._model.region.upper))
         self.best = BlockResult(self._guess, np.inf, "native")
-        self.handover: tuple[Point, float] | None = None
+        self.handover: State | None = None
         self._handed = None if after is None else after.handover
         if after is not None:
             self.best, self._bulk, self._passes = after.best, after._bulk, after._passes

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from robustreg.compiler import Model, Point
 from robustreg.losses import loss_ops
 from robustreg.losses.loss_ops import BoundLoss
 from robustreg.solvers._certificate import Result
+
+State: TypeAlias = tuple[Point, float]
+"""A point, and the scale of the smooth form of the loss."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -18,12 +18,14 @@ from scipy.optimize import brentq
 
 from robustreg._data.blocks import SUMMED
 from robustreg._data.design import ROUNDING
+from robustreg._support.types import Array
 from robustreg.compiler import Point
 from robustreg.solvers.blocks._fit import MOST_PASSES, BlockCritical, BlockFit
-from robustreg.solvers.blocks._frame import BlockResult, between
+from robustreg.solvers.blocks._frame import BlockResult, State, between
 from robustreg.solvers.blocks._passes import Asking
 from robustreg.solvers.blocks._probe import LENGTHS, Findings, Linearized, Probe
 from robustreg.solvers.blocks._quadratic import Quadratic
+from robustreg.solvers.blocks._search import SampledLine, best_length
 from robustreg.solvers.blocks._separable import refuse_if_separated, stretch
 from robustreg.solvers.blocks._setting import Setting, box_width
 from robustreg.solvers.blocks._smooth import best_scale, has_fitted_scale
@@ -75,6 +77,8 @@ class NewtonFit(BlockFit):
                 scale = self._next_scale(scale, step)
                 if (factor := self._stretch(last[0], found)) > 1:
                     point, dual = Point(factor * point.coef, factor * point.level), None
+                else:
+                    point, scale = self._shortened(last, (point, scale), found, step.gain)
             if may_collapse and scale < _COLLAPSED * first_scale:
                 self.handover = point, scale
                 break
@@ -113,7 +117,7 @@ class NewtonFit(BlockFit):
             last, point, scale = (point, after if self._is_kinked else scale), step.point, after
         return self.best, False
 
-    def _first(self, start: Point | None) -> tuple[Point, float]:
+    def _first(self, start: Point | None) -> State:
         """The first point, and a scale that suits the sample's residuals there."""
         setting, found = self._setting, self._setting.sample_fit(self._factor)
         point, self._infeasibility = self._first_point(found, start), found.infeasibility
@@ -125,7 +129,7 @@ class NewtonFit(BlockFit):
         return point, best_scale(setting.sample.loss, r, setting.least_width(point))
 
     def _probed(
-        self, point: Point, scale: float, last: tuple[Point, float], dual: Linearized | None
+        self, point: Point, scale: float, last: State, dual: Linearized | None
     ) -> Asking[Findings]:
         """One pass, which may improve `best`."""
         setting = self._setting
@@ -149,8 +153,8 @@ class NewtonFit(BlockFit):
             self._prove(shrink * (value - of_box * scale), replace(dual, shrink=shrink))
 
     def _backtracked(
-        self, last: tuple[Point, float], point: Point, scale: float, found: Findings
-    ) -> tuple[Point, float] | None:
+        self, last: State, point: Point, scale: float, found: Findings
+    ) -> State | None:
         """The best of the shorter steps from `last`, if the whole one raised the objective."""
         values = found.along + [self._penalty(between(last[0], point, t)) for t in LENGTHS]
         if values[0] <= values[-1] * (1 + SUMMED * ROUNDING):
@@ -158,9 +162,27 @@ class NewtonFit(BlockFit):
         is_short = self._is_kinked and self._setting.distance(last[0], point) <= scale
         if is_short and values.argmin() == len(values) - 1:
             return None  # The step suited a wider smoothing, and no part of it suits this one.
-        t = LENGTHS[np.argmin(values[:-1])]
-        shorter, scale = between(last[0], point, t), last[1] + t * (scale - last[1])
-        return shorter, box_width(self._model, shorter) if self._is_boxed else scale
+        return self._partway(last, (point, scale), LENGTHS[np.argmin(values[:-1])])
+
+    def _shortened(self, start: State, end: State, found: Findings, gain: float) -> State:
+        """The step's end, or less of it if the sample shows that the quadratic model fails there.
+
+        The sample gives only the change in the slope. The slope itself is that of all the rows.
+        """
+        line = SampledLine(self._setting.sampled_rows, start, end)
+        if abs(line.excess(1) - line.curvature / 2) <= gain:
+            return end
+        move = Point(end[0].coef - start[0].coef, end[0].level - start[0].level)
+        slope = -found.descent @ self._unknowns(move, end[1] - start[1])
+
+        def value(t: float) -> float:
+            return t * slope + line.excess(t) + self._penalty(between(start[0], end[0], t))
+
+        return self._partway(start, end, best_length(value, longest=1))
+
+    def _partway(self, start: State, end: State, t: float) -> State:
+        point, scale = between(start[0], end[0], t), start[1] + t * (end[1] - start[1])
+        return point, box_width(self._model, point) if self._is_boxed else scale
 
     def _step(self, point: Point, scale: float, found: Findings) -> _Step:
         solved = cache(partial(self._solved, point, scale, found))
@@ -187,9 +209,13 @@ class NewtonFit(BlockFit):
         return _Step(*quadratic.step(result.point.coef), lambda: quadratic.dual(result))
 
     def _stretch(self, point: Point, found: Findings) -> float:
-        coef = point.coef if self._setting.basis is None else self._setting.whitened[1] @ point.coef
-        ray = np.r_[point.level, 0, coef]
+        ray = self._unknowns(point, 0.0)
         return stretch(self._model, point, -found.descent @ ray, ray @ found.hessian @ ray)
+
+    def _unknowns(self, point: Point, scale: float) -> Array:
+        """In the order and the coordinates of an `Expansion`."""
+        coef = point.coef if self._setting.basis is None else self._setting.whitened[1] @ point.coef
+        return np.r_[point.level, scale, coef]
 
     def _next_scale(self, scale: float, step: _Step) -> float:
         return box_width(self._model, step.point) if self._is_boxed else scale + step.scale_step

@@ -10,7 +10,7 @@ from robustreg._data.blocks import Slab
 from robustreg._support.matrices import weighted_gram
 from robustreg._support.types import Array
 from robustreg.compiler import Point
-from robustreg.solvers.blocks._frame import Frame, Rows
+from robustreg.solvers.blocks._frame import Frame, Rows, State
 from robustreg.solvers.blocks._smooth import Concomitant, Terms, terms_for
 
 LENGTHS = np.r_[1, 0.5, 4.0 ** -np.arange(1, 6), 0]
@@ -91,7 +91,7 @@ class Probe:
     basis: Array | None
     point: Point
     scale: float
-    last: tuple[Point, float]
+    last: State
     dual: Linearized | None
     zero: float
 

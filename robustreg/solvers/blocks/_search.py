@@ -1,8 +1,8 @@
-"""Choosing the point of the next pass from Newton's step and the minimum of an `Estimate`.
+"""Line searches that need no pass.
 
 Newton's step has the curvature of all the rows, so its direction is good, but its length is poor
-where the curvature changes fast. The estimate is right at any distance, but its minimum has a
-sample's error in each of many directions. Along one line that error is small.
+where the curvature changes fast. A sample's estimate of the loss is right at any distance, but its
+minimum has an error in each of many directions. Along one line that error is small.
 """
 
 from collections.abc import Callable
@@ -11,27 +11,54 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from robustreg.compiler import Point, Region
-from robustreg.solvers.blocks._frame import between
+from robustreg.solvers.blocks._frame import Rows, State, between
+from robustreg.solvers.blocks._smooth import terms_for
 
-_FURTHEST, _ACCURACY = 50, 0.005
-"""A search may lengthen or shorten a step by this factor, and finds the length to this share."""
+_SHORTEST, _LONGEST, _ACCURACY = 1e-12, 50.0, 0.005
+"""The range of a search in multiples of the step, and the share to which it finds the length."""
+
+
+def best_length(value: Callable[[float], float], longest: float = _LONGEST) -> float:
+    """The positive length of least value. It is exactly 1 unless another is better."""
+    ends, options = np.log([_SHORTEST, longest]), {"xatol": _ACCURACY}
+    found = minimize_scalar(lambda log: value(np.exp(log)), bounds=ends, options=options)
+    return float(np.exp(found.x)) if found.fun < value(1.0) else 1.0
 
 
 def searched(value: Callable[[Point], float], start: Point, end: Point, region: Region) -> Point:
     """The point of least value on the ray from `start` through `end`, clipped to the bounds."""
 
-    def at(log_length: float) -> Point:
-        point = between(start, end, np.exp(log_length))
+    def at(length: float) -> Point:
+        point = between(start, end, length)
         return Point(point.coef.clip(region.lower, region.upper), point.level)
 
-    ends = -np.log(_FURTHEST), np.log(_FURTHEST)
-    found = minimize_scalar(lambda t: value(at(t)), bounds=ends, options={"xatol": _ACCURACY})
-    return at(found.x) if found.fun < value(end) else end
+    return at(best_length(lambda length: value(at(length))))
 
 
 def shrunk(least: Point, prior: Point, gain: float, noise: float) -> Point:
-    """The estimate's minimum, moved towards `prior` by the share of its gain that is noise.
+    """An estimate's minimum, moved towards `prior` by the share of its gain that is noise.
 
     This is the estimator of James and Stein (1961).
     """
     return prior if gain <= noise else between(least, prior, noise / gain)
+
+
+class SampledLine:
+    """A smooth loss on some rows, along a step. `curvature` is its second derivative at the start."""
+
+    def __init__(self, rows: Rows, start: State, end: State) -> None:
+        self._terms, self._r, self._scale = terms_for(rows), rows.residuals(start[0]), start[1]
+        self._moved, self._scale_step = self._r - rows.residuals(end[0]), end[1] - start[1]
+        u, curvatures = (v.sum(axis=0) for v in self._terms.derivatives(self._r, self._scale))
+        self._descent = u @ self._moved + self._terms.scale_descent(u) * self._scale_step
+        of_scale = self._scale_step * self._terms.scale_column(self._r, self._scale)
+        self.curvature = float(curvatures @ (self._moved + of_scale) ** 2)
+        self._first = self._value(0.0)
+
+    def excess(self, length: float) -> float:
+        """How far the loss is above its tangent, after this share of the step."""
+        return self._value(length) - self._first + length * self._descent
+
+    def _value(self, length: float) -> float:
+        scale = self._scale + length * self._scale_step
+        return self._terms.value(self._r - length * self._moved, scale)
