@@ -12,6 +12,7 @@ from robustreg._data.blocks import Slab
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
 from robustreg.solvers.blocks._band import Pieces, keys_of
+from robustreg.solvers.blocks._levels import Levels
 from robustreg.solvers.blocks._sieve import Sieve, Sifted
 
 _CLEARANCE = 10
@@ -104,14 +105,16 @@ class Estimate:
     The pieces in the band are exact, and so are the ties if they were held.
     """
 
-    def __init__(self, found: Sifted, mean_residual: float, model: Model) -> None:
+    def __init__(self, found: Sifted, levels: Levels, mean_residual: float, model: Model) -> None:
         sizes, sums = np.abs(found.drawn.distances), found.band.folded
         is_used = np.where(sizes > 0, sizes >= found.band.radius, not found.holds_ties)
         sums = sums if found.holds_ties else sums + found.guessed
         linear = Pieces.folded(sums[sums[:, -1] != 0])
         linear.rows[:, -1] += np.copysign(_CLEARANCE * mean_residual, linear.distances)
-        parts = [found.drawn[is_used], found.band.pieces, found.ties.pieces, linear]
-        self.pieces, self._chances = Pieces.joined(parts), found.chances[is_used]
+        exact = Pieces.joined([found.band.pieces, found.ties.pieces])
+        drawn, added = found.strata.calibrated(found.drawn[is_used], exact, levels)
+        self.pieces = Pieces.joined([drawn, added, exact, linear])
+        self._chances = np.r_[found.chances[is_used], np.zeros(len(added))]
         self._drawn = self.pieces[: len(self._chances)]
         self.model = self.pieces.model(model)
 

@@ -20,12 +20,13 @@ from robustreg.solvers.blocks._cells import Cells
 from robustreg.solvers.blocks._fit import MOST_PASSES, BlockCritical, BlockFit
 from robustreg.solvers.blocks._folding import Estimate, FoldedMinorant, exact_at
 from robustreg.solvers.blocks._frame import BlockResult
+from robustreg.solvers.blocks._located import Located
 from robustreg.solvers.blocks._mobility import Mobility
 from robustreg.solvers.blocks._passes import Asking
 from robustreg.solvers.blocks._probe import Expansion
 from robustreg.solvers.blocks._quadratic import Quadratic
 from robustreg.solvers.blocks._search import searched, shrunk
-from robustreg.solvers.blocks._sieve import Located, PassPlan, Sieve, Sifted
+from robustreg.solvers.blocks._sieve import PassPlan, Sieve, Sifted
 from robustreg.solvers.blocks._smooth import best_scale, has_fitted_scale
 
 _USUAL_PASSES = 4
@@ -113,7 +114,7 @@ class KinkedFit(BlockFit):
         if is_near and self._model.loss.slopes and (known := exact_at(least.point, sieve, found)):
             self._keep(least.point, *known, least.infeasibility)
         if not is_near and found.holds_ties and not self._is_degenerate(estimate, least.point):
-            chosen = self._combined(sieve.plan, estimate, least, self._newton(sieve, found))
+            chosen = self._combined(sieve, found, estimate, least)
         # A pass that only confirms the point needs no large band.
         is_slow = self._passes + 1 >= _USUAL_PASSES and not (is_near and found.holds_ties)
         plan = replace(sieve.plan, size=band_size(len(point.coef), is_slow=is_slow))
@@ -128,17 +129,20 @@ class KinkedFit(BlockFit):
         """Whether far more pieces tie than at an ordinary vertex. Any move would untie them."""
         return self._tied(estimate.pieces, point).sum() > 2 * (1 + len(point.coef))
 
-    def _combined(
-        self, plan: PassPlan, estimate: Estimate, least: Result, newton: Result
-    ) -> Result:
-        value, region, prior = partial(self._value, estimate), self._model.region, newton.point
+    def _combined(self, sieve: Sieve, found: Sifted, estimate: Estimate, least: Result) -> Result:
+        """A point that has the best of Newton's step and of the estimate's minimum, `least`."""
+        value, newton = partial(self._value, estimate), self._newton(sieve, found)
+        region, prior = self._model.region, newton.point
         if region.constraints is None:
+            # A rare level has too few rows for its curvature to be known, so `least` places it.
+            placed = partial(sieve.levels.placed, like=least.point)
+            prior = placed(prior)
             # The second search is that of parallel tangents (Shah, Buehler and Kempthorne, 1964).
-            for start in filter(None, (plan.point, plan.before)):
-                prior = searched(value, start, prior, region)
+            for start in filter(None, (sieve.plan.point, sieve.plan.before)):
+                prior = searched(value, placed(start), prior, region)
         gain, noise = value(prior) - value(least.point), estimate.noise(least.point)
         point = shrunk(least.point, prior, gain, noise)
-        return replace(max(least, newton, key=lambda found: found.infeasibility), point=point)
+        return replace(max(least, newton, key=lambda result: result.infeasibility), point=point)
 
     def _raise_bound(self, minorant: FoldedMinorant, start: Point, is_near: bool) -> None:
         found = self._minimum(minorant.model, start, self._factor)
@@ -162,7 +166,7 @@ class KinkedFit(BlockFit):
 
     def _estimate(self, found: Sifted) -> Estimate:
         mean_residual = min(found.loss, self._bulk) / self._setting.total_jump
-        return Estimate(found, mean_residual, self._setting.model)
+        return Estimate(found, self._setting.levels, mean_residual, self._setting.model)
 
     def _minimum(self, local: Model, start: Point, scale: float) -> Result:
         solver = Solver(local, self._setting.inner)

@@ -134,7 +134,9 @@ class NewtonFit(BlockFit):
         """One pass, which may improve `best`."""
         setting = self._setting
         zero = setting.zero(point)
-        found = yield Probe(setting.frame, setting.basis, point, scale, last, dual, zero)
+        found = yield Probe(
+            setting.frame, setting.basis, setting.levels, point, scale, last, dual, zero
+        )
         refuse_if_separated(self._model, point, last[0], found.margins)
         self._keep(point, found.loss, found.n_interpolated, self._infeasibility, scale)
         if dual is not None:
@@ -205,8 +207,11 @@ class NewtonFit(BlockFit):
         found = replace(found, loss=min(found.loss, self._bulk))
         quadratic = Quadratic(self._setting, point, scale, found, **given)
         result = self._solve(quadratic.model, Point(point.coef))
-        self._infeasibility = result.infeasibility
-        return _Step(*quadratic.step(result.point.coef), lambda: quadratic.dual(result))
+        self._infeasibility, coef = result.infeasibility, result.point.coef
+        if self._model.region.constraints is None:
+            # A level whose rows are all outliers has no curvature, and its step would have no end.
+            coef = self._setting.levels.limited(coef, point.coef, found.reach_sums)
+        return _Step(*quadratic.step(coef), lambda: quadratic.dual(result))
 
     def _stretch(self, point: Point, found: Findings) -> float:
         ray = self._unknowns(point, 0.0)

@@ -15,6 +15,7 @@ from robustreg.solvers._outliers import interpolation_level
 from robustreg.solvers._settings import Settings
 from robustreg.solvers._solver import Solver
 from robustreg.solvers.blocks._frame import Frame, Rows
+from robustreg.solvers.blocks._levels import Levels
 from robustreg.solvers.blocks._smooth import Rounded
 
 _SAMPLE_TOL = 1e-5
@@ -68,6 +69,10 @@ class Setting:
     @cached_property
     def sampled_rows(self) -> Rows:
         return self.frame.centered(self._drawn)
+
+    @cached_property
+    def levels(self) -> Levels:
+        return Levels.seen_in(self.sampled_rows)
 
     def sample_fit(self, scale: float, *, is_exact: bool = False) -> Result:
         """Only an exact fit shows which rows it passes through."""

@@ -10,11 +10,13 @@ from robustreg._support.types import Array
 from robustreg.compiler import Point
 from robustreg.solvers.blocks._band import JUST_BELOW, Band, Pieces
 from robustreg.solvers.blocks._cells import Cells, Placed
-from robustreg.solvers.blocks._frame import Frame, Rows
+from robustreg.solvers.blocks._frame import Frame
+from robustreg.solvers.blocks._levels import Levels
+from robustreg.solvers.blocks._located import Located
 from robustreg.solvers.blocks._mobility import Mobility
 from robustreg.solvers.blocks._probe import hessian_of
 from robustreg.solvers.blocks._setting import WIDEST, Setting
-from robustreg.solvers.blocks._smooth import Rounded
+from robustreg.solvers.blocks._strata import Strata
 
 _PER_SHELL = 0.5
 """A row that has k nearer ones is drawn with a chance of this many bands' worth over k."""
@@ -24,31 +26,6 @@ _TOO_FEW = 10
 
 _FIRST_SEED = 2**33
 """Lower seeds draw the folds."""
-
-
-class Located:
-    """Some rows at a point. The arrays have a row for each piece of the loss."""
-
-    def __init__(self, rows: Rows, point: Point, tie_width: float, mobility: Mobility) -> None:
-        self.rows, self.terms, self.residuals = rows, Rounded(rows), rows.residuals(point)
-        r = self.residuals - self.terms.kinks
-        self.is_tied = np.abs(r) <= tie_width
-        self.mobilities = mobility.of(rows)
-        self.distances = np.where(self.is_tied, 0, r / self.mobilities)
-        self.sizes, self.jumps = np.abs(self.distances), self.terms.high - self.terms.low
-
-    def pieces(self, chosen: Array) -> Pieces:
-        at, terms = np.nonzero(chosen), self.terms
-        rows = np.c_[self.rows.X[at[1]], self.rows.y[at[1]] - terms.kinks[at[0], 0]]
-        return Pieces(rows, np.c_[terms.low[at], terms.high[at]], self.distances[at])
-
-    def sides(self, radius: float) -> Array:
-        """`Pieces.sides` for those at a distance of `radius` or more."""
-        terms, y = self.terms, self.rows.y - self.terms.kinks
-        is_above, is_below = self.distances >= radius, self.distances <= -radius
-        sides = np.array([terms.high * is_above, terms.low * is_below])
-        products = sides.sum(axis=1) @ self.rows.X
-        return np.c_[products, (sides * y).sum(axis=(1, 2)), sides.sum(axis=(1, 2))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +60,8 @@ class Sifted:
     drawn, chances
         A sample of all the pieces, and the chance that each had. Its slopes are how far a piece's
         can change from that at the point, over the chance.
+    strata
+        The exact totals that the sample must have in the rare levels.
     hessian
         A kernel estimate of the loss's curvature, without the ties.
     """
@@ -95,6 +74,7 @@ class Sifted:
     guessed: Array
     drawn: Pieces
     chances: Array
+    strata: Strata
     hessian: Array
 
     @property
@@ -119,11 +99,12 @@ class Sieve:
     shells
         The distances at which the chance of being drawn halves.
     unit, tie_chance
-        The slopes' jump times the leverage of an average piece, and its chance if it is tied.
+        The mass of an average row, and its chance if it is tied.
     """
 
     frame: Frame
     basis: Array | None
+    levels: Levels
     plan: PassPlan
     zero: float
     tie_width: float
@@ -140,15 +121,17 @@ class Sieve:
         tie_width, n_rows = setting.tie_width(plan.point), setting.data.survey.n_rows
         sample = Located(setting.sampled_rows, plan.point, tie_width, plan.mobility)
         n_unknowns, size = 1 + len(plan.point.coef), plan.size
-        masses, is_tied = sample.jumps * sample.rows.leverages, sample.is_tied
+        masses, is_tied = sample.masses, sample.is_tied
         # Too few rows to settle the fit must not crowd out the others, however heavy they are.
         masses = masses.clip(max=np.sort(masses, axis=None)[-n_unknowns:][0])
         unit, stands_for = masses.sum() / n_rows, n_rows / len(sample.residuals)
 
         sizes, owners = np.unique(sample.sizes[~is_tied], return_inverse=True)
         shells = _shells(sizes, np.bincount(owners, masses[~is_tied]).cumsum() / unit, size, n_rows)
+        # A row that the sample favoured stands for fewer others, and has a smaller jump.
+        counts = np.bincount(owners, sample.jumps[~is_tied]).cumsum() * n_rows / sample.jumps.sum()
+        at = _TOO_FEW + max(int(2 * size / stands_for), int(np.searchsorted(counts, 2 * size)))
         # Equal rows share a place in the band. If most rows have equals, it may hold them all.
-        at = _TOO_FEW + int(2 * size / stands_for)
         is_crowded = 2 * max(at, len(sample.residuals) / 4) < len(sizes)
         radius = JUST_BELOW * sizes[at] if is_crowded else np.inf
 
@@ -158,7 +141,9 @@ class Sieve:
 
         width = max(_error(sample, plan), shells[0]) or 1.0
         parts = tie_width, radius, width, shells, unit, tie_chance, _FIRST_SEED + number
-        return cls(setting.frame, setting.basis, plan, setting.zero(plan.point), *parts)
+        return cls(
+            setting.frame, setting.basis, setting.levels, plan, setting.zero(plan.point), *parts
+        )
 
     @property
     def entries(self) -> int:
@@ -186,6 +171,7 @@ class Sieve:
             self.plan.cells.sums(tied, placed.numbers) if len(tied) else 0,
             np.c_[guesses @ tied.rows, guesses.sum(axis=1)],
             *self._drawn(here, placed, slab.uniforms(self.seed)),
+            here.strata(self.levels),
             self._hessian(here),
         )
 
@@ -199,6 +185,7 @@ class Sieve:
             np.sum([answer.guessed for answer in answers], axis=0),
             Pieces.joined([answer.drawn for answer in answers]),
             np.concatenate([answer.chances for answer in answers]),
+            Strata.merged([answer.strata for answer in answers]),
             np.sum([answer.hessian for answer in answers], axis=0),
         )
 
@@ -206,7 +193,7 @@ class Sieve:
         chances = (0.5 ** np.arange(len(self.shells) + 1))[np.searchsorted(self.shells, here.sizes)]
         shares = (here.distances > 0).astype(float)
         chances[here.is_tied], shares[here.is_tied] = self.tie_chance * placed.doubts, placed.shares
-        chances *= here.jumps * (here.rows.leverages / self.unit)
+        chances *= here.masses / self.unit
         is_drawn = draws < chances
         chances, shares = chances[is_drawn].clip(max=1), shares[is_drawn]
         slopes = np.c_[-shares, 1 - shares] * (here.jumps[is_drawn] / chances)[:, None]

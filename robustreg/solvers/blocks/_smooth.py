@@ -35,6 +35,10 @@ class Terms(Protocol):
         """Minus the derivative in the scale, where the slopes are u."""
         return 0.0
 
+    def outlying(self, curvatures: Array) -> Array:
+        """The shares of the rows that are Huber's outliers, and 0 for the others."""
+        return np.zeros(len(curvatures))
+
 
 def terms_for(rows: Rows) -> Terms:
     if rows.loss.pieces is not None:
@@ -155,6 +159,9 @@ class Concomitant(Terms):
 
     def scale_descent(self, u: Array) -> float:
         return float(u @ (u / self.shares) - self.shares.sum()) / 2
+
+    def outlying(self, curvatures: Array) -> Array:
+        return self.shares * (curvatures == 0)
 
 
 def _within(u: Array, low: Array, high: Array) -> float:

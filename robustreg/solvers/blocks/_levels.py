@@ -1,0 +1,53 @@
+"""The columns that mark rare levels of factors, or are otherwise constant but for a few rows.
+
+Each such coefficient rests on its own few rows. So its errors do not average out with the others',
+and a fit among hundreds of levels is as slow as the slowest of them.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from robustreg._support.types import Array
+from robustreg.compiler import Point
+from robustreg.solvers.blocks._frame import Rows
+
+_RARE = 0.5
+"""The column of a level that has under a fifth of the rows is within this many standard deviations
+of its mean, but on those rows it is beyond the reciprocal."""
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """The positions of the columns, and their standard deviations."""
+
+    columns: Array
+    units: Array
+
+    @classmethod
+    def seen_in(cls, sample: Rows) -> "Levels":
+        columns = np.flatnonzero(np.median(np.abs(sample.X), axis=0) < _RARE * sample.units)
+        return cls(columns, sample.units[columns])
+
+    def of(self, X: Array) -> Array:
+        """For each centred row its rarest level, counted from 1, or 0 if it has none."""
+        sizes = np.abs(X[:, self.columns]) / self.units
+        return np.c_[np.full(len(X), 1 / _RARE), sizes].argmax(axis=1)
+
+    def placed(self, point: Point, like: Point) -> Point:
+        """`point`, with the levels' coefficients of `like`."""
+        coef = point.coef.copy()
+        coef[self.columns] = like.coef[self.columns]
+        return replace(point, coef=coef)
+
+    def reach_sums(self, X: Array, r: Array, weights: Array) -> Array:
+        """Two sums for each level, whose ratio is the harmonic mean of its |r/x|."""
+        sizes = np.abs(X[np.ix_(weights > 0, self.columns)]) / self.units
+        r, weights, squares = np.abs(r[weights > 0]), weights[weights > 0], sizes**2
+        return np.array([weights @ squares, weights / r @ (squares * sizes) * self.units])
+
+    def limited(self, coef: Array, start: Array, sums: Array) -> Array:
+        """`coef`, with no level further from `start` than the harmonic mean that `sums` give."""
+        reach = np.full(len(coef), np.inf)
+        reach[self.columns] = np.divide(*sums, out=reach[self.columns], where=sums[1] > 0)
+        return coef.clip(start - reach, start + reach)
