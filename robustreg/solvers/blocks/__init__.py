@@ -5,7 +5,8 @@ of fits can share each pass.
 
 The ℓ2 and squared losses are in `_euclidean`. Smooth losses are in `_newton`, which asks a
 `_probe`. Piecewise-linear ones are in `_kinked`, which asks a `_sieve` and solves the problems of
-`_folding`. `_huber` chooses between those two.
+`_folding`. `_huber` chooses between those two. Both use the line searches of `_search`, and take
+care of the rare `_levels` of factors.
 """
 
 from robustreg.solvers.blocks._frame import BlockResult, Frame

@@ -40,14 +40,16 @@ class Levels:
         coef[self.columns] = like.coef[self.columns]
         return replace(point, coef=coef)
 
-    def reach_sums(self, X: Array, r: Array, weights: Array) -> Array:
-        """Two sums for each level, whose ratio is the harmonic mean of its |r/x|."""
-        sizes = np.abs(X[np.ix_(weights > 0, self.columns)]) / self.units
-        r, weights, squares = np.abs(r[weights > 0]), weights[weights > 0], sizes**2
-        return np.array([weights @ squares, weights / r @ (squares * sizes) * self.units])
+    def reach_sums(self, X: Array, reaches: Array, weights: Array) -> Array:
+        """Two sums for each level, whose ratio is the harmonic mean of its rows' reach over x."""
+        rows = np.flatnonzero(weights)
+        sizes = np.abs(X[np.ix_(rows, self.columns)]) / self.units
+        squares = sizes * sizes
+        cubes = weights[rows] / reaches[rows] @ (squares * sizes)
+        return np.array([weights[rows] @ squares, cubes * self.units])
 
     def limited(self, coef: Array, start: Array, sums: Array) -> Array:
         """`coef`, with no level further from `start` than the harmonic mean that `sums` give."""
-        reach = np.full(len(coef), np.inf)
-        reach[self.columns] = np.divide(*sums, out=reach[self.columns], where=sums[1] > 0)
+        reach, is_known = np.full(len(coef), np.inf), sums[1] > 0
+        reach[self.columns[is_known]] = sums[0, is_known] / sums[1, is_known]
         return coef.clip(start - reach, start + reach)

@@ -133,10 +133,8 @@ class NewtonFit(BlockFit):
     ) -> Asking[Findings]:
         """One pass, which may improve `best`."""
         setting = self._setting
-        zero = setting.zero(point)
-        found = yield Probe(
-            setting.frame, setting.basis, setting.levels, point, scale, last, dual, zero
-        )
+        columns = setting.frame, setting.basis, setting.levels
+        found = yield Probe(*columns, point, scale, last, dual, setting.zero(point))
         refuse_if_separated(self._model, point, last[0], found.margins)
         self._keep(point, found.loss, found.n_interpolated, self._infeasibility, scale)
         if dual is not None:
@@ -207,15 +205,18 @@ class NewtonFit(BlockFit):
         found = replace(found, loss=min(found.loss, self._bulk))
         quadratic = Quadratic(self._setting, point, scale, found, **given)
         result = self._solve(quadratic.model, Point(point.coef))
-        self._infeasibility, coef = result.infeasibility, result.point.coef
+        self._infeasibility, step = result.infeasibility, quadratic.step(result.point.coef)
         if self._model.region.constraints is None:
-            # A level whose rows are all outliers has no curvature, and its step would have no end.
-            coef = self._setting.levels.limited(coef, point.coef, found.reach_sums)
-        return _Step(*quadratic.step(coef), lambda: quadratic.dual(result))
+            # A level with no curvature would move without end. But where large steps cancel, as
+            # for collinear columns, limiting one of them makes the whole step longer.
+            coef = self._setting.levels.limited(result.point.coef, point.coef, found.reach_sums)
+            step = min(step, quadratic.step(coef), key=lambda one: one[2])
+        return _Step(*step, lambda: quadratic.dual(result))
 
     def _stretch(self, point: Point, found: Findings) -> float:
         ray = self._unknowns(point, 0.0)
-        return stretch(self._model, point, -found.descent @ ray, ray @ found.hessian @ ray)
+        slope, curvature = -float(found.descent @ ray), float(ray @ found.hessian @ ray)
+        return stretch(self._model, point, slope, curvature)
 
     def _unknowns(self, point: Point, scale: float) -> Array:
         """In the order and the coordinates of an `Expansion`."""

@@ -71,7 +71,7 @@ class Findings(Expansion):
     dual
         For the linearized dual vector u: yᵀu − conjugate(u), Σu, Σ|u|, Σu²/share, and then Xᵀu.
     reach_sums
-        `Levels.reach_sums` over Huber's outliers.
+        `Levels.reach_sums` of `Terms.reaches`.
     shrink
         The factor that brings u within its bounds.
     margins
@@ -131,7 +131,7 @@ class Probe:
             int(np.count_nonzero(np.abs(r) <= self.zero)),
             np.array(along),
             dual,
-            self.levels.reach_sums(rows.X, r, terms.outlying(curvatures)),
+            self.levels.reach_sums(rows.X, *terms.reaches(r, curvatures)),
             shrink,
             margins,
         )

@@ -44,7 +44,7 @@ def shrunk(least: Point, prior: Point, gain: float, noise: float) -> Point:
 
 
 class SampledLine:
-    """A smooth loss on some rows, along a step. `curvature` is its second derivative at the start."""
+    """A smooth loss on some rows along a step, and its `curvature` at the start."""
 
     def __init__(self, rows: Rows, start: State, end: State) -> None:
         self._terms, self._r, self._scale = terms_for(rows), rows.residuals(start[0]), start[1]

@@ -141,9 +141,8 @@ class Sieve:
 
         width = max(_error(sample, plan), shells[0]) or 1.0
         parts = tie_width, radius, width, shells, unit, tie_chance, _FIRST_SEED + number
-        return cls(
-            setting.frame, setting.basis, setting.levels, plan, setting.zero(plan.point), *parts
-        )
+        zero = setting.zero(plan.point)
+        return cls(setting.frame, setting.basis, setting.levels, plan, zero, *parts)
 
     @property
     def entries(self) -> int:

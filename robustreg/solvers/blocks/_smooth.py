@@ -14,6 +14,9 @@ from robustreg._support.types import Array
 from robustreg.losses.loss_ops import BoundLoss, Derivatives
 from robustreg.solvers.blocks._frame import Rows
 
+_CURVED = 2
+"""The logistic loss has most of its curvature within this margin of zero."""
+
 
 class Terms(Protocol):
     def exact(self, r: Array, scale: float) -> float:
@@ -35,9 +38,9 @@ class Terms(Protocol):
         """Minus the derivative in the scale, where the slopes are u."""
         return 0.0
 
-    def outlying(self, curvatures: Array) -> Array:
-        """The shares of the rows that are Huber's outliers, and 0 for the others."""
-        return np.zeros(len(curvatures))
+    def reaches(self, r: Array, curvatures: Array) -> tuple[Array, Array]:
+        """How far each row is from the loss's curved part, and its share if that limits a step."""
+        return r, np.zeros(len(r))
 
 
 def terms_for(rows: Rows) -> Terms:
@@ -101,6 +104,10 @@ class Boxed(Plain):
     def scale_descent(self, u: Array) -> float:
         return -float(u @ self._loss.layout.signs)
 
+    def reaches(self, r: Array, curvatures: Array) -> tuple[Array, Array]:
+        layout = self._loss.layout
+        return _CURVED + np.abs(1 - layout.signs * r), layout.shares
+
 
 class Rounded(Terms):
     """A piecewise-linear loss whose kinks are quadratic within scale·leverage of them.
@@ -160,8 +167,8 @@ class Concomitant(Terms):
     def scale_descent(self, u: Array) -> float:
         return float(u @ (u / self.shares) - self.shares.sum()) / 2
 
-    def outlying(self, curvatures: Array) -> Array:
-        return self.shares * (curvatures == 0)
+    def reaches(self, r: Array, curvatures: Array) -> tuple[Array, Array]:
+        return np.abs(r), self.shares * (curvatures == 0)
 
 
 def _within(u: Array, low: Array, high: Array) -> float:
