@@ -7,14 +7,15 @@ and a fit among hundreds of levels is as slow as the slowest of them.
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.stats import iqr
 
 from robustreg._support.types import Array
 from robustreg.compiler import Point
 from robustreg.solvers.blocks._frame import Rows
 
-_RARE = 0.5
-"""The column of a level that has under a fifth of the rows is within this many standard deviations
-of its mean, but on those rows it is beyond the reciprocal."""
+_APART = 2
+"""The rows of a level are over this many standard deviations from its column's mean, if they are
+under a fifth of all the rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,13 +27,14 @@ class Levels:
 
     @classmethod
     def seen_in(cls, sample: Rows) -> "Levels":
-        columns = np.flatnonzero(np.median(np.abs(sample.X), axis=0) < _RARE * sample.units)
+        """The columns whose interquartile range is zero."""
+        columns = np.flatnonzero(iqr(sample.X, axis=0) == 0)
         return cls(columns, sample.units[columns])
 
     def of(self, X: Array) -> Array:
         """For each centred row its rarest level, counted from 1, or 0 if it has none."""
         sizes = np.abs(X[:, self.columns]) / self.units
-        return np.c_[np.full(len(X), 1 / _RARE), sizes].argmax(axis=1)
+        return np.c_[np.full(len(X), _APART), sizes].argmax(axis=1)
 
     def placed(self, point: Point, like: Point) -> Point:
         """`point`, with the levels' coefficients of `like`."""
@@ -48,8 +50,14 @@ class Levels:
         cubes = weights[rows] / reaches[rows] @ (squares * sizes)
         return np.array([weights[rows] @ squares, cubes * self.units])
 
-    def limited(self, coef: Array, start: Array, sums: Array) -> Array:
-        """`coef`, with no level further from `start` than the harmonic mean that `sums` give."""
+    def limited(self, coef: Array, start: Array, sums: Array, root: Array) -> Array:
+        """`coef`, with no level further from `start` than the harmonic mean that `sums` give.
+
+        A step d moves the fit by ‖root·d‖. Large steps that cancel there are left as they are.
+        """
         reach, is_known = np.full(len(coef), np.inf), sums[1] > 0
         reach[self.columns[is_known]] = sums[0, is_known] / sums[1, is_known]
-        return coef.clip(start - reach, start + reach)
+        limited = coef.clip(start - reach, start + reach)
+        before, after = (np.sum((root @ (end - start)) ** 2) for end in (coef, limited))
+        if_apart = np.sum((root * (coef - limited)) ** 2)
+        return limited if before - after > if_apart / 2 else coef

@@ -205,13 +205,12 @@ class NewtonFit(BlockFit):
         found = replace(found, loss=min(found.loss, self._bulk))
         quadratic = Quadratic(self._setting, point, scale, found, **given)
         result = self._solve(quadratic.model, Point(point.coef))
-        self._infeasibility, step = result.infeasibility, quadratic.step(result.point.coef)
+        self._infeasibility, coef = result.infeasibility, result.point.coef
         if self._model.region.constraints is None:
-            # A level with no curvature would move without end. But where large steps cancel, as
-            # for collinear columns, limiting one of them makes the whole step longer.
-            coef = self._setting.levels.limited(result.point.coef, point.coef, found.reach_sums)
-            step = min(step, quadratic.step(coef), key=lambda one: one[2])
-        return _Step(*step, lambda: quadratic.dual(result))
+            # A level whose rows have no curvature would move without end.
+            root = self._setting.whitened[1]
+            coef = self._setting.levels.limited(coef, point.coef, found.reach_sums, root)
+        return _Step(*quadratic.step(coef), lambda: quadratic.dual(result))
 
     def _stretch(self, point: Point, found: Findings) -> float:
         ray = self._unknowns(point, 0.0)

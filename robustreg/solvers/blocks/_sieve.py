@@ -24,6 +24,9 @@ _PER_SHELL = 0.5
 _TOO_FEW = 10
 """The nearest this many rows of a sample say little about how densely the rows lie."""
 
+_STRATA = 20
+"""A rare level has about this many strata."""
+
 _FIRST_SEED = 2**33
 """Lower seeds draw the folds."""
 
@@ -148,7 +151,7 @@ class Sieve:
     def entries(self) -> int:
         """The drawn rows are left out, since the answers for all the blocks share them out."""
         length = len(self.plan.point.coef) + 2
-        return length * (length + 2 * self.plan.size)
+        return length * (length + 2 * self.plan.size + _STRATA * len(self.levels.columns))
 
     def located(self, slab: Slab) -> Located:
         rows = self.frame.centered(slab)

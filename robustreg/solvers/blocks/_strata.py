@@ -18,6 +18,9 @@ from robustreg.solvers.blocks._levels import Levels
 _SHELLS = 4096
 """More than the exponents that a double can have."""
 
+_ROUNDED = 1e-9
+"""A mass that is left is only rounding if it is below this share of its stratum's."""
+
 
 @dataclass(frozen=True, eq=False)
 class Strata:
@@ -42,7 +45,7 @@ class Strata:
         owners, seen = self._masses(drawn, levels)
         left = (self.masses - self._masses(exact, levels)[1]).clip(0)
         factors = np.r_[1.0, left / np.where(seen > 0, seen, 1)][owners]
-        is_missed = (seen == 0) & (left > 1e-9 * self.masses) & (self.furthest.distances != 0)
+        is_missed = (seen == 0) & (left > _ROUNDED * self.masses) & (self.furthest.distances != 0)
         added = self.furthest[is_missed]
         slopes = np.c_[-1.0 * (added.distances > 0), added.distances < 0] * left[is_missed, None]
         return replace(drawn, slopes=drawn.slopes * factors[:, None]), replace(added, slopes=slopes)
