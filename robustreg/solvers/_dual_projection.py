@@ -177,7 +177,7 @@ class _System:
 def _assembled(blocks: list[list[Matrix]], is_sparse: bool) -> Matrix:
     """The matrix of the blocks. It is dense, unless X is sparse or it is large and mostly empty."""
     n_rows, n_columns = sum(row[0].shape[0] for row in blocks), sum(b.shape[1] for b in blocks[0])
-    is_empty = 2 * sum(block.size for row in blocks for block in row) < n_rows * n_columns
-    if is_sparse or (is_empty and n_columns > MOST_FACTORED):
+    n_stored = sum(block.size for row in blocks for block in row)  # A sparse size omits the zeros.
+    if is_sparse or (n_columns > MOST_FACTORED and 2 * n_stored < n_rows * n_columns):
         return sp.block_array([list(map(sp.csc_array, row)) for row in blocks], format="csc")
     return np.block([[b.toarray() if sp.issparse(b) else b for b in row] for row in blocks])

@@ -12,7 +12,7 @@ from robustreg._data.blocks import Slab
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
 from robustreg.solvers.blocks._band import Pieces, keys_of
-from robustreg.solvers.blocks._levels import Levels
+from robustreg.solvers.blocks._levels import RareLevels
 from robustreg.solvers.blocks._sieve import Sieve, Sifted
 
 _CLEARANCE = 10
@@ -105,7 +105,9 @@ class Estimate:
     The pieces in the band are exact, and so are the ties if they were held.
     """
 
-    def __init__(self, found: Sifted, levels: Levels, mean_residual: float, model: Model) -> None:
+    def __init__(
+        self, found: Sifted, levels: RareLevels, mean_residual: float, model: Model
+    ) -> None:
         sizes, sums = np.abs(found.drawn.distances), found.band.folded
         is_used = np.where(sizes > 0, sizes >= found.band.radius, not found.holds_ties)
         sums = sums if found.holds_ties else sums + found.guessed

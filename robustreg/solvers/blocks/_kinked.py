@@ -1,7 +1,7 @@
 """A piecewise-linear loss, by passes that each bring more of the rows near the fit into a band.
 
 A pass gives an `Estimate` of the loss. Its minimum is a vertex, so it finds a fit at which very
-many rows tie and crosses a gap in y. Where few rows tie, `_search` combines it with Newton's step.
+many rows tie and crosses a gap in y. Where few rows tie, it is combined with Newton's step.
 Once the minimum moves no row outside the band across its kink, a `FoldedMinorant` proves it.
 """
 
@@ -25,7 +25,7 @@ from robustreg.solvers.blocks._mobility import Mobility
 from robustreg.solvers.blocks._passes import Asking
 from robustreg.solvers.blocks._probe import Expansion
 from robustreg.solvers.blocks._quadratic import Quadratic
-from robustreg.solvers.blocks._search import searched, shrunk
+from robustreg.solvers.blocks._search import pinned, searched, shrunk
 from robustreg.solvers.blocks._sieve import PassPlan, Sieve, Sifted
 from robustreg.solvers.blocks._smooth import best_scale, has_fitted_scale
 
@@ -134,8 +134,10 @@ class KinkedFit(BlockFit):
         value, newton = partial(self._value, estimate), self._newton(sieve, found)
         region, prior = self._model.region, newton.point
         if region.constraints is None:
-            # A rare level has too few rows for its curvature to be known, so `least` places it.
-            placed = partial(sieve.levels.placed, like=least.point)
+            # Where the two agree, as at zeros, the searches must not bring older points back in.
+            is_settled = prior.coef == least.point.coef
+            is_settled[sieve.levels.columns] = True  # Too few rows show a rare level's curvature.
+            placed = partial(pinned, like=least.point, chosen=is_settled)
             prior = placed(prior)
             # The second search is that of parallel tangents (Shah, Buehler and Kempthorne, 1964).
             for start in filter(None, (sieve.plan.point, sieve.plan.before)):

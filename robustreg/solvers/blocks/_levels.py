@@ -10,7 +10,6 @@ import numpy as np
 from scipy.stats import iqr
 
 from robustreg._support.types import Array
-from robustreg.compiler import Point
 from robustreg.solvers.blocks._frame import Rows
 
 _APART = 2
@@ -19,14 +18,14 @@ under a fifth of all the rows."""
 
 
 @dataclass(frozen=True, eq=False)
-class Levels:
+class RareLevels:
     """The positions of the columns, and their standard deviations."""
 
     columns: Array
     units: Array
 
     @classmethod
-    def seen_in(cls, sample: Rows) -> "Levels":
+    def seen_in(cls, sample: Rows) -> "RareLevels":
         """The columns whose interquartile range is zero."""
         columns = np.flatnonzero(iqr(sample.X, axis=0) == 0)
         return cls(columns, sample.units[columns])
@@ -36,28 +35,33 @@ class Levels:
         sizes = np.abs(X[:, self.columns]) / self.units
         return np.c_[np.full(len(X), _APART), sizes].argmax(axis=1)
 
-    def placed(self, point: Point, like: Point) -> Point:
-        """`point`, with the levels' coefficients of `like`."""
-        coef = point.coef.copy()
-        coef[self.columns] = like.coef[self.columns]
-        return replace(point, coef=coef)
+    def other_leverages(self, rows: Rows) -> Array:
+        """`Rows.leverages` in the other columns."""
+        if not self.columns.size:
+            return rows.leverages
+        others = replace(rows, X=np.delete(rows.X, self.columns, axis=1))
+        return replace(others, units=np.delete(rows.units, self.columns)).leverages
 
-    def reach_sums(self, X: Array, reaches: Array, weights: Array) -> Array:
-        """Two sums for each level, whose ratio is the harmonic mean of its rows' reach over x."""
+    def radius_sums(self, X: Array, radii: Array, weights: Array) -> Array:
+        """Two sums for each column, whose ratio is the radius of its coefficient's trust region.
+
+        That is the harmonic mean of the rows' `radii` over |x|. It is weighted by x², so that the
+        rows outside the level hardly count.
+        """
         rows = np.flatnonzero(weights)
         sizes = np.abs(X[np.ix_(rows, self.columns)]) / self.units
         squares = sizes * sizes
-        cubes = weights[rows] / reaches[rows] @ (squares * sizes)
+        cubes = weights[rows] / radii[rows] @ (squares * sizes)
         return np.array([weights[rows] @ squares, cubes * self.units])
 
     def limited(self, coef: Array, start: Array, sums: Array, root: Array) -> Array:
-        """`coef`, with no level further from `start` than the harmonic mean that `sums` give.
+        """`coef`, within the trust regions around `start` that `radius_sums` gave.
 
         A step d moves the fit by ‖root·d‖. Large steps that cancel there are left as they are.
         """
-        reach, is_known = np.full(len(coef), np.inf), sums[1] > 0
-        reach[self.columns[is_known]] = sums[0, is_known] / sums[1, is_known]
-        limited = coef.clip(start - reach, start + reach)
+        radius, is_known = np.full(len(coef), np.inf), sums[1] > 0
+        radius[self.columns[is_known]] = sums[0, is_known] / sums[1, is_known]
+        limited = coef.clip(start - radius, start + radius)
         before, after = (np.sum((root @ (end - start)) ** 2) for end in (coef, limited))
         if_apart = np.sum((root * (coef - limited)) ** 2)
         return limited if before - after > if_apart / 2 else coef

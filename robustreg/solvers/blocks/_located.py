@@ -6,17 +6,14 @@ from robustreg._support.types import Array
 from robustreg.compiler import Point
 from robustreg.solvers.blocks._band import Pieces
 from robustreg.solvers.blocks._frame import Rows
-from robustreg.solvers.blocks._levels import Levels
+from robustreg.solvers.blocks._levels import RareLevels
 from robustreg.solvers.blocks._mobility import Mobility
 from robustreg.solvers.blocks._smooth import Rounded
 from robustreg.solvers.blocks._strata import Strata, grouped, stratum_numbers
 
 
 class Located:
-    """Some rows at a point. The arrays have a row for each piece of the loss.
-
-    Of pieces at one distance, a sample draws each in proportion to its entry of `masses`.
-    """
+    """Some rows at a point. The arrays have a row for each piece of the loss."""
 
     def __init__(self, rows: Rows, point: Point, tie_width: float, mobility: Mobility) -> None:
         self.rows, self.terms, self.residuals = rows, Rounded(rows), rows.residuals(point)
@@ -25,11 +22,15 @@ class Located:
         self.mobilities = mobility.of(rows)
         self.distances = np.where(self.is_tied, 0, r / self.mobilities)
         self.sizes, self.jumps = np.abs(self.distances), self.terms.high - self.terms.low
-        # Fitted mobilities already bring rare directions nearer, and favouring those again would
-        # starve the others.
-        self.masses = self.jumps * rows.leverages if mobility.factor is None else self.jumps
 
-    def strata(self, levels: Levels) -> Strata:
+    def masses(self, levels: RareLevels) -> Array:
+        """Of pieces at one distance, a sample draws each in proportion to this.
+
+        Mobilities already bring the rare levels nearer. Favouring them again starves the rest.
+        """
+        return self.jumps * levels.other_leverages(self.rows)
+
+    def strata(self, levels: RareLevels) -> Strata:
         numbers = stratum_numbers(levels.of(self.rows.X), self.distances).ravel()
         inside = np.flatnonzero(numbers)
         jumps, sizes = self.jumps.flat[inside], self.sizes.flat[inside]

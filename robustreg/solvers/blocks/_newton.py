@@ -18,14 +18,13 @@ from scipy.optimize import brentq
 
 from robustreg._data.blocks import SUMMED
 from robustreg._data.design import ROUNDING
-from robustreg._support.types import Array
 from robustreg.compiler import Point
 from robustreg.solvers.blocks._fit import MOST_PASSES, BlockCritical, BlockFit
 from robustreg.solvers.blocks._frame import BlockResult, State, between
 from robustreg.solvers.blocks._passes import Asking
 from robustreg.solvers.blocks._probe import LENGTHS, Findings, Linearized, Probe
 from robustreg.solvers.blocks._quadratic import Quadratic
-from robustreg.solvers.blocks._search import SampledLine, best_length
+from robustreg.solvers.blocks._search import SampledLine, best_length, interpolated
 from robustreg.solvers.blocks._separable import refuse_if_separated, stretch
 from robustreg.solvers.blocks._setting import Setting, box_width
 from robustreg.solvers.blocks._smooth import best_scale, has_fitted_scale
@@ -44,7 +43,10 @@ _PRICE_TOL = 1e-3
 
 
 class _Step(NamedTuple):
-    """The minimum of a quadratic model. `gain` is dᵀHd/2 for the step d that leads there."""
+    """A step to the minimum of a quadratic model, or as near to it as the rare levels may go.
+
+    `gain` is dᵀHd/2 for the whole step d.
+    """
 
     point: Point
     scale_step: float
@@ -63,25 +65,25 @@ class NewtonFit(BlockFit):
     def run(self, start: Point | None = None) -> Asking[BlockResult]:
         last = point, scale = self._handed or self._first(start)
         dual, may_collapse = None, self._handed is None and has_fitted_scale(self._model.loss)
-        first_scale = scale
+        first_scale, at_last = scale, None
         for _ in range(self._passes, MOST_PASSES):
             found = yield from self._probed(point, scale, last, dual)
             if self._ends(found.loss):
                 self._end = point, scale, found
                 break
-            if (shorter := self._backtracked(last, point, scale, found)) is not None:
+            if (shorter := self._backtracked(last, point, scale, found, at_last)) is not None:
                 (point, scale), dual = shorter, None
-            else:
-                step = self._step(point, scale, found)
-                last, point, dual = (point, scale), step.point, step.dual()
-                scale = self._next_scale(scale, step)
-                if (factor := self._stretch(last[0], found)) > 1:
-                    point, dual = Point(factor * point.coef, factor * point.level), None
-                else:
-                    point, scale = self._shortened(last, (point, scale), found, step.gain)
+                continue
             if may_collapse and scale < _COLLAPSED * first_scale:
                 self.handover = point, scale
                 break
+            step = self._step(point, scale, found)
+            last, at_last, point, dual = (point, scale), found, step.point, step.dual()
+            scale = self._next_scale(scale, step)
+            if (factor := self._stretch(last[0], found)) > 1:
+                point, dual = Point(factor * point.coef, factor * point.level), None
+            else:
+                point, scale = self._shortened(last, (point, scale), found)
         return self.best
 
     def critical(self) -> Asking[BlockCritical | None]:
@@ -153,7 +155,12 @@ class NewtonFit(BlockFit):
             self._prove(shrink * (value - of_box * scale), replace(dual, shrink=shrink))
 
     def _backtracked(
-        self, last: State, point: Point, scale: float, found: Findings
+        self,
+        last: State,
+        point: Point,
+        scale: float,
+        found: Findings,
+        at_last: Findings | None = None,
     ) -> State | None:
         """The best of the shorter steps from `last`, if the whole one raised the objective."""
         values = found.along + [self._penalty(between(last[0], point, t)) for t in LENGTHS]
@@ -162,23 +169,26 @@ class NewtonFit(BlockFit):
         is_short = self._is_kinked and self._setting.distance(last[0], point) <= scale
         if is_short and values.argmin() == len(values) - 1:
             return None  # The step suited a wider smoothing, and no part of it suits this one.
-        return self._partway(last, (point, scale), LENGTHS[np.argmin(values[:-1])])
+        end = point, scale
+        if at_last and (loss := interpolated(found.along, *self._along(at_last, last, end))):
+            return self._best_between(last, end, loss)
+        return self._partway(last, end, LENGTHS[np.argmin(values[:-1])])
 
-    def _shortened(self, start: State, end: State, found: Findings, gain: float) -> State:
+    def _shortened(self, start: State, end: State, found: Findings) -> State:
         """The step's end, or less of it if the sample shows that the quadratic model fails there.
 
         The sample gives only the change in the slope. The slope itself is that of all the rows.
         """
         line = SampledLine(self._setting.sampled_rows, start, end)
-        if abs(line.excess(1) - line.curvature / 2) <= gain:
+        slope, curvature = self._along(found, start, end)
+        if abs(2 * line.excess(1) - line.curvature) <= min(curvature, abs(slope)):
             return end
-        move = Point(end[0].coef - start[0].coef, end[0].level - start[0].level)
-        slope = -found.descent @ self._unknowns(move, end[1] - start[1])
+        return self._best_between(start, end, lambda t: t * slope + line.excess(t))
 
-        def value(t: float) -> float:
-            return t * slope + line.excess(t) + self._penalty(between(start[0], end[0], t))
-
-        return self._partway(start, end, best_length(value, longest=1))
+    def _best_between(self, start: State, end: State, loss: Callable[[float], float]) -> State:
+        """`loss` is a function of the share of the step."""
+        t = best_length(lambda t: loss(t) + self._penalty(between(start[0], end[0], t)), longest=1)
+        return self._partway(start, end, t)
 
     def _partway(self, start: State, end: State, t: float) -> State:
         point, scale = between(start[0], end[0], t), start[1] + t * (end[1] - start[1])
@@ -206,21 +216,24 @@ class NewtonFit(BlockFit):
         quadratic = Quadratic(self._setting, point, scale, found, **given)
         result = self._solve(quadratic.model, Point(point.coef))
         self._infeasibility, coef = result.infeasibility, result.point.coef
+        gain = quadratic.step(coef)[2]
         if self._model.region.constraints is None:
-            # A level whose rows have no curvature would move without end.
+            # A rare level whose rows have no curvature would move without end.
             root = self._setting.whitened[1]
-            coef = self._setting.levels.limited(coef, point.coef, found.reach_sums, root)
-        return _Step(*quadratic.step(coef), lambda: quadratic.dual(result))
+            coef = self._setting.levels.limited(coef, point.coef, found.radius_sums, root)
+        return _Step(*quadratic.step(coef)[:2], gain, lambda: quadratic.dual(result))
 
     def _stretch(self, point: Point, found: Findings) -> float:
-        ray = self._unknowns(point, 0.0)
-        slope, curvature = -float(found.descent @ ray), float(ray @ found.hessian @ ray)
-        return stretch(self._model, point, slope, curvature)
+        origin = Point(np.zeros(len(point.coef)))
+        return stretch(self._model, point, *self._along(found, (origin, 0.0), (point, 0.0)))
 
-    def _unknowns(self, point: Point, scale: float) -> Array:
-        """In the order and the coordinates of an `Expansion`."""
-        coef = point.coef if self._setting.basis is None else self._setting.whitened[1] @ point.coef
-        return np.r_[point.level, scale, coef]
+    def _along(self, found: Findings, start: State, end: State) -> tuple[float, float]:
+        """The slope and the curvature that a pass found, in the direction from `start` to `end`."""
+        coef, (_, B, is_whitened) = end[0].coef - start[0].coef, self._setting.whitened
+        ray = np.r_[
+            end[0].level - start[0].level, end[1] - start[1], B @ coef if is_whitened else coef
+        ]
+        return -float(found.descent @ ray), float(ray @ found.hessian @ ray)
 
     def _next_scale(self, scale: float, step: _Step) -> float:
         return box_width(self._model, step.point) if self._is_boxed else scale + step.scale_step

@@ -11,7 +11,7 @@ from robustreg._support.matrices import weighted_gram
 from robustreg._support.types import Array
 from robustreg.compiler import Point
 from robustreg.solvers.blocks._frame import Frame, Rows, State
-from robustreg.solvers.blocks._levels import Levels
+from robustreg.solvers.blocks._levels import RareLevels
 from robustreg.solvers.blocks._smooth import Concomitant, Terms, terms_for
 
 LENGTHS = np.r_[1, 0.5, 4.0 ** -np.arange(1, 6), 0]
@@ -70,8 +70,8 @@ class Findings(Expansion):
         The smooth form at the `LENGTHS` of the step that led to the point.
     dual
         For the linearized dual vector u: yᵀu − conjugate(u), Σu, Σ|u|, Σu²/share, and then Xᵀu.
-    reach_sums
-        `Levels.reach_sums` of `Terms.reaches`.
+    radius_sums
+        `RareLevels.radius_sums` of `Terms.trust_radii`.
     shrink
         The factor that brings u within its bounds.
     margins
@@ -82,7 +82,7 @@ class Findings(Expansion):
     n_interpolated: int
     along: Array
     dual: Array
-    reach_sums: Array
+    radius_sums: Array
     shrink: float
     margins: Array
 
@@ -93,7 +93,7 @@ class Probe:
 
     frame: Frame
     basis: Array | None
-    levels: Levels
+    levels: RareLevels
     point: Point
     scale: float
     last: State
@@ -131,7 +131,7 @@ class Probe:
             int(np.count_nonzero(np.abs(r) <= self.zero)),
             np.array(along),
             dual,
-            self.levels.reach_sums(rows.X, *terms.reaches(r, curvatures)),
+            self.levels.radius_sums(rows.X, *terms.trust_radii(r, curvatures)),
             shrink,
             margins,
         )

@@ -10,12 +10,17 @@ from collections.abc import Callable
 import numpy as np
 from scipy.optimize import minimize_scalar
 
+from robustreg._support.types import Array
 from robustreg.compiler import Point, Region
 from robustreg.solvers.blocks._frame import Rows, State, between
+from robustreg.solvers.blocks._probe import LENGTHS
 from robustreg.solvers.blocks._smooth import terms_for
 
 _SHORTEST, _LONGEST, _ACCURACY = 1e-12, 50.0, 0.005
 """The range of a search in multiples of the step, and the share to which it finds the length."""
+
+_NEARLY_CONVEX = 1e-2
+"""Rows that leave the curved part may lower a secant by this share of the steepest one."""
 
 
 def best_length(value: Callable[[float], float], longest: float = _LONGEST) -> float:
@@ -35,12 +40,38 @@ def searched(value: Callable[[Point], float], start: Point, end: Point, region: 
     return at(best_length(lambda length: value(at(length))))
 
 
+def pinned(point: Point, like: Point, chosen: Array) -> Point:
+    """`point`, with the `chosen` coefficients of `like`."""
+    return Point(np.where(chosen, like.coef, point.coef), point.level)
+
+
 def shrunk(least: Point, prior: Point, gain: float, noise: float) -> Point:
     """An estimate's minimum, moved towards `prior` by the share of its gain that is noise.
 
     This is the estimator of James and Stein (1961).
     """
     return prior if gain <= noise else between(least, prior, noise / gain)
+
+
+def interpolated(along: Array, slope: float, curvature: float) -> Callable[[float], float] | None:
+    """A smooth loss between its values at the `LENGTHS` of a step, if rows enter its curved part.
+
+    A row of high leverage passes through that part within a tiny share of the step, and must stop
+    there to be seen by the next Hessian. It adds a kink to the quadratic that the `slope` and
+    `curvature` at the start give, which lies where the secants on its two sides meet.
+    """
+    excess = along - along[-1] - slope * LENGTHS - curvature * LENGTHS**2 / 2
+    secants = np.diff(excess) / np.diff(LENGTHS)
+    if (np.diff(secants) > _NEARLY_CONVEX * np.abs(secants).max()).any():
+        return None
+
+    def loss(t: float) -> float:
+        is_beside = (t >= LENGTHS[:-1]) | (t <= LENGTHS[1:])
+        is_beside[0] = True  # No secant lies beyond the step's end.
+        lines = excess[:-1] + secants * (t - LENGTHS[:-1])
+        return slope * t + curvature * t**2 / 2 + float(lines[is_beside].max())
+
+    return loss
 
 
 class SampledLine:

@@ -15,7 +15,7 @@ from robustreg.solvers._outliers import interpolation_level
 from robustreg.solvers._settings import Settings
 from robustreg.solvers._solver import Solver
 from robustreg.solvers.blocks._frame import Frame, Rows
-from robustreg.solvers.blocks._levels import Levels
+from robustreg.solvers.blocks._levels import RareLevels
 from robustreg.solvers.blocks._smooth import Rounded
 
 _SAMPLE_TOL = 1e-5
@@ -71,8 +71,8 @@ class Setting:
         return self.frame.centered(self._drawn)
 
     @cached_property
-    def levels(self) -> Levels:
-        return Levels.seen_in(self.sampled_rows)
+    def levels(self) -> RareLevels:
+        return RareLevels.seen_in(self.sampled_rows)
 
     def sample_fit(self, scale: float, *, is_exact: bool = False) -> Result:
         """Only an exact fit shows which rows it passes through."""

@@ -11,7 +11,7 @@ from robustreg.compiler import Point
 from robustreg.solvers.blocks._band import JUST_BELOW, Band, Pieces
 from robustreg.solvers.blocks._cells import Cells, Placed
 from robustreg.solvers.blocks._frame import Frame
-from robustreg.solvers.blocks._levels import Levels
+from robustreg.solvers.blocks._levels import RareLevels
 from robustreg.solvers.blocks._located import Located
 from robustreg.solvers.blocks._mobility import Mobility
 from robustreg.solvers.blocks._probe import hessian_of
@@ -107,7 +107,7 @@ class Sieve:
 
     frame: Frame
     basis: Array | None
-    levels: Levels
+    levels: RareLevels
     plan: PassPlan
     zero: float
     tie_width: float
@@ -124,7 +124,7 @@ class Sieve:
         tie_width, n_rows = setting.tie_width(plan.point), setting.data.survey.n_rows
         sample = Located(setting.sampled_rows, plan.point, tie_width, plan.mobility)
         n_unknowns, size = 1 + len(plan.point.coef), plan.size
-        masses, is_tied = sample.masses, sample.is_tied
+        masses, is_tied = sample.masses(setting.levels), sample.is_tied
         # Too few rows to settle the fit must not crowd out the others, however heavy they are.
         masses = masses.clip(max=np.sort(masses, axis=None)[-n_unknowns:][0])
         unit, stands_for = masses.sum() / n_rows, n_rows / len(sample.residuals)
@@ -195,7 +195,7 @@ class Sieve:
         chances = (0.5 ** np.arange(len(self.shells) + 1))[np.searchsorted(self.shells, here.sizes)]
         shares = (here.distances > 0).astype(float)
         chances[here.is_tied], shares[here.is_tied] = self.tie_chance * placed.doubts, placed.shares
-        chances *= here.masses / self.unit
+        chances *= here.masses(self.levels) / self.unit
         is_drawn = draws < chances
         chances, shares = chances[is_drawn].clip(max=1), shares[is_drawn]
         slopes = np.c_[-shares, 1 - shares] * (here.jumps[is_drawn] / chances)[:, None]

@@ -38,9 +38,12 @@ class Terms(Protocol):
         """Minus the derivative in the scale, where the slopes are u."""
         return 0.0
 
-    def reaches(self, r: Array, curvatures: Array) -> tuple[Array, Array]:
-        """How far each row is from the loss's curved part, and its share if that limits a step."""
-        return r, np.zeros(len(r))
+    def trust_radii(self, r: Array, curvatures: Array) -> tuple[Array, Array]:
+        """About how far each residual can move before its curvature changes, and its weight.
+
+        The weight is zero unless the row may have too little curvature to hold a step back.
+        """
+        return np.full(len(r), np.inf), np.zeros(len(r))
 
 
 def terms_for(rows: Rows) -> Terms:
@@ -104,7 +107,7 @@ class Boxed(Plain):
     def scale_descent(self, u: Array) -> float:
         return -float(u @ self._loss.layout.signs)
 
-    def reaches(self, r: Array, curvatures: Array) -> tuple[Array, Array]:
+    def trust_radii(self, r: Array, curvatures: Array) -> tuple[Array, Array]:
         layout = self._loss.layout
         return _CURVED + np.abs(1 - layout.signs * r), layout.shares
 
@@ -167,7 +170,7 @@ class Concomitant(Terms):
     def scale_descent(self, u: Array) -> float:
         return float(u @ (u / self.shares) - self.shares.sum()) / 2
 
-    def reaches(self, r: Array, curvatures: Array) -> tuple[Array, Array]:
+    def trust_radii(self, r: Array, curvatures: Array) -> tuple[Array, Array]:
         return np.abs(r), self.shares * (curvatures == 0)
 
 

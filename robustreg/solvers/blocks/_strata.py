@@ -13,7 +13,7 @@ import numpy as np
 
 from robustreg._support.types import Array
 from robustreg.solvers.blocks._band import Pieces
-from robustreg.solvers.blocks._levels import Levels
+from robustreg.solvers.blocks._levels import RareLevels
 
 _SHELLS = 4096
 """More than the exponents that a double can have."""
@@ -37,7 +37,7 @@ class Strata:
         numbers, masses, at = grouped(numbers, masses, np.abs(pieces.distances))
         return cls(numbers, masses, pieces[at])
 
-    def calibrated(self, drawn: Pieces, exact: Pieces, levels: Levels) -> tuple[Pieces, Pieces]:
+    def calibrated(self, drawn: Pieces, exact: Pieces, levels: RareLevels) -> tuple[Pieces, Pieces]:
         """`drawn`, weighted to have the mass in each stratum that the `exact` pieces leave.
 
         And a piece for each stratum in which none was drawn.
@@ -50,7 +50,7 @@ class Strata:
         slopes = np.c_[-1.0 * (added.distances > 0), added.distances < 0] * left[is_missed, None]
         return replace(drawn, slopes=drawn.slopes * factors[:, None]), replace(added, slopes=slopes)
 
-    def _masses(self, pieces: Pieces, levels: Levels) -> tuple[Array, Array]:
+    def _masses(self, pieces: Pieces, levels: RareLevels) -> tuple[Array, Array]:
         numbers = stratum_numbers(levels.of(pieces.rows), pieces.distances)
         owners = np.searchsorted(np.r_[0, self.numbers], numbers)
         return owners, np.bincount(owners, np.ptp(pieces.slopes, axis=1), 1 + len(self.numbers))[1:]
@@ -58,6 +58,7 @@ class Strata:
 
 def stratum_numbers(levels: Array, distances: Array) -> Array:
     """A positive number for each stratum, and 0 for the pieces that are in no level."""
+    # The digits are the level, the side (−1, 0 or 1) and the distance's binary exponent.
     sides, shells = np.sign(distances).astype(int), np.frexp(distances)[1]
     return (levels > 0) * (_SHELLS * (3 * levels + sides) + shells)
 
