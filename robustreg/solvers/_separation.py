@@ -5,6 +5,9 @@ margin and raises some row's (Albert and Anderson, 1984). A fit usually proves o
 at little cost. Otherwise the direction is sought by a linear program (Konis, 2007).
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
@@ -61,6 +64,17 @@ def separating_direction(model: Model, point: Point) -> Array | None:
 
     Under nonlinear `constraints`, only directions that leave those as they are can be found.
     """
+    search = _search(model, point)
+    return None if search is None else search()
+
+
+def may_be_separable(model: Model, point: Point) -> bool:
+    """False if the fit `point` proves that there is a minimizer. No direction is sought."""
+    return _search(model, point) is not None
+
+
+def _search(model: Model, point: Point) -> Callable[[], Array | None] | None:
+    """What is left to do to find a separating direction, or None if there is none."""
     if not model.loss.falls_for_ever:
         return None
     region, size = model.region, model.n_features
@@ -70,7 +84,7 @@ def separating_direction(model: Model, point: Point) -> Array | None:
     if _separates(model, direction, point.level):
         allowed = _nearest_allowed(model, direction, low, high)
         if _separates(model, allowed, point.level):
-            return allowed
+            return lambda: allowed
     # Any other direction leaves some margin at zero, which only a box that spares rows allows.
     rule = model.rule
     uniform = [e.priced(1.0)[0] for e in rule.effects if not e.differs_by_row]
@@ -89,7 +103,7 @@ def separating_direction(model: Model, point: Point) -> Array | None:
     # To keep within the region or to narrow a box, a direction may need a part that X maps to zero.
     is_limited = rule.effects or region.is_bounded.any() or region.constraints is not None
     unseen = norm_ops.unseen_flat(held, model.design) if is_limited else flat[:, :0]
-    return _solved(model, basis, unseen, images, low, high)
+    return partial(_solved, model, basis, unseen, images, low, high)
 
 
 def _separates(model: Model, direction: Array, level: float) -> bool:
@@ -163,7 +177,8 @@ def _overlaps(u: Array, images: Matrix) -> bool:
     if not chosen.size or not rows.size:
         return not chosen.size
     part = design_of(images[rows], sizes[rows], centered=False)
-    if len(rows) < len(u) and (len(chosen) > MOST_FACTORED or not part.spread[chosen].all()):
+    is_large = whole.is_sparse and len(chosen) > MOST_FACTORED
+    if len(rows) < len(u) and (is_large or not part.spread[chosen].all()):
         return False
     if len(rows) < len(u):
         rank = Span.of(part, chosen, sizes[rows]).whitening.shape[1]

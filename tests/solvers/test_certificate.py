@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import robustreg as rr
 from robustreg.compiler._model import Point
 from robustreg.solvers._certificate import Multipliers, certify
+from robustreg.solvers._dual_projection import _assembled
 
 rng = np.random.default_rng(0)
 X = rng.standard_normal((20, 5)) + 1
@@ -83,3 +84,9 @@ def test_a_null_fit_to_sorted_labels_is_certified(stored, n_first):
     solution, shares = problem.solve("native"), np.array([n_first, n - n_first]) / n
     assert solution.status == "optimal"
     assert solution.objective == pytest.approx(-shares @ np.log(shares), rel=1e-10)
+
+
+@pytest.mark.parametrize(("n_empty", "is_sparse"), [(0, False), (3000, True)])
+def test_many_columns_of_the_duals_equations_stay_dense_unless_mostly_empty(n_empty, is_sparse):
+    blocks = [[np.ones((5, 1500)), sp.csc_array((5, n_empty))]]
+    assert sp.issparse(_assembled(blocks, is_sparse=False)) == is_sparse

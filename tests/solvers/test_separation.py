@@ -110,3 +110,12 @@ def test_overlap_on_more_columns_than_are_factored_needs_no_linear_program(monke
     monkeypatch.setattr(_separation, "_solved", lambda *_: pytest.fail("It solved one."))
     solution = rr.Problem(dummies, np.tile([0, 1, 1], 1100), loss=rr.Logistic()).solve()
     assert np.allclose(solution.coef + solution.intercept, np.log(2), atol=1e-3)
+
+
+def test_many_dense_columns_that_overlap_need_no_linear_program(monkeypatch):
+    monkeypatch.setattr(_separation, "MOST_FACTORED", 2)
+    monkeypatch.setattr(_separation, "_solved", lambda *_: pytest.fail("a program was solved"))
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(2000, 5))
+    labels = 8 * features[:, 0] + rng.logistic(size=2000) > 0  # Some rows have slopes of 1e-10.
+    assert rr.Problem(features, labels, loss=rr.Logistic()).solve().status == "optimal"

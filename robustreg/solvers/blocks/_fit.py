@@ -12,7 +12,7 @@ from robustreg.norms import norm_ops
 from robustreg.solvers._certificate import Result
 from robustreg.solvers._critical import Critical
 from robustreg.solvers._outliers import typical
-from robustreg.solvers._separation import separating_direction
+from robustreg.solvers._separation import may_be_separable
 from robustreg.solvers._solver import Solver
 from robustreg.solvers.blocks._frame import BlockResult, State
 from robustreg.solvers.blocks._passes import Asking
@@ -86,7 +86,7 @@ class BlockFit:
             slack = 1 + 4 * (1 + len(coef)) / len(rest)
             if sample.scaled(self._factor).objective(given) <= slack * found.objective:
                 own = given
-        if separating_direction(sample.scaled(self._factor), own) is not None:
+        if may_be_separable(sample.scaled(self._factor), own):
             own = self._setting.finite_fit(self._factor)
         point, r = Point(own.coef, sample.intercept(own)), sample.residuals(own)
         self.best, self._guess = BlockResult(point, np.inf, found.solver), own

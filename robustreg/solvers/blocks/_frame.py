@@ -88,5 +88,6 @@ def intercept_error(model: Model, point: Point) -> float:
 
 
 def between(start: Point, end: Point, share: float) -> Point:
-    coef = (1 - share) * start.coef + share * end.coef
+    """A coefficient that is the same at both ends, as on a bound, is not changed by rounding."""
+    coef = np.where(start.coef == end.coef, end.coef, (1 - share) * start.coef + share * end.coef)
     return replace(end, coef=coef, level=(1 - share) * start.level + share * end.level)

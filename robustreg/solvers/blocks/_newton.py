@@ -230,9 +230,8 @@ class NewtonFit(BlockFit):
     def _along(self, found: Findings, start: State, end: State) -> tuple[float, float]:
         """The slope and the curvature that a pass found, in the direction from `start` to `end`."""
         coef, (_, B, is_whitened) = end[0].coef - start[0].coef, self._setting.whitened
-        ray = np.r_[
-            end[0].level - start[0].level, end[1] - start[1], B @ coef if is_whitened else coef
-        ]
+        leading = end[0].level - start[0].level, end[1] - start[1]
+        ray = np.r_[leading, B @ coef if is_whitened else coef]
         return -float(found.descent @ ray), float(ray @ found.hessian @ ray)
 
     def _next_scale(self, scale: float, step: _Step) -> float:

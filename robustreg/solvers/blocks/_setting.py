@@ -53,7 +53,7 @@ class Setting:
         return self._on(self.sampled_rows, self._drawn.weights)
 
     def finite_fit(self, scale: float) -> Point:
-        """A fit to a sample whose classes are separable, as a point of `sample`.
+        """A fit to a sample whose classes may be separable, as a point of `sample`.
 
         Each row is added with the other label and half its leverage for weight (Firth, 1993).
         """

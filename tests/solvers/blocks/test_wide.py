@@ -7,7 +7,9 @@ from pytest import approx
 
 import robustreg as rr
 from robustreg._data.blocks import survey
-from robustreg.solvers.blocks import _band
+from robustreg.estimators import RobustClassifier
+from robustreg.solvers.blocks import _band, _kinked
+from robustreg.solvers.blocks._levels import RareLevels
 from tests.passes import Counted
 
 N, M = 100_000, 40
@@ -79,3 +81,29 @@ def test_a_longer_step_stays_within_the_bounds():
     solution = rr.Problem(Counted(X).array, y, **declared).solve()
     assert solution.coef.min() >= 0 and solution.coef.max() <= 0.01
     assert solution.objective == approx(rr.Problem(X, y, **declared).solve().objective, rel=1e-8)
+
+
+def test_the_estimate_has_each_levels_whole_weight(monkeypatch):
+    """So far along a level's column its slope is the true one, and it cannot fall for ever."""
+    (X, y, _), estimates = with_levels(0), []
+    estimate_of = _kinked.KinkedFit._estimate
+
+    def recorded(fit, found):
+        estimates.append(estimate_of(fit, found))
+        return estimates[-1]
+
+    monkeypatch.setattr(_kinked.KinkedFit, "_estimate", recorded)
+    rr.Problem(Counted(X).array, y, loss=rr.Quantile(0.9)).solve()
+    pieces = estimates[0].pieces
+    is_row = np.isfinite(pieces.distances)
+    in_levels = pieces.rows[is_row, 2:-1] + X.mean(axis=0)[2:]
+    weights = np.ptp(pieces.slopes[is_row], axis=1) @ in_levels
+    assert weights[-20:] == approx(X.mean(axis=0)[-20:], rel=1e-6)
+
+
+def test_a_fold_does_not_settle_on_a_limited_step(monkeypatch):
+    X, y, _ = with_levels(0)
+    monkeypatch.setattr(RareLevels, "limited", lambda self, coef, start, *_: start)
+    with pytest.warns(rr.ConvergenceWarning) as caught:
+        RobustClassifier(cv=2, grid=[1e-4, 1e-3]).fit(Counted(X[:5000]).array, y[:5000] > 0)
+    assert any("settle" in str(warning.message) for warning in caught)
