@@ -25,7 +25,7 @@ from robustreg.solvers.blocks._mobility import Mobility
 from robustreg.solvers.blocks._passes import Asking
 from robustreg.solvers.blocks._probe import Expansion
 from robustreg.solvers.blocks._quadratic import Quadratic
-from robustreg.solvers.blocks._search import pinned, searched, shrunk
+from robustreg.solvers.blocks._search import matched, searched, shrunk
 from robustreg.solvers.blocks._sieve import PassPlan, Sieve, Sifted
 from robustreg.solvers.blocks._smooth import best_scale, has_fitted_scale
 
@@ -137,7 +137,7 @@ class KinkedFit(BlockFit):
             # Where the two agree, as at zeros, the searches must not bring older points back in.
             is_settled = prior.coef == least.point.coef
             is_settled[sieve.levels.columns] = True  # Too few rows show a rare level's curvature.
-            placed = partial(pinned, like=least.point, chosen=is_settled)
+            placed = partial(matched, like=least.point, chosen=is_settled)
             prior = placed(prior)
             # The second search is that of parallel tangents (Shah, Buehler and Kempthorne, 1964).
             for start in filter(None, (sieve.plan.point, sieve.plan.before)):

@@ -18,7 +18,9 @@ from scipy.optimize import brentq
 
 from robustreg._data.blocks import SUMMED
 from robustreg._data.design import ROUNDING
+from robustreg._support.types import Array
 from robustreg.compiler import Point
+from robustreg.norms import norm_ops
 from robustreg.solvers.blocks._fit import MOST_PASSES, BlockCritical, BlockFit
 from robustreg.solvers.blocks._frame import BlockResult, State, between
 from robustreg.solvers.blocks._passes import Asking
@@ -144,15 +146,30 @@ class NewtonFit(BlockFit):
         return found
 
     def _check(self, dual: Linearized, point: Point, scale: float, found: Findings) -> None:
-        """Keep the bound of `dual`, if its products with X are what its step predicted."""
+        """Keep the bound of `dual`, less the cost of any miss in the products that it predicted."""
         (value, total, size, squares), products = found.dual[:4], found.dual[4:]
         misses = np.abs(np.r_[total * self._model.fit_intercept, products - dual.products])
         of_box = 0.0 if dual.price is None else abs(size - dual.price)
         allowed = ROUNDING * size * np.r_[SUMMED, SUMMED, self._setting.data.rounded_at]
-        if (np.r_[of_box, misses] <= allowed).all():
+        is_rounding = np.r_[of_box, misses] <= allowed
+        if is_rounding[:2].all():
             shrink = min(found.shrink, 1 / np.sqrt(max(squares, 1)))
             value += dual.offset - misses @ np.abs(np.r_[point.level, point.coef])
-            self._prove(shrink * (value - of_box * scale), replace(dual, shrink=shrink))
+            value -= of_box * scale + self._cost_of(np.where(is_rounding[2:], 0, misses[1:]))
+            if np.isfinite(value):
+                self._prove(shrink * value, replace(dual, shrink=shrink))
+
+    def _cost_of(self, misses: Array) -> float:
+        """The most that misses·|coef| can be at the optimum, whose penalty is below any objective.
+
+        A column whose rows have no curvature has a product that no step can correct.
+        """
+        penalty = self._model.penalty
+        if not misses.any():
+            return 0.0
+        if not penalty.is_absolute or misses[norm_ops.free(penalty, len(misses))].any():
+            return np.inf
+        return norm_ops.dual_value(penalty, misses) * self.best.objective
 
     def _backtracked(
         self,

@@ -40,7 +40,7 @@ def searched(value: Callable[[Point], float], start: Point, end: Point, region: 
     return at(best_length(lambda length: value(at(length))))
 
 
-def pinned(point: Point, like: Point, chosen: Array) -> Point:
+def matched(point: Point, like: Point, chosen: Array) -> Point:
     """`point`, with the `chosen` coefficients of `like`."""
     return Point(np.where(chosen, like.coef, point.coef), point.level)
 

@@ -25,11 +25,12 @@ def least_rows(monkeypatch):
         yield
 
 
-def passes_of_a_right_fit(X, y, **declared):
+def passes_of_a_right_fit(X, y, tol=1e-8, **declared):
     counted = Counted(X)
-    solution = rr.Problem(counted.array, y, **declared).solve()
-    assert solution.status == "optimal"
-    assert solution.objective == approx(rr.Problem(X, y, **declared).solve().objective, rel=1e-8)
+    solution = rr.Problem(counted.array, y, **declared).solve(tol=tol)
+    least = rr.Problem(X, y, **declared).solve().objective
+    assert solution.status == "optimal" and solution.objective == approx(least, rel=tol)
+    assert solution.objective * (1 - solution.gap) <= least * (1 + 1e-11)
     return counted.passes
 
 
@@ -107,3 +108,12 @@ def test_a_fold_does_not_settle_on_a_limited_step(monkeypatch):
     with pytest.warns(rr.ConvergenceWarning) as caught:
         RobustClassifier(cv=2, grid=[1e-4, 1e-3]).fit(Counted(X[:5000]).array, y[:5000] > 0)
     assert any("settle" in str(warning.message) for warning in caught)
+
+
+@pytest.mark.parametrize("tol", [1e-8, 1e-3])
+def test_a_penalized_level_of_two_outliers_is_certified(tol):
+    rng = np.random.default_rng(0)
+    level = np.r_[0, 0, rng.integers(1, 8, 6000)]
+    y = np.r_[30, 40, level[2:] + rng.standard_t(3, 6000)]
+    X, declared = np.eye(8)[level], {"loss": rr.Huber(), "penalty": 0.002 * rr.L1()}
+    assert passes_of_a_right_fit(X, y, tol, **declared) <= 12
