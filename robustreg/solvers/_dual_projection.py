@@ -106,21 +106,18 @@ class _System:
         target = np.r_[along_flat, np.zeros(len(self._offsets) - len(along_flat))]
         z = self._admitted(u if rows is None else np.r_[u, rows.multipliers])
         for attempt in range(_MOST_ROUNDS):
-            moved, is_solved = self._corrected(z, target, is_clear, deadline)
+            moved = self._corrected(z, target, is_clear, deadline)
             if moved is None:
                 return None
             z = self._admitted(moved)
-            if (is_solved and np.array_equal(z, moved)) or not self._misses(z, target).any():
+            if not self._misses(z, target).any():
                 return z[:n_rows], None if rows is None else rows.with_multipliers(z[n_rows:])
             if rows is not None:  # On a curved boundary, the next step needs room.
                 curved = n_rows + np.flatnonzero(rows.cones.is_curved)
                 z[curved] += 4**attempt * (z - moved)[curved]
         return None
 
-    def _corrected(
-        self, z: Array, target: Array, is_clear: bool, deadline: float
-    ) -> tuple[Array | None, bool]:
-        """z after one step, if there is one, and whether it was seen to meet every equation."""
+    def _corrected(self, z: Array, target: Array, is_clear: bool, deadline: float) -> Array | None:
         n_rows = len(self._counts)
         typical = np.abs(z[:n_rows]).mean() or np.abs(z).mean()
         alike = typical * self._counts / self._counts.mean()
@@ -132,22 +129,22 @@ class _System:
         kept, moved = np.flatnonzero(weights > _NEGLIGIBLE * typical), np.zeros(len(z))
         moved[kept] = z[kept]
         if not kept.size or not len(target):
-            return moved, False
+            return moved
         design = design_of(self._matrix[kept], weights[kept], centered=False)
         if not (chosen := np.flatnonzero(design.spread > 0)).size:
-            return moved, False
+            return moved
         offsets = self._offsets[chosen] * np.sqrt(weights[:n_rows].sum() / weights.sum())
         kind = SparseSpan if design.is_sparse and len(chosen) > MOST_FACTORED else Span
         span = kind(design, chosen, weights[kept], offsets)
         if not (is_clear or span.has_clear_rank):
-            return None, False
+            return None
         if (corrected := span.corrected(z[kept], target[chosen], deadline)) is None:
-            return None, False
+            return None
         moved[kept] = corrected
-        if (misses := self._misses(moved, target))[chosen].any():  # Iterative refinement.
-            step = span.corrected(np.zeros(len(kept)), -misses[chosen], deadline)
+        if (misses := self._misses(moved, target)[chosen]).any():  # Iterative refinement.
+            step = span.corrected(np.zeros(len(kept)), -misses, deadline)
             moved[kept] += 0.0 if step is None else step
-        return moved, not misses.any()
+        return moved
 
     def _admitted(self, z: Array) -> Array:
         """z, with each multiplier moved into its cone."""
