@@ -1,0 +1,62 @@
+"""The passes, processor time and peak memory of one unpenalized fit to wide data in blocks.
+
+    python -m benchmarks.wide_blocks NAME [--rows 200000] [--columns 2000] [--seed 0]
+
+The blocks are drawn again in every pass, so X is never held. All the work is in this process.
+"""
+
+import argparse
+import resource
+import time
+
+import dask
+import dask.array as da
+import numpy as np
+
+import robustreg as rr
+
+_BLOCK_ENTRIES = 10_000_000
+
+LOSSES = {
+    "l2": rr.L2(),
+    "logistic": rr.Logistic(),
+    "huber": rr.Huber(),
+    "quantile": rr.Quantile(0.9),
+    "zeros": rr.Quantile(0.7),
+}
+
+
+def response(name, signal, rng):
+    """Under "zeros" the quantile is just where the zeros end, which is the hardest place."""
+    noise, chance = rng.normal(size=len(signal)), rng.random(len(signal))
+    if name == "zeros":
+        return np.exp(signal / 4 + noise) * (chance > 0.7)
+    return signal + noise > 1 if name == "logistic" else signal + noise
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("name", choices=LOSSES)
+    for name, default in {"rows": 200_000, "columns": 2000, "seed": 0}.items():
+        parser.add_argument(f"--{name}", type=int, default=default)
+    given = parser.parse_args()
+    shape = _BLOCK_ENTRIES // given.columns, given.columns
+    n_blocks, rng, reads = given.rows // shape[0], np.random.default_rng(given.seed + 99), []
+    useful = rng.normal(size=(n_blocks, shape[0], 4))
+
+    def block(at):
+        reads.append(at)
+        values = (np.random.default_rng([given.seed, at]).random(shape) - 0.5) * 12**0.5
+        values[:, :4] = useful[at]
+        return values
+
+    blocks = [da.from_delayed(dask.delayed(block)(at), shape, float) for at in range(n_blocks)]
+    y, start = response(given.name, useful.sum(axis=2).ravel(), rng), time.process_time()
+    with dask.config.set(scheduler="synchronous"):
+        solution = rr.Problem(da.concatenate(blocks), y, loss=LOSSES[given.name]).solve()
+    seconds, peak = time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    print(f"{len(reads) // n_blocks} passes, {solution.status}, {seconds:.0f} s, {peak >> 10} MB")
+
+
+if __name__ == "__main__":
+    main()
