@@ -102,6 +102,7 @@ def test_the_estimate_has_each_levels_whole_weight(monkeypatch):
     assert weights[-20:] == approx(X.mean(axis=0)[-20:], rel=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:.*the largest in grid")
 def test_a_fold_does_not_settle_on_a_limited_step(monkeypatch):
     X, y, _ = with_levels(0)
     monkeypatch.setattr(RareLevels, "limited", lambda self, coef, start, *_: start)
