@@ -7,7 +7,6 @@ and a fit among hundreds of levels is as slow as the slowest of them.
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.stats import iqr
 
 from robustreg._support.types import Array
 from robustreg.solvers.blocks._frame import Rows
@@ -27,7 +26,8 @@ class RareLevels:
     @classmethod
     def seen_in(cls, sample: Rows) -> "RareLevels":
         """The columns whose interquartile range is zero."""
-        columns = np.flatnonzero(iqr(sample.X, axis=0) == 0)
+        lower, upper = np.quantile(sample.X, [0.25, 0.75], axis=0)
+        columns = np.flatnonzero(lower == upper)
         return cls(columns, sample.units[columns])
 
     def of(self, X: Array) -> Array:
