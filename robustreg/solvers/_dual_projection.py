@@ -9,6 +9,7 @@ from robustreg._conic.membership import ConicRows
 from robustreg._data.compensated import compensated_product
 from robustreg._data.design import ROUNDING, design_of
 from robustreg._data.span import MOST_FACTORED, Span, SparseSpan, span_of
+from robustreg._support.matrices import dense
 from robustreg._support.types import Array, Matrix
 from robustreg.compiler import Model
 from robustreg.norms import norm_ops
@@ -177,4 +178,4 @@ def _assembled(blocks: list[list[Matrix]], is_sparse: bool) -> Matrix:
     n_stored = sum(block.size for row in blocks for block in row)  # A sparse size omits the zeros.
     if is_sparse or (n_columns > MOST_FACTORED and 2 * n_stored < n_rows * n_columns):
         return sp.block_array([list(map(sp.csc_array, row)) for row in blocks], format="csc")
-    return np.block([[b.toarray() if sp.issparse(b) else b for b in row] for row in blocks])
+    return np.block([list(map(dense, row)) for row in blocks])

@@ -31,6 +31,11 @@ _UNSEEN = 1e-12
 """The variance that is assumed for standardized columns, in directions where a sample has none."""
 
 
+def is_degenerate(n_tied: int, n_columns: int) -> bool:
+    """Whether far more pieces tie than at an ordinary vertex, which has one for each unknown."""
+    return n_tied > 2 * (1 + n_columns)
+
+
 class Placed(NamedTuple):
     """For each tied piece: its cell, its guessed slope as a share of the way from the least to the
     largest, and how much a sample needs it."""
@@ -66,7 +71,7 @@ class Cells:
         The cells fold into at most `most_rows` rows.
         """
         X, (low, high), size = tied.rows[:, :-1], tied.slopes.T, len(units)
-        if len(tied) <= 2 * (size + 1):  # Any vertex has nearly that many.
+        if not is_degenerate(len(tied), size):
             return cls(np.zeros(size), np.diag(1 / units), np.zeros(size + 1), np.zeros(0))
         shares = (high - low) / (high - low).sum()
         center, whitening = _whitening(X, shares, units)

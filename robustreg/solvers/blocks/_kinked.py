@@ -16,7 +16,7 @@ from robustreg.solvers._certificate import Result
 from robustreg.solvers._critical import Critical
 from robustreg.solvers._solver import Solver
 from robustreg.solvers.blocks._band import Pieces, band_size
-from robustreg.solvers.blocks._cells import Cells
+from robustreg.solvers.blocks._cells import Cells, is_degenerate
 from robustreg.solvers.blocks._fit import MOST_PASSES, BlockCritical, BlockFit
 from robustreg.solvers.blocks._folding import Estimate, FoldedMinorant, exact_at
 from robustreg.solvers.blocks._frame import BlockResult
@@ -126,8 +126,8 @@ class KinkedFit(BlockFit):
         return estimate.loss(point) + self._penalty(point)
 
     def _is_degenerate(self, estimate: Estimate, point: Point) -> bool:
-        """Whether far more pieces tie than at an ordinary vertex. Any move would untie them."""
-        return self._tied(estimate.pieces, point).sum() > 2 * (1 + len(point.coef))
+        """Whether so many pieces tie at `point` that it must not be moved."""
+        return is_degenerate(int(self._tied(estimate.pieces, point).sum()), len(point.coef))
 
     def _combined(self, sieve: Sieve, found: Sifted, estimate: Estimate, least: Result) -> Result:
         """A point that has the best of Newton's step and of the estimate's minimum, `least`."""
