@@ -1,10 +1,11 @@
-"""Folding more tied rows than a band can hold into a few hundred cells.
+"""Folding more tied rows than a band can hold into a few cells for each column.
 
 A fit that passes through very many rows is optimal if each can be given a slope, between its least
-and its largest, so that the gradient vanishes. Folding a cell gives its rows one slope, which is
-enough if the cells follow how the slopes must vary. They do so in two ways. Bins of a score follow
-the trend that a sample's slopes had. Within a bin, rows go by their largest whitened coordinate
-and its sign, which leaves room to correct the sample's error in every direction.
+and its largest, so that the gradient vanishes. A logistic regression on the slopes that a sample
+needed guesses them. Folding a cell gives its rows one slope, so each row is shared between the
+cells of the two knots beside its guess: the knots' own slopes then give every row its guess. At
+each knot, rows go by their largest whitened coordinate and its sign, which leaves room to correct
+the guesses in every direction.
 """
 
 from dataclasses import dataclass
@@ -19,16 +20,19 @@ from robustreg._support.matrices import weighted_gram
 from robustreg._support.types import Array
 from robustreg.solvers.blocks._band import Pieces
 
-_MOST_BINS = 16
+_MOST_KNOTS = 16
 
 _GUESSES = 16
-"""A guess is a multiple of 1 over this, since only equal ones can be folded in memory."""
+"""An estimate's guesses are multiples of 1 over this, since only equal ones fold in memory."""
 
-_OFF_EDGE = 1e-6
-"""An edge lies this far below a row's score, so that rounding cannot part equal rows."""
+_DEFENSIVE = 0.1
+"""This share of a row's doubt falls only slowly with its score, in case the trend is wrong."""
 
 _UNSEEN = 1e-12
 """The variance that is assumed for standardized columns, in directions where a sample has none."""
+
+_RIDGE = 1e-4
+"""Times (unknowns/rows)², it keeps the trend finite. The cells must make up for its bias."""
 
 
 def is_degenerate(n_tied: int, n_columns: int) -> bool:
@@ -37,17 +41,22 @@ def is_degenerate(n_tied: int, n_columns: int) -> bool:
 
 
 class Placed(NamedTuple):
-    """For each tied piece: its cell, its guessed slope as a share of the way from the least to the
-    largest, and how much a sample needs it."""
+    """For each tied piece: its part in each cell, its guessed slope as a share of the way from the
+    least to the largest, and how much a sample needs it."""
 
-    numbers: Array
+    members: sp.csr_array
     shares: Array
     doubts: Array
+
+    def sums(self, tied: Pieces, is_folded: Array) -> Array:
+        """The sums of high·[X, y − kink, 1] over each cell, and then those of low·[…]."""
+        weights = sp.vstack([self.members.T * (is_folded * ends) for ends in tied.slopes.T[::-1]])
+        return np.c_[weights @ tied.rows, weights.sum(axis=1)]
 
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """A rule that gives a tied row its cell, and a guess at its slope.
+    """A rule that gives a tied row its cells, and a guess at its slope.
 
     Attributes
     ----------
@@ -55,14 +64,14 @@ class Cells:
         The coordinates are (X − center)·whitening.
     trend
         The score is [X, 1]·trend. Its logistic function is the guess.
-    edges
-        Those of the score's bins.
+    knots
+        Some guesses, from 0 up to 1.
     """
 
     center: Array
     whitening: Array
     trend: Array
-    edges: Array
+    knots: Array
 
     @classmethod
     def fitted(cls, tied: Pieces, u: Array, units: Array, most_rows: int) -> "Cells":
@@ -72,7 +81,7 @@ class Cells:
         """
         X, (low, high), size = tied.rows[:, :-1], tied.slopes.T, len(units)
         if not is_degenerate(len(tied), size):
-            return cls(np.zeros(size), np.diag(1 / units), np.zeros(size + 1), np.zeros(0))
+            return cls(np.zeros(size), np.diag(1 / units), np.zeros(size + 1), np.arange(2.0))
         shares = (high - low) / (high - low).sum()
         center, whitening = _whitening(X, shares, units)
         white = np.c_[(X - center) @ whitening, np.ones(len(X))]
@@ -80,29 +89,26 @@ class Cells:
         coef, scores = whitening @ found[:-1], white @ found
         # Rows that lie far along the trend keep an extreme slope, and need no finer cells.
         weights = shares * expit(scores) * expit(-scores)
-        n_bins = min(most_rows // (4 * size), _MOST_BINS)
-        levels = np.arange(1, n_bins) / n_bins
-        edges = np.quantile(scores, levels, weights=weights, method="inverted_cdf")
+        levels = np.linspace(0, 1, min(most_rows // (4 * size), _MOST_KNOTS))[1:-1]
+        inner = np.quantile(expit(scores), levels, weights=weights, method="inverted_cdf")
         trend = np.r_[coef, found[-1] - center @ coef]
-        return cls(center, whitening, trend, edges - _OFF_EDGE)
-
-    def __len__(self) -> int:
-        return 2 * len(self.center) * (len(self.edges) + 1)
+        return cls(center, whitening, trend, np.unique(np.r_[0, inner, 1]))
 
     def placed(self, tied: Pieces) -> Placed:
         X = tied.rows[:, :-1]
         scores, Z = X @ self.trend[:-1] + self.trend[-1], (X - self.center) @ self.whitening
-        largest, bins = np.abs(Z).argmax(axis=1), np.searchsorted(self.edges, scores)
-        numbers = 2 * (bins * Z.shape[1] + largest) + (Z[np.arange(len(Z)), largest] > 0)
-        leverages = np.maximum(np.einsum("ij,ij->i", Z, Z) / Z.shape[1], 1)
-        shares = (_GUESSES * expit(scores)).round() / _GUESSES
-        return Placed(numbers, shares, leverages / (1 + np.abs(scores)))
+        guesses, leverages = expit(scores), np.maximum(np.einsum("ij,ij->i", Z, Z) / Z.shape[1], 1)
+        spreads = 2 * np.sqrt(guesses * (1 - guesses))
+        doubts = leverages * ((1 - _DEFENSIVE) * spreads + _DEFENSIVE / (1 + np.abs(scores)))
+        return Placed(self._members(Z, guesses), (_GUESSES * guesses).round() / _GUESSES, doubts)
 
-    def sums(self, tied: Pieces, numbers: Array) -> Array:
-        """The sums of high·[X, y − kink, 1] over each cell, and then those of low·[…]."""
-        at = np.r_[numbers + len(self), numbers], np.tile(np.arange(len(tied)), 2)
-        members = sp.csr_array((tied.slopes.T.ravel(), at), (2 * len(self), len(tied)))
-        return np.c_[members @ tied.rows, members.sum(axis=1)]
+    def _members(self, Z: Array, guesses: Array) -> sp.csr_array:
+        rows, largest, n_knots = np.arange(len(Z)), np.abs(Z).argmax(axis=1), len(self.knots)
+        places = np.interp(guesses, self.knots, np.arange(n_knots))
+        below = places.astype(int).clip(max=n_knots - 2)
+        cells = n_knots * (2 * largest + (Z[rows, largest] > 0)) + below
+        parts, at = np.r_[below + 1 - places, places - below], np.r_[cells, cells + 1]
+        return sp.csr_array((parts, (np.tile(rows, 2), at)), (len(Z), 2 * Z.shape[1] * n_knots))
 
 
 def _whitening(X: Array, shares: Array, units: Array) -> tuple[Array, Array]:
@@ -113,8 +119,7 @@ def _whitening(X: Array, shares: Array, units: Array) -> tuple[Array, Array]:
 
 
 def _logistic_fit(A: Array, targets: Array, shares: Array) -> Array:
-    """A ridge keeps the fit no sharper than this many rows can tell."""
-    ridge = (A.shape[1] / len(A)) ** 2
+    ridge = _RIDGE * (A.shape[1] / len(A)) ** 2
 
     def loss(x: Array) -> tuple[float, Array]:
         z = A @ x

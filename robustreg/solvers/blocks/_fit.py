@@ -16,6 +16,7 @@ from robustreg.solvers._separation import may_be_separable
 from robustreg.solvers._solver import Solver
 from robustreg.solvers.blocks._frame import BlockResult, State
 from robustreg.solvers.blocks._passes import Asking
+from robustreg.solvers.blocks._search import shrunk
 from robustreg.solvers.blocks._setting import Setting
 
 MOST_PASSES = 30
@@ -75,25 +76,42 @@ class BlockFit:
         objective = self._setting.sample.scaled(self._factor).objective(self._guess)
         return replace(self.best, objective=objective)
 
-    def _first_point(self, found: Result, start: Point | None) -> Point:
-        """The point of the sample's fit `found`, unless `start` is about as good."""
+    def _first_point(self, found: Result, start: Point | None, may_move: bool = True) -> Point:
+        """The sample's fit `found`, steadied if it `may_move`, unless `start` is about as good."""
         sample, own = self._setting.sample, found.point
         if start is not None and sample.region.constraints is None:
             # A start may be better on all the rows than the sample's fit, yet a little worse there.
-            coef = start.coef.clip(sample.region.lower, sample.region.upper)
-            rest = sample.residuals(Point(coef))
-            given = Point(coef, sample.loss.center(rest) if sample.fit_intercept else 0.0)
-            slack = 1 + 4 * (1 + len(coef)) / len(rest)
+            given, slack = (
+                _centered(sample, start.coef),
+                1 + 4 * (1 + len(own.coef)) / len(sample.y),
+            )
             if sample.scaled(self._factor).objective(given) <= slack * found.objective:
                 own = given
         if may_be_separable(sample.scaled(self._factor), own):
             own = self._setting.finite_fit(self._factor)
-        point, r = Point(own.coef, sample.intercept(own)), sample.residuals(own)
-        self.best, self._guess = BlockResult(point, np.inf, found.solver), own
         if sample.loss.is_lipschitz and not sample.loss.margin:
+            r = sample.residuals(own)
             far = _FAR * max(typical(np.abs(r)), typical(np.abs(sample.y)))
             self._bulk = 2 * sample.loss.value(r.clip(-far, far)) or np.inf
+        if may_move and sample.region.constraints is None:
+            own = self._steadied(own)
+        point = Point(own.coef, sample.intercept(own))
+        self.best, self._guess = BlockResult(point, np.inf, found.solver), own
         return point
+
+    def _steadied(self, own: Point) -> Point:
+        """A fit to the sample, shrunk towards a multiple of the least squares fit to all the rows.
+
+        With few rows a column most of its departure from that is noise. The two are parallel for
+        Gaussian columns and any one link (Li and Duan, 1989).
+        """
+        sample, B = self._setting.sample.scaled(self._factor), self._setting.whitened[1]
+        direction = self._setting.least_squares * (own.coef != 0)
+        multiple = np.linalg.lstsq((B @ direction)[:, None], B @ own.coef)[0]
+        prior = _centered(sample, multiple * direction)
+        loss, n_unknowns = sample.loss.value(sample.residuals(own)), 1 + np.count_nonzero(own.coef)
+        noise = min(loss, self._bulk) * n_unknowns / len(sample.y)
+        return shrunk(own, prior, sample.objective(prior) - sample.objective(own), noise)
 
     def _penalty(self, point: Point) -> float:
         return norm_ops.value(self._model.penalty, point.coef)
@@ -130,3 +148,10 @@ class BlockFit:
         self._passes += 1
         self._refinements += best.is_within(model, settings.tol)
         return self._refinements > _MOST_REFINEMENTS or self._is_closed(loss)
+
+
+def _centered(model: Model, coef: Array) -> Point:
+    """The nearest coefficients within the bounds, with a level that suits them."""
+    coef = coef.clip(model.region.lower, model.region.upper)
+    rest = model.residuals(Point(coef))
+    return Point(coef, model.loss.center(rest) if model.fit_intercept else 0.0)

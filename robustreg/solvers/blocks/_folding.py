@@ -11,7 +11,7 @@ import numpy as np
 from robustreg._data.blocks import Slab
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
-from robustreg.solvers.blocks._band import Pieces, keys_of
+from robustreg.solvers.blocks._band import Band, Pieces, keys_of
 from robustreg.solvers.blocks._levels import RareLevels
 from robustreg.solvers.blocks._sieve import Sieve, Sifted
 
@@ -20,19 +20,21 @@ _CLEARANCE = 10
 
 
 class FoldedMinorant:
-    """The band, the ties or their cells, and the two sides.
+    """The band, the two sides, and the ties: all of them, or those drawn and the others' cells.
 
     Huber's loss stays Huber's in `model`. It is convex, so folding cannot raise it either.
     """
 
     def __init__(self, sieve: Sieve, found: Sifted, model: Model) -> None:
         self._sieve = replace(sieve, radius=found.band.radius)
-        self._keys, self._sums = np.r_[found.band.keys, found.ties.keys], found.band.folded
+        ties, self._sums, drawn = found.ties, found.band.folded, found.drawn.pieces
         if not found.holds_ties:
+            ties = Band.of(drawn[drawn.distances == 0], ties.folded, np.inf, len(drawn))
             self._sums = np.r_[self._sums, found.cells]
+        self._keys = np.r_[found.band.keys, ties.keys]
         self._is_used = self._sums[:, -1] != 0
         folded = Pieces.folded(self._sums[self._is_used])
-        self.pieces = Pieces.joined([found.band.pieces, found.ties.pieces, folded])
+        self.pieces = Pieces.joined([found.band.pieces, ties.pieces, folded])
         self.model = self.pieces.model(model, None if model.loss.pieces else self._weights(model))
 
     def dual(self, u: Array) -> "FoldedDual":
@@ -72,10 +74,10 @@ class FoldedDual:
         u = np.where(here.distances > 0, self.of_sums[0] * high, self.of_sums[1] * low)
         is_kept = here.sizes < self.sieve.radius
         if of_cells.size:
-            is_kept, tied = is_kept & ~here.is_tied, here.pieces(here.is_tied)
-            u[here.is_tied] = (
-                of_cells[::-1, self.sieve.plan.cells.placed(tied).numbers] * tied.slopes.T
-            ).sum(axis=0)
+            tied = here.pieces(here.is_tied)
+            placed = self.sieve.plan.cells.placed(tied)
+            u[here.is_tied] = (placed.members @ of_cells[::-1].T * tied.slopes).sum(axis=1)
+            is_kept = np.where(here.is_tied, self.sieve.drawn(here, placed, slab)[0], is_kept)
         shares = self.of_keys[np.searchsorted(self.keys, keys_of(here.pieces(is_kept).rows))]
         u[is_kept] = shares * np.where(shares > 0, high[is_kept], -low[is_kept])
         return u.sum(axis=0)
@@ -108,15 +110,15 @@ class Estimate:
     def __init__(
         self, found: Sifted, levels: RareLevels, mean_residual: float, model: Model
     ) -> None:
-        sizes, sums = np.abs(found.drawn.distances), found.band.folded
+        sizes, sums = np.abs(found.drawn.pieces.distances), found.band.folded
         is_used = np.where(sizes > 0, sizes >= found.band.radius, not found.holds_ties)
         sums = sums if found.holds_ties else sums + found.guessed
         linear = Pieces.folded(sums[sums[:, -1] != 0])
         linear.rows[:, -1] += np.copysign(_CLEARANCE * mean_residual, linear.distances)
         exact = Pieces.joined([found.band.pieces, found.ties.pieces])
-        drawn, added = found.strata.calibrated(found.drawn[is_used], exact, levels)
+        drawn, added = found.strata.calibrated(found.drawn.changes()[is_used], exact, levels)
         self.pieces = Pieces.joined([drawn, added, exact, linear])
-        self._chances = np.r_[found.chances[is_used], np.zeros(len(added))]
+        self._chances = np.r_[found.drawn.chances[is_used], np.zeros(len(added))]
         self._drawn = self.pieces[: len(self._chances)]
         self.model = self.pieces.model(model)
 
@@ -130,5 +132,8 @@ class Estimate:
 
     def noise(self, point: Point) -> float:
         """About how much sampling error lowers the minimum, if that is at `point`."""
-        added = self._drawn.losses(point)
-        return (1 + len(point.coef)) * (added**2 @ (1 - self._chances)) / (added.sum() or 1.0)
+        r, sides = self.pieces.residuals(point), np.sign(self.pieces.distances)
+        has_crossed = (r * sides <= 0) & np.isfinite(self.pieces.distances)
+        excess = (np.ptp(self.pieces.slopes, axis=1) * np.abs(r))[has_crossed].sum()
+        variance = self._drawn.losses(point) ** 2 @ (1 - self._chances)
+        return (1 + len(point.coef)) * variance / (excess or 1.0)

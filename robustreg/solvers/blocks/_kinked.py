@@ -97,7 +97,8 @@ class KinkedFit(BlockFit):
             u += found.dual - u.sum(axis=0)
         tied, size = sample.pieces(sample.is_tied), band_size(len(vertex.coef))
         cells = Cells.fitted(tied, u[sample.is_tied], setting.frame.units, size)
-        point = self._first_point(found, start) if self._handed is None else self._handed[0]
+        may_move = not is_degenerate(len(tied), len(vertex.coef))
+        point = self._handed[0] if self._handed else self._first_point(found, start, may_move)
         mobility = Mobility.fitted(sample.pieces(np.ones(u.shape, bool)), point, setting, size)
         return PassPlan(point, found.infeasibility, None, size, cells, mobility)
 
@@ -135,10 +136,7 @@ class KinkedFit(BlockFit):
         region, prior = self._model.region, newton.point
         if region.constraints is None:
             # Where the two agree, as at zeros, the searches must not bring older points back in.
-            is_settled = prior.coef == least.point.coef
-            is_settled[sieve.levels.columns] = True  # Too few rows show a rare level's curvature.
-            placed = partial(matched, like=least.point, chosen=is_settled)
-            prior = placed(prior)
+            placed = partial(matched, like=least.point, chosen=prior.coef == least.point.coef)
             # The second search is that of parallel tangents (Shah, Buehler and Kempthorne, 1964).
             for start in filter(None, (sieve.plan.point, sieve.plan.before)):
                 prior = searched(value, placed(start), prior, region)

@@ -155,6 +155,13 @@ class Setting:
         left = self.model.layout.shares * white.T
         return T, np.linalg.solve(left @ white, left @ X), not span.is_well_conditioned
 
+    @cached_property
+    def least_squares(self) -> Array:
+        """A multiple of the coefficients of y, or of the classes' codes, on all the rows."""
+        factor, T = self.data.survey.moments.factor, self.whitened[0]
+        y = factor[:, -1] / (np.abs(factor[:, -1]).max() or 1.0)
+        return T @ (y @ factor[:, :-1] @ T)
+
     @property
     def basis(self) -> Array | None:
         """T, if passes must apply it."""

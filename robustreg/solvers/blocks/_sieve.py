@@ -1,15 +1,16 @@
 """What one pass finds out about a piecewise-linear loss near a point."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from robustreg._data.blocks import Slab
 from robustreg._support.types import Array
 from robustreg.compiler import Point
-from robustreg.solvers.blocks._band import JUST_BELOW, Band, Pieces
+from robustreg.solvers.blocks._band import JUST_BELOW, Band
 from robustreg.solvers.blocks._cells import Cells, Placed
+from robustreg.solvers.blocks._draws import TOO_FEW, Draws, Sampler
 from robustreg.solvers.blocks._frame import Frame
 from robustreg.solvers.blocks._levels import RareLevels
 from robustreg.solvers.blocks._located import Located
@@ -17,12 +18,6 @@ from robustreg.solvers.blocks._mobility import Mobility
 from robustreg.solvers.blocks._probe import hessian_of
 from robustreg.solvers.blocks._setting import WIDEST, Setting
 from robustreg.solvers.blocks._strata import Strata
-
-_PER_SHELL = 0.5
-"""A row that has k nearer ones is drawn with a chance of this many bands' worth over k."""
-
-_TOO_FEW = 10
-"""The nearest this many rows of a sample say little about how densely the rows lie."""
 
 _STRATA = 20
 """A rare level has about this many strata."""
@@ -56,13 +51,12 @@ class Sifted:
         The pieces that are near their kinks, and those that are on them. If more are tied than a
         band holds, `ties` is empty and its radius is 0.
     cells
-        `Cells.sums` of the ties, or 0 if there is none.
+        `Placed.sums` of the ties that were not drawn, or 0 if there is no tie.
     guessed
         The sums of slope·[X, y − kink, 1] over the ties, for the positive and the negative part of
         the slopes that `Cells` guesses.
-    drawn, chances
-        A sample of all the pieces, and the chance that each had. Its slopes are how far a piece's
-        can change from that at the point, over the chance.
+    drawn
+        A sample of all the pieces.
     strata
         The exact totals that the sample must have in the rare levels.
     hessian
@@ -75,8 +69,7 @@ class Sifted:
     ties: Band
     cells: Array | int
     guessed: Array
-    drawn: Pieces
-    chances: Array
+    drawn: Draws
     strata: Strata
     hessian: Array
 
@@ -99,10 +92,6 @@ class Sieve:
         The residual that counts as interpolated, and the one that counts as a tie.
     radius, width
         The most that the band reaches, and the kernel's width.
-    shells
-        The distances at which the chance of being drawn halves.
-    unit, tie_chance
-        The mass of an average row, and its chance if it is tied.
     """
 
     frame: Frame
@@ -113,9 +102,7 @@ class Sieve:
     tie_width: float
     radius: float
     width: float
-    shells: Array
-    unit: float
-    tie_chance: float
+    sampler: Sampler
     seed: int
 
     @classmethod
@@ -123,27 +110,20 @@ class Sieve:
         """The sieve that suits the sample. The pass's `number` sets its draws."""
         tie_width, n_rows = setting.tie_width(plan.point), setting.data.survey.n_rows
         sample = Located(setting.sampled_rows, plan.point, tie_width, plan.mobility)
-        n_unknowns, size = 1 + len(plan.point.coef), plan.size
-        masses, is_tied = sample.masses(setting.levels), sample.is_tied
-        # Too few rows to settle the fit must not crowd out the others, however heavy they are.
-        masses = masses.clip(max=np.sort(masses, axis=None)[-n_unknowns:][0])
-        unit, stands_for = masses.sum() / n_rows, n_rows / len(sample.residuals)
+        size, is_tied, stands_for = plan.size, sample.is_tied, n_rows / len(sample.residuals)
+        ties = plan.cells.placed(sample.pieces(is_tied))
+        sampler = Sampler.fitted(sample, sample.masses(setting.levels), ties, n_rows, size)
 
         sizes, owners = np.unique(sample.sizes[~is_tied], return_inverse=True)
-        shells = _shells(sizes, np.bincount(owners, masses[~is_tied]).cumsum() / unit, size, n_rows)
         # A row that the sample favoured stands for fewer others, and has a smaller jump.
         counts = np.bincount(owners, sample.jumps[~is_tied]).cumsum() * n_rows / sample.jumps.sum()
-        at = _TOO_FEW + max(int(2 * size / stands_for), int(np.searchsorted(counts, 2 * size)))
+        at = TOO_FEW + max(int(2 * size / stands_for), int(np.searchsorted(counts, 2 * size)))
         # Equal rows share a place in the band. If most rows have equals, it may hold them all.
         is_crowded = 2 * max(at, len(sample.residuals) / 4) < len(sizes)
         radius = JUST_BELOW * sizes[at] if is_crowded else np.inf
 
-        # A vertex passes through a row for each unknown, and those stand for no others.
-        needs = np.sort(masses[is_tied] * plan.cells.placed(sample.pieces(is_tied)).doubts / unit)
-        tie_chance = size / (needs[:-n_unknowns].sum() + stands_for)
-
-        width = max(_error(sample, plan), shells[0]) or 1.0
-        parts = tie_width, radius, width, shells, unit, tie_chance, _FIRST_SEED + number
+        width = max(_error(sample, plan), sampler.shells[0]) or 1.0
+        parts = tie_width, radius, width, sampler, _FIRST_SEED + number
         zero = setting.zero(plan.point)
         return cls(setting.frame, setting.basis, setting.levels, plan, zero, *parts)
 
@@ -165,14 +145,15 @@ class Sieve:
         )
         placed, (low, high) = self.plan.cells.placed(tied), tied.slopes.T
         guesses = np.array([placed.shares * high, (1 - placed.shares) * low])
+        is_drawn, drawn = self.drawn(here, placed, slab)
         return Sifted(
             here.terms.exact(here.residuals, 0.0),
             int(np.count_nonzero(np.abs(here.residuals) <= self.zero)),
             Band.of(near, here.sides(self.radius), self.radius, self.plan.size),
             Band.of(tied, np.zeros((2, len(self.plan.point.coef) + 2)), np.inf, self.plan.size),
-            self.plan.cells.sums(tied, placed.numbers) if len(tied) else 0,
+            placed.sums(tied, ~is_drawn[here.is_tied]) if len(tied) else 0,
             np.c_[guesses @ tied.rows, guesses.sum(axis=1)],
-            *self._drawn(here, placed, slab.uniforms(self.seed)),
+            drawn,
             here.strata(self.levels),
             self._hessian(here),
         )
@@ -185,33 +166,22 @@ class Sieve:
             Band.merged([answer.ties for answer in answers], self.plan.size),
             sum(answer.cells for answer in answers),
             np.sum([answer.guessed for answer in answers], axis=0),
-            Pieces.joined([answer.drawn for answer in answers]),
-            np.concatenate([answer.chances for answer in answers]),
+            Draws.joined([answer.drawn for answer in answers]),
             Strata.merged([answer.strata for answer in answers]),
             np.sum([answer.hessian for answer in answers], axis=0),
         )
 
-    def _drawn(self, here: Located, placed: Placed, draws: Array) -> tuple[Pieces, Array]:
-        chances = (0.5 ** np.arange(len(self.shells) + 1))[np.searchsorted(self.shells, here.sizes)]
-        shares = (here.distances > 0).astype(float)
-        chances[here.is_tied], shares[here.is_tied] = self.tie_chance * placed.doubts, placed.shares
-        chances *= here.masses(self.levels) / self.unit
-        is_drawn = draws < chances
-        chances, shares = chances[is_drawn].clip(max=1), shares[is_drawn]
-        slopes = np.c_[-shares, 1 - shares] * (here.jumps[is_drawn] / chances)[:, None]
-        return replace(here.pieces(is_drawn), slopes=slopes), chances
+    def drawn(self, here: Located, placed: Placed, slab: Slab) -> tuple[Array, Draws]:
+        """A mask of the pieces that are drawn, and those pieces."""
+        chances = self.sampler.chances(here, here.masses(self.levels), placed)
+        is_drawn, shares = slab.uniforms(self.seed) < chances, (here.distances > 0).astype(float)
+        shares[here.is_tied] = placed.shares
+        return is_drawn, Draws(here.pieces(is_drawn), chances[is_drawn], shares[is_drawn])
 
     def _hessian(self, here: Located) -> Array:
         is_inside = (here.sizes < self.width) & ~here.is_tied
         curvatures = (is_inside * here.jumps).sum(axis=0) / (2 * self.width * here.mobilities)
         return hessian_of(here.rows, curvatures, np.zeros(len(curvatures)), self.basis)
-
-
-def _shells(sizes: Array, ranks: Array, band: int, n_rows: int) -> Array:
-    """`ranks` estimates how many of all the rows are within each of a sample's `sizes`."""
-    known, first = slice(min(_TOO_FEW, len(sizes) // 4), None), _PER_SHELL * band
-    wanted = first * 2 ** np.arange(0.5, np.log2(1 + n_rows / first) + 1)
-    return JUST_BELOW * np.interp(wanted, np.r_[0, ranks[known]], np.r_[0, sizes[known]])
 
 
 def _error(sample: Located, plan: PassPlan) -> float:
