@@ -9,7 +9,7 @@ from robustreg._conic.membership import ConicRows
 from robustreg._data.compensated import compensated_product
 from robustreg._data.design import ROUNDING, design_of
 from robustreg._data.span import MOST_FACTORED, Span, SparseSpan, span_of
-from robustreg._support.matrices import dense
+from robustreg._support.matrices import dense, mean_squares
 from robustreg._support.types import Array, Matrix
 from robustreg.compiler import Model
 from robustreg.norms import norm_ops
@@ -169,7 +169,8 @@ class _System:
     @cached_property
     def _lengths(self) -> Array:
         """Those of M's columns, before any centring."""
-        return np.sqrt((self._matrix**2).sum(axis=0) + len(self._counts) * self._offsets**2)
+        squares = self._matrix.shape[0] * mean_squares(self._matrix)
+        return np.sqrt(squares + len(self._counts) * self._offsets**2)
 
 
 def _assembled(blocks: list[list[Matrix]], is_sparse: bool) -> Matrix:

@@ -48,7 +48,7 @@ class Placed(NamedTuple):
     shares: Array
     doubts: Array
 
-    def sums(self, tied: Pieces, is_folded: Array) -> Array:
+    def sums(self, tied: Pieces, is_folded: Array | bool = True) -> Array:
         """The sums of high·[X, y − kink, 1] over each cell, and then those of low·[…]."""
         weights = sp.vstack([self.members.T * (is_folded * ends) for ends in tied.slopes.T[::-1]])
         return np.c_[weights @ tied.rows, weights.sum(axis=1)]
@@ -65,7 +65,7 @@ class Cells:
     trend
         The score is [X, 1]·trend. Its logistic function is the guess.
     knots
-        Some guesses, from 0 up to 1.
+        Some guesses, from 0 up to 1. One is enough if there is no trend.
     """
 
     center: Array
@@ -81,7 +81,7 @@ class Cells:
         """
         X, (low, high), size = tied.rows[:, :-1], tied.slopes.T, len(units)
         if not is_degenerate(len(tied), size):
-            return cls(np.zeros(size), np.diag(1 / units), np.zeros(size + 1), np.arange(2.0))
+            return cls(np.zeros(size), np.diag(1 / units), np.zeros(size + 1), np.array([0.5]))
         shares = (high - low) / (high - low).sum()
         center, whitening = _whitening(X, shares, units)
         white = np.c_[(X - center) @ whitening, np.ones(len(X))]
@@ -105,9 +105,9 @@ class Cells:
     def _members(self, Z: Array, guesses: Array) -> sp.csr_array:
         rows, largest, n_knots = np.arange(len(Z)), np.abs(Z).argmax(axis=1), len(self.knots)
         places = np.interp(guesses, self.knots, np.arange(n_knots))
-        below = places.astype(int).clip(max=n_knots - 2)
-        cells = n_knots * (2 * largest + (Z[rows, largest] > 0)) + below
-        parts, at = np.r_[below + 1 - places, places - below], np.r_[cells, cells + 1]
+        first = n_knots * (2 * largest + (Z[rows, largest] > 0))
+        at = np.r_[first + np.floor(places), first + np.ceil(places)].astype(int)
+        parts = np.r_[1 - places % 1, places % 1]
         return sp.csr_array((parts, (np.tile(rows, 2), at)), (len(Z), 2 * Z.shape[1] * n_knots))
 
 

@@ -13,8 +13,11 @@ from robustreg.solvers.blocks._located import Located
 _PER_SHELL = 0.5
 """A row that has k nearer ones is drawn with a chance of this many bands' worth over k."""
 
-_TIED_BANDS = 2
-"""This many bands' worth of the ties are drawn."""
+TIED_BANDS, MOST_BANDS = 3, 5
+"""At most this many bands' worth are drawn of the ties, and of the other pieces."""
+
+_MOST_WANTED = 10
+"""A piece stays certain to be drawn under a cutoff of no less than 1 over this."""
 
 TOO_FEW = 10
 """The nearest this many rows of a sample say little about how densely the rows lie."""
@@ -22,19 +25,35 @@ TOO_FEW = 10
 
 @dataclass(frozen=True, eq=False)
 class Draws:
-    """Some pieces, the chance that each had, and its slope as a share of the way from low to high.
+    """The pieces whose `uniforms` are below `cutoff` times their `wanted` chances.
 
-    A tie's slope is the one that `Cells` guesses.
+    A wanted chance may be above 1. The cutoff falls from 1 if there are too many, as in priority
+    sampling (Duffield, Lund and Thorup, 2007). `shares` has each slope as a share of the way from
+    low to high, which for a tie is the guess of `Cells`.
     """
 
     pieces: Pieces
-    chances: Array
+    uniforms: Array
+    wanted: Array
     shares: Array
+    cutoff: float = 1.0
 
     @classmethod
-    def joined(cls, parts: Sequence["Draws"]) -> "Draws":
-        chances, shares = (np.hstack([getattr(p, n) for p in parts]) for n in ("chances", "shares"))
-        return cls(Pieces.joined([part.pieces for part in parts]), chances, shares)
+    def merged(cls, parts: Sequence["Draws"], most: int) -> tuple["Draws", Pieces]:
+        """At most this many draws, and the pieces that had to be left out."""
+        names = "uniforms", "wanted", "shares"
+        uniforms, wanted, shares = (np.hstack([getattr(p, name) for p in parts]) for name in names)
+        cutoff = min(part.cutoff for part in parts)
+        if len(wanted) > most:
+            cutoff = min(cutoff, JUST_BELOW * np.partition(uniforms / wanted, most)[most])
+        every, is_kept = Pieces.joined([part.pieces for part in parts]), uniforms < cutoff * wanted
+        kept = every if is_kept.all() else every[is_kept]
+        draws = cls(kept, uniforms[is_kept], wanted[is_kept], shares[is_kept], cutoff)
+        return draws, every[~is_kept]
+
+    @property
+    def chances(self) -> Array:
+        return (self.cutoff * self.wanted).clip(max=1)
 
     def changes(self) -> Pieces:
         """The pieces less their tangents, and over their chances."""
@@ -71,12 +90,12 @@ class Sampler:
         shells = _shells(sizes, np.bincount(owners, masses[~is_tied]).cumsum() / unit, size, n_rows)
         # A vertex passes through a row for each unknown, and those stand for no others.
         needs = np.sort(masses[is_tied] * ties.doubts / unit)[:-n_unknowns]
-        return cls(shells, unit, _TIED_BANDS * size / (needs.sum() + stands_for))
+        return cls(shells, unit, TIED_BANDS * size / (needs.sum() + stands_for))
 
     def chances(self, here: Located, masses: Array, ties: Placed) -> Array:
         chances = (0.5 ** np.arange(len(self.shells) + 1))[np.searchsorted(self.shells, here.sizes)]
         chances[here.is_tied] = self.tie_chance * ties.doubts
-        return (chances * masses / self.unit).clip(max=1)
+        return (chances * masses / self.unit).clip(max=_MOST_WANTED)
 
 
 def _shells(sizes: Array, ranks: Array, band: int, n_rows: int) -> Array:

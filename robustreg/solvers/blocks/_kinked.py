@@ -17,10 +17,11 @@ from robustreg.solvers._critical import Critical
 from robustreg.solvers._solver import Solver
 from robustreg.solvers.blocks._band import Pieces, band_size
 from robustreg.solvers.blocks._cells import Cells, is_degenerate
+from robustreg.solvers.blocks._estimate import Estimate
 from robustreg.solvers.blocks._fit import MOST_PASSES, BlockCritical, BlockFit
-from robustreg.solvers.blocks._folding import Estimate, FoldedMinorant, exact_at
 from robustreg.solvers.blocks._frame import BlockResult
 from robustreg.solvers.blocks._located import Located
+from robustreg.solvers.blocks._minorant import FoldedMinorant, exact_at
 from robustreg.solvers.blocks._mobility import Mobility
 from robustreg.solvers.blocks._passes import Asking
 from robustreg.solvers.blocks._probe import Expansion
@@ -119,7 +120,7 @@ class KinkedFit(BlockFit):
         # A pass that only confirms the point needs no large band.
         is_slow = self._passes + 1 >= _USUAL_PASSES and not (is_near and found.holds_ties)
         plan = replace(sieve.plan, size=band_size(len(point.coef), is_slow=is_slow))
-        cells = self._cells(estimate.pieces, least, plan)
+        cells = self._cells(estimate.pieces, replace(least, point=chosen.point), plan)
         mobility = Mobility.fitted(estimate.pieces, least.point, setting, plan.size)
         return PassPlan(chosen.point, chosen.infeasibility, point, plan.size, cells, mobility)
 
@@ -140,8 +141,8 @@ class KinkedFit(BlockFit):
             # The second search is that of parallel tangents (Shah, Buehler and Kempthorne, 1964).
             for start in filter(None, (sieve.plan.point, sieve.plan.before)):
                 prior = searched(value, placed(start), prior, region)
-        gain, noise = value(prior) - value(least.point), estimate.noise(least.point)
-        point = shrunk(least.point, prior, gain, noise)
+        noise = estimate.noise(sieve.plan.point, least)
+        point = shrunk(least.point, prior, value(prior) - value(least.point), noise)
         return replace(max(least, newton, key=lambda result: result.infeasibility), point=point)
 
     def _raise_bound(self, minorant: FoldedMinorant, start: Point, is_near: bool) -> None:

@@ -10,7 +10,7 @@ from robustreg._support.types import Array
 from robustreg.compiler import Point
 from robustreg.solvers.blocks._band import JUST_BELOW, Band
 from robustreg.solvers.blocks._cells import Cells, Placed
-from robustreg.solvers.blocks._draws import TOO_FEW, Draws, Sampler
+from robustreg.solvers.blocks._draws import MOST_BANDS, TIED_BANDS, TOO_FEW, Draws, Sampler
 from robustreg.solvers.blocks._frame import Frame
 from robustreg.solvers.blocks._levels import RareLevels
 from robustreg.solvers.blocks._located import Located
@@ -55,8 +55,8 @@ class Sifted:
     guessed
         The sums of slope·[X, y − kink, 1] over the ties, for the positive and the negative part of
         the slopes that `Cells` guesses.
-    drawn
-        A sample of all the pieces.
+    drawn, drawn_ties
+        Samples of the pieces that are not tied, and of those that are.
     strata
         The exact totals that the sample must have in the rare levels.
     hessian
@@ -70,6 +70,7 @@ class Sifted:
     cells: Array | int
     guessed: Array
     drawn: Draws
+    drawn_ties: Draws
     strata: Strata
     hessian: Array
 
@@ -145,7 +146,13 @@ class Sieve:
         )
         placed, (low, high) = self.plan.cells.placed(tied), tied.slopes.T
         guesses = np.array([placed.shares * high, (1 - placed.shares) * low])
-        is_drawn, drawn = self.drawn(here, placed, slab)
+        uniforms, chances = self.lots(here, placed, slab)
+        is_drawn, shares = uniforms < chances, (here.distances > 0).astype(float)
+        shares[here.is_tied] = placed.shares
+        drawn, drawn_ties = (
+            Draws(here.pieces(chosen), uniforms[chosen], chances[chosen], shares[chosen])
+            for chosen in (is_drawn & ~here.is_tied, is_drawn & here.is_tied)
+        )
         return Sifted(
             here.terms.exact(here.residuals, 0.0),
             int(np.count_nonzero(np.abs(here.residuals) <= self.zero)),
@@ -154,29 +161,33 @@ class Sieve:
             placed.sums(tied, ~is_drawn[here.is_tied]) if len(tied) else 0,
             np.c_[guesses @ tied.rows, guesses.sum(axis=1)],
             drawn,
+            drawn_ties,
             here.strata(self.levels),
             self._hessian(here),
         )
 
     def merged(self, answers: Sequence[Sifted]) -> Sifted:
+        size = self.plan.size
+        drawn, _ = Draws.merged([answer.drawn for answer in answers], MOST_BANDS * size)
+        drawn_ties, left_out = Draws.merged([a.drawn_ties for a in answers], TIED_BANDS * size)
+        cells = self.plan.cells.placed(left_out).sums(left_out) if len(left_out) else 0
         return Sifted(
             sum(answer.loss for answer in answers),
             sum(answer.n_interpolated for answer in answers),
-            Band.merged([answer.band for answer in answers], self.plan.size),
-            Band.merged([answer.ties for answer in answers], self.plan.size),
-            sum(answer.cells for answer in answers),
+            Band.merged([answer.band for answer in answers], size),
+            Band.merged([answer.ties for answer in answers], size),
+            sum((answer.cells for answer in answers), cells),
             np.sum([answer.guessed for answer in answers], axis=0),
-            Draws.joined([answer.drawn for answer in answers]),
+            drawn,
+            drawn_ties,
             Strata.merged([answer.strata for answer in answers]),
             np.sum([answer.hessian for answer in answers], axis=0),
         )
 
-    def drawn(self, here: Located, placed: Placed, slab: Slab) -> tuple[Array, Draws]:
-        """A mask of the pieces that are drawn, and those pieces."""
+    def lots(self, here: Located, placed: Placed, slab: Slab) -> tuple[Array, Array]:
+        """For each piece a uniform number, and the chance below which it is drawn."""
         chances = self.sampler.chances(here, here.masses(self.levels), placed)
-        is_drawn, shares = slab.uniforms(self.seed) < chances, (here.distances > 0).astype(float)
-        shares[here.is_tied] = placed.shares
-        return is_drawn, Draws(here.pieces(is_drawn), chances[is_drawn], shares[is_drawn])
+        return np.broadcast_to(slab.uniforms(self.seed), chances.shape), chances
 
     def _hessian(self, here: Located) -> Array:
         is_inside = (here.sizes < self.width) & ~here.is_tied

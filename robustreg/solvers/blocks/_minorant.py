@@ -1,8 +1,4 @@
-"""Two small problems that stand for a piecewise-linear loss near the point of a pass.
-
-One is never above the loss, and so gives the certificate. The other is right on average, however
-far from the point, and so says where to go next.
-"""
+"""A small problem that is never above a piecewise-linear loss, and so gives the certificate."""
 
 from dataclasses import dataclass, replace
 
@@ -12,11 +8,7 @@ from robustreg._data.blocks import Slab
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
 from robustreg.solvers.blocks._band import Band, Pieces, keys_of
-from robustreg.solvers.blocks._levels import RareLevels
 from robustreg.solvers.blocks._sieve import Sieve, Sifted
-
-_CLEARANCE = 10
-"""An estimate's folded rows are moved this many mean residuals from their kinks."""
 
 
 class FoldedMinorant:
@@ -27,9 +19,10 @@ class FoldedMinorant:
 
     def __init__(self, sieve: Sieve, found: Sifted, model: Model) -> None:
         self._sieve = replace(sieve, radius=found.band.radius)
-        ties, self._sums, drawn = found.ties, found.band.folded, found.drawn.pieces
+        ties, self._sums, self._cutoff = found.ties, found.band.folded, found.drawn_ties.cutoff
         if not found.holds_ties:
-            ties = Band.of(drawn[drawn.distances == 0], ties.folded, np.inf, len(drawn))
+            drawn = found.drawn_ties.pieces
+            ties = Band.of(drawn, ties.folded, np.inf, len(drawn))
             self._sums = np.r_[self._sums, found.cells]
         self._keys = np.r_[found.band.keys, ties.keys]
         self._is_used = self._sums[:, -1] != 0
@@ -42,7 +35,7 @@ class FoldedMinorant:
         ends, order = np.where(u > 0, high, -low), keys.argsort()
         of_keys = (u / np.where(ends > 0, ends, 1))[order]
         of_sums[self._is_used] = u[len(keys) :] / self._sums[self._is_used, -1]
-        return FoldedDual(self._sieve, keys[order], of_keys, of_sums)
+        return FoldedDual(self._sieve, self._cutoff, keys[order], of_keys, of_sums)
 
     def _weights(self, model: Model) -> Array:
         """A cell is there twice, each time with half of its rows' jumps. A side is there once."""
@@ -57,6 +50,8 @@ class FoldedDual:
 
     Attributes
     ----------
+    cutoff
+        That of the drawn ties.
     of_keys
         For each piece that was kept, a share of its largest slope or less a share of its least.
     of_sums
@@ -64,6 +59,7 @@ class FoldedDual:
     """
 
     sieve: Sieve
+    cutoff: float
     keys: Array
     of_keys: Array
     of_sums: Array
@@ -77,7 +73,8 @@ class FoldedDual:
             tied = here.pieces(here.is_tied)
             placed = self.sieve.plan.cells.placed(tied)
             u[here.is_tied] = (placed.members @ of_cells[::-1].T * tied.slopes).sum(axis=1)
-            is_kept = np.where(here.is_tied, self.sieve.drawn(here, placed, slab)[0], is_kept)
+            uniforms, chances = self.sieve.lots(here, placed, slab)
+            is_kept = np.where(here.is_tied, uniforms < self.cutoff * chances, is_kept)
         shares = self.of_keys[np.searchsorted(self.keys, keys_of(here.pieces(is_kept).rows))]
         u[is_kept] = shares * np.where(shares > 0, high[is_kept], -low[is_kept])
         return u.sum(axis=0)
@@ -99,41 +96,3 @@ def exact_at(point: Point, sieve: Sieve, found: Sifted) -> tuple[float, int] | N
     change -= np.delete(band.folded.sum(axis=0), -2) @ step
     counts = np.r_[band.counts, ties.counts][np.abs(near.residuals(point)) <= sieve.zero]
     return float(found.loss + change), int(counts.sum())
-
-
-class Estimate:
-    """The loss with its exact slope at the point, and a sample's estimate of how that changes.
-
-    The pieces in the band are exact, and so are the ties if they were held.
-    """
-
-    def __init__(
-        self, found: Sifted, levels: RareLevels, mean_residual: float, model: Model
-    ) -> None:
-        sizes, sums = np.abs(found.drawn.pieces.distances), found.band.folded
-        is_used = np.where(sizes > 0, sizes >= found.band.radius, not found.holds_ties)
-        sums = sums if found.holds_ties else sums + found.guessed
-        linear = Pieces.folded(sums[sums[:, -1] != 0])
-        linear.rows[:, -1] += np.copysign(_CLEARANCE * mean_residual, linear.distances)
-        exact = Pieces.joined([found.band.pieces, found.ties.pieces])
-        drawn, added = found.strata.calibrated(found.drawn.changes()[is_used], exact, levels)
-        self.pieces = Pieces.joined([drawn, added, exact, linear])
-        self._chances = np.r_[found.drawn.chances[is_used], np.zeros(len(added))]
-        self._drawn = self.pieces[: len(self._chances)]
-        self.model = self.pieces.model(model)
-
-    def loss(self, point: Point) -> float:
-        """The estimate, up to a constant."""
-        return float(self.pieces.losses(point).sum())
-
-    def unfolded(self, point: Point) -> float:
-        """What the sampled pieces add at `point`, which a `FoldedMinorant` lacks."""
-        return float(self._drawn.losses(point).sum())
-
-    def noise(self, point: Point) -> float:
-        """About how much sampling error lowers the minimum, if that is at `point`."""
-        r, sides = self.pieces.residuals(point), np.sign(self.pieces.distances)
-        has_crossed = (r * sides <= 0) & np.isfinite(self.pieces.distances)
-        excess = (np.ptp(self.pieces.slopes, axis=1) * np.abs(r))[has_crossed].sum()
-        variance = self._drawn.losses(point) ** 2 @ (1 - self._chances)
-        return (1 + len(point.coef)) * variance / (excess or 1.0)

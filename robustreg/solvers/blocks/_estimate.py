@@ -1,0 +1,85 @@
+"""A small problem that is right on average about a piecewise-linear loss, and so says where to go.
+
+Unlike a `FoldedMinorant` it holds however far from the point of the pass, but it proves nothing.
+"""
+
+import numpy as np
+
+from robustreg._support.types import Array
+from robustreg.compiler import Model, Point
+from robustreg.solvers._certificate import Result
+from robustreg.solvers.blocks._band import Pieces
+from robustreg.solvers.blocks._levels import RareLevels
+from robustreg.solvers.blocks._sieve import Sifted
+
+_CLEARANCE = 10
+"""An estimate's folded rows are moved this many mean residuals from their kinks."""
+
+_CHANGED = 1e-4
+"""A solver leaves a slope that has not changed within this share of its jump."""
+
+_SHORTEST, _RIDGE = 0.3, 1e-9
+"""A secant spans at least this share of the typical move, and its unit columns have this ridge."""
+
+
+class Estimate:
+    """The loss with its exact slope at the point, and a sample's estimate of how that changes.
+
+    The pieces in the band are exact, and so are the ties if they were held.
+    """
+
+    def __init__(
+        self, found: Sifted, levels: RareLevels, mean_residual: float, model: Model
+    ) -> None:
+        draws, sums = found.drawn, found.band.folded
+        is_used = np.abs(draws.pieces.distances) >= found.band.radius
+        drawn, chances = draws.changes()[is_used], draws.chances[is_used]
+        if not found.holds_ties:
+            drawn, sums = Pieces.joined([drawn, found.drawn_ties.changes()]), sums + found.guessed
+            chances = np.r_[chances, found.drawn_ties.chances]
+        linear = Pieces.folded(sums[sums[:, -1] != 0])
+        linear.rows[:, -1] += np.copysign(_CLEARANCE * mean_residual, linear.distances)
+        exact = Pieces.joined([found.band.pieces, found.ties.pieces])
+        drawn, added = found.strata.calibrated(drawn, exact, levels)
+        self.pieces = Pieces.joined([drawn, added, exact, linear])
+        self._chances = np.r_[chances, np.zeros(len(added))]
+        self._drawn = self.pieces[: len(self._chances)]
+        self.model = self.pieces.model(model)
+
+    def loss(self, point: Point) -> float:
+        """The estimate, up to a constant."""
+        return float(self.pieces.losses(point).sum())
+
+    def unfolded(self, point: Point) -> float:
+        """What the sampled pieces add at `point`, which a `FoldedMinorant` lacks."""
+        return float(self._drawn.losses(point).sum())
+
+    def noise(self, start: Point, least: Result) -> float:
+        """About how much sampling error lowers the minimum `least`, from a pass at `start`.
+
+        The pieces whose slopes change on the way give a secant Hessian. Leaving out a drawn one
+        would cost its part of the gain times its leverage there (Rahnama Rad and Maleki, 2020).
+        """
+        pieces, (low, high) = self.pieces, self.pieces.slopes.T
+        if least.dual is None:
+            return 0.0
+        changes = np.abs(least.dual - (pieces.distances > 0) * high - (pieces.distances < 0) * low)
+        moves = np.abs(pieces.residuals(least.point) - pieces.residuals(start))
+        is_used = (changes > _CHANGED * (high - low)) & np.isfinite(pieces.distances) & (moves > 0)
+        if not is_used.any():
+            return 0.0
+        changes, moves = changes[is_used], moves[is_used]
+        curvatures = changes / moves.clip(min=_SHORTEST * np.sqrt(np.mean(moves**2)))
+        columns = pieces.rows[is_used]
+        columns[:, -1] = self.model.fit_intercept
+        columns[:, :-1] *= least.point.coef != 0
+        chances = np.r_[self._chances, np.ones(len(pieces) - len(self._chances))][is_used]
+        return float(changes * moves * (1 - chances) @ _leverages(columns, curvatures) / 2)
+
+
+def _leverages(columns: Array, weights: Array) -> Array:
+    """The diagonal of a weighted regression's hat matrix. `columns` is overwritten."""
+    columns *= np.sqrt(weights)[:, None]
+    columns /= np.where(columns.any(axis=0), np.linalg.norm(columns, axis=0), 1)
+    inverse = np.linalg.inv(columns.T @ columns + _RIDGE * np.eye(columns.shape[1]))
+    return np.einsum("ij,ij->i", columns @ inverse, columns)
