@@ -120,13 +120,17 @@ def design_of(
     was already subtracted from them. The user's own rows are `is_given`, and so exact. `squares`
     has the columns' weighted mean squares, if they are known.
     """
-    design = _in_memory(X, weights, centered, squares)
+    design = _in_memory(X, weights, centered, squares, rounded_at)
     means, sizes = design.means + shift, rounded_at + 0 * design.means
     return replace(design, means=means, _rounded_at=sizes, _is_given=is_given)
 
 
 def _in_memory(
-    X: Matrix, weights: Array | None, centered: bool, squares: Array | None
+    X: Matrix,
+    weights: Array | None,
+    centered: bool,
+    squares: Array | None,
+    rounded_at: Array | float,
 ) -> "_Dense | _Sparse":
     form, (n_rows, n_columns) = _Sparse if sp.issparse(X) else _Dense, X.shape
     shares = np.full(n_rows, 1 / n_rows) if weights is None else weights / weights.sum()
@@ -149,7 +153,7 @@ def _in_memory(
     variances = mean_squares(X, None if weights is None else shares) - pending**2
     spread = np.sqrt(variances.clip(0))
     # Shares that sum to one, say, vary only by rounding. That is no feature to be fitted.
-    varies = spread > ROUNDING * np.abs(first)
+    varies = spread > ROUNDING * np.maximum(np.abs(first), rounded_at)
     if (spread[~varies] > 0).any():
         X = sp.csc_array(X * varies) if sp.issparse(X) else X * varies
     return form(X, pending * varies, first + pending, spread * varies)

@@ -7,6 +7,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from robustreg._data.blocks.slab import Slab
 from robustreg._support.types import EPSILON, Array
@@ -28,6 +29,9 @@ _LARGE_ENTRIES, _ENOUGH_ROWS = 8_000_000, 20
 _OUTLYING = 4
 """Rows with over this many times the mean leverage are drawn more often. They make up at most
 about the reciprocal of it in the sample."""
+
+_SKETCHED, _RIDGE = 8, 1e-9
+"""A sketch has this many columns. The ridge lets unit columns be dependent."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,12 +78,28 @@ class Moments:
         return Moments(weight * self.weight, self.mean / units, weight**0.5 * self.factor / units)
 
     def leverages(self, slab: Slab) -> Array:
-        """Those of some of the rows, as if the columns were uncorrelated. All sum to at most 1."""
+        """About those of some of the rows, over the number of unknowns.
+
+        They are exact for uncorrelated columns, such as rare levels nearly are. A sketch finds the
+        rows that break a relation between columns (Drineas and others, 2012).
+        """
+        inverses, sketch = self._inverses
+        deviations = np.subtract(slab.X, self.mean[:-1], out=slab.pool.empty_like(slab.X))
+        sketched = deviations @ sketch
+        deviations *= deviations
+        squares = np.maximum(deviations @ inverses, np.einsum("ij,ij->i", sketched, sketched))
+        return slab.weights * (1 / self.weight + squares) / (1 + len(inverses))
+
+    @cached_property
+    def _inverses(self) -> tuple[Array, Array]:
+        """1 over X's scatters, and a few random columns S whose SSᵀ is on average the inverse."""
         scatters = np.square(self.factor[:, :-1]).sum(axis=0)
-        squares = np.subtract(slab.X, self.mean[:-1], out=slab.pool.empty_like(slab.X))
-        squares *= squares
         inverses = np.divide(1, scatters, out=np.zeros(len(scatters)), where=scatters > _TINY)
-        return slab.weights * (1 / self.weight + squares @ inverses) / (1 + len(scatters))
+        unit = self.factor[:, :-1] * np.sqrt(inverses)
+        lower = np.linalg.cholesky(unit.T @ unit + _RIDGE * np.eye(len(inverses)))
+        normals = np.random.default_rng(0).normal(size=(len(inverses), _SKETCHED))
+        sketch = solve_triangular(lower, normals, trans="T", lower=True)
+        return inverses, sketch * np.sqrt(inverses / _SKETCHED)[:, None]
 
     def rows(self) -> tuple[Array, Array]:
         """Deviations from the mean, and their weights, that have these moments."""

@@ -6,14 +6,14 @@ Unlike a `FoldedMinorant` it holds however far from the point of the pass, but i
 import numpy as np
 
 from robustreg._support.types import Array
-from robustreg.compiler import Model, Point
+from robustreg.compiler import Point
 from robustreg.solvers._certificate import Result
 from robustreg.solvers.blocks._band import Pieces
-from robustreg.solvers.blocks._levels import RareLevels
+from robustreg.solvers.blocks._setting import Setting
 from robustreg.solvers.blocks._sieve import Sifted
 
-_CLEARANCE = 10
-"""An estimate's folded rows are moved this many mean residuals from their kinks."""
+_CLEARANCE, _REACH = 10, 50
+"""In mean residuals: how far the folded rows are moved from their kinks, and a trust region."""
 
 _CHANGED = 1e-4
 """A solver leaves a slope that has not changed within this share of its jump."""
@@ -25,12 +25,14 @@ _SHORTEST, _RIDGE = 0.3, 1e-9
 class Estimate:
     """The loss with its exact slope at the point, and a sample's estimate of how that changes.
 
-    The pieces in the band are exact, and so are the ties if they were held.
+    The pieces in the band are exact, and so are the ties if they were held. The trust region around
+    `start` is wider than the `size` of the fitted values, in case the residuals are tiny.
     """
 
     def __init__(
-        self, found: Sifted, levels: RareLevels, mean_residual: float, model: Model
+        self, found: Sifted, start: Point, setting: Setting, mean_residual: float, size: float
     ) -> None:
+        self._start = start
         draws, sums = found.drawn, found.band.folded
         is_used = np.abs(draws.pieces.distances) >= found.band.radius
         drawn, chances = draws.changes()[is_used], draws.chances[is_used]
@@ -40,11 +42,12 @@ class Estimate:
         linear = Pieces.folded(sums[sums[:, -1] != 0])
         linear.rows[:, -1] += np.copysign(_CLEARANCE * mean_residual, linear.distances)
         exact = Pieces.joined([found.band.pieces, found.ties.pieces])
-        drawn, added = found.strata.calibrated(drawn, exact, levels)
-        self.pieces = Pieces.joined([drawn, added, exact, linear])
-        self._chances = np.r_[chances, np.zeros(len(added))]
+        drawn, added = found.strata.calibrated(drawn, exact, setting.levels)
+        walls = _walls(start, size + _REACH * mean_residual, setting)
+        self.pieces = Pieces.joined([drawn, added, walls, exact, linear])
+        self._chances = np.r_[chances, np.zeros(len(added) + len(walls))]
         self._drawn = self.pieces[: len(self._chances)]
-        self.model = self.pieces.model(model)
+        self.model = self.pieces.model(setting.model)
 
     def loss(self, point: Point) -> float:
         """The estimate, up to a constant."""
@@ -54,8 +57,8 @@ class Estimate:
         """What the sampled pieces add at `point`, which a `FoldedMinorant` lacks."""
         return float(self._drawn.losses(point).sum())
 
-    def noise(self, start: Point, least: Result) -> float:
-        """About how much sampling error lowers the minimum `least`, from a pass at `start`.
+    def noise(self, least: Result) -> float:
+        """About how much sampling error lowers the minimum `least`.
 
         The pieces whose slopes change on the way give a secant Hessian. Leaving out a drawn one
         would cost its part of the gain times its leverage there (Rahnama Rad and Maleki, 2020).
@@ -64,7 +67,7 @@ class Estimate:
         if least.dual is None:
             return 0.0
         changes = np.abs(least.dual - (pieces.distances > 0) * high - (pieces.distances < 0) * low)
-        moves = np.abs(pieces.residuals(least.point) - pieces.residuals(start))
+        moves = np.abs(pieces.residuals(least.point) - pieces.residuals(self._start))
         is_used = (changes > _CHANGED * (high - low)) & np.isfinite(pieces.distances) & (moves > 0)
         if not is_used.any():
             return 0.0
@@ -75,6 +78,18 @@ class Estimate:
         columns[:, :-1] *= least.point.coef != 0
         chances = np.r_[self._chances, np.ones(len(pieces) - len(self._chances))][is_used]
         return float(changes * moves * (1 - chances) @ _leverages(columns, curvatures) / 2)
+
+
+def _walls(start: Point, reach: float, setting: Setting) -> Pieces:
+    """Pieces that are zero until the fit has moved by `reach` along one whitened coordinate.
+
+    Without them a few rows that the sample lacks can make the estimate fall for ever, along a
+    column that separates some rows of one class.
+    """
+    X = np.r_[setting.whitened[1], np.zeros((1, len(start.coef)))]
+    X, sides = np.r_[X, X], np.repeat([1.0, -1.0], len(X))
+    slopes = setting.total_jump * np.c_[-1.0 * (sides > 0), sides < 0]
+    return Pieces(np.c_[X, X @ start.coef + start.level + reach * sides], slopes, np.inf * sides)
 
 
 def _leverages(columns: Array, weights: Array) -> Array:

@@ -59,6 +59,7 @@ class BlockFit:
         self._handed = None if after is None else after.handover
         if after is not None:
             self.best, self._bulk, self._passes = after.best, after._bulk, after._passes
+            self._guess = after._guess
 
     def run(self, start: Point | None = None) -> Asking[BlockResult]:
         """Passes until the gap is closed."""

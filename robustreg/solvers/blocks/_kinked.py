@@ -73,7 +73,7 @@ class KinkedFit(BlockFit):
             minorant = FoldedMinorant(sieve, found, setting.model)
             critical = BlockCritical(minorant.model, self.best, deadline)
             if not found.holds_ties and critical.scale:
-                estimate = self._estimate(found)
+                estimate = self._estimate(sieve, found)
                 scale = Critical(estimate.model, deadline).scale
                 if not done or critical.scale > (1 + _CRITICAL_TOL) * scale:
                     better = self._minimum(estimate.model, null, (1 - _CRITICAL_TOL) * scale)
@@ -105,7 +105,7 @@ class KinkedFit(BlockFit):
 
     def _next(self, sieve: Sieve, found: Sifted, needs_bound: bool) -> PassPlan:
         """The plan of the next pass. The bound is raised if this pass may have settled it."""
-        setting, point, estimate = self._setting, sieve.plan.point, self._estimate(found)
+        setting, point, estimate = self._setting, sieve.plan.point, self._estimate(sieve, found)
         value = partial(self._value, estimate)
         chosen = least = self._minimum(estimate.model, point, self._factor)
         allowed = setting.settings.tol * (min(found.loss, self._bulk) + self._penalty(point))
@@ -117,6 +117,8 @@ class KinkedFit(BlockFit):
             self._keep(least.point, *known, least.infeasibility)
         if not is_near and found.holds_ties and not self._is_degenerate(estimate, least.point):
             chosen = self._combined(sieve, found, estimate, least)
+        if has_fitted_scale(self._model.loss) and not self._is_degenerate(estimate, least.point):
+            self._check_scale(point, chosen.point)
         # A pass that only confirms the point needs no large band.
         is_slow = self._passes + 1 >= _USUAL_PASSES and not (is_near and found.holds_ties)
         plan = replace(sieve.plan, size=band_size(len(point.coef), is_slow=is_slow))
@@ -141,7 +143,7 @@ class KinkedFit(BlockFit):
             # The second search is that of parallel tangents (Shah, Buehler and Kempthorne, 1964).
             for start in filter(None, (sieve.plan.point, sieve.plan.before)):
                 prior = searched(value, placed(start), prior, region)
-        noise = estimate.noise(sieve.plan.point, least)
+        noise = estimate.noise(least)
         point = shrunk(least.point, prior, value(prior) - value(least.point), noise)
         return replace(max(least, newton, key=lambda result: result.infeasibility), point=point)
 
@@ -156,6 +158,11 @@ class KinkedFit(BlockFit):
                 self.handover = (found.point, scale) if self._had_scale else None
                 self._had_scale = True
 
+    def _check_scale(self, start: Point, end: Point) -> None:
+        """Hand over if Huber's scale is larger than the step, and so is not on its way to zero."""
+        if (scale := self._setting.huber_scale(end)) > self._setting.distance(start, end):
+            self.handover = end, scale
+
     def _newton(self, sieve: Sieve, found: Sifted) -> Result:
         point, sums = sieve.plan.point, found.slopes()
         products = sums[:-2] if sieve.basis is None else sums[:-2] @ sieve.basis
@@ -165,9 +172,13 @@ class KinkedFit(BlockFit):
         step = self._solve(quadratic.model, Point(point.coef))
         return replace(step, point=quadratic.step(step.point.coef)[0])
 
-    def _estimate(self, found: Sifted) -> Estimate:
-        mean_residual = min(found.loss, self._bulk) / self._setting.total_jump
-        return Estimate(found, self._setting.levels, mean_residual, self._setting.model)
+    def _estimate(self, sieve: Sieve, found: Sifted) -> Estimate:
+        setting, mean_residual = (
+            self._setting,
+            min(found.loss, self._bulk) / self._setting.total_jump,
+        )
+        size = float(np.linalg.norm(setting.whitened[1] @ self._guess.coef))
+        return Estimate(found, sieve.plan.point, setting, mean_residual, size)
 
     def _minimum(self, local: Model, start: Point, scale: float) -> Result:
         solver = Solver(local, self._setting.inner)

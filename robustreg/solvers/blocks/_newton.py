@@ -29,7 +29,7 @@ from robustreg.solvers.blocks._quadratic import Quadratic
 from robustreg.solvers.blocks._search import SampledLine, best_length, interpolated
 from robustreg.solvers.blocks._separable import refuse_if_separated, stretch
 from robustreg.solvers.blocks._setting import Setting, box_width
-from robustreg.solvers.blocks._smooth import best_scale, has_fitted_scale
+from robustreg.solvers.blocks._smooth import has_fitted_scale
 
 _NARROWING = 30
 """No step divides a scale by more than this."""
@@ -129,8 +129,7 @@ class NewtonFit(BlockFit):
             return point, setting.first_width(point)
         if not has_fitted_scale(self._model.loss):
             return point, box_width(self._model, point)
-        r = setting.sampled_rows.residuals(point)
-        return point, best_scale(setting.sample.loss, r, setting.least_width(point))
+        return point, setting.huber_scale(point)
 
     def _probed(
         self, point: Point, scale: float, last: State, dual: Linearized | None

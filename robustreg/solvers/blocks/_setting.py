@@ -16,7 +16,7 @@ from robustreg.solvers._settings import Settings
 from robustreg.solvers._solver import Solver
 from robustreg.solvers.blocks._frame import Frame, Rows
 from robustreg.solvers.blocks._levels import RareLevels
-from robustreg.solvers.blocks._smooth import Rounded
+from robustreg.solvers.blocks._smooth import Rounded, best_scale
 
 _SAMPLE_TOL = 1e-5
 """The sample's own optimum is further than this from that of all the rows."""
@@ -102,6 +102,11 @@ class Setting:
 
     def least_width(self, point: Point) -> float:
         return self.zero(point) / 100 or 1.0
+
+    def huber_scale(self, point: Point) -> float:
+        """The scale that suits the sample's residuals."""
+        r = self.sampled_rows.residuals(point)
+        return best_scale(self.sample.loss, r, self.least_width(point))
 
     def width(self, point: Point, share: float) -> float:
         """The distance from a kink, over its leverage, that this share of the sample is within."""

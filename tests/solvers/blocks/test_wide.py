@@ -89,8 +89,8 @@ def test_the_estimate_has_each_levels_whole_weight(monkeypatch):
     (X, y, _), estimates = with_levels(0), []
     estimate_of = _kinked.KinkedFit._estimate
 
-    def recorded(fit, found):
-        estimates.append(estimate_of(fit, found))
+    def recorded(fit, *arguments):
+        estimates.append(estimate_of(fit, *arguments))
         return estimates[-1]
 
     monkeypatch.setattr(_kinked.KinkedFit, "_estimate", recorded)
