@@ -117,8 +117,11 @@ class KinkedFit(BlockFit):
             self._keep(least.point, *known, least.infeasibility)
         if not is_near and found.holds_ties and not self._is_degenerate(estimate, least.point):
             chosen = self._combined(sieve, found, estimate, least)
-        if has_fitted_scale(self._model.loss) and not self._is_degenerate(estimate, least.point):
-            self._check_scale(point, chosen.point)
+        if has_fitted_scale(self._model.loss) and self._has_few_ties(estimate.pieces, least.point):
+            # A scale that is larger than the step is not on its way to zero.
+            scale, step = setting.huber_scale(chosen.point), setting.distance(point, chosen.point)
+            if scale > max(step, sieve.zero):
+                self.handover = chosen.point, scale
         # A pass that only confirms the point needs no large band.
         is_slow = self._passes + 1 >= _USUAL_PASSES and not (is_near and found.holds_ties)
         plan = replace(sieve.plan, size=band_size(len(point.coef), is_slow=is_slow))
@@ -158,10 +161,10 @@ class KinkedFit(BlockFit):
                 self.handover = (found.point, scale) if self._had_scale else None
                 self._had_scale = True
 
-    def _check_scale(self, start: Point, end: Point) -> None:
-        """Hand over if Huber's scale is larger than the step, and so is not on its way to zero."""
-        if (scale := self._setting.huber_scale(end)) > self._setting.distance(start, end):
-            self.handover = end, scale
+    def _has_few_ties(self, pieces: Pieces, point: Point) -> bool:
+        """Whether they have under half of the share 1 − 1/ε², from which Huber's scale is zero."""
+        jumps, total = np.ptp(pieces.slopes, axis=1), self._setting.total_jump  # That is 2ε.
+        return bool(jumps @ self._tied(pieces, point) / total < (1 - 4 / total**2) / 2)
 
     def _newton(self, sieve: Sieve, found: Sifted) -> Result:
         point, sums = sieve.plan.point, found.slopes()
