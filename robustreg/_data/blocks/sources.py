@@ -21,7 +21,9 @@ Work = Callable[[tuple[int, int], Any, Any, Any, float], T]
 
 _MAPPED_ENTRIES = 2_000_000
 
-_FAN_IN = 4
+_FAN_IN, _GATHERED = 4, 32
+"""A cluster merges answers until this many are left. The last merges, which hold all the rows that
+a pass collects, are the client's: a worker's memory may be limited, and it needs them anyway."""
 
 
 class Source(Protocol):
@@ -76,15 +78,9 @@ class Distributed:
         count = len(self._blocks)
         level = [task((at, count), *part, limit, dask_key_name=(name, at)) for at, part in parts]
         merging = delayed(partial(_on_one_thread, merge))
-        while len(level) > 1:
+        while len(level) > (1 if client is None else _GATHERED):
             level = [merging(level[at : at + _FAN_IN]) for at in range(0, len(level), _FAN_IN)]
-        if client is None:
-            return level[0].compute()
-        future = client.compute(level[0])
-        try:
-            return future.result(None if deadline == np.inf else deadline - time.monotonic())
-        finally:
-            future.cancel()
+        return level[0].compute() if client is None else _gathered(client, level, merge, deadline)
 
     def _like_X(self, values: Any, name: str) -> list[Any]:
         """Blocks of `values` that hold the same rows as those of X."""
@@ -107,6 +103,25 @@ class Distributed:
         _check_length(sum(lengths), name, ends[-1])
         own = np.cumsum([0, *lengths])
         return [delayed(_joined)(list(_overlaps(blocks, own, *pair))) for pair in pairwise(ends)]
+
+
+def _gathered(
+    client: Any, parts: list[Any], merge: Callable[[Sequence[T]], T], deadline: float
+) -> T:
+    from dask import delayed
+
+    # This fails as soon as any part does, and moves none of them.
+    done, *futures = client.compute([delayed(list)(list(map(delayed(bool), parts))), *parts])
+    try:
+        done.result(None if deadline == np.inf else deadline - time.monotonic())
+        found: list[T] = []
+        for at in range(0, len(futures), _FAN_IN):
+            found = [merge(found + [future.result() for future in futures[at : at + _FAN_IN]])]
+        return found[0]
+    finally:
+        done.cancel()
+        for future in futures:
+            future.release()  # Cancelling a task that others depend on fails in the scheduler.
 
 
 def _client() -> Any:

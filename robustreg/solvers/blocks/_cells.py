@@ -51,7 +51,7 @@ class Placed(NamedTuple):
     def sums(self, tied: Pieces, is_folded: Array | bool = True) -> Array:
         """The sums of high·[X, y − kink, 1] over each cell, and then those of low·[…]."""
         weights = sp.vstack([self.members.T * (is_folded * ends) for ends in tied.slopes.T[::-1]])
-        return np.c_[weights @ tied.rows, weights.sum(axis=1)]
+        return weights @ np.c_[tied.rows, np.ones(len(tied))]
 
 
 @dataclass(frozen=True, eq=False)

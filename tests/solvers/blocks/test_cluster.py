@@ -117,6 +117,17 @@ def test_an_estimator_is_cross_validated_on_a_client_that_is_set_as_the_schedule
     assert model.coef_ == approx(RobustClassifier(scale=1e-3).fit(X, y > 0).coef_, abs=1e-3)
 
 
+@pytest.mark.parametrize("rows", [10_000, 1000])
+def test_no_worker_holds_most_of_what_a_pass_collects(client, rows):
+    def merged(parts):
+        places = [place for part in parts for place in part]
+        assert os.getpid() == caller or len(places) <= len(X) / rows / 9
+        return places
+
+    caller, data = os.getpid(), BlockData(da.from_array(X, (rows, -1)), y, None, margin=False)
+    assert data.run(lambda slab: [slab.position[0]], merged) == list(range(len(X) // rows))
+
+
 def test_each_task_has_one_blas_thread(client):
     def blas_threads(slab=None):
         return max(pool["num_threads"] for pool in threadpool_info())

@@ -6,9 +6,9 @@ import pytest
 from pytest import approx
 
 import robustreg as rr
-from robustreg._data.blocks import survey
+from robustreg._data.blocks import BlockData, survey
 from robustreg.estimators import RobustClassifier
-from robustreg.solvers.blocks import _band, _kinked
+from robustreg.solvers.blocks import _band, _huber, _kinked, _sieve
 from robustreg.solvers.blocks._levels import RareLevels
 from tests.passes import Counted
 
@@ -34,9 +34,9 @@ def passes_of_a_right_fit(X, y, tol=1e-8, **declared):
     return counted.passes
 
 
-def with_levels(seed):
-    """Two numbers, and a factor whose levels have from 70% of the rows down to about 15."""
-    rng, sizes = np.random.default_rng(seed), np.arange(1, M) ** -2.3
+def with_levels(seed, power=2.3):
+    """Two numbers, and a factor whose levels have by default from 70% of the rows down to 15."""
+    rng, sizes = np.random.default_rng(seed), np.arange(1, M) ** -power
     Z, level = rng.normal(size=(N, 2)), rng.choice(M - 1, N, p=sizes / sizes.sum())
     y = Z.sum(axis=1) + rng.normal(size=M)[level] + rng.normal(size=N)
     return np.c_[Z, np.eye(M - 1)[level, 1:]], y, rng
@@ -118,3 +118,81 @@ def test_a_penalized_level_of_two_outliers_is_certified(tol):
     y = np.r_[30, 40, level[2:] + rng.standard_t(3, 6000)]
     X, declared = np.eye(8)[level], {"loss": rr.Huber(), "penalty": 0.002 * rr.L1()}
     assert passes_of_a_right_fit(X, y, tol, **declared) <= 12
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_a_quantile_at_the_end_of_the_zeros_of_many_levels(seed):
+    X, y, rng = with_levels(seed, power=1.5)
+    y = np.exp(y / 4) * (rng.random(N) > 0.7)
+    assert passes_of_a_right_fit(X, y, loss=rr.Quantile(0.7)) <= 8
+
+
+@pytest.mark.parametrize("most_bands", [1, 3])
+def test_drawn_ties_and_cells_share_out_to_a_feasible_dual(monkeypatch, most_bands):
+    rng, sizes = np.random.default_rng(0), []
+    X, y = rng.normal(size=(N, M)), rng.exponential(size=N) * (rng.random(N) > 0.7)
+    estimate_of = _kinked.KinkedFit._estimate
+
+    def recorded(fit, sieve, found):
+        sizes.append(len(found.drawn_ties.pieces) / sieve.plan.size)
+        return estimate_of(fit, sieve, found)
+
+    monkeypatch.setattr(_kinked.KinkedFit, "_estimate", recorded)
+    monkeypatch.setattr(_sieve, "TIED_BANDS", most_bands)
+    solution = rr.Problem(Counted(X).array, y, loss=rr.Quantile(0.68)).solve()
+    u = N * solution.dual
+    assert solution.status == "optimal" and 0.5 < max(sizes) <= most_bands
+    assert u.min() >= -0.32 - 1e-12 and u.max() <= 0.68 + 1e-12
+    assert u @ np.c_[X, np.ones(N)] / N == approx(0, abs=1e-12)
+    assert u @ y / N == approx(solution.objective, rel=1e-8)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_column_that_separates_some_rows_of_one_class(seed):
+    rng = np.random.default_rng(seed)
+    X = np.c_[rng.random(N) < 0.57, rng.normal(size=(N, 19))]
+    y = (X[:, 0] == 1) & (X[:, 1:3].sum(axis=1) + rng.normal(size=N) > 0.7)
+    assert passes_of_a_right_fit(X, y, loss=rr.Hinge()) <= 12
+
+
+def test_separable_classes_under_a_faint_penalty():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20_000, 5))
+    X[:, 0] += 0.05 * np.sign(X[:, 0])
+    assert passes_of_a_right_fit(X, X[:, 0] > 0, loss=rr.Hinge(), penalty=1e-6 * rr.L1()) <= 12
+
+
+def test_least_squares_on_all_the_rows_steadies_the_start(monkeypatch):
+    rng, starts, sieve_of = np.random.default_rng(0), [], _sieve.Sieve.of
+    X, coef = rng.normal(size=(N, M)), rng.normal(size=M)
+
+    def recorded(setting, plan, number):
+        starts.append((plan.point.coef, setting.sample_fit(1.0, is_exact=True).point.coef))
+        return sieve_of(setting, plan, number)
+
+    monkeypatch.setattr(_sieve.Sieve, "of", recorded)
+    rr.Problem(Counted(X).array, X @ coef + rng.normal(size=N), loss=rr.Quantile(0.9)).solve()
+    steadied, own = (np.linalg.norm(start - coef) for start in starts[0])
+    assert steadied < 0.75 * own
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_sample_has_the_rows_that_break_a_relation_between_columns(monkeypatch, seed):
+    monkeypatch.setattr(survey, "_FEWEST_ROWS", survey._ENOUGH_ROWS)
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(N, M))
+    X[:, 1:5] = X[:, :1] + 1e-3 * X[:, 1:5]
+    y, wrong = X[:, 0] + rng.normal(size=N), rng.choice(N, 4, replace=False)
+    X[wrong, 1 + np.arange(4)] += 3  # That is an ordinary value for its column.
+    sample = BlockData(Counted(X).array, y, None, margin=False).sample
+    assert np.isin(y[wrong], sample.y).all()
+    assert passes_of_a_right_fit(X, y, loss=rr.Huber()) <= 8
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_huber_returns_to_newton_where_its_scale_is_small_but_positive(monkeypatch, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(N, M))
+    y = X[:, 0] + rng.normal(size=N) * np.where(rng.random(N) < 0.6, 1e-2, 1)
+    monkeypatch.setattr(_huber.HuberFit, "_has_no_scale", lambda fit: True)
+    assert passes_of_a_right_fit(X, y, loss=rr.Huber()) <= 10
