@@ -117,8 +117,9 @@ def design_of(
     """A dense or sparse X as a design, centred on its weighted means if that is asked for.
 
     Rows that were computed from other data say at what size they were rounded, and what `shift`
-    was already subtracted from them. The user's own rows are `is_given`, and so exact. `squares`
-    has the columns' weighted mean squares, if they are known.
+    was already subtracted from them. A column that varies by no more than that rounding is
+    constant. The user's own rows are `is_given`, and so exact. `squares` has the columns' weighted
+    mean squares, if they are known.
     """
     design = _in_memory(X, weights, centered, squares, rounded_at)
     means, sizes = design.means + shift, rounded_at + 0 * design.means
@@ -153,7 +154,7 @@ def _in_memory(
     variances = mean_squares(X, None if weights is None else shares) - pending**2
     spread = np.sqrt(variances.clip(0))
     # Shares that sum to one, say, vary only by rounding. That is no feature to be fitted.
-    varies = spread > ROUNDING * np.maximum(np.abs(first), rounded_at)
+    varies = spread > ROUNDING * np.maximum(np.abs(first), far * np.abs(rounded_at))
     if (spread[~varies] > 0).any():
         X = sp.csc_array(X * varies) if sp.issparse(X) else X * varies
     return form(X, pending * varies, first + pending, spread * varies)

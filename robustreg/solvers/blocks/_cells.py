@@ -28,6 +28,9 @@ _GUESSES = 16
 _DEFENSIVE = 0.1
 """This share of a row's doubt falls only slowly with its score, in case the trend is wrong."""
 
+_TILT = 1e-6
+"""Dependent columns have equal coordinates. This parts them, or rounding would choose the cell."""
+
 _UNSEEN = 1e-12
 """The variance that is assumed for standardized columns, in directions where a sample has none."""
 
@@ -79,9 +82,11 @@ class Cells:
 
         The cells fold into at most `most_rows` rows.
         """
-        X, (low, high), size = tied.rows[:, :-1], tied.slopes.T, len(units)
-        if not is_degenerate(len(tied), size):
-            return cls(np.zeros(size), np.diag(1 / units), np.zeros(size + 1), np.array([0.5]))
+        X, (low, high), n_columns = tied.rows[:, :-1], tied.slopes.T, len(units)
+        if not is_degenerate(len(tied), n_columns):
+            return cls(
+                np.zeros(n_columns), np.diag(1 / units), np.zeros(n_columns + 1), np.array([0.5])
+            )
         shares = (high - low) / (high - low).sum()
         center, whitening = _whitening(X, shares, units)
         white = np.c_[(X - center) @ whitening, np.ones(len(X))]
@@ -89,7 +94,7 @@ class Cells:
         coef, scores = whitening @ found[:-1], white @ found
         # Rows that lie far along the trend keep an extreme slope, and need no finer cells.
         weights = shares * expit(scores) * expit(-scores)
-        levels = np.linspace(0, 1, min(most_rows // (4 * size), _MOST_KNOTS))[1:-1]
+        levels = np.linspace(0, 1, min(most_rows // (4 * n_columns), _MOST_KNOTS))[1:-1]
         inner = np.quantile(expit(scores), levels, weights=weights, method="inverted_cdf")
         trend = np.r_[coef, found[-1] - center @ coef]
         return cls(center, whitening, trend, np.unique(np.r_[0, inner, 1]))
@@ -103,6 +108,7 @@ class Cells:
         return Placed(self._members(Z, guesses), (_GUESSES * guesses).round() / _GUESSES, doubts)
 
     def _members(self, Z: Array, guesses: Array) -> sp.csr_array:
+        Z = (Z + _TILT) * (1 + _TILT * np.arange(Z.shape[1]))
         rows, largest, n_knots = np.arange(len(Z)), np.abs(Z).argmax(axis=1), len(self.knots)
         places = np.interp(guesses, self.knots, np.arange(n_knots))
         first = n_knots * (2 * largest + (Z[rows, largest] > 0))

@@ -14,7 +14,8 @@ _PER_SHELL = 0.5
 """A row that has k nearer ones is drawn with a chance of this many bands' worth over k."""
 
 TIED_BANDS, MOST_BANDS = 3, 5
-"""At most this many bands' worth are drawn of the ties, and of the other pieces."""
+"""At most this many bands' worth are drawn of the ties, and of the other pieces. The chances of the
+ties aim at their limit, so they are often thinned."""
 
 _MOST_WANTED = 10
 """A piece stays certain to be drawn under a cutoff of no less than 1 over this."""

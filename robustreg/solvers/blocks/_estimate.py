@@ -13,7 +13,11 @@ from robustreg.solvers.blocks._setting import Setting
 from robustreg.solvers.blocks._sieve import Sifted
 
 _CLEARANCE, _REACH = 10, 50
-"""In mean residuals: how far the folded rows are moved from their kinks, and a trust region."""
+"""The folded rows are moved this many mean residuals from their kinks, and the trust region's
+radius is at least this many."""
+
+_WIDENING, _HARMLESS = 30, 1e-8
+"""A trust region grows by up to this factor, if it has cost over this share of the objective."""
 
 _CHANGED = 1e-4
 """A solver leaves a slope that has not changed within this share of its jump."""
@@ -26,13 +30,13 @@ class Estimate:
     """The loss with its exact slope at the point, and a sample's estimate of how that changes.
 
     The pieces in the band are exact, and so are the ties if they were held. The trust region around
-    `start` is wider than the `size` of the fitted values, in case the residuals are tiny.
+    `start` has a radius of at least `reach`.
     """
 
     def __init__(
-        self, found: Sifted, start: Point, setting: Setting, mean_residual: float, size: float
+        self, found: Sifted, start: Point, setting: Setting, mean_residual: float, reach: float
     ) -> None:
-        self._start = start
+        self._start, self._reach = start, reach + _REACH * mean_residual
         draws, sums = found.drawn, found.band.folded
         is_used = np.abs(draws.pieces.distances) >= found.band.radius
         drawn, chances = draws.changes()[is_used], draws.chances[is_used]
@@ -43,9 +47,10 @@ class Estimate:
         linear.rows[:, -1] += np.copysign(_CLEARANCE * mean_residual, linear.distances)
         exact = Pieces.joined([found.band.pieces, found.ties.pieces])
         drawn, added = found.strata.calibrated(drawn, exact, setting.levels)
-        walls = _walls(start, size + _REACH * mean_residual, setting)
+        walls = _walls(start, self._reach, setting)
         self.pieces = Pieces.joined([drawn, added, walls, exact, linear])
         self._chances = np.r_[chances, np.zeros(len(added) + len(walls))]
+        self._walls = slice(len(self._chances) - len(walls), len(self._chances))
         self._drawn = self.pieces[: len(self._chances)]
         self.model = self.pieces.model(setting.model)
 
@@ -56,6 +61,17 @@ class Estimate:
     def unfolded(self, point: Point) -> float:
         """What the sampled pieces add at `point`, which a `FoldedMinorant` lacks."""
         return float(self._drawn.losses(point).sum())
+
+    def next_reach(self, least: Result, objective: float) -> float:
+        """A wider radius if the trust region held the minimum back, or else 0.
+
+        It grows most if that cost much of the `objective`, as with separable classes.
+        """
+        if least.dual is None:
+            return 0.0
+        is_reached = np.abs(self.pieces[self._walls].residuals(least.point)) < self._reach / 2
+        cost = np.abs(least.dual[self._walls]) @ is_reached * self._reach / (objective or 1.0)
+        return self._reach * np.clip(_WIDENING * cost, 2, _WIDENING) if cost > _HARMLESS else 0.0
 
     def noise(self, least: Result) -> float:
         """About how much sampling error lowers the minimum `least`.

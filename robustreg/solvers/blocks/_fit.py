@@ -59,7 +59,6 @@ class BlockFit:
         self._handed = None if after is None else after.handover
         if after is not None:
             self.best, self._bulk, self._passes = after.best, after._bulk, after._passes
-            self._guess = after._guess
 
     def run(self, start: Point | None = None) -> Asking[BlockResult]:
         """Passes until the gap is closed."""
@@ -82,10 +81,8 @@ class BlockFit:
         sample, own = self._setting.sample, found.point
         if start is not None and sample.region.constraints is None:
             # A start may be better on all the rows than the sample's fit, yet a little worse there.
-            given, slack = (
-                _centered(sample, start.coef),
-                1 + 4 * (1 + len(own.coef)) / len(sample.y),
-            )
+            given = _centered(sample, start.coef)
+            slack = 1 + 4 * (1 + len(own.coef)) / len(sample.y)
             if sample.scaled(self._factor).objective(given) <= slack * found.objective:
                 own = given
         if may_be_separable(sample.scaled(self._factor), own):

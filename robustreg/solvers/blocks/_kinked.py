@@ -40,6 +40,7 @@ _CRITICAL_TOL, _MOST_CRITICAL_PASSES = 1e-3, 6
 class KinkedFit(BlockFit):
     _end: PassPlan | None = None
     _had_scale = False  # Whether a minorant has already given Huber's loss a positive scale.
+    _reach = 0.0  # The least radius of an estimate's trust region.
 
     def run(self, start: Point | None = None) -> Asking[BlockResult]:
         setting, plan = self._setting, self._first(start)
@@ -100,6 +101,7 @@ class KinkedFit(BlockFit):
         cells = Cells.fitted(tied, u[sample.is_tied], setting.frame.units, size)
         may_move = not is_degenerate(len(tied), len(vertex.coef))
         point = self._handed[0] if self._handed else self._first_point(found, start, may_move)
+        self._reach = float(np.linalg.norm(setting.whitened[1] @ point.coef))
         mobility = Mobility.fitted(sample.pieces(np.ones(u.shape, bool)), point, setting, size)
         return PassPlan(point, found.infeasibility, None, size, cells, mobility)
 
@@ -111,6 +113,7 @@ class KinkedFit(BlockFit):
         allowed = setting.settings.tol * (min(found.loss, self._bulk) + self._penalty(point))
         is_near, lowest = estimate.unfolded(least.point) <= allowed, value(least.point)
         self._is_settled = is_near and value(point) - lowest <= allowed
+        self._reach = max(self._reach, estimate.next_reach(least, self.best.objective))
         if is_near or needs_bound:
             self._raise_bound(FoldedMinorant(sieve, found, setting.model), least.point, is_near)
         if is_near and self._model.loss.slopes and (known := exact_at(least.point, sieve, found)):
@@ -162,9 +165,10 @@ class KinkedFit(BlockFit):
                 self._had_scale = True
 
     def _has_few_ties(self, pieces: Pieces, point: Point) -> bool:
-        """Whether they have under half of the share 1 − 1/ε², from which Huber's scale is zero."""
-        jumps, total = np.ptp(pieces.slopes, axis=1), self._setting.total_jump  # That is 2ε.
-        return bool(jumps @ self._tied(pieces, point) / total < (1 - 4 / total**2) / 2)
+        """Huber's scale is zero if 1 − 1/ε² of the weight ties. Whether under half of that does."""
+        epsilon = self._setting.total_jump / 2
+        share = np.ptp(pieces.slopes, axis=1) @ self._tied(pieces, point) / (2 * epsilon)
+        return bool(share < (1 - 1 / epsilon**2) / 2)
 
     def _newton(self, sieve: Sieve, found: Sifted) -> Result:
         point, sums = sieve.plan.point, found.slopes()
@@ -176,12 +180,8 @@ class KinkedFit(BlockFit):
         return replace(step, point=quadratic.step(step.point.coef)[0])
 
     def _estimate(self, sieve: Sieve, found: Sifted) -> Estimate:
-        setting, mean_residual = (
-            self._setting,
-            min(found.loss, self._bulk) / self._setting.total_jump,
-        )
-        size = float(np.linalg.norm(setting.whitened[1] @ self._guess.coef))
-        return Estimate(found, sieve.plan.point, setting, mean_residual, size)
+        mean_residual = min(found.loss, self._bulk) / self._setting.total_jump
+        return Estimate(found, sieve.plan.point, self._setting, mean_residual, self._reach)
 
     def _minimum(self, local: Model, start: Point, scale: float) -> Result:
         solver = Solver(local, self._setting.inner)

@@ -34,7 +34,7 @@ from robustreg.solvers.blocks._smooth import has_fitted_scale
 _NARROWING = 30
 """No step divides a scale by more than this."""
 
-_COLLAPSED = 0.1
+_COLLAPSED = 1e-2
 """A scale that falls to this share of the sample's is probably on its way to zero."""
 
 _SETTLED = 0.05
