@@ -25,6 +25,12 @@ _FAR, _MOST_REFINEMENTS = 100, 6
 """Residuals beyond this many typical ones only inflate a robust loss. Once the gap is closed, this
 many further passes may close it relative to the loss without them."""
 
+_LEAST_TOL = 1e-14
+"""Rounding keeps a solver from any smaller gap."""
+
+_NOISY = 10
+"""A robust fit's error follows its small residuals: those within this many lower terciles."""
+
 
 class BlockCritical(Critical):
     """That of a model in memory which agrees with all the rows at their `null` fit.
@@ -107,15 +113,20 @@ class BlockFit:
         direction = self._setting.least_squares * (own.coef != 0)
         multiple = np.linalg.lstsq((B @ direction)[:, None], B @ own.coef)[0]
         prior = _centered(sample, multiple * direction)
-        loss, n_unknowns = sample.loss.value(sample.residuals(own)), 1 + np.count_nonzero(own.coef)
-        noise = min(loss, self._bulk) * n_unknowns / len(sample.y)
+        r, n_unknowns = sample.residuals(own), 1 + np.count_nonzero(own.coef)
+        limit = np.inf if sample.loss.margin else _NOISY * np.quantile(np.abs(r), 1 / 3)
+        noise = sample.loss.value(r.clip(-limit, limit)) * n_unknowns / len(r)
         return shrunk(own, prior, sample.objective(prior) - sample.objective(own), noise)
 
     def _penalty(self, point: Point) -> float:
         return norm_ops.value(self._model.penalty, point.coef)
 
-    def _solve(self, local: Model, start: Point | None) -> Result:
-        return Solver(local, self._setting.inner).solve(self._factor, start)
+    def _solve(self, local: Model, start: Point) -> Result:
+        """A direction with no curvature inflates a quadratic model, and so its relative gap."""
+        inner, value = self._setting.inner, local.scaled(self._factor).objective(start)
+        share = min(self.best.objective / value, 1) if value else 1
+        tol = max(share * inner.tol, min(_LEAST_TOL, inner.tol))
+        return Solver(local, replace(inner, tol=tol)).solve(self._factor, start)
 
     def _keep(
         self, point: Point, loss: float, n_interpolated: int, infeasibility: float, scale: float = 1

@@ -196,3 +196,26 @@ def test_huber_returns_to_newton_where_its_scale_is_small_but_positive(monkeypat
     y = X[:, 0] + rng.normal(size=N) * np.where(rng.random(N) < 0.6, 1e-2, 1)
     monkeypatch.setattr(_huber.HuberFit, "_has_no_scale", lambda fit: True)
     assert passes_of_a_right_fit(X, y, loss=rr.Huber()) <= 10
+
+
+def test_the_dual_is_feasible_where_dependent_columns_leave_a_tie_two_cells():
+    rng = np.random.default_rng(0)
+    X, is_in = rng.normal(size=(N, 14)), rng.random(N) < 0.3
+    X, y = np.c_[X, is_in, ~is_in, X[:, 0]], rng.exponential(size=N) * (rng.random(N) > 0.8)
+    for tau in (0.5, 0.6, 0.7):
+        u = rr.Problem(Counted(X).array, y, loss=rr.Quantile(tau)).solve().dual
+        assert u @ X == approx(0, abs=1e-12)
+
+
+def test_the_trust_region_widens_for_classes_that_barely_separate():
+    X = np.random.default_rng(0).normal(size=(N, 4))
+    counted = Counted(X)
+    solution = rr.Problem(counted.array, X.sum(axis=1) > 0.5, loss=rr.Hinge()).solve()
+    assert solution.status == "optimal" and solution.objective < 1e-9 and counted.passes <= 12
+
+
+def test_a_start_that_fits_most_rows_is_not_moved_towards_least_squares():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(N, 5))
+    y = X.sum(axis=1) + rng.standard_t(3, N) * np.where(rng.random(N) < 0.9, 1e-6, 1)
+    assert passes_of_a_right_fit(X, y, loss=rr.Huber()) <= 9
