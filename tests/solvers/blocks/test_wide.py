@@ -198,16 +198,20 @@ def test_huber_returns_to_newton_where_its_scale_is_small_but_positive(monkeypat
     assert passes_of_a_right_fit(X, y, loss=rr.Huber()) <= 10
 
 
-def test_the_dual_is_feasible_where_dependent_columns_leave_a_tie_two_cells():
+def test_the_dual_is_feasible_where_dependent_columns_leave_a_tie_two_cells(monkeypatch):
     rng = np.random.default_rng(0)
-    X, is_in = rng.normal(size=(N, 14)), rng.random(N) < 0.3
-    X, y = np.c_[X, is_in, ~is_in, X[:, 0]], rng.exponential(size=N) * (rng.random(N) > 0.8)
-    for tau in (0.5, 0.6, 0.7):
-        u = rr.Problem(Counted(X).array, y, loss=rr.Quantile(tau)).solve().dual
+    X, is_in = rng.normal(size=(30_000, 14)), rng.random(30_000) < 0.5
+    X = np.c_[X, is_in, ~is_in, X[:, :2]]
+    monkeypatch.setattr(survey, "_SAMPLE_ENTRIES", 6000)
+    for _ in range(4):
+        y = rng.exponential(size=len(X)) * (rng.random(len(X)) > 0.8)
+        u = rr.Problem(Counted(X).array, y, loss=rr.Quantile(0.5)).solve().dual
         assert u @ X == approx(0, abs=1e-12)
 
 
-def test_the_trust_region_widens_for_classes_that_barely_separate():
+def test_the_trust_region_widens_for_classes_that_barely_separate(monkeypatch):
+    monkeypatch.setattr(survey, "_SAMPLE_ENTRIES", 40_000)
+    monkeypatch.setattr(_band, "_BAND_ENTRIES", 20_000)
     X = np.random.default_rng(0).normal(size=(N, 4))
     counted = Counted(X)
     solution = rr.Problem(counted.array, X.sum(axis=1) > 0.5, loss=rr.Hinge()).solve()
