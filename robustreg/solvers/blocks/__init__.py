@@ -4,9 +4,9 @@ Each fit is a generator. It yields a question about the rows, and is sent the an
 of fits can share each pass.
 
 The ℓ2 and squared losses are in `_euclidean`. Smooth losses are in `_newton`, which asks a
-`_probe`. Piecewise-linear ones are in `_kinked`, which asks a `_sieve` and solves the problems of
-`_folding`. `_huber` chooses between those two. Both use the line searches of `_search`, and take
-care of the rare `_levels` of factors.
+`_probe`. Piecewise-linear ones are in `_kinked`, which asks a `_sieve` and solves an `_estimate`
+and a `_minorant`. `_huber` chooses between those two. Both use the line searches of `_search`, and
+take care of the rare `_levels` of factors.
 """
 
 from robustreg.solvers.blocks._frame import BlockResult, Frame

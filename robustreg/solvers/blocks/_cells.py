@@ -84,9 +84,8 @@ class Cells:
         """
         X, (low, high), n_columns = tied.rows[:, :-1], tied.slopes.T, len(units)
         if not is_degenerate(len(tied), n_columns):
-            return cls(
-                np.zeros(n_columns), np.diag(1 / units), np.zeros(n_columns + 1), np.array([0.5])
-            )
+            trend = np.zeros(n_columns + 1)
+            return cls(np.zeros(n_columns), np.diag(1 / units), trend, np.array([0.5]))
         shares = (high - low) / (high - low).sum()
         center, whitening = _whitening(X, shares, units)
         white = np.c_[(X - center) @ whitening, np.ones(len(X))]

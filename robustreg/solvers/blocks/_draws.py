@@ -84,8 +84,7 @@ class Sampler:
     ) -> "Sampler":
         """For a band of this `size`, from a sample of the rows and its `Located.masses`."""
         n_unknowns, is_tied = 1 + len(sample.rows.units), sample.is_tied
-        # Too few rows to settle the fit must not crowd out the others, however heavy they are.
-        masses = masses.clip(max=np.sort(masses, axis=None)[-n_unknowns:][0])
+        masses = discounted(masses, n_unknowns)
         unit, stands_for = masses.sum() / n_rows, n_rows / len(sample.residuals)
         sizes, owners = np.unique(sample.sizes[~is_tied], return_inverse=True)
         shells = _shells(sizes, np.bincount(owners, masses[~is_tied]).cumsum() / unit, size, n_rows)
@@ -97,6 +96,15 @@ class Sampler:
         chances = (0.5 ** np.arange(len(self.shells) + 1))[np.searchsorted(self.shells, here.sizes)]
         chances[here.is_tied] = self.tie_chance * ties.doubts
         return (chances * masses / self.unit).clip(max=_MOST_WANTED)
+
+
+def discounted(masses: Array, n_unknowns: int) -> Array:
+    """Too few rows to settle the fit must not crowd out the others, however heavy they are.
+
+    The heavier they are the more a sample has favoured them, and the fewer others they stand for.
+    """
+    limit = np.sort(masses, axis=None)[-n_unknowns:][0]
+    return masses.clip(max=limit) * np.sqrt(limit / masses.clip(min=limit))
 
 
 def _shells(sizes: Array, ranks: Array, band: int, n_rows: int) -> Array:

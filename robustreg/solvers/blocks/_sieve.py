@@ -10,7 +10,14 @@ from robustreg._support.types import Array
 from robustreg.compiler import Point
 from robustreg.solvers.blocks._band import JUST_BELOW, Band
 from robustreg.solvers.blocks._cells import Cells, Placed
-from robustreg.solvers.blocks._draws import MOST_BANDS, TIED_BANDS, TOO_FEW, Draws, Sampler
+from robustreg.solvers.blocks._draws import (
+    MOST_BANDS,
+    TIED_BANDS,
+    TOO_FEW,
+    Draws,
+    Sampler,
+    discounted,
+)
 from robustreg.solvers.blocks._frame import Frame
 from robustreg.solvers.blocks._levels import RareLevels
 from robustreg.solvers.blocks._located import Located
@@ -117,7 +124,8 @@ class Sieve:
 
         sizes, owners = np.unique(sample.sizes[~is_tied], return_inverse=True)
         # A row that the sample favoured stands for fewer others, and has a smaller jump.
-        counts = np.bincount(owners, sample.jumps[~is_tied]).cumsum() * n_rows / sample.jumps.sum()
+        jumps = discounted(sample.jumps, 1 + len(plan.point.coef))
+        counts = np.bincount(owners, jumps[~is_tied]).cumsum() * n_rows / jumps.sum()
         at = TOO_FEW + max(int(2 * size / stands_for), int(np.searchsorted(counts, 2 * size)))
         # Equal rows share a place in the band. If most rows have equals, it may hold them all.
         is_crowded = 2 * max(at, len(sample.residuals) / 4) < len(sizes)
