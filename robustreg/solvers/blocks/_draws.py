@@ -10,9 +10,6 @@ from robustreg.solvers.blocks._band import JUST_BELOW, Pieces
 from robustreg.solvers.blocks._cells import Placed
 from robustreg.solvers.blocks._located import Located
 
-_PER_SHELL = 0.5
-"""A row that has k nearer ones is drawn with a chance of this many bands' worth over k."""
-
 TIED_BANDS, MOST_BANDS = 3, 5
 """At most this many bands' worth are drawn of the ties, and of the other pieces. The chances of the
 ties aim at their limit, so they are often thinned."""
@@ -64,7 +61,7 @@ class Draws:
 
 @dataclass(frozen=True, eq=False)
 class Sampler:
-    """The rule that gives each piece its chance.
+    """The rule that gives each piece its chance: about the band's size over its rank.
 
     Attributes
     ----------
@@ -109,6 +106,6 @@ def discounted(masses: Array, n_unknowns: int) -> Array:
 
 def _shells(sizes: Array, ranks: Array, band: int, n_rows: int) -> Array:
     """`ranks` estimates how many of all the rows are within each of a sample's `sizes`."""
-    known, first = slice(min(TOO_FEW, len(sizes) // 4), None), _PER_SHELL * band
-    wanted = first * 2 ** np.arange(0.5, np.log2(1 + n_rows / first) + 1)
+    known = slice(min(TOO_FEW, len(sizes) // 4), None)
+    wanted = band * 2 ** np.arange(0.5, np.log2(1 + n_rows / band) + 1)
     return JUST_BELOW * np.interp(wanted, np.r_[0, ranks[known]], np.r_[0, sizes[known]])
