@@ -4,6 +4,7 @@ import dask
 import dask.array as da
 import pytest
 
+import robustreg as rr
 from robustreg._data.blocks import survey
 from robustreg.solvers.blocks import _band
 
@@ -35,3 +36,12 @@ class Counted:
     def _seen(self, block):
         self.passes += len(block) == 1000
         return block
+
+
+def passes_of_a_right_fit(X, y, tol=1e-8, **declared):
+    counted = Counted(X)
+    solution = rr.Problem(counted.array, y, **declared).solve(tol=tol)
+    least = rr.Problem(X, y, **declared).solve().objective
+    assert solution.status == "optimal" and solution.objective == pytest.approx(least, rel=tol)
+    assert solution.objective * (1 - solution.gap) <= least * (1 + 1e-11)
+    return counted.passes

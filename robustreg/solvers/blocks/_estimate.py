@@ -59,8 +59,8 @@ class Estimate:
         return float(self.pieces.losses(point).sum())
 
     def unfolded(self, point: Point) -> float:
-        """What the sampled pieces add at `point`, which a `FoldedMinorant` lacks."""
-        return float(self._drawn.losses(point).sum())
+        """What the sampled pieces add on the way to `point`, which a `FoldedMinorant` lacks."""
+        return float((self._drawn.losses(point) - self._drawn.losses(self._start)).sum())
 
     def next_reach(self, least: Result, objective: float) -> float:
         """A wider radius if the trust region held the minimum back, or else 0.

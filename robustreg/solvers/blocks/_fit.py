@@ -94,9 +94,7 @@ class BlockFit:
         if may_be_separable(sample.scaled(self._factor), own):
             own = self._setting.finite_fit(self._factor)
         if sample.loss.is_lipschitz and not sample.loss.margin:
-            r = sample.residuals(own)
-            far = _FAR * max(typical(np.abs(r)), typical(np.abs(sample.y)))
-            self._bulk = 2 * sample.loss.value(r.clip(-far, far)) or np.inf
+            self._bulk = 2 * bulk_of(sample, sample.residuals(own)) or np.inf
         if may_move and sample.region.constraints is None:
             own = self._steadied(own)
         point = Point(own.coef, sample.intercept(own))
@@ -121,11 +119,11 @@ class BlockFit:
     def _penalty(self, point: Point) -> float:
         return norm_ops.value(self._model.penalty, point.coef)
 
-    def _solve(self, local: Model, start: Point) -> Result:
+    def _solve(self, local: Model, start: Point, *, to_rounding: bool = False) -> Result:
         """A direction with no curvature inflates a quadratic model, and so its relative gap."""
         inner, value = self._setting.inner, local.scaled(self._factor).objective(start)
         share = min(self.best.objective / value, 1) if value else 1
-        tol = max(share * inner.tol, min(_LEAST_TOL, inner.tol))
+        tol = max(0 if to_rounding else share * inner.tol, min(_LEAST_TOL, inner.tol))
         return Solver(local, replace(inner, tol=tol)).solve(self._factor, start)
 
     def _keep(
@@ -157,6 +155,12 @@ class BlockFit:
         self._passes += 1
         self._refinements += best.is_within(model, settings.tol)
         return self._refinements > _MOST_REFINEMENTS or self._is_closed(loss)
+
+
+def bulk_of(model: Model, r: Array) -> float:
+    """The loss at these residuals, without what gross outliers add to it."""
+    far = _FAR * max(typical(np.abs(r)), typical(np.abs(model.y)))
+    return model.loss.value(r.clip(-far, far))
 
 
 def _centered(model: Model, coef: Array) -> Point:

@@ -4,10 +4,8 @@ The loss is then ε times the mean absolute residual, and has no curvature for N
 fit goes by whichever method suits its scale, and changes over if the sample was wrong about that.
 """
 
-import numpy as np
-
 from robustreg.compiler import Point
-from robustreg.solvers.blocks._fit import BlockCritical, BlockFit
+from robustreg.solvers.blocks._fit import BlockCritical, BlockFit, bulk_of
 from robustreg.solvers.blocks._frame import BlockResult
 from robustreg.solvers.blocks._kinked import KinkedFit
 from robustreg.solvers.blocks._newton import NewtonFit
@@ -16,7 +14,7 @@ from robustreg.solvers.blocks._setting import Setting
 from robustreg.solvers.blocks._smooth import best_scale
 
 _SUSPECT = 1e-2
-"""A rough fit whose scale is below this share of its loss is repeated exactly."""
+"""If the sample's scale is below this share of its loss, that of all the rows may be zero."""
 
 
 class HuberFit:
@@ -42,11 +40,7 @@ class HuberFit:
         return self._fit.critical()
 
     def _has_no_scale(self) -> bool:
-        setting, sample = self._setting, self._setting.sample
-        for is_exact in (False, True):
-            point = setting.sample_fit(self._factor, is_exact=is_exact).point
-            r = sample.residuals(point)
-            limit = setting.zero(point) if is_exact else _SUSPECT * sample.loss.value(r)
-            if best_scale(sample.loss, r, setting.least_width(point)) > limit:
-                return False
-        return bool(np.any(r))
+        sample, point = self._setting.sample, self._setting.sample_fit(self._factor).point
+        r = sample.residuals(point)
+        scale = best_scale(sample.loss, r, self._setting.least_width(point))
+        return scale < _SUSPECT * bulk_of(sample, r)

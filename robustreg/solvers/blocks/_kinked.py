@@ -19,7 +19,8 @@ from robustreg.solvers.blocks._band import Pieces, band_size
 from robustreg.solvers.blocks._cells import Cells, is_degenerate
 from robustreg.solvers.blocks._estimate import Estimate
 from robustreg.solvers.blocks._fit import MOST_PASSES, BlockCritical, BlockFit
-from robustreg.solvers.blocks._frame import BlockResult
+from robustreg.solvers.blocks._frame import BlockResult, State, between
+from robustreg.solvers.blocks._histogram import scale_of
 from robustreg.solvers.blocks._located import Located
 from robustreg.solvers.blocks._minorant import FoldedMinorant, exact_at
 from robustreg.solvers.blocks._mobility import Mobility
@@ -35,6 +36,12 @@ _USUAL_PASSES = 4
 
 _CRITICAL_TOL, _MOST_CRITICAL_PASSES = 1e-3, 6
 """Among ties the critical scale is proved from above, until it seems to be within this share."""
+
+_AMPLIFIED = 100
+"""A point that just misses very many ties can have a scale of this many times its error."""
+
+_PART = 0.1
+"""Folding hides outliers, so a minorant overstates Huber's scale. This part of it is tried."""
 
 
 class KinkedFit(BlockFit):
@@ -114,17 +121,17 @@ class KinkedFit(BlockFit):
         is_near, lowest = estimate.unfolded(least.point) <= allowed, value(least.point)
         self._is_settled = is_near and value(point) - lowest <= allowed
         self._reach = max(self._reach, estimate.next_reach(least, self.best.objective))
+        folded = None
         if is_near or needs_bound:
-            self._raise_bound(FoldedMinorant(sieve, found, setting.model), least.point, is_near)
+            folded = self._raise_bound(FoldedMinorant(sieve, found, setting.model), least.point)
         if is_near and self._model.loss.slopes and (known := exact_at(least.point, sieve, found)):
             self._keep(least.point, *known, least.infeasibility)
-        if not is_near and found.holds_ties and not self._is_degenerate(estimate, least.point):
+        has_ties = self._is_degenerate(estimate, least.point)
+        if not is_near and found.holds_ties and not has_ties:
             chosen = self._combined(sieve, found, estimate, least)
-        if has_fitted_scale(self._model.loss) and self._has_few_ties(estimate.pieces, least.point):
-            # A scale that is larger than the step is not on its way to zero.
-            scale, step = setting.huber_scale(chosen.point), setting.distance(point, chosen.point)
-            if scale > max(step, sieve.zero):
-                self.handover = chosen.point, scale
+        if has_fitted_scale(self._model.loss):
+            folded = folded if is_near else None
+            self.handover = self._handover(sieve, found, chosen.point, has_ties, folded)
         # A pass that only confirms the point needs no large band.
         is_slow = self._passes + 1 >= _USUAL_PASSES and not (is_near and found.holds_ties)
         plan = replace(sieve.plan, size=band_size(len(point.coef), is_slow=is_slow))
@@ -153,22 +160,41 @@ class KinkedFit(BlockFit):
         point = shrunk(least.point, prior, value(prior) - value(least.point), noise)
         return replace(max(least, newton, key=lambda result: result.infeasibility), point=point)
 
-    def _raise_bound(self, minorant: FoldedMinorant, start: Point, is_near: bool) -> None:
+    def _raise_bound(self, minorant: FoldedMinorant, start: Point) -> tuple[FoldedMinorant, Point]:
+        """The minorant, and its minimum."""
         found = self._minimum(minorant.model, start, self._factor)
         if found.dual is not None:
             self._prove(found.bound, minorant.dual(found.dual))
-        if is_near and has_fitted_scale(loss := minorant.model.loss):
-            r, least = minorant.pieces.residuals(found.point), self._setting.least_width(start)
-            if (scale := best_scale(loss, r, least)) > self._setting.zero(start):
-                # The first time, poor cells may be all that keeps Huber's scale from zero.
-                self.handover = (found.point, scale) if self._had_scale else None
-                self._had_scale = True
+        return minorant, found.point
 
-    def _has_few_ties(self, pieces: Pieces, point: Point) -> bool:
-        """Huber's scale is zero if 1 − 1/ε² of the weight ties. Whether under half of that does."""
-        epsilon = self._setting.total_jump / 2
-        share = np.ptp(pieces.slopes, axis=1) @ self._tied(pieces, point) / (2 * epsilon)
-        return bool(share < (1 - 1 / epsilon**2) / 2)
+    def _handover(
+        self,
+        sieve: Sieve,
+        found: Sifted,
+        end: Point,
+        has_ties: bool,
+        folded: tuple[FoldedMinorant, Point] | None,
+    ) -> State | None:
+        """A start for Newton's method, if Huber's scale is seen to be positive.
+
+        Either too few rows tie, or the minorant shows that they cannot balance the others.
+        """
+        setting = self._setting
+        scale = scale_of(found.sizes, sieve.tie_width, setting.total_jump / 2)
+        step = setting.distance(sieve.plan.point, end)
+        # The step may take this much from the scale.
+        passing = _AMPLIFIED * step if has_ties else 0.0 if self._is_settled else step
+        if min(scale, setting.huber_scale(end)) > max(passing, sieve.tie_width):
+            return end, scale
+        if folded is None:
+            return None
+        minorant, point = folded
+        r, least = minorant.pieces.residuals(point), setting.least_width(end)
+        if (of_folded := best_scale(minorant.model.loss, r, least)) <= sieve.zero:
+            return None
+        # The first time, poor cells may be all that keeps the minorant's scale from zero.
+        is_sure, self._had_scale = self._had_scale and (self._is_settled or not scale), True
+        return (between(end, point, _PART), _PART * of_folded) if is_sure else None
 
     def _newton(self, sieve: Sieve, found: Sifted) -> Result:
         point, sums = sieve.plan.point, found.slopes()

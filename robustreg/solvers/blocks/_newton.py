@@ -11,7 +11,7 @@ piecewise-linear loss, whose scale is the width over which its kinks are smoothe
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
@@ -21,6 +21,7 @@ from robustreg._data.design import ROUNDING
 from robustreg._support.types import Array
 from robustreg.compiler import Point
 from robustreg.norms import norm_ops
+from robustreg.solvers._certificate import gap_scale
 from robustreg.solvers.blocks._fit import MOST_PASSES, BlockCritical, BlockFit
 from robustreg.solvers.blocks._frame import BlockResult, State, between
 from robustreg.solvers.blocks._passes import Asking
@@ -36,6 +37,10 @@ _NARROWING = 30
 
 _COLLAPSED = 1e-2
 """A scale that falls to this share of the sample's is probably on its way to zero."""
+
+_SHARP = 100
+"""If the objective is over this many times Huber's scale, a step that gains too little for a solver
+to see can still change the dual vector much."""
 
 _SETTLED = 0.05
 """A fit that needs no certificate ends at a step that gains this share of what chance would."""
@@ -80,10 +85,13 @@ class NewtonFit(BlockFit):
                 self.handover = point, scale
                 break
             step = self._step(point, scale, found)
+            self._is_settled = step.gain <= self._setting.inner.tol * self._bulk
             last, at_last, point, dual = (point, scale), found, step.point, step.dual()
             scale = self._next_scale(scale, step)
             if (factor := self._stretch(last[0], found)) > 1:
                 point, dual = Point(factor * point.coef, factor * point.level), None
+            elif self._only_restores(last, (point, scale), found):
+                last, at_last = (point, scale), None
             else:
                 point, scale = self._shortened(last, (point, scale), found)
         return self.best
@@ -190,6 +198,11 @@ class NewtonFit(BlockFit):
             return self._best_between(last, end, loss)
         return self._partway(last, end, LENGTHS[np.argmin(values[:-1])])
 
+    def _only_restores(self, start: State, end: State, found: Findings) -> bool:
+        """Whether the step goes uphill, to meet constraints that the start missed by a little."""
+        rise = self._along(found, start, end)[0] + self._penalty(end[0]) - self._penalty(start[0])
+        return self._model.region.constraints is not None and rise > 0
+
     def _shortened(self, start: State, end: State, found: Findings) -> State:
         """The step's end, or less of it if the sample shows that the quadratic model fails there.
 
@@ -197,7 +210,8 @@ class NewtonFit(BlockFit):
         """
         line = SampledLine(self._setting.sampled_rows, start, end)
         slope, curvature = self._along(found, start, end)
-        if abs(2 * line.excess(1) - line.curvature) <= min(curvature, abs(slope)):
+        allowed = min(curvature, abs(slope)) + SUMMED * ROUNDING * line.first
+        if abs(2 * line.excess(1) - line.curvature) <= allowed:
             return end
         return self._best_between(start, end, lambda t: t * slope + line.excess(t))
 
@@ -227,11 +241,17 @@ class NewtonFit(BlockFit):
         # Where most rows can be fitted exactly, Huber's scale goes to zero, and must not pass it.
         return step if step.scale_step >= lowest else solved(scale_step=lowest)
 
-    def _solved(self, point: Point, scale: float, found: Findings, **given: float) -> _Step:
+    def _solved(self, point: Point, scale: float, found: Findings, **given: Any) -> _Step:
         found = replace(found, loss=min(found.loss, self._bulk))
-        quadratic = Quadratic(self._setting, point, scale, found, **given)
-        result = self._solve(quadratic.model, Point(point.coef))
+        posed = partial(Quadratic, self._setting, point, scale, found, **given)
+        result = self._solve((quadratic := posed()).model, Point(point.coef))
         self._infeasibility, coef = result.infeasibility, result.point.coef
+        size = min(self.best.objective, gap_scale(quadratic.model, result.objective))
+        if has_fitted_scale(self._model.loss) and size > _SHARP * scale:
+            # Iterative refinement. A larger zoom would overstate the penalty's own curvature.
+            quadratic = posed(magnified=(coef, zoom := np.sqrt(size / scale)))
+            result = self._solve(quadratic.model, Point(coef), to_rounding=True)
+            coef = between(Point(coef), result.point, 1 / zoom).coef
         gain = quadratic.step(coef)[2]
         if self._model.region.constraints is None:
             # A rare level whose rows have no curvature would move without end.

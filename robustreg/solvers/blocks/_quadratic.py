@@ -7,7 +7,7 @@ from scipy.linalg import block_diag
 
 from robustreg._data.axis import Axis
 from robustreg._data.data import Layout
-from robustreg._data.design import design_of
+from robustreg._data.design import ROUNDING, design_of
 from robustreg._support.types import Array
 from robustreg.compiler import Point
 from robustreg.losses import SquaredError, loss_ops
@@ -34,6 +34,9 @@ class Quadratic:
         price·(width(coef) − scale).
     scale_step
         The step of the scale, if that is given and not an unknown.
+    magnified
+        Coefficients and a factor. `model` keeps its slope there, but has its curvature divided by
+        the factor. So the way from there to its minimum is that many times as long.
 
     Attributes
     ----------
@@ -50,6 +53,7 @@ class Quadratic:
         *,
         price: float | None = None,
         scale_step: float | None = None,
+        magnified: tuple[Array, float] | None = None,
     ) -> None:
         self._setting, self._point, self._scale, self._price = setting, point, scale, price
         model, (T, B, is_applied) = setting.model, setting.whitened
@@ -67,11 +71,13 @@ class Quadratic:
         self._L = L = np.linalg.cholesky(self._H + _RIDGE * typical * np.eye(len(self._b)))
         self._z = z = np.linalg.solve(L, self._b)
         # One more row, of zeros, makes the model's value the loss's, so that its gap means as much.
-        self._root = root = np.sqrt(len(z) - k + 1)
-        self._M = M = root * np.r_[L[k:, k:].T @ B, np.zeros((1, len(point.coef)))]
-        y = M @ point.coef + root * np.r_[z[k:], np.sqrt(2 * found.loss)]
+        root, (about, zoom) = np.sqrt(len(z) - k + 1), magnified or (point.coef, 1.0)
+        self._root = root / np.sqrt(zoom)
+        self._M = M = self._root * np.r_[L[k:, k:].T @ B, np.zeros((1, len(about)))]
+        left = np.sqrt(zoom) * (z[k:] - B @ (about - point.coef) @ L[k:, k:])
+        y = M @ about + root * np.r_[left, np.sqrt(2 * found.loss)]
         loss = loss_ops.bind(SquaredError(), Layout(model.layout.features, Axis(len(y))))
-        rounded_at = np.sqrt(typical) * root * setting.data.rounded_at
+        rounded_at = np.sqrt(typical) * self._root * setting.data.rounded_at
         design = design_of(M, None, False, rounded_at=rounded_at)
         self.model = replace(
             model, design=design, y=y, y_center=0.0, rule=loss.rule([]), fit_intercept=False
@@ -97,6 +103,6 @@ class Quadratic:
         step[:k] += np.linalg.lstsq(self._H[:k, :k], self._b[:k] - self._H[:k] @ step)[0]
         level_step, scale_step = self._leading @ step[:k] + self._given
         along = Point(setting.whitened[0] @ step[k:], level_step)
-        offset = result.bound - (y @ v - len(y) * (v @ v) / 2)
+        offset = result.bound * (1 - ROUNDING) - (y @ v - len(y) * (v @ v) / 2)
         at = setting.frame, self._point, self._scale
         return Linearized(*at, along, scale_step, v @ self._M, offset, self._price)

@@ -19,11 +19,13 @@ from robustreg.solvers.blocks._draws import (
     discounted,
 )
 from robustreg.solvers.blocks._frame import Frame
+from robustreg.solvers.blocks._histogram import histogram
 from robustreg.solvers.blocks._levels import RareLevels
 from robustreg.solvers.blocks._located import Located
 from robustreg.solvers.blocks._mobility import Mobility
 from robustreg.solvers.blocks._probe import hessian_of
 from robustreg.solvers.blocks._setting import WIDEST, Setting
+from robustreg.solvers.blocks._smooth import has_fitted_scale
 from robustreg.solvers.blocks._strata import Strata
 
 _STRATA = 20
@@ -68,6 +70,8 @@ class Sifted:
         The exact totals that the sample must have in the rare levels.
     hessian
         A kernel estimate of the loss's curvature, without the ties.
+    sizes
+        The `histogram` of the residuals from the tie width upwards, under Huber's loss only.
     """
 
     loss: float
@@ -80,6 +84,7 @@ class Sifted:
     drawn_ties: Draws
     strata: Strata
     hessian: Array
+    sizes: Array
 
     @property
     def holds_ties(self) -> bool:
@@ -161,6 +166,7 @@ class Sieve:
             Draws(here.pieces(chosen), uniforms[chosen], chances[chosen], shares[chosen])
             for chosen in (is_drawn & ~here.is_tied, is_drawn & here.is_tied)
         )
+        is_huber = has_fitted_scale(here.rows.loss)
         return Sifted(
             here.terms.exact(here.residuals, 0.0),
             int(np.count_nonzero(np.abs(here.residuals) <= self.zero)),
@@ -172,6 +178,7 @@ class Sieve:
             drawn_ties,
             here.strata(self.levels),
             self._hessian(here),
+            histogram(here.residuals, here.jumps[0], self.tie_width) if is_huber else np.zeros(0),
         )
 
     def merged(self, answers: Sequence[Sifted]) -> Sifted:
@@ -190,6 +197,7 @@ class Sieve:
             drawn_ties,
             Strata.merged([answer.strata for answer in answers]),
             np.sum([answer.hessian for answer in answers], axis=0),
+            np.sum([answer.sizes for answer in answers], axis=0),
         )
 
     def lots(self, here: Located, placed: Placed, slab: Slab) -> tuple[Array, Array]:

@@ -17,6 +17,10 @@ from robustreg.solvers.blocks._frame import Rows
 _CURVED = 2
 """The logistic loss has most of its curvature within this margin of zero."""
 
+_TAPERED = 1e-3
+"""Huber's curvature falls to zero over this last share of a slope's range. So a step that is too
+short for the coefficients' digits cannot take a linearized slope out of range."""
+
 
 class Terms(Protocol):
     def exact(self, r: Array, scale: float) -> float:
@@ -59,7 +63,8 @@ def row_derivatives(loss: BoundLoss, r: Array, scale: float) -> Derivatives | No
     if not has_fitted_scale(loss):
         return loss.derivatives(r)
     terms = Concomitant(loss)
-    scores, curvatures = (values[0] / terms.shares for values in terms.derivatives(r, scale))
+    slopes, tapered = terms.derivatives(r, scale)
+    scores, curvatures = slopes[0] / terms.shares, (tapered[0] > 0) / scale
     return Derivatives(scores, curvatures, scale=(r / scale, (1 - scores**2) / 2))
 
 
@@ -159,7 +164,8 @@ class Concomitant(Terms):
 
     def derivatives(self, r: Array, scale: float) -> tuple[Array, Array]:
         u = (self.shares * r / scale).clip(self._low, self._high)
-        return u[None], (((u > self._low) & (u < self._high)) * self.shares / scale)[None]
+        room = (1 - np.abs(u) / self._high) / _TAPERED
+        return u[None], (room.clip(max=1) * self.shares / scale)[None]
 
     def conjugate(self, u: Array) -> tuple[float, float]:
         return 0.0, _within(u, self._low, self._high)

@@ -10,7 +10,7 @@ from robustreg._data.blocks import BlockData, survey
 from robustreg.estimators import RobustClassifier
 from robustreg.solvers.blocks import _band, _huber, _kinked, _sieve
 from robustreg.solvers.blocks._levels import RareLevels
-from tests.passes import Counted
+from tests.passes import Counted, passes_of_a_right_fit
 
 N, M = 100_000, 40
 
@@ -23,15 +23,6 @@ def least_rows(monkeypatch):
         monkeypatch.setattr(_band, name, 0)
     with dask.config.set(scheduler="synchronous"):
         yield
-
-
-def passes_of_a_right_fit(X, y, tol=1e-8, **declared):
-    counted = Counted(X)
-    solution = rr.Problem(counted.array, y, **declared).solve(tol=tol)
-    least = rr.Problem(X, y, **declared).solve().objective
-    assert solution.status == "optimal" and solution.objective == approx(least, rel=tol)
-    assert solution.objective * (1 - solution.gap) <= least * (1 + 1e-11)
-    return counted.passes
 
 
 def with_levels(seed, power=2.3):
