@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from robustreg._data.blocks import Slab
+from robustreg._data.design import ROUNDING
 from robustreg._support.types import EPSILON, Array
 from robustreg.compiler import Model, Point
 from robustreg.norms import norm_ops
@@ -133,7 +134,7 @@ class BlockFit:
         # A constant y is fitted without error, and Huber's loss at any scale would overstate that.
         is_exact = n_interpolated == self._setting.data.survey.n_rows and not point.coef.any()
         objective = (0.0 if is_exact and not self._model.null_loss else loss) + self._penalty(point)
-        if objective <= self.best.objective:
+        if objective <= self.best.objective * (1 + ROUNDING):  # A later point is nearer the end.
             best = replace(self.best, point=point, objective=objective, scale=scale)
             self.best = replace(best, n_interpolated=n_interpolated, infeasibility=infeasibility)
 

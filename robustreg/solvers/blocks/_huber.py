@@ -4,17 +4,30 @@ The loss is then ε times the mean absolute residual, and has no curvature for N
 fit goes by whichever method suits its scale, and changes over if the sample was wrong about that.
 """
 
+import numpy as np
+
 from robustreg.compiler import Point
+from robustreg.solvers.blocks._band import Pieces
+from robustreg.solvers.blocks._estimate import Estimate
 from robustreg.solvers.blocks._fit import BlockCritical, BlockFit, bulk_of
-from robustreg.solvers.blocks._frame import BlockResult
-from robustreg.solvers.blocks._kinked import KinkedFit
+from robustreg.solvers.blocks._frame import BlockResult, State, between
+from robustreg.solvers.blocks._histogram import scale_of
+from robustreg.solvers.blocks._kinked import Folded, KinkedFit
+from robustreg.solvers.blocks._minorant import FoldedMinorant
 from robustreg.solvers.blocks._newton import NewtonFit
 from robustreg.solvers.blocks._passes import Asking
 from robustreg.solvers.blocks._setting import Setting
+from robustreg.solvers.blocks._sieve import Sieve, Sifted
 from robustreg.solvers.blocks._smooth import best_scale
 
 _SUSPECT = 1e-2
 """If the sample's scale is below this share of its loss, that of all the rows may be zero."""
+
+_AMPLIFIED = 100
+"""A point that just misses very many ties can have a scale of this many times its error."""
+
+_PART = 0.1
+"""Folding hides outliers, so a minorant overstates the scale. This part of it is tried."""
 
 
 class HuberFit:
@@ -28,10 +41,10 @@ class HuberFit:
 
     def run(self, start: Point | None = None) -> Asking[BlockResult]:
         if self._has_no_scale():
-            self._fit = KinkedFit(self._setting, self._factor)
+            self._fit = _AtZeroScale(self._setting, self._factor)
         yield from self._fit.run(start)
         while self._fit.handover is not None:
-            other = KinkedFit if isinstance(self._fit, NewtonFit) else NewtonFit
+            other = _AtZeroScale if isinstance(self._fit, NewtonFit) else NewtonFit
             self._fit = other(self._setting, self._factor, after=self._fit)
             yield from self._fit.run()
         return self._fit.best
@@ -44,3 +57,45 @@ class HuberFit:
         r = sample.residuals(point)
         scale = best_scale(sample.loss, r, self._setting.least_width(point))
         return scale < _SUSPECT * bulk_of(sample, r)
+
+
+class _AtZeroScale(KinkedFit):
+    """It hands over if too few rows tie, or if the minorant shows that they cannot hold the fit."""
+
+    _had_scale = False  # Whether a minorant has already had a positive scale.
+
+    def _handover(
+        self, sieve: Sieve, found: Sifted, estimate: Estimate, end: Point, folded: Folded | None
+    ) -> State | None:
+        setting, is_settled = self._setting, self._is_settled
+        scale = scale_of(found.histogram, sieve.tie_width, setting.total_jump / 2)
+        of_minorant = 0.0 if folded is None else self._scale_of(*folded)
+        # The estimate is of the absolute residuals, whose minimum is Huber's only at a zero scale.
+        self._is_settled = is_settled and not scale and not of_minorant
+        # A scale that is not larger than the point's error may be on its way to zero.
+        error = setting.distance(sieve.plan.point, end)
+        if self._has_many_ties(estimate.pieces, end):
+            error *= _AMPLIFIED
+        elif is_settled:
+            error = 0.0
+        if min(scale, setting.huber_scale(end)) > max(error, sieve.tie_width):
+            return end, scale
+        if folded is None or not of_minorant:
+            return None
+        if not self._had_scale:  # The first time, poor cells may be all that keeps it from zero.
+            self._had_scale = True
+            return None
+        if scale:
+            return (end, scale) if is_settled else None
+        return between(end, folded[1], _PART), _PART * of_minorant
+
+    def _scale_of(self, minorant: FoldedMinorant, point: Point) -> float:
+        r, least = minorant.pieces.residuals(point), self._setting.least_width(point)
+        scale = best_scale(minorant.model.loss, r, least)
+        return scale if scale > self._setting.zero(point) else 0.0
+
+    def _has_many_ties(self, pieces: Pieces, point: Point) -> bool:
+        """The scale is zero if 1 − 1/ε² of the weight ties. Whether over half of that does."""
+        epsilon = self._setting.total_jump / 2
+        share = np.ptp(pieces.slopes, axis=1) @ self._tied(pieces, point) / (2 * epsilon)
+        return bool(share > (1 - 1 / epsilon**2) / 2)

@@ -7,6 +7,7 @@ Once the minimum moves no row outside the band across its kink, a `FoldedMinoran
 
 from dataclasses import replace
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
@@ -19,8 +20,7 @@ from robustreg.solvers.blocks._band import Pieces, band_size
 from robustreg.solvers.blocks._cells import Cells, is_degenerate
 from robustreg.solvers.blocks._estimate import Estimate
 from robustreg.solvers.blocks._fit import MOST_PASSES, BlockCritical, BlockFit
-from robustreg.solvers.blocks._frame import BlockResult, State, between
-from robustreg.solvers.blocks._histogram import scale_of
+from robustreg.solvers.blocks._frame import BlockResult, State
 from robustreg.solvers.blocks._located import Located
 from robustreg.solvers.blocks._minorant import FoldedMinorant, exact_at
 from robustreg.solvers.blocks._mobility import Mobility
@@ -29,7 +29,6 @@ from robustreg.solvers.blocks._probe import Expansion
 from robustreg.solvers.blocks._quadratic import Quadratic
 from robustreg.solvers.blocks._search import matched, searched, shrunk
 from robustreg.solvers.blocks._sieve import PassPlan, Sieve, Sifted
-from robustreg.solvers.blocks._smooth import best_scale, has_fitted_scale
 
 _USUAL_PASSES = 4
 """A fit that needs more is slow. Until then a small band lets more fits share a pass."""
@@ -37,16 +36,12 @@ _USUAL_PASSES = 4
 _CRITICAL_TOL, _MOST_CRITICAL_PASSES = 1e-3, 6
 """Among ties the critical scale is proved from above, until it seems to be within this share."""
 
-_AMPLIFIED = 100
-"""A point that just misses very many ties can have a scale of this many times its error."""
-
-_PART = 0.1
-"""Folding hides outliers, so a minorant overstates Huber's scale. This part of it is tried."""
+Folded: TypeAlias = tuple[FoldedMinorant, Point]
+"""A minorant, and its minimum."""
 
 
 class KinkedFit(BlockFit):
     _end: PassPlan | None = None
-    _had_scale = False  # Whether a minorant has already given Huber's loss a positive scale.
     _reach = 0.0  # The least radius of an estimate's trust region.
 
     def run(self, start: Point | None = None) -> Asking[BlockResult]:
@@ -126,12 +121,10 @@ class KinkedFit(BlockFit):
             folded = self._raise_bound(FoldedMinorant(sieve, found, setting.model), least.point)
         if is_near and self._model.loss.slopes and (known := exact_at(least.point, sieve, found)):
             self._keep(least.point, *known, least.infeasibility)
-        has_ties = self._is_degenerate(estimate, least.point)
-        if not is_near and found.holds_ties and not has_ties:
+        if not is_near and found.holds_ties and not self._is_degenerate(estimate, least.point):
             chosen = self._combined(sieve, found, estimate, least)
-        if has_fitted_scale(self._model.loss):
-            folded = folded if is_near else None
-            self.handover = self._handover(sieve, found, chosen.point, has_ties, folded)
+        folded = folded if is_near else None
+        self.handover = self._handover(sieve, found, estimate, chosen.point, folded)
         # A pass that only confirms the point needs no large band.
         is_slow = self._passes + 1 >= _USUAL_PASSES and not (is_near and found.holds_ties)
         plan = replace(sieve.plan, size=band_size(len(point.coef), is_slow=is_slow))
@@ -160,41 +153,17 @@ class KinkedFit(BlockFit):
         point = shrunk(least.point, prior, value(prior) - value(least.point), noise)
         return replace(max(least, newton, key=lambda result: result.infeasibility), point=point)
 
-    def _raise_bound(self, minorant: FoldedMinorant, start: Point) -> tuple[FoldedMinorant, Point]:
-        """The minorant, and its minimum."""
+    def _raise_bound(self, minorant: FoldedMinorant, start: Point) -> Folded:
         found = self._minimum(minorant.model, start, self._factor)
         if found.dual is not None:
             self._prove(found.bound, minorant.dual(found.dual))
         return minorant, found.point
 
     def _handover(
-        self,
-        sieve: Sieve,
-        found: Sifted,
-        end: Point,
-        has_ties: bool,
-        folded: tuple[FoldedMinorant, Point] | None,
+        self, sieve: Sieve, found: Sifted, estimate: Estimate, end: Point, folded: Folded | None
     ) -> State | None:
-        """A start for Newton's method, if Huber's scale is seen to be positive.
-
-        Either too few rows tie, or the minorant shows that they cannot balance the others.
-        """
-        setting = self._setting
-        scale = scale_of(found.sizes, sieve.tie_width, setting.total_jump / 2)
-        step = setting.distance(sieve.plan.point, end)
-        # The step may take this much from the scale.
-        passing = _AMPLIFIED * step if has_ties else 0.0 if self._is_settled else step
-        if min(scale, setting.huber_scale(end)) > max(passing, sieve.tie_width):
-            return end, scale
-        if folded is None:
-            return None
-        minorant, point = folded
-        r, least = minorant.pieces.residuals(point), setting.least_width(end)
-        if (of_folded := best_scale(minorant.model.loss, r, least)) <= sieve.zero:
-            return None
-        # The first time, poor cells may be all that keeps the minorant's scale from zero.
-        is_sure, self._had_scale = self._had_scale and (self._is_settled or not scale), True
-        return (between(end, point, _PART), _PART * of_folded) if is_sure else None
+        """A start for Newton's method, if that suits the loss better. The step goes to `end`."""
+        return None
 
     def _newton(self, sieve: Sieve, found: Sifted) -> Result:
         point, sums = sieve.plan.point, found.slopes()

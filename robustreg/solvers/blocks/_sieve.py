@@ -70,8 +70,8 @@ class Sifted:
         The exact totals that the sample must have in the rare levels.
     hessian
         A kernel estimate of the loss's curvature, without the ties.
-    sizes
-        The `histogram` of the residuals from the tie width upwards, under Huber's loss only.
+    histogram
+        That of the residuals from the tie width upwards, under Huber's loss only.
     """
 
     loss: float
@@ -84,7 +84,7 @@ class Sifted:
     drawn_ties: Draws
     strata: Strata
     hessian: Array
-    sizes: Array
+    histogram: Array
 
     @property
     def holds_ties(self) -> bool:
@@ -197,7 +197,7 @@ class Sieve:
             drawn_ties,
             Strata.merged([answer.strata for answer in answers]),
             np.sum([answer.hessian for answer in answers], axis=0),
-            np.sum([answer.sizes for answer in answers], axis=0),
+            np.sum([answer.histogram for answer in answers], axis=0),
         )
 
     def lots(self, here: Located, placed: Placed, slab: Slab) -> tuple[Array, Array]:
