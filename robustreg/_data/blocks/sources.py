@@ -23,7 +23,7 @@ _MAPPED_ENTRIES = 2_000_000
 
 _FAN_IN, _GATHERED = 4, 32
 """A cluster merges answers until this many are left. The last merges, which hold all the rows that
-a pass collects, are the client's: a worker's memory may be limited, and it needs them anyway."""
+a pass collects, are the client's: it needs those rows anyway, and a worker may lack the memory."""
 
 
 class Source(Protocol):
@@ -110,13 +110,14 @@ def _gathered(
 ) -> T:
     from dask import delayed
 
-    # This fails as soon as any part does, and moves none of them.
+    # `done` raises the first error of any part, and depends on one bit of each. Parts are tuples.
     done, *futures = client.compute([delayed(list)(list(map(delayed(bool), parts))), *parts])
     try:
         done.result(None if deadline == np.inf else deadline - time.monotonic())
         found: list[T] = []
         for at in range(0, len(futures), _FAN_IN):
-            found = [merge(found + [future.result() for future in futures[at : at + _FAN_IN]])]
+            fetched = [future.result() for future in futures[at : at + _FAN_IN]]
+            found = [_on_one_thread(merge, found + fetched)]
         return found[0]
     finally:
         done.cancel()

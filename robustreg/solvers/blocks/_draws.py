@@ -11,8 +11,7 @@ from robustreg.solvers.blocks._cells import Placed
 from robustreg.solvers.blocks._located import Located
 
 TIED_BANDS, MOST_BANDS = 3, 5
-"""At most this many bands' worth are drawn of the ties, and of the other pieces. The chances of the
-ties aim at their limit, so they are often thinned."""
+"""At most this many bands' worth are drawn of the ties, and of the other pieces."""
 
 _MOST_WANTED = 10
 """A piece stays certain to be drawn under a cutoff of no less than 1 over this."""
@@ -96,7 +95,7 @@ class Sampler:
 
 
 def discounted(masses: Array, n_unknowns: int) -> Array:
-    """Too few rows to settle the fit must not crowd out the others, however heavy they are.
+    """The masses, with the largest few reduced so that they do not crowd out the others.
 
     The heavier they are the more a sample has favoured them, and the fewer others they stand for.
     """

@@ -7,7 +7,7 @@ import numpy as np
 
 from robustreg._data.blocks import Slab
 from robustreg._data.design import ROUNDING
-from robustreg._support.types import EPSILON, Array
+from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
 from robustreg.norms import norm_ops
 from robustreg.solvers._certificate import Result
@@ -30,7 +30,8 @@ _LEAST_TOL = 1e-14
 """Rounding keeps a solver from any smaller gap."""
 
 _NOISY = 10
-"""A robust fit's error follows its small residuals: those within this many lower terciles."""
+"""A robust fit's error depends on the residuals whose sizes are below this many times their 1/3
+quantile."""
 
 
 class BlockCritical(Critical):
@@ -121,7 +122,10 @@ class BlockFit:
         return norm_ops.value(self._model.penalty, point.coef)
 
     def _solve(self, local: Model, start: Point, *, to_rounding: bool = False) -> Result:
-        """A direction with no curvature inflates a quadratic model, and so its relative gap."""
+        """The minimum of a quadratic model, to the inner tolerance or else as far as it goes.
+
+        A direction with no curvature inflates the model, so the tolerance is reduced by as much.
+        """
         inner, value = self._setting.inner, local.scaled(self._factor).objective(start)
         share = min(self.best.objective / value, 1) if value else 1
         tol = max(0 if to_rounding else share * inner.tol, min(_LEAST_TOL, inner.tol))
@@ -145,8 +149,8 @@ class BlockFit:
     def _is_closed(self, loss: float) -> bool:
         """Whether the gap is closed, also relative to the loss without its gross outliers."""
         best, tol = self.best, self._setting.settings.tol
-        allowed = tol * (self._bulk + self._penalty(best.point)) + 4 * EPSILON * best.objective
-        is_refined = loss <= self._bulk or best.objective - best.bound <= allowed
+        allowed = tol * (self._bulk + self._penalty(best.point)) - ROUNDING * best.objective
+        is_refined = loss <= self._bulk or abs(best.objective - best.bound) <= allowed
         return best.is_within(self._model, tol) and (is_refined or self._is_settled)
 
     def _ends(self, loss: float) -> bool:

@@ -73,6 +73,7 @@ class NewtonFit(BlockFit):
         last = point, scale = self._handed or self._first(start)
         dual, may_collapse = None, self._handed is None and has_fitted_scale(self._model.loss)
         first_scale, at_last = scale, None
+        is_constrained = self._model.region.constraints is not None
         for _ in range(self._passes, MOST_PASSES):
             found = yield from self._probed(point, scale, last, dual)
             if self._ends(found.loss):
@@ -90,7 +91,7 @@ class NewtonFit(BlockFit):
             scale = self._next_scale(scale, step)
             if (factor := self._stretch(last[0], found)) > 1:
                 point, dual = Point(factor * point.coef, factor * point.level), None
-            elif self._only_restores(last, (point, scale), found):
+            elif is_constrained and self._rises(last, (point, scale), found):
                 last, at_last = (point, scale), None
             else:
                 point, scale = self._shortened(last, (point, scale), found)
@@ -198,10 +199,10 @@ class NewtonFit(BlockFit):
             return self._best_between(last, end, loss)
         return self._partway(last, end, LENGTHS[np.argmin(values[:-1])])
 
-    def _only_restores(self, start: State, end: State, found: Findings) -> bool:
-        """Whether the step goes uphill, to meet constraints that the start missed by a little."""
-        rise = self._along(found, start, end)[0] + self._penalty(end[0]) - self._penalty(start[0])
-        return self._model.region.constraints is not None and rise > 0
+    def _rises(self, start: State, end: State, found: Findings) -> bool:
+        """Whether the step goes uphill. It must, if its start misses a constraint by a little."""
+        slope = self._along(found, start, end)[0]
+        return slope + self._penalty(end[0]) > self._penalty(start[0])
 
     def _shortened(self, start: State, end: State, found: Findings) -> State:
         """The step's end, or less of it if the sample shows that the quadratic model fails there.
@@ -210,8 +211,7 @@ class NewtonFit(BlockFit):
         """
         line = SampledLine(self._setting.sampled_rows, start, end)
         slope, curvature = self._along(found, start, end)
-        allowed = min(curvature, abs(slope)) + SUMMED * ROUNDING * line.first
-        if abs(2 * line.excess(1) - line.curvature) <= allowed:
+        if abs(2 * line.excess(1) - line.curvature) <= min(curvature, abs(slope)):
             return end
         return self._best_between(start, end, lambda t: t * slope + line.excess(t))
 
@@ -244,11 +244,13 @@ class NewtonFit(BlockFit):
     def _solved(self, point: Point, scale: float, found: Findings, **given: Any) -> _Step:
         found = replace(found, loss=min(found.loss, self._bulk))
         posed = partial(Quadratic, self._setting, point, scale, found, **given)
-        result = self._solve((quadratic := posed()).model, Point(point.coef))
+        is_sharp = has_fitted_scale(self._model.loss) and self.best.objective > _SHARP * scale
+        quadratic = posed()
+        result = self._solve(quadratic.model, Point(point.coef), to_rounding=is_sharp)
         self._infeasibility, coef = result.infeasibility, result.point.coef
-        size = min(self.best.objective, gap_scale(quadratic.model, result.objective))
-        if has_fitted_scale(self._model.loss) and size > _SHARP * scale:
+        if is_sharp:
             # Iterative refinement. A larger zoom would overstate the penalty's own curvature.
+            size = np.clip(gap_scale(quadratic.model, result.objective), scale, self.best.objective)
             quadratic = posed(magnified=(coef, zoom := np.sqrt(size / scale)))
             result = self._solve(quadratic.model, Point(coef), to_rounding=True)
             coef = between(Point(coef), result.point, 1 / zoom).coef

@@ -75,20 +75,23 @@ def interpolated(along: Array, slope: float, curvature: float) -> Callable[[floa
 
 
 class SampledLine:
-    """A smooth loss on some rows along a step, with its `first` value and `curvature`."""
+    """A smooth loss on some rows along a step, and its `curvature` at the start."""
 
     def __init__(self, rows: Rows, start: State, end: State) -> None:
         self._terms, self._r, self._scale = terms_for(rows), rows.residuals(start[0]), start[1]
         self._moved, self._scale_step = self._r - rows.residuals(end[0]), end[1] - start[1]
+        # Rows that stay where the loss is linear add only rounding, which grows with their size.
+        far = 2 * (np.abs(self._moved) + self._terms.linear_beyond(max(start[1], end[1])))
+        self._r = self._r.clip(-far, far)
         u, curvatures = (v.sum(axis=0) for v in self._terms.derivatives(self._r, self._scale))
         self._descent = u @ self._moved + self._terms.scale_descent(u) * self._scale_step
         of_scale = self._scale_step * self._terms.scale_column(self._r, self._scale)
         self.curvature = float(curvatures @ (self._moved + of_scale) ** 2)
-        self.first = self._value(0.0)
+        self._first = self._value(0.0)
 
     def excess(self, length: float) -> float:
         """How far the loss is above its tangent, after this share of the step."""
-        return self._value(length) - self.first + length * self._descent
+        return self._value(length) - self._first + length * self._descent
 
     def _value(self, length: float) -> float:
         scale = self._scale + length * self._scale_step

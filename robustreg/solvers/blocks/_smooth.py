@@ -42,6 +42,10 @@ class Terms(Protocol):
         """Minus the derivative in the scale, where the slopes are u."""
         return 0.0
 
+    def linear_beyond(self, scale: float) -> Array | float:
+        """A size of each residual beyond which its term is linear."""
+        return np.inf
+
     def trust_radii(self, r: Array, curvatures: Array) -> tuple[Array, Array]:
         """About how far each residual can move before its curvature changes, and its weight.
 
@@ -175,6 +179,9 @@ class Concomitant(Terms):
 
     def scale_descent(self, u: Array) -> float:
         return float(u @ (u / self.shares) - self.shares.sum()) / 2
+
+    def linear_beyond(self, scale: float) -> Array | float:
+        return scale * self._high / self.shares
 
     def trust_radii(self, r: Array, curvatures: Array) -> tuple[Array, Array]:
         return np.abs(r), self.shares * (curvatures == 0)

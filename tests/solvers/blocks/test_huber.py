@@ -45,6 +45,25 @@ def test_gross_outliers_do_not_hide_that_the_rest_is_fitted(loss):
     assert passes_of_a_right_fit(X, y, loss=loss) <= 4
 
 
+@pytest.mark.parametrize("code", [1e9, 1e13])
+@pytest.mark.parametrize("exact", [0.3, 0.46])
+def test_very_large_codes_in_y_leave_the_coefficients_exact(code, exact):
+    X, y = nearly_exact(0, share=exact)
+    y += 100 * X[:, 2]
+    y[::20] = 1e4
+    expected = rr.Problem(X, y, loss=rr.Huber()).solve(tol=1e-12)
+    y[::20] = code
+    solution = rr.Problem(Counted(X).array, y, loss=rr.Huber()).solve()
+    assert solution.predict(X) == approx(expected.predict(X), abs=1e-4)
+
+
+def test_very_large_codes_do_not_stop_a_line_search():
+    X, y = nearly_exact(1e-5, share=0.7)
+    y[::10] = 1e9
+    declared = {"loss": rr.Huber(), "penalty": 0.05 * rr.L1(), "fit_intercept": False}
+    assert passes_of_a_right_fit(X, y + 100 * X[:, 2], tol=1e-3, **declared) <= 12
+
+
 def test_the_fit_ends_once_only_rounding_is_left_beside_the_outliers():
     X, y = nearly_exact(1e-10)
     counted = Counted(X)
