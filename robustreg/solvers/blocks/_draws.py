@@ -60,7 +60,7 @@ class Draws:
 
 @dataclass(frozen=True, eq=False)
 class Sampler:
-    """The rule that gives each piece its chance: about the band's size over its rank.
+    """The rule that gives each piece its chance.
 
     Attributes
     ----------
@@ -76,14 +76,17 @@ class Sampler:
 
     @classmethod
     def fitted(
-        cls, sample: Located, masses: Array, ties: Placed, n_rows: int, size: int
+        cls, sample: Located, masses: Array, ties: Placed, n_rows: int, size: int, rate: float
     ) -> "Sampler":
-        """For a band of this `size`, from a sample of the rows and its `Located.masses`."""
+        """For a band of this `size`, from a sample of the rows and its `Located.masses`.
+
+        A piece that has k nearer ones gets a chance of about `rate` over k.
+        """
         n_unknowns, is_tied = 1 + len(sample.rows.units), sample.is_tied
         masses = discounted(masses, n_unknowns)
         unit, stands_for = masses.sum() / n_rows, n_rows / len(sample.residuals)
         sizes, owners = np.unique(sample.sizes[~is_tied], return_inverse=True)
-        shells = _shells(sizes, np.bincount(owners, masses[~is_tied]).cumsum() / unit, size, n_rows)
+        shells = _shells(sizes, np.bincount(owners, masses[~is_tied]).cumsum() / unit, rate, n_rows)
         # A vertex passes through a row for each unknown, and those stand for no others.
         needs = np.sort(masses[is_tied] * ties.doubts / unit)[:-n_unknowns]
         return cls(shells, unit, TIED_BANDS * size / (needs.sum() + stands_for))
@@ -103,8 +106,8 @@ def discounted(masses: Array, n_unknowns: int) -> Array:
     return masses.clip(max=limit) * np.sqrt(limit / masses.clip(min=limit))
 
 
-def _shells(sizes: Array, ranks: Array, band: int, n_rows: int) -> Array:
+def _shells(sizes: Array, ranks: Array, rate: float, n_rows: int) -> Array:
     """`ranks` estimates how many of all the rows are within each of a sample's `sizes`."""
     known = slice(min(TOO_FEW, len(sizes) // 4), None)
-    wanted = band * 2 ** np.arange(0.5, np.log2(1 + n_rows / band) + 1)
+    wanted = rate * 2 ** np.arange(0.5, np.log2(1 + n_rows / rate) + 1)
     return JUST_BELOW * np.interp(wanted, np.r_[0, ranks[known]], np.r_[0, sizes[known]])

@@ -125,12 +125,15 @@ class KinkedFit(BlockFit):
             chosen = self._combined(sieve, found, estimate, least)
         folded = folded if is_near else None
         self.handover = self._handover(sieve, found, estimate, chosen.point, folded)
-        # A pass that only confirms the point needs no large band.
-        is_slow = self._passes + 1 >= _USUAL_PASSES and not (is_near and found.holds_ties)
+        # A pass that only confirms the point needs neither a large band nor many draws.
+        done = 0 if is_near and found.holds_ties else self._passes + 1
+        is_slow, is_dense = done >= _USUAL_PASSES, done >= _USUAL_PASSES / 2
         plan = replace(sieve.plan, size=band_size(len(point.coef), is_slow=is_slow))
         cells = self._cells(estimate.pieces, replace(least, point=chosen.point), plan)
         mobility = Mobility.fitted(estimate.pieces, least.point, setting, plan.size)
-        return PassPlan(chosen.point, chosen.infeasibility, point, plan.size, cells, mobility)
+        return PassPlan(
+            chosen.point, chosen.infeasibility, point, plan.size, cells, mobility, is_dense
+        )
 
     def _value(self, estimate: Estimate, point: Point) -> float:
         return estimate.loss(point) + self._penalty(point)

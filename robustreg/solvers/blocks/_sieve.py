@@ -39,7 +39,7 @@ _FIRST_SEED = 2**33
 class PassPlan:
     """The point of a pass, the point `before` it if there was one, and how to sort the rows.
 
-    `size` is the most pieces that the band holds.
+    `size` is the most pieces that the band holds. If `is_dense`, twice as many others are drawn.
     """
 
     point: Point
@@ -48,6 +48,7 @@ class PassPlan:
     size: int
     cells: Cells
     mobility: Mobility
+    is_dense: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +126,8 @@ class Sieve:
         sample = Located(setting.sampled_rows, plan.point, tie_width, plan.mobility)
         size, is_tied, stands_for = plan.size, sample.is_tied, n_rows / len(sample.residuals)
         ties = plan.cells.placed(sample.pieces(is_tied))
-        sampler = Sampler.fitted(sample, sample.masses(setting.levels), ties, n_rows, size)
+        rate = size if plan.is_dense else size / 2
+        sampler = Sampler.fitted(sample, sample.masses(setting.levels), ties, n_rows, size, rate)
 
         sizes, owners = np.unique(sample.sizes[~is_tied], return_inverse=True)
         # A row that the sample favoured stands for fewer others, and has a smaller jump.

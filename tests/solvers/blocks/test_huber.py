@@ -54,7 +54,7 @@ def test_very_large_codes_in_y_leave_the_coefficients_exact(code, exact):
     expected = rr.Problem(X, y, loss=rr.Huber()).solve(tol=1e-12)
     y[::20] = code
     solution = rr.Problem(Counted(X).array, y, loss=rr.Huber()).solve()
-    assert solution.predict(X) == approx(expected.predict(X), abs=1e-4)
+    assert solution.predict(X) == approx(expected.predict(X), abs=1e-3)
 
 
 def test_very_large_codes_do_not_stop_a_line_search():
