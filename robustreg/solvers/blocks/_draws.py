@@ -13,8 +13,11 @@ from robustreg.solvers.blocks._located import Located
 TIED_BANDS, MOST_BANDS = 3, 5
 """At most this many bands' worth are drawn of the ties, and of the other pieces."""
 
-_MOST_WANTED = 10
+MOST_WANTED = 10
 """A piece stays certain to be drawn under a cutoff of no less than 1 over this."""
+
+FIRST_SEED = 2**33
+"""Lower seeds draw the folds."""
 
 TOO_FEW = 10
 """The nearest this many rows of a sample say little about how densely the rows lie."""
@@ -94,7 +97,7 @@ class Sampler:
     def chances(self, here: Located, masses: Array, ties: Placed) -> Array:
         chances = (0.5 ** np.arange(len(self.shells) + 1))[np.searchsorted(self.shells, here.sizes)]
         chances[here.is_tied] = self.tie_chance * ties.doubts
-        return (chances * masses / self.unit).clip(max=_MOST_WANTED)
+        return (chances * masses / self.unit).clip(max=MOST_WANTED)
 
 
 def discounted(masses: Array, n_unknowns: int) -> Array:

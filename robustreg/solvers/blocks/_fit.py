@@ -131,6 +131,12 @@ class BlockFit:
         tol = max(0 if to_rounding else share * inner.tol, min(_LEAST_TOL, inner.tol))
         return Solver(local, replace(inner, tol=tol)).solve(self._factor, start)
 
+    def _minimum(self, local: Model, start: Point, scale: float) -> Result:
+        """That of a model whose intercept is this one's level."""
+        solver = Solver(local, self._setting.inner)
+        found = solver.solve(scale, local.point(start.coef, start.level))
+        return replace(found, point=Point(found.point.coef, local.intercept(found.point)))
+
     def _keep(
         self, point: Point, loss: float, n_interpolated: int, infeasibility: float, scale: float = 1
     ) -> None:

@@ -14,8 +14,8 @@ from robustreg.solvers.blocks._frame import BlockResult, State, between
 from robustreg.solvers.blocks._histogram import scale_of
 from robustreg.solvers.blocks._kinked import Folded, KinkedFit
 from robustreg.solvers.blocks._minorant import FoldedMinorant
-from robustreg.solvers.blocks._newton import NewtonFit
 from robustreg.solvers.blocks._passes import Asking
+from robustreg.solvers.blocks._resampled import ResampledFit
 from robustreg.solvers.blocks._setting import Setting
 from robustreg.solvers.blocks._sieve import Sieve, Sifted
 from robustreg.solvers.blocks._smooth import best_scale
@@ -33,7 +33,7 @@ _PART = 0.1
 class HuberFit:
     def __init__(self, setting: Setting, scale: float) -> None:
         self._setting, self._factor = setting, scale
-        self._fit: BlockFit = NewtonFit(setting, scale)
+        self._fit: BlockFit = ResampledFit(setting, scale)
 
     @property
     def result(self) -> BlockResult:
@@ -44,7 +44,7 @@ class HuberFit:
             self._fit = _AtZeroScale(self._setting, self._factor)
         yield from self._fit.run(start)
         while self._fit.handover is not None:
-            other = _AtZeroScale if isinstance(self._fit, NewtonFit) else NewtonFit
+            other = _AtZeroScale if isinstance(self._fit, ResampledFit) else ResampledFit
             self._fit = other(self._setting, self._factor, after=self._fit)
             yield from self._fit.run()
         return self._fit.best
@@ -54,9 +54,8 @@ class HuberFit:
 
     def _has_no_scale(self) -> bool:
         sample, point = self._setting.sample, self._setting.sample_fit(self._factor).point
-        r = sample.residuals(point)
-        scale = best_scale(sample.loss, r, self._setting.least_width(point))
-        return scale < _SUSPECT * bulk_of(sample, r)
+        bulk = bulk_of(sample, sample.residuals(point))
+        return self._setting.sample_scale(self._factor) < _SUSPECT * bulk
 
 
 class _AtZeroScale(KinkedFit):

@@ -12,10 +12,9 @@ from typing import TypeAlias
 import numpy as np
 
 from robustreg._support.types import Array
-from robustreg.compiler import Model, Point
+from robustreg.compiler import Point
 from robustreg.solvers._certificate import Result
 from robustreg.solvers._critical import Critical
-from robustreg.solvers._solver import Solver
 from robustreg.solvers.blocks._band import Pieces, band_size
 from robustreg.solvers.blocks._cells import Cells, is_degenerate
 from robustreg.solvers.blocks._estimate import Estimate
@@ -180,11 +179,6 @@ class KinkedFit(BlockFit):
     def _estimate(self, sieve: Sieve, found: Sifted) -> Estimate:
         mean_residual = min(found.loss, self._bulk) / self._setting.total_jump
         return Estimate(found, sieve.plan.point, self._setting, mean_residual, self._reach)
-
-    def _minimum(self, local: Model, start: Point, scale: float) -> Result:
-        solver = Solver(local, self._setting.inner)
-        found = solver.solve(scale, local.point(start.coef, start.level))
-        return replace(found, point=Point(found.point.coef, local.intercept(found.point)))
 
     def _cells(self, pieces: Pieces, found: Result, plan: PassPlan) -> Cells:
         if found.dual is None:

@@ -24,7 +24,7 @@ from robustreg.norms import norm_ops
 from robustreg.solvers._certificate import gap_scale
 from robustreg.solvers.blocks._fit import MOST_PASSES, BlockCritical, BlockFit
 from robustreg.solvers.blocks._frame import BlockResult, State, between
-from robustreg.solvers.blocks._passes import Asking
+from robustreg.solvers.blocks._passes import Asking, answer
 from robustreg.solvers.blocks._probe import LENGTHS, Findings, Linearized, Probe
 from robustreg.solvers.blocks._quadratic import Quadratic
 from robustreg.solvers.blocks._search import SampledLine, best_length, interpolated
@@ -32,11 +32,8 @@ from robustreg.solvers.blocks._separable import refuse_if_separated, stretch
 from robustreg.solvers.blocks._setting import Setting, box_width
 from robustreg.solvers.blocks._smooth import has_fitted_scale
 
-_NARROWING = 30
+NARROWING = 30
 """No step divides a scale by more than this."""
-
-_COLLAPSED = 1e-2
-"""A scale that falls to this share of the sample's is probably on its way to zero."""
 
 _SHARP = 100
 """If the objective is over this many times Huber's scale, a step that gains too little for a solver
@@ -49,7 +46,7 @@ _PRICE_TOL = 1e-3
 """The multiplier of a box is found to this share of the distance that it might have moved."""
 
 
-class _Step(NamedTuple):
+class Step(NamedTuple):
     """A step to the minimum of a quadratic model, or as near to it as the rare levels may go.
 
     `gain` is dᵀHd/2 for the whole step d.
@@ -71,8 +68,7 @@ class NewtonFit(BlockFit):
 
     def run(self, start: Point | None = None) -> Asking[BlockResult]:
         last = point, scale = self._handed or self._first(start)
-        dual, may_collapse = None, self._handed is None and has_fitted_scale(self._model.loss)
-        first_scale, at_last = scale, None
+        dual = at_last = None
         is_constrained = self._model.region.constraints is not None
         for _ in range(self._passes, MOST_PASSES):
             found = yield from self._probed(point, scale, last, dual)
@@ -82,7 +78,7 @@ class NewtonFit(BlockFit):
             if (shorter := self._backtracked(last, point, scale, found, at_last)) is not None:
                 (point, scale), dual = shorter, None
                 continue
-            if may_collapse and scale < _COLLAPSED * first_scale:
+            if self._has_collapsed(scale):
                 self.handover = point, scale
                 break
             step = self._step(point, scale, found)
@@ -122,7 +118,7 @@ class NewtonFit(BlockFit):
             step = self._step(point, scale, found)
             if self._is_kinked:
                 moved = setting.distance(point, step.point)
-                after, is_narrow = max(min(scale, moved), scale / _NARROWING, width), scale <= width
+                after, is_narrow = max(min(scale, moved), scale / NARROWING, width), scale <= width
             else:
                 after, is_narrow = self._next_scale(scale, step), True
             if is_narrow and step.gain <= _SETTLED * chance * min(found.loss, self._bulk):
@@ -146,12 +142,19 @@ class NewtonFit(BlockFit):
         """One pass, which may improve `best`."""
         setting = self._setting
         columns = setting.frame, setting.basis, setting.levels
-        found = yield Probe(*columns, point, scale, last, dual, setting.zero(point))
+        found = yield from self._ask(Probe(*columns, point, scale, last, dual, setting.zero(point)))
         refuse_if_separated(self._model, point, last[0], found.margins)
         self._keep(point, found.loss, found.n_interpolated, self._infeasibility, scale)
         if dual is not None:
             self._check(dual, point, scale, found)
         return found
+
+    def _ask(self, probe: Probe) -> Asking[Findings]:
+        return answer(probe)
+
+    def _has_collapsed(self, scale: float) -> bool:
+        """Whether the scale has become too small for this method."""
+        return False
 
     def _check(self, dual: Linearized, point: Point, scale: float, found: Findings) -> None:
         """Keep the bound of `dual`, less the cost of any miss in the products that it predicted."""
@@ -224,7 +227,7 @@ class NewtonFit(BlockFit):
         point, scale = between(start[0], end[0], t), start[1] + t * (end[1] - start[1])
         return point, box_width(self._model, point) if self._is_boxed else scale
 
-    def _step(self, point: Point, scale: float, found: Findings) -> _Step:
+    def _step(self, point: Point, scale: float, found: Findings) -> Step:
         solved = cache(partial(self._solved, point, scale, found))
 
         def slack(price: float) -> float:
@@ -233,15 +236,15 @@ class NewtonFit(BlockFit):
 
         if self._is_boxed:  # The slack grows with the price, at least as fast as 1/hessian[1, 1].
             near = -float(found.descent[1])
-            far = max(near - 2 * slack(near) * found.hessian[1, 1], near / _NARROWING)
+            far = max(near - 2 * slack(near) * found.hessian[1, 1], near / NARROWING)
             if slack(near) * slack(far) >= 0:
                 return solved(price=far)
             return solved(price=brentq(slack, near, far, xtol=_PRICE_TOL * abs(far - near)))
-        step, lowest = solved(), scale / _NARROWING - scale
+        step, lowest = solved(), scale / NARROWING - scale
         # Where most rows can be fitted exactly, Huber's scale goes to zero, and must not pass it.
         return step if step.scale_step >= lowest else solved(scale_step=lowest)
 
-    def _solved(self, point: Point, scale: float, found: Findings, **given: Any) -> _Step:
+    def _solved(self, point: Point, scale: float, found: Findings, **given: Any) -> Step:
         found = replace(found, loss=min(found.loss, self._bulk))
         posed = partial(Quadratic, self._setting, point, scale, found, **given)
         is_sharp = has_fitted_scale(self._model.loss) and self.best.objective > _SHARP * scale
@@ -259,7 +262,7 @@ class NewtonFit(BlockFit):
             # A rare level whose rows have no curvature would move without end.
             root = self._setting.whitened[1]
             coef = self._setting.levels.limited(coef, point.coef, found.radius_sums, root)
-        return _Step(*quadratic.step(coef)[:2], gain, lambda: quadratic.dual(result))
+        return Step(*quadratic.step(coef)[:2], gain, lambda: quadratic.dual(result))
 
     def _stretch(self, point: Point, found: Findings) -> float:
         origin = Point(np.zeros(len(point.coef)))
@@ -272,5 +275,5 @@ class NewtonFit(BlockFit):
         ray = np.r_[leading, B @ coef if is_whitened else coef]
         return -float(found.descent @ ray), float(ray @ found.hessian @ ray)
 
-    def _next_scale(self, scale: float, step: _Step) -> float:
+    def _next_scale(self, scale: float, step: Step) -> float:
         return box_width(self._model, step.point) if self._is_boxed else scale + step.scale_step

@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
@@ -46,6 +45,23 @@ class Sums:
         return [sum(values) for values in zip(*answers, strict=True)]
 
 
+@dataclass(frozen=True, eq=False)
+class Together:
+    """The question whose answer is the list of the answers to several."""
+
+    questions: Sequence[Question]
+
+    @property
+    def entries(self) -> int:
+        return sum(question.entries for question in self.questions)
+
+    def __call__(self, slab: Slab) -> list[Any]:
+        return [question(slab) for question in self.questions]
+
+    def merged(self, answers: Sequence[list[Any]]) -> list[Any]:
+        return [q.merged([part[at] for part in answers]) for at, q in enumerate(self.questions)]
+
+
 def answer(question: Question) -> Asking[Any]:
     return (yield question)
 
@@ -82,8 +98,8 @@ def share_passes(
         # A fit's later questions may be larger than its first, and then the latest fits wait.
         totals = np.cumsum([question.entries for question in asked.values()])
         chosen = list(asked)[: 1 + np.searchsorted(totals, _MOST_ENTRIES)]
-        questions = [asked[at] for at in chosen]
-        answers = data.run(partial(_answers, questions), partial(_merged, questions), deadline)
+        questions = Together([asked[at] for at in chosen])
+        answers = data.run(questions, questions.merged, deadline)
         for at, found in zip(chosen, answers, strict=True):
             advance(at, found)
 
@@ -113,11 +129,3 @@ class _Through:
     def merged(self, answers: Sequence[Any]) -> Any:
         given = [found for found in answers if found is not None]
         return self.question.merged(given) if given else None
-
-
-def _answers(questions: Sequence[Question], slab: Slab) -> list[Any]:
-    return [question(slab) for question in questions]
-
-
-def _merged(questions: Sequence[Question], parts: Sequence[list[Any]]) -> list[Any]:
-    return [question.merged([part[at] for part in parts]) for at, question in enumerate(questions)]

@@ -108,6 +108,11 @@ class Setting:
         r = self.sampled_rows.residuals(point)
         return best_scale(self.sample.loss, r, self.least_width(point))
 
+    def sample_scale(self, factor: float) -> float:
+        """Huber's scale at the sample's own fit."""
+        point = self.sample_fit(factor).point
+        return best_scale(self.sample.loss, self.sample.residuals(point), self.least_width(point))
+
     def width(self, point: Point, share: float) -> float:
         """The distance from a kink, over its leverage, that this share of the sample is within."""
         rows = self.sampled_rows

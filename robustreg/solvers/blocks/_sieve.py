@@ -11,6 +11,7 @@ from robustreg.compiler import Point
 from robustreg.solvers.blocks._band import JUST_BELOW, Band
 from robustreg.solvers.blocks._cells import Cells, Placed
 from robustreg.solvers.blocks._draws import (
+    FIRST_SEED,
     MOST_BANDS,
     TIED_BANDS,
     TOO_FEW,
@@ -30,9 +31,6 @@ from robustreg.solvers.blocks._strata import Strata
 
 _STRATA = 20
 """A rare level has about this many strata."""
-
-_FIRST_SEED = 2**33
-"""Lower seeds draw the folds."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,7 +137,7 @@ class Sieve:
         radius = JUST_BELOW * sizes[at] if is_crowded else np.inf
 
         width = max(_error(sample, plan), sampler.shells[0]) or 1.0
-        parts = tie_width, radius, width, sampler, _FIRST_SEED + number
+        parts = tie_width, radius, width, sampler, FIRST_SEED + number
         zero = setting.zero(plan.point)
         return cls(setting.frame, setting.basis, setting.levels, plan, zero, *parts)
 

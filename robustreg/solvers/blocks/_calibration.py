@@ -1,0 +1,88 @@
+"""Changing a sample so that its Huber loss has the gradient and the Hessian of all the rows.
+
+Newton's model knows only the rows that are now in the curved part of the loss. It fails if a step
+takes many others there, or one of high leverage. A calibrated sample agrees with that model for
+short steps, and is about right for long ones.
+"""
+
+import numpy as np
+from scipy.linalg import block_diag, solve_triangular
+
+from robustreg._support.matrices import weighted_gram
+from robustreg._support.types import Array
+from robustreg.compiler import Model
+from robustreg.solvers.blocks._band import Pieces
+from robustreg.solvers.blocks._draws import Draws
+from robustreg.solvers.blocks._frame import Rows, State
+from robustreg.solvers.blocks._probe import Expansion
+from robustreg.solvers.blocks._setting import Setting
+
+_SPARED = 1e-3
+"""A row that should not be changed takes this share of a change, since no other may be able to."""
+
+_LEAST_WEIGHT = 0.1
+"""Every row keeps this share of its weight."""
+
+_RIDGE = 1e-3
+"""Directions with less than this share of the typical curvature are left as they are."""
+
+
+def calibrated(
+    setting: Setting, drawn: Draws, state: State, found: Expansion
+) -> tuple[Rows, Model]:
+    """The changed rows, and the model on them. Their residuals at `state` are as they were."""
+    (point, scale), epsilon, (T, B, is_applied) = state, setting.total_jump / 2, setting.whitened
+    change = block_diag(np.eye(2), np.eye(len(B)) if is_applied else T)
+    descent, gram = found.descent @ change, scale * change.T @ found.hessian @ change
+    scores = (drawn.pieces.distances / scale).clip(-epsilon, epsilon)
+    is_curved, doubts = np.abs(scores) < epsilon, 1 + _SPARED - drawn.chances
+
+    # The weights match the derivatives in the level and the scale.
+    terms = np.c_[np.ones(len(scores)), scores, scores**2, is_curved, is_curved * scores]
+    totals = np.r_[1, descent[0], 1 + 2 * descent[1], gram[0, :2]]
+    shares = _weights(drawn.pieces.slopes[:, 1] / (epsilon * drawn.chances), doubts, terms, totals)
+
+    # The rows in the curved part match the rest of the Hessian, and the others that of the slope.
+    white = drawn.pieces.rows[:, :-1] @ T
+    if is_curved.any():
+        columns = np.c_[terms[is_curved, :2], white[is_curved]]
+        white[is_curved] = _with_gram(columns, shares[is_curved], gram)
+    shifts = doubts * scores * (1 + _SPARED - is_curved)
+    white += np.outer(shifts / (shares * shifts @ scores), descent[2:] - shares * scores @ white)
+
+    rows = white @ np.c_[B, B @ point.coef]
+    rows[:, -1] += point.level + drawn.pieces.distances
+    pieces = Pieces(rows, epsilon * np.outer(shares, [-1, 1]), drawn.pieces.distances)
+    model = pieces.model(setting.model, setting.frame.n_samples * shares)
+    return Rows(rows[:, :-1], model.y, model.loss, setting.frame.units), model
+
+
+def _weights(given: Array, doubts: Array, terms: Array, totals: Array) -> Array:
+    """The nearest weights that give the terms these totals (Deville and Särndal, 1992).
+
+    Each changes in proportion to its entry of `doubts`.
+    """
+    factors = np.linalg.lstsq(weighted_gram(terms, given * doubts), totals - given @ terms)[0]
+    return given * np.maximum(1 + doubts * (terms @ factors), _LEAST_WEIGHT)
+
+
+def _with_gram(columns: Array, weights: Array, wanted: Array) -> Array:
+    """All but the first two columns, changed least so that the Gram matrix is `wanted`.
+
+    Their regression on the first two is replaced, and what that leaves is mapped linearly. This is
+    quadratic resampling (Barraquand, 1995).
+    """
+    own = weighted_gram(columns, weights)
+    ridge = _RIDGE * np.maximum(own, wanted).diagonal().mean() * np.eye(len(own) - 2)
+    (own_fit, own_rest), (fit, rest) = _regression(own), _regression(wanted)
+    lower = np.linalg.cholesky(rest + ridge)
+    inverse = solve_triangular(lower, np.eye(len(lower)), lower=True)
+    values, axes = np.linalg.eigh(inverse @ (own_rest + ridge) @ inverse.T)
+    linear = inverse.T @ axes / np.sqrt(values) @ (lower @ axes).T
+    return columns @ np.r_[fit - own_fit @ linear, linear]
+
+
+def _regression(gram: Array) -> tuple[Array, Array]:
+    """The coefficients of the other columns on the first two, and the Gram matrix of the errors."""
+    fit = np.linalg.lstsq(gram[:2, :2], gram[:2, 2:])[0]
+    return fit, gram[2:, 2:] - gram[2:, :2] @ fit
