@@ -22,6 +22,9 @@ from robustreg.solvers.blocks._setting import Setting
 
 MOST_PASSES = 30
 
+_PATIENCE, _STALLED = 11, 6
+"""From this pass on, a fit ends if this many have left the objective and the gap about the same."""
+
 _FAR, _MOST_REFINEMENTS = 100, 6
 """Residuals beyond this many typical ones only inflate a robust loss. Once the gap is closed, this
 many further passes may close it relative to the loss without them."""
@@ -60,13 +63,14 @@ class BlockFit:
         self._setting, self._factor, self._model = setting, scale, setting.model.scaled(scale)
         self._bulk = np.inf  # Safely above the loss, unless gross outliers inflate that.
         self._is_settled = False  # Whether a model without the outliers sees nothing to gain.
-        self._passes = self._refinements = 0
+        self._history: list[tuple[float, float]] = []  # The objective and the gap after each pass.
+        self._refinements = 0
         self._guess = Point(np.clip(0, self._model.region.lower, self._model.region.upper))
         self.best = BlockResult(self._guess, np.inf, "native")
         self.handover: State | None = None
         self._handed = None if after is None else after.handover
         if after is not None:
-            self.best, self._bulk, self._passes = after.best, after._bulk, after._passes
+            self.best, self._bulk, self._history = after.best, after._bulk, after._history
 
     def run(self, start: Point | None = None) -> Asking[BlockResult]:
         """Passes until the gap is closed."""
@@ -83,6 +87,10 @@ class BlockFit:
             return self.best
         objective = self._setting.sample.scaled(self._factor).objective(self._guess)
         return replace(self.best, objective=objective)
+
+    @property
+    def _passes(self) -> int:
+        return len(self._history)
 
     def _first_point(self, found: Result, start: Point | None, may_move: bool = True) -> Point:
         """The sample's fit `found`, steadied if it `may_move`, unless `start` is about as good."""
@@ -163,9 +171,16 @@ class BlockFit:
         """Report a pass, and say whether it is the last."""
         best, model, settings = self.best, self._model, self._setting.settings
         settings.report(f"blocks: objective {best.objective:.10g}, gap {best.gap(model):.1e}")
-        self._passes += 1
+        self._history.append((best.objective, best.gap(model)))
         self._refinements += best.is_within(model, settings.tol)
-        return self._refinements > _MOST_REFINEMENTS or self._is_closed(loss)
+        return self._refinements > _MOST_REFINEMENTS or self._is_closed(loss) or self._has_stalled()
+
+    def _has_stalled(self) -> bool:
+        if self._passes < _PATIENCE:
+            return False
+        (before, gap_before), (now, gap) = self._history[-1 - _STALLED], self._history[-1]
+        tol = self._setting.settings.tol
+        return before - now <= tol * min(now, self._bulk) and gap > max(gap_before / 2, tol)
 
 
 def bulk_of(model: Model, r: Array) -> float:

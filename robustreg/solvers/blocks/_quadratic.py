@@ -99,8 +99,13 @@ class Quadratic:
         setting, k, y = self._setting, self._k, self.model.y
         wanted = np.r_[np.zeros(k), self._root * self._L[k:, k:] @ v[:-1]]
         step = np.linalg.lstsq(self._H, self._b - wanted)[0]
+        if self._price is None and self._leading[1].any():
+            # Huber's Σu²/share must not exceed 1, and its linearization lacks up to dᵀHd/scale.
+            # Room for that costs a multiple of the scale, and shrinking u one of the objective.
+            wanted[k - 1] = -step @ self._H @ step / self._scale
+            step = np.linalg.lstsq(self._H, self._b - wanted)[0]
         # If H is singular, any miss must be left to the coefficients, whose penalty can cover it.
-        step[:k] += np.linalg.lstsq(self._H[:k, :k], self._b[:k] - self._H[:k] @ step)[0]
+        step[:k] += np.linalg.lstsq(self._H[:k, :k], (self._b - wanted - self._H @ step)[:k])[0]
         level_step, scale_step = self._leading @ step[:k] + self._given
         along = Point(setting.whitened[0] @ step[k:], level_step)
         offset = result.bound * (1 - ROUNDING) - (y @ v - len(y) * (v @ v) / 2)
