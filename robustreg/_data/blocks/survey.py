@@ -26,11 +26,11 @@ _SAMPLE_ENTRIES, _FEWEST_ROWS = 1_000_000, 5
 _LARGE_ENTRIES, _ENOUGH_ROWS = 8_000_000, 20
 """It has this many rows for each column, as far as these entries allow."""
 
-_OUTLYING = 4
+OUTLYING = 4
 """Rows with over this many times the mean leverage are drawn more often. They make up at most
 about the reciprocal of it in the sample."""
 
-_SKETCHED, _RIDGE = 8, 1e-9
+SKETCHED, _RIDGE = 8, 1e-9
 """A sketch has this many columns. The ridge lets unit columns be dependent."""
 
 
@@ -97,9 +97,9 @@ class Moments:
         inverses = np.divide(1, scatters, out=np.zeros(len(scatters)), where=scatters > _TINY)
         unit = self.factor[:, :-1] * np.sqrt(inverses)
         lower = np.linalg.cholesky(unit.T @ unit + _RIDGE * np.eye(len(inverses)))
-        normals = np.random.default_rng(0).normal(size=(len(inverses), _SKETCHED))
+        normals = np.random.default_rng(0).normal(size=(len(inverses), SKETCHED))
         sketch = solve_triangular(lower, normals, trans="T", lower=True)
-        return inverses, sketch * np.sqrt(inverses / _SKETCHED)[:, None]
+        return inverses, sketch * np.sqrt(inverses / SKETCHED)[:, None]
 
     def rows(self) -> tuple[Array, Array]:
         """Deviations from the mean, and their weights, that have these moments."""
@@ -154,7 +154,7 @@ class Drawn:
         chances = np.concatenate([part.chances for part in parts])
         if size < len(draws):
             leverages = np.concatenate([moments.leverages(part.rows) for part in parts])
-            favours = np.maximum(n_rows * leverages / _OUTLYING, 1)
+            favours = np.maximum(n_rows * leverages / OUTLYING, 1)
             chances = np.minimum(chances, favours * np.partition(draws / favours, size)[size])
         # The row that sets the threshold is left out, however the product above was rounded.
         is_kept = draws < chances * (1 - 4 * EPSILON * (chances < 1))
@@ -195,7 +195,7 @@ class Survey:
         """Without `folds`, all the rows are one stratum."""
         strata, (n_rows, n_columns) = _strata(folds, slab), slab.X.shape
         # The second size is enough for a row that is alone in its level to be certain of its place.
-        size = max(round(slab.share * _sample_size(n_columns)), 2 * _OUTLYING * (1 + n_columns))
+        size = max(round(slab.share * _sample_size(n_columns)), 2 * OUTLYING * (1 + n_columns))
         moments = Moments.merged(list(strata.values()))
         drawn = Drawn.merged([Drawn.of(slab)], moments, n_rows, slab.labels, size)
         is_whole = bool((slab.weights == slab.weights.round()).all())

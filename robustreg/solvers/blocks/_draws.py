@@ -13,6 +13,9 @@ from robustreg.solvers.blocks._located import Located
 TIED_BANDS, MOST_BANDS = 3, 5
 """At most this many bands' worth are drawn of the ties, and of the other pieces."""
 
+_FOCUS = 2
+"""About this many more bands' worth are drawn where a slow fit is expected to end."""
+
 MOST_WANTED = 10
 """A piece stays certain to be drawn under a cutoff of no less than 1 over this."""
 
@@ -67,35 +70,44 @@ class Sampler:
 
     Attributes
     ----------
-    shells
-        The distances at which the chance of being drawn halves.
+    shells, rates
+        Distances, and the chance of an average row up to each of them and beyond the last.
     unit, tie_chance
         The mass of an average row, and its chance if it is tied.
     """
 
     shells: Array
+    rates: Array
     unit: float
     tie_chance: float
 
     @classmethod
     def fitted(
-        cls, sample: Located, masses: Array, ties: Placed, n_rows: int, size: int, rate: float
+        cls,
+        sample: Located,
+        masses: Array,
+        ties: Placed,
+        n_rows: int,
+        size: int,
+        reach: float | None,
     ) -> "Sampler":
         """For a band of this `size`, from a sample of the rows and its `Located.masses`.
 
-        A piece that has k nearer ones gets a chance of about `rate` over k.
+        A piece that has k nearer ones gets a chance of about `size` over 2k. More are drawn within
+        `reach`, if that is given.
         """
         n_unknowns, is_tied = 1 + len(sample.rows.units), sample.is_tied
         masses = discounted(masses, n_unknowns)
         unit, stands_for = masses.sum() / n_rows, n_rows / len(sample.residuals)
         sizes, owners = np.unique(sample.sizes[~is_tied], return_inverse=True)
-        shells = _shells(sizes, np.bincount(owners, masses[~is_tied]).cumsum() / unit, rate, n_rows)
+        ranks = np.bincount(owners, masses[~is_tied]).cumsum() / unit
+        shells, rates = _shells(sizes, ranks, n_rows, size, reach)
         # A vertex passes through a row for each unknown, and those stand for no others.
         needs = np.sort(masses[is_tied] * ties.doubts / unit)[:-n_unknowns]
-        return cls(shells, unit, TIED_BANDS * size / (needs.sum() + stands_for))
+        return cls(shells, rates, unit, TIED_BANDS * size / (needs.sum() + stands_for))
 
     def chances(self, here: Located, masses: Array, ties: Placed) -> Array:
-        chances = (0.5 ** np.arange(len(self.shells) + 1))[np.searchsorted(self.shells, here.sizes)]
+        chances = self.rates[np.searchsorted(self.shells, here.sizes)]
         chances[here.is_tied] = self.tie_chance * ties.doubts
         return (chances * masses / self.unit).clip(max=MOST_WANTED)
 
@@ -109,8 +121,15 @@ def discounted(masses: Array, n_unknowns: int) -> Array:
     return masses.clip(max=limit) * np.sqrt(limit / masses.clip(min=limit))
 
 
-def _shells(sizes: Array, ranks: Array, rate: float, n_rows: int) -> Array:
+def _shells(
+    sizes: Array, ranks: Array, n_rows: int, size: int, reach: float | None
+) -> tuple[Array, Array]:
     """`ranks` estimates how many of all the rows are within each of a sample's `sizes`."""
     known = slice(min(TOO_FEW, len(sizes) // 4), None)
-    wanted = rate * 2 ** np.arange(0.5, np.log2(1 + n_rows / rate) + 1)
-    return JUST_BELOW * np.interp(wanted, np.r_[0, ranks[known]], np.r_[0, sizes[known]])
+    sizes, ranks = np.r_[0, sizes[known]], np.r_[0, ranks[known]]
+    middles = size / 2 * 2 ** np.arange(np.log2(1 + 2 * n_rows / size) + 2)
+    rates = size / 2 / middles
+    if reach is not None:
+        within = max(np.interp(reach, sizes, ranks), size)
+        rates += _FOCUS * size / within / (1 + (middles / within) ** 2)
+    return JUST_BELOW * np.interp(np.sqrt(2) * middles[:-1], ranks, sizes), rates

@@ -62,6 +62,11 @@ class Estimate:
         """What the sampled pieces add on the way to `point`, which a `FoldedMinorant` lacks."""
         return float((self._drawn.losses(point) - self._drawn.losses(self._start)).sum())
 
+    def crossed(self, point: Point) -> float:
+        """The sum of the jumps of the pieces, but not the ties, that change sides on the way."""
+        is_crossed = self.pieces.residuals(point) * np.sign(self.pieces.distances) < 0
+        return float(np.ptp(self.pieces.slopes, axis=1) @ is_crossed)
+
     def next_reach(self, least: Result, objective: float) -> float:
         """A wider radius if the trust region held the minimum back, or else 0.
 

@@ -10,6 +10,7 @@ import numpy as np
 from robustreg._data.axis import Axis
 from robustreg._data.blocks import Slab
 from robustreg._data.blocks.data import PartLayout
+from robustreg._data.blocks.survey import SKETCHED
 from robustreg._data.compensated import compensated_product
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
@@ -79,6 +80,27 @@ class Rows:
         """About how fast each residual moves with the fit. The typical row has 1."""
         squares = np.einsum("ij,ij,j->i", self.X, self.X, self.units**-2.0)
         return np.sqrt((1 + squares) / (1 + len(self.units)))
+
+
+@dataclass(frozen=True, eq=False)
+class Sketch:
+    """A few random combinations of `rank` whitened columns (Drineas and others, 2012).
+
+    Unlike `Rows.leverages`, it sees the rows that break a relation between columns.
+    """
+
+    combinations: Array
+    rank: int
+
+    @classmethod
+    def of(cls, whitening: Array) -> "Sketch":
+        normals = np.random.default_rng(0).normal(size=(whitening.shape[1], SKETCHED))
+        return cls(whitening @ normals / np.sqrt(SKETCHED), len(normals))
+
+    def squared_leverages(self, X: Array) -> Array:
+        """Their mean over all the centred rows is about 1."""
+        moves = X @ self.combinations
+        return (1 + np.einsum("ij,ij->i", moves, moves)) / (1 + self.rank)
 
 
 def intercept_error(model: Model, point: Point) -> float:

@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from robustreg._data.blocks.survey import OUTLYING
 from robustreg._support.types import Array
-from robustreg.solvers.blocks._frame import Rows
+from robustreg.solvers.blocks._frame import Rows, Sketch
 
 _APART = 2
 """The rows of a level are over this many standard deviations from its column's mean, if they are
@@ -18,17 +19,11 @@ under a fifth of all the rows."""
 
 @dataclass(frozen=True, eq=False)
 class RareLevels:
-    """The positions of the columns, and their standard deviations."""
+    """The positions of the columns, their standard deviations, and a sketch of the others."""
 
     columns: Array
     units: Array
-
-    @classmethod
-    def seen_in(cls, sample: Rows) -> "RareLevels":
-        """The columns whose interquartile range is zero."""
-        lower, upper = np.quantile(sample.X, [0.25, 0.75], axis=0)
-        columns = np.flatnonzero(lower == upper)
-        return cls(columns, sample.units[columns])
+    others: Sketch
 
     def of(self, X: Array) -> Array:
         """For each centred row its rarest level, counted from 1, or 0 if it has none."""
@@ -36,11 +31,12 @@ class RareLevels:
         return np.c_[np.full(len(X), _APART), sizes].argmax(axis=1)
 
     def other_leverages(self, rows: Rows) -> Array:
-        """`Rows.leverages` in the other columns."""
-        if not self.columns.size:
-            return rows.leverages
-        others = replace(rows, X=np.delete(rows.X, self.columns, axis=1))
-        return replace(others, units=np.delete(rows.units, self.columns)).leverages
+        """`Rows.leverages` in the other columns, raised for the rows that are outliers there."""
+        outlying = self.others.squared_leverages(rows.X) / OUTLYING
+        if self.columns.size:
+            X, units = np.delete(rows.X, self.columns, axis=1), np.delete(rows.units, self.columns)
+            rows = replace(rows, X=X, units=units)
+        return np.maximum(rows.leverages, outlying)
 
     def radius_sums(self, X: Array, radii: Array, weights: Array) -> Array:
         """Two sums for each column, whose ratio is the radius of its coefficient's trust region.

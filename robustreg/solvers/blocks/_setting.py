@@ -14,7 +14,7 @@ from robustreg.solvers._certificate import Result, gap_scale
 from robustreg.solvers._outliers import interpolation_level
 from robustreg.solvers._settings import Settings
 from robustreg.solvers._solver import Solver
-from robustreg.solvers.blocks._frame import Frame, Rows
+from robustreg.solvers.blocks._frame import Frame, Rows, Sketch
 from robustreg.solvers.blocks._levels import RareLevels
 from robustreg.solvers.blocks._smooth import Rounded, best_scale
 
@@ -72,7 +72,11 @@ class Setting:
 
     @cached_property
     def levels(self) -> RareLevels:
-        return RareLevels.seen_in(self.sampled_rows)
+        """The columns whose interquartile range in the sample is zero."""
+        lower, upper = np.quantile(self.sampled_rows.X, [0.25, 0.75], axis=0)
+        columns = np.flatnonzero(lower == upper)
+        T = self._whitening(lower < upper)[0] if columns.size else self.whitened[0]
+        return RareLevels(columns, self.frame.units[columns], Sketch.of(T))
 
     def sample_fit(self, scale: float, *, is_exact: bool = False) -> Result:
         """Only an exact fit shows which rows it passes through."""
@@ -154,16 +158,21 @@ class Setting:
     @cached_property
     def whitened(self) -> tuple[Array, Array, bool]:
         """T and B for which X·T is white and X·T·B is X. And whether passes must apply T."""
-        design, weights = self.model.design, self.model.layout.weights
-        chosen, T = np.flatnonzero(design.spread > 0), np.zeros((design.shape[1], 0))
-        if not chosen.size:
-            return T, T.T, False
-        span = Span(design, chosen, weights)
-        T = np.zeros((design.shape[1], span.whitening.shape[1]))
-        T[chosen], X = span.whitening, design.toarray()
+        X = self.model.design.toarray()
+        T, is_applied = self._whitening(np.ones(X.shape[1], bool))
         white = X @ T  # Only nearly so, and the certificate needs B to rounding.
         left = self.model.layout.shares * white.T
-        return T, np.linalg.solve(left @ white, left @ X), not span.is_well_conditioned
+        return T, np.linalg.solve(left @ white, left @ X), is_applied
+
+    def _whitening(self, is_used: Array) -> tuple[Array, bool]:
+        """A matrix that whitens some of the columns, and whether they are ill-conditioned."""
+        design = self.model.design
+        if not (chosen := np.flatnonzero(is_used & (design.spread > 0))).size:
+            return np.zeros((len(is_used), 0)), False
+        span = Span(design, chosen, self.model.layout.weights)
+        T = np.zeros((len(is_used), span.whitening.shape[1]))
+        T[chosen] = span.whitening
+        return T, not span.is_well_conditioned
 
     @cached_property
     def least_squares(self) -> Array:

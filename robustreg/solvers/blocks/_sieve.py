@@ -37,7 +37,7 @@ _STRATA = 20
 class PassPlan:
     """The point of a pass, the point `before` it if there was one, and how to sort the rows.
 
-    `size` is the most pieces that the band holds. If `is_dense`, twice as many others are drawn.
+    `size` is the most pieces that the band holds. If `is_dense`, more of the next are drawn.
     """
 
     point: Point
@@ -124,8 +124,9 @@ class Sieve:
         sample = Located(setting.sampled_rows, plan.point, tie_width, plan.mobility)
         size, is_tied, stands_for = plan.size, sample.is_tied, n_rows / len(sample.residuals)
         ties = plan.cells.placed(sample.pieces(is_tied))
-        rate = size if plan.is_dense else size / 2
-        sampler = Sampler.fitted(sample, sample.masses(setting.levels), ties, n_rows, size, rate)
+        error = _error(sample, plan)
+        reach = error / 2 if plan.is_dense else None
+        sampler = Sampler.fitted(sample, sample.masses(setting.levels), ties, n_rows, size, reach)
 
         sizes, owners = np.unique(sample.sizes[~is_tied], return_inverse=True)
         # A row that the sample favoured stands for fewer others, and has a smaller jump.
@@ -136,7 +137,7 @@ class Sieve:
         is_crowded = 2 * max(at, len(sample.residuals) / 4) < len(sizes)
         radius = JUST_BELOW * sizes[at] if is_crowded else np.inf
 
-        width = max(_error(sample, plan), sampler.shells[0]) or 1.0
+        width = max(error, sampler.shells[0]) or 1.0
         parts = tie_width, radius, width, sampler, FIRST_SEED + number
         zero = setting.zero(plan.point)
         return cls(setting.frame, setting.basis, setting.levels, plan, zero, *parts)

@@ -157,7 +157,7 @@ class Concomitant(Terms):
 
     def __init__(self, loss: BoundLoss) -> None:
         assert loss.dual_ellipsoid is not None and loss.dual_bounds is not None
-        self.shares, (self._low, self._high) = loss.dual_ellipsoid, loss.dual_bounds
+        self.shares, (self.low, self.high) = loss.dual_ellipsoid, loss.dual_bounds
 
     def exact(self, r: Array, scale: float) -> float:
         return self.value(r, scale)
@@ -167,12 +167,12 @@ class Concomitant(Terms):
         return float(u @ r + scale * (self.shares.sum() - u @ (u / self.shares)) / 2)
 
     def derivatives(self, r: Array, scale: float) -> tuple[Array, Array]:
-        u = (self.shares * r / scale).clip(self._low, self._high)
-        room = (1 - np.abs(u) / self._high) / _TAPERED
+        u = (self.shares * r / scale).clip(self.low, self.high)
+        room = (1 - np.abs(u) / self.high) / _TAPERED
         return u[None], (room.clip(max=1) * self.shares / scale)[None]
 
     def conjugate(self, u: Array) -> tuple[float, float]:
-        return 0.0, _within(u, self._low, self._high)
+        return 0.0, _within(u, self.low, self.high)
 
     def scale_column(self, r: Array, scale: float) -> Array:
         return r / scale
@@ -181,7 +181,7 @@ class Concomitant(Terms):
         return float(u @ (u / self.shares) - self.shares.sum()) / 2
 
     def linear_beyond(self, scale: float) -> Array | float:
-        return scale * self._high / self.shares
+        return scale * self.high / self.shares
 
     def trust_radii(self, r: Array, curvatures: Array) -> tuple[Array, Array]:
         return np.abs(r), self.shares * (curvatures == 0)
