@@ -22,6 +22,21 @@ def scaled_down(sample_rows, band_rows):
     return small_scale
 
 
+def least_rows():
+    """A fixture that gives the sample and the band as few rows a column as the widest data has."""
+
+    @pytest.fixture(autouse=True)
+    def smallest(monkeypatch):
+        for name in ("_SAMPLE_ENTRIES", "_LARGE_ENTRIES"):
+            monkeypatch.setattr(survey, name, 0)
+        for name in ("_BAND_ENTRIES", "_LARGE_ENTRIES"):
+            monkeypatch.setattr(_band, name, 0)
+        with dask.config.set(scheduler="synchronous"):
+            yield
+
+    return smallest
+
+
 class Counted:
     """An array in uneven blocks, one of them empty, which counts the passes over it.
 

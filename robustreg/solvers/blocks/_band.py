@@ -22,7 +22,7 @@ from robustreg.losses.pinballs import Pinballs
 _BAND_ENTRIES, _FEWEST_ROWS = 500_000, 15
 """A band has this many entries, but no fewer than this many rows for each column."""
 
-_LARGE_ENTRIES, _ENOUGH_ROWS = 32_000_000, 60
+_LARGE_ENTRIES, ENOUGH_ROWS = 32_000_000, 60
 """A slow fit's band has this many rows for each column, as far as these entries allow."""
 
 JUST_BELOW = 1 - 1e-9
@@ -32,7 +32,7 @@ JUST_BELOW = 1 - 1e-9
 def band_size(n_columns: int, *, is_slow: bool = False) -> int:
     """The most pieces in a band."""
     usual = max(_BAND_ENTRIES // max(n_columns, 20), _FEWEST_ROWS * n_columns)
-    large = min(_ENOUGH_ROWS * n_columns, _LARGE_ENTRIES // n_columns)
+    large = min(ENOUGH_ROWS * n_columns, _LARGE_ENTRIES // n_columns)
     return max(usual, large) if is_slow else usual
 
 

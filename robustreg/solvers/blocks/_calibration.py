@@ -30,7 +30,10 @@ _RIDGE = 1e-3
 def calibrated(
     setting: Setting, drawn: Draws, state: State, found: Expansion
 ) -> tuple[Rows, Model]:
-    """The changed rows, and the model on them. Their residuals at `state` are as they were."""
+    """The changed rows, and the model on them. Their residuals at `state` are as they were.
+
+    The rows of `drawn` are overwritten.
+    """
     (point, scale), epsilon, (T, B, is_applied) = state, setting.total_jump / 2, setting.whitened
     change = block_diag(np.eye(2), np.eye(len(B)) if is_applied else T)
     descent, gram = found.descent @ change, scale * change.T @ found.hessian @ change
@@ -50,7 +53,7 @@ def calibrated(
     shifts = doubts * scores * (1 + _SPARED - is_curved)
     white += np.outer(shifts / (shares * shifts @ scores), descent[2:] - shares * scores @ white)
 
-    rows = white @ np.c_[B, B @ point.coef]
+    rows = np.matmul(white, np.c_[B, B @ point.coef], out=drawn.pieces.rows)
     rows[:, -1] += point.level + drawn.pieces.distances
     pieces = Pieces(rows, epsilon * np.outer(shares, [-1, 1]), drawn.pieces.distances)
     model = pieces.model(setting.model, setting.frame.n_samples * shares)

@@ -22,8 +22,9 @@ from robustreg.solvers.blocks._setting import Setting
 
 MOST_PASSES = 30
 
-_PATIENCE, _STALLED = 11, 6
-"""From this pass on, a fit ends if this many have left the objective and the gap about the same."""
+_PATIENCE, _STALLED, _STILL = 11, 7, 1e-8
+"""From this pass on, a fit ends if so many in a row have not halved the gap, and their losses agree
+to this share."""
 
 _FAR, _MOST_REFINEMENTS = 100, 6
 """Residuals beyond this many typical ones only inflate a robust loss. Once the gap is closed, this
@@ -63,7 +64,7 @@ class BlockFit:
         self._setting, self._factor, self._model = setting, scale, setting.model.scaled(scale)
         self._bulk = np.inf  # Safely above the loss, unless gross outliers inflate that.
         self._is_settled = False  # Whether a model without the outliers sees nothing to gain.
-        self._history: list[tuple[float, float]] = []  # The objective and the gap after each pass.
+        self._history: list[tuple[float, float]] = []  # The loss and the gap of each pass.
         self._refinements = 0
         self._guess = Point(np.clip(0, self._model.region.lower, self._model.region.upper))
         self.best = BlockResult(self._guess, np.inf, "native")
@@ -171,16 +172,16 @@ class BlockFit:
         """Report a pass, and say whether it is the last."""
         best, model, settings = self.best, self._model, self._setting.settings
         settings.report(f"blocks: objective {best.objective:.10g}, gap {best.gap(model):.1e}")
-        self._history.append((best.objective, best.gap(model)))
+        self._history.append((loss, best.gap(model)))
         self._refinements += best.is_within(model, settings.tol)
         return self._refinements > _MOST_REFINEMENTS or self._is_closed(loss) or self._has_stalled()
 
     def _has_stalled(self) -> bool:
         if self._passes < _PATIENCE:
             return False
-        (before, gap_before), (now, gap) = self._history[-1 - _STALLED], self._history[-1]
-        tol = self._setting.settings.tol
-        return before - now <= tol * min(now, self._bulk) and gap > max(gap_before / 2, tol)
+        (losses, gaps), tol = np.transpose(self._history[-_STALLED:]), self._setting.settings.tol
+        is_still = np.ptp(losses) <= _STILL * min(self.best.objective, self._bulk)
+        return bool(is_still and gaps[-1] > max(gaps[0] / 2, tol))
 
 
 def bulk_of(model: Model, r: Array) -> float:

@@ -10,7 +10,7 @@ from robustreg.compiler import Point
 from robustreg.solvers.blocks._band import Pieces
 from robustreg.solvers.blocks._estimate import Estimate
 from robustreg.solvers.blocks._fit import BlockCritical, BlockFit, bulk_of
-from robustreg.solvers.blocks._frame import BlockResult, State, between
+from robustreg.solvers.blocks._frame import BlockResult, State
 from robustreg.solvers.blocks._histogram import scale_of
 from robustreg.solvers.blocks._kinked import Folded, KinkedFit
 from robustreg.solvers.blocks._minorant import FoldedMinorant
@@ -26,8 +26,9 @@ _SUSPECT = 1e-2
 _AMPLIFIED = 100
 """A point that just misses very many ties can have a scale of this many times its error."""
 
-_PART = 0.1
-"""Folding hides outliers, so a minorant overstates the scale. This part of it is tried."""
+_JUST_ABOVE = 10
+"""At a scale of this many tie widths, Newton's method has the Gram matrix of all the ties. That
+shows whether they can hold the fit, where the cells of a minorant are too coarse to."""
 
 
 class HuberFit:
@@ -59,9 +60,7 @@ class HuberFit:
 
 
 class _AtZeroScale(KinkedFit):
-    """It hands over if too few rows tie, or if the minorant shows that they cannot hold the fit."""
-
-    _had_scale = False  # Whether a minorant has already had a positive scale.
+    """It hands over if too few rows tie, or if the minorant cannot show that they hold the fit."""
 
     def _handover(
         self, sieve: Sieve, found: Sifted, estimate: Estimate, end: Point, folded: Folded | None
@@ -79,14 +78,11 @@ class _AtZeroScale(KinkedFit):
             error = 0.0
         if min(scale, setting.huber_scale(end)) > max(error, sieve.tie_width):
             return end, scale
-        if folded is None or not of_minorant:
-            return None
-        if not self._had_scale:  # The first time, poor cells may be all that keeps it from zero.
-            self._had_scale = True
+        if not of_minorant:
             return None
         if scale:
             return (end, scale) if is_settled else None
-        return between(end, folded[1], _PART), _PART * of_minorant
+        return end, _JUST_ABOVE * sieve.tie_width
 
     def _scale_of(self, minorant: FoldedMinorant, point: Point) -> float:
         r, least = minorant.pieces.residuals(point), self._setting.least_width(point)

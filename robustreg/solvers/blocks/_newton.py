@@ -78,9 +78,6 @@ class NewtonFit(BlockFit):
             if (shorter := self._backtracked(last, point, scale, found, at_last)) is not None:
                 (point, scale), dual = shorter, None
                 continue
-            if self._has_collapsed(scale):
-                self.handover = point, scale
-                break
             step = self._step(point, scale, found)
             self._is_settled = step.gain <= self._setting.inner.tol * self._bulk
             last, at_last, point, dual = (point, scale), found, step.point, step.dual()
@@ -91,6 +88,8 @@ class NewtonFit(BlockFit):
                 last, at_last = (point, scale), None
             else:
                 point, scale = self._shortened(last, (point, scale), found)
+            if self.handover:
+                break
         return self.best
 
     def critical(self) -> Asking[BlockCritical | None]:
@@ -151,10 +150,6 @@ class NewtonFit(BlockFit):
 
     def _ask(self, probe: Probe) -> Asking[Findings]:
         return answer(probe)
-
-    def _has_collapsed(self, scale: float) -> bool:
-        """Whether the scale has become too small for this method."""
-        return False
 
     def _check(self, dual: Linearized, point: Point, scale: float, found: Findings) -> None:
         """Keep the bound of `dual`, less the cost of any miss in the products that it predicted."""

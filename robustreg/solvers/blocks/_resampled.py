@@ -39,9 +39,6 @@ class ResampledFit(NewtonFit):
         found, self._drawn = yield Together([probe, resampler])
         return found
 
-    def _has_collapsed(self, scale: float) -> bool:
-        return not self._handed and scale < _COLLAPSED * self._setting.sample_scale(self._factor)
-
     def _step(self, point: Point, scale: float, found: Findings) -> Step:
         step = super()._step(point, scale, found)
         self._is_hard |= _FAST * step.gain > self._last_gain
@@ -54,6 +51,8 @@ class ResampledFit(NewtonFit):
 
     def _shortened(self, start: State, end: State, found: Findings) -> State:
         """The step's end, or the minimum of the calibrated draws if that is better."""
+        if self._hands_over(start, start[1]):
+            return start
         if self._drawn is None:
             return super()._shortened(start, end, found)
         rows, model = calibrated(self._setting, self._drawn, start, found)
@@ -63,14 +62,24 @@ class ResampledFit(NewtonFit):
         least = self._minimum(model, start[0], self._factor)
         point, lowest = least.point, start[1] / NARROWING
         scale = best_scale(rows.loss, rows.residuals(point), self._setting.least_width(point))
+        if self._hands_over(start, scale):
+            return start
         other = point, scale
         if scale < lowest:
             other = self._partway(start, other, (start[1] - lowest) / (start[1] - scale))
         change = partial(self._change, rows, found, start)
         if change(end) <= change(other):
             return super()._shortened(start, end, found)
+        gain = self._penalty(start[0]) - change(other)
+        self._is_settled &= gain <= self._setting.inner.tol * self._bulk
         self._infeasibility = least.infeasibility
         return other
+
+    def _hands_over(self, start: State, scale: float) -> bool:
+        """Whether `scale` seems to be on its way to zero. The other method then takes `start`."""
+        if not self._handed and scale < _COLLAPSED * self._setting.sample_scale(self._factor):
+            self.handover = start
+        return self.handover is not None
 
     def _change(self, rows: Rows, found: Findings, start: State, end: State) -> float:
         """About the objective at `end`, less the loss at `start`."""

@@ -6,39 +6,47 @@ from dataclasses import dataclass
 import numpy as np
 
 from robustreg._data.blocks import Slab
+from robustreg._support.matrices import weighted_gram
 from robustreg._support.types import Array
-from robustreg.solvers.blocks._band import Pieces, band_size
+from robustreg.solvers.blocks._band import ENOUGH_ROWS, Pieces, band_size
 from robustreg.solvers.blocks._draws import FIRST_SEED, MOST_WANTED, Draws
+from robustreg.solvers.blocks._fit import bulk_of
 from robustreg.solvers.blocks._frame import Frame, Rows, Sketch, State
 from robustreg.solvers.blocks._setting import Setting
 from robustreg.solvers.blocks._smooth import Concomitant
 
-_BANDS = 2
-"""About this many bands' worth of rows are drawn."""
+_PLAIN = 0.25
+"""This share of the rows is drawn by leverages that do not depend on the residuals."""
 
 
 @dataclass(frozen=True, eq=False)
 class Resampler:
-    """The question that draws up to `size` rows, in proportion to their leverages.
+    """The question that draws up to `size` rows, by their leverages in reweighted least squares.
 
-    Half of them are also drawn in proportion to their weights in reweighted least squares, whose
-    sum over all the rows is about `total`. The `distances` of the answer are plain residuals.
+    Each direction then gets about as many rows, even if others have far more in the curved part of
+    the loss. `root` sketches the inverse Gram matrix of [X, 1] under those weights. The `distances`
+    of the answer are plain residuals.
     """
 
     frame: Frame
     state: State
-    sketch: Sketch
-    total: float
+    plain: Sketch
+    root: Array
     size: int
     seed: int
 
     @classmethod
     def of(cls, setting: Setting, state: State, number: int) -> "Resampler":
         """The pass's `number` sets its draws."""
-        rows, T = setting.sampled_rows, setting.whitened[0]
-        total = _reweighted(rows, rows.residuals(state[0]), state[1]).sum()
-        size = _BANDS * band_size(len(T))
-        return cls(setting.frame, state, Sketch.of(T), total, size, FIRST_SEED + number)
+        (point, scale), rows, T = state, setting.sampled_rows, setting.whitened[0]
+        r = rows.residuals(point)
+        gram = weighted_gram(np.c_[rows.X @ T, np.ones(len(r))], _reweighted(rows, r, scale))
+        # A direction that the sample lacks is taken to have typical residuals.
+        values, axes = np.linalg.eigh(gram)
+        values = values.clip(0) + 1 / max(bulk_of(setting.sample, r), scale)
+        root = Sketch.of(axes / np.sqrt(len(values) * values)).combinations
+        root, size = np.r_[T @ root[:-1], root[-1:]], max(band_size(len(T)), ENOUGH_ROWS * len(T))
+        return cls(setting.frame, state, Sketch.of(T), root, size, FIRST_SEED + number)
 
     @property
     def entries(self) -> int:
@@ -46,10 +54,12 @@ class Resampler:
 
     def __call__(self, slab: Slab) -> Draws:
         rows, (point, scale) = self.frame.centered(slab), self.state
-        r, uniforms = rows.residuals(point), slab.uniforms(self.seed)
-        masses = (rows.loss.layout.shares + _reweighted(rows, r, scale) / self.total) / 2
-        wanted = (self.size * self.sketch.squared_leverages(rows.X) * masses).clip(max=MOST_WANTED)
-        at, terms = np.flatnonzero(uniforms < wanted), Concomitant(rows.loss)
+        r, uniforms, terms = rows.residuals(point), slab.uniforms(self.seed), Concomitant(rows.loss)
+        masses = _PLAIN * terms.shares * self.plain.squared_leverages(rows.X)
+        squares = np.square(rows.X @ self.root[:-1] + self.root[-1]).sum(axis=1)
+        masses += (1 - _PLAIN) * _reweighted(rows, r, scale) * squares
+        wanted = (self.size * masses).clip(max=MOST_WANTED)
+        at = np.flatnonzero(uniforms < wanted)
         pieces = Pieces(np.c_[rows.X[at], rows.y[at]], np.c_[terms.low[at], terms.high[at]], r[at])
         return Draws(pieces, uniforms[at], wanted[at], np.zeros(len(at)))
 

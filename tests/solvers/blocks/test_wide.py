@@ -1,6 +1,5 @@
 """The limits on passes hold with the few rows a column that the widest data gets."""
 
-import dask
 import numpy as np
 import pytest
 from pytest import approx
@@ -10,19 +9,11 @@ from robustreg._data.blocks import BlockData, survey
 from robustreg.estimators import RobustClassifier
 from robustreg.solvers.blocks import _band, _huber, _kinked, _sieve
 from robustreg.solvers.blocks._levels import RareLevels
-from tests.passes import Counted, passes_of_a_right_fit
+from tests.passes import Counted, least_rows, passes_of_a_right_fit
 
 N, M = 100_000, 40
 
-
-@pytest.fixture(autouse=True)
-def least_rows(monkeypatch):
-    for name in ("_SAMPLE_ENTRIES", "_LARGE_ENTRIES"):
-        monkeypatch.setattr(survey, name, 0)
-    for name in ("_BAND_ENTRIES", "_LARGE_ENTRIES"):
-        monkeypatch.setattr(_band, name, 0)
-    with dask.config.set(scheduler="synchronous"):
-        yield
+smallest = least_rows()
 
 
 def with_levels(seed, power=2.3):
