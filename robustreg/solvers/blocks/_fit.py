@@ -22,9 +22,8 @@ from robustreg.solvers.blocks._setting import Setting
 
 MOST_PASSES = 30
 
-_PATIENCE, _STALLED, _STILL = 11, 7, 1e-8
-"""From this pass on, a fit ends if so many in a row have not halved the gap, and their losses agree
-to this share."""
+_NEAR_ROUNDING, _PATIENCE = 1e-10, 5
+"""A gap below this is taken to be rounding, once so many passes have failed to halve it."""
 
 _FAR, _MOST_REFINEMENTS = 100, 6
 """Residuals beyond this many typical ones only inflate a robust loss. Once the gap is closed, this
@@ -64,14 +63,14 @@ class BlockFit:
         self._setting, self._factor, self._model = setting, scale, setting.model.scaled(scale)
         self._bulk = np.inf  # Safely above the loss, unless gross outliers inflate that.
         self._is_settled = False  # Whether a model without the outliers sees nothing to gain.
-        self._history: list[tuple[float, float]] = []  # The loss and the gap of each pass.
+        self._gaps: list[float] = []  # One for each pass, also of the fits before a handover.
         self._refinements = 0
         self._guess = Point(np.clip(0, self._model.region.lower, self._model.region.upper))
         self.best = BlockResult(self._guess, np.inf, "native")
         self.handover: State | None = None
         self._handed = None if after is None else after.handover
         if after is not None:
-            self.best, self._bulk, self._history = after.best, after._bulk, after._history
+            self.best, self._bulk, self._gaps = after.best, after._bulk, after._gaps
 
     def run(self, start: Point | None = None) -> Asking[BlockResult]:
         """Passes until the gap is closed."""
@@ -91,7 +90,8 @@ class BlockFit:
 
     @property
     def _passes(self) -> int:
-        return len(self._history)
+        """Not counting the survey, which was made before the fit."""
+        return len(self._gaps)
 
     def _first_point(self, found: Result, start: Point | None, may_move: bool = True) -> Point:
         """The sample's fit `found`, steadied if it `may_move`, unless `start` is about as good."""
@@ -172,16 +172,16 @@ class BlockFit:
         """Report a pass, and say whether it is the last."""
         best, model, settings = self.best, self._model, self._setting.settings
         settings.report(f"blocks: objective {best.objective:.10g}, gap {best.gap(model):.1e}")
-        self._history.append((loss, best.gap(model)))
+        self._gaps.append(best.gap(model))
         self._refinements += best.is_within(model, settings.tol)
         return self._refinements > _MOST_REFINEMENTS or self._is_closed(loss) or self._has_stalled()
 
     def _has_stalled(self) -> bool:
-        if self._passes < _PATIENCE:
+        """Whether rounding keeps the gap open. A larger one may stay level and then close."""
+        if self._passes <= _PATIENCE:
             return False
-        (losses, gaps), tol = np.transpose(self._history[-_STALLED:]), self._setting.settings.tol
-        is_still = np.ptp(losses) <= _STILL * min(self.best.objective, self._bulk)
-        return bool(is_still and gaps[-1] > max(gaps[0] / 2, tol))
+        before, gap = self._gaps[-1 - _PATIENCE], self._gaps[-1]
+        return max(before / 2, self._setting.settings.tol) < gap < _NEAR_ROUNDING
 
 
 def bulk_of(model: Model, r: Array) -> float:

@@ -82,7 +82,7 @@ def test_more_ties_than_a_band_holds(design):
 
 def test_rounded_data_with_more_distinct_ties_than_a_band_holds(monkeypatch):
     monkeypatch.setattr(_band, "_BAND_ENTRIES", 20 * 60)
-    monkeypatch.setattr(_band, "_ENOUGH_ROWS", 0)
+    monkeypatch.setattr(_band, "ENOUGH_ROWS", 0)
     design = NORMAL.round(1)
     response = (NORMAL.sum(axis=1) + np.random.default_rng(3).normal(size=N)).round()
     counted = Counted(design)
