@@ -68,7 +68,7 @@ class NewtonFit(BlockFit):
 
     def run(self, start: Point | None = None) -> Asking[BlockResult]:
         last = point, scale = self._handed or self._first(start)
-        dual = at_last = None
+        dual, at_last, has_failed = None, None, False
         is_constrained = self._model.region.constraints is not None
         for _ in range(self._passes, MOST_PASSES):
             found = yield from self._probed(point, scale, last, dual)
@@ -76,13 +76,14 @@ class NewtonFit(BlockFit):
                 self._end = point, scale, found
                 break
             if (shorter := self._backtracked(last, point, scale, found, at_last)) is not None:
-                (point, scale), dual = shorter, None
+                (point, scale), dual, has_failed = shorter, None, True
                 continue
             step = self._step(point, scale, found)
             self._is_settled = step.gain <= self._setting.inner.tol * self._bulk
             last, at_last, point, dual = (point, scale), found, step.point, step.dual()
             scale = self._next_scale(scale, step)
-            if (factor := self._stretch(last[0], found)) > 1:
+            factor, has_failed = 1 if has_failed else self._stretch(last[0], found), False
+            if factor > 1:
                 point, dual = Point(factor * point.coef, factor * point.level), None
             elif is_constrained and self._rises(last, (point, scale), found):
                 last, at_last = (point, scale), None

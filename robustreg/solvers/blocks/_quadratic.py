@@ -17,8 +17,9 @@ from robustreg.solvers.blocks._probe import Expansion, Linearized
 from robustreg.solvers.blocks._setting import Setting
 from robustreg.solvers.blocks._smooth import has_fitted_scale
 
-_RIDGE = 1e-6
-"""This share of the typical curvature is added in every direction, for those that have none."""
+_RIDGE, _LOGISTIC_RIDGE = 1e-6, 1e-9
+"""This share of the typical curvature is added in every direction, for those that have none. Nearly
+separable classes have very little along their own fit, and more would make the steps crawl."""
 
 
 class Quadratic:
@@ -68,7 +69,8 @@ class Quadratic:
         change = block_diag(self._leading, np.eye(T.shape[1]) if is_applied else T)
         self._H, self._b = change.T @ found.hessian @ change, descent @ change
         typical = found.hessian[0, 0] or found.loss / (scale or 1.0) ** 2 or 1.0
-        self._L = L = np.linalg.cholesky(self._H + _RIDGE * typical * np.eye(len(self._b)))
+        ridge = (_LOGISTIC_RIDGE if model.loss.falls_for_ever else _RIDGE) * typical
+        self._L = L = np.linalg.cholesky(self._H + ridge * np.eye(len(self._b)))
         self._z = z = np.linalg.solve(L, self._b)
         # One more row, of zeros, makes the model's value the loss's, so that its gap means as much.
         root, (about, zoom) = np.sqrt(len(z) - k + 1), magnified or (point.coef, 1.0)

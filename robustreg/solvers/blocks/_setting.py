@@ -152,7 +152,8 @@ class Setting:
 
     @cached_property
     def inner(self) -> Settings:
-        tol = self.settings.tol
+        """Those of the problems in memory. A loose solution would leave a fit unable to go on."""
+        tol = min(self.settings.tol, Settings.tol)
         return replace(self.settings, tol=tol / 100, good_enough=tol / 2, verbose=False)
 
     @cached_property
