@@ -245,6 +245,7 @@ class NewtonFit(BlockFit):
         posed = partial(Quadratic, self._setting, point, scale, found, **given)
         is_sharp = has_fitted_scale(self._model.loss) and self.best.objective > _SHARP * scale
         quadratic = posed()
+        whole = quadratic.model.scaled(self._factor)
         result = self._solve(quadratic.model, Point(point.coef), to_rounding=is_sharp)
         self._infeasibility, coef = result.infeasibility, result.point.coef
         if is_sharp:
@@ -257,7 +258,10 @@ class NewtonFit(BlockFit):
         if self._model.region.constraints is None:
             # A rare level whose rows have no curvature would move without end.
             root = self._setting.whitened[1]
-            coef = self._setting.levels.limited(coef, point.coef, found.radius_sums, root)
+            limited = self._setting.levels.limited(coef, point.coef, found.radius_sums, root)
+            # The other coefficients may need the whole of a level's step, or they go uphill.
+            if whole.objective(Point(limited)) <= whole.objective(Point(point.coef)):
+                coef = limited
         return Step(*quadratic.step(coef)[:2], gain, lambda: quadratic.dual(result))
 
     def _stretch(self, point: Point, found: Findings) -> float:
