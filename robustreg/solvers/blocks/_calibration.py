@@ -7,11 +7,11 @@ short steps, and is about right for long ones.
 
 import numpy as np
 from scipy.linalg import block_diag, solve_triangular
+from scipy.special import expit
 
 from robustreg._support.matrices import weighted_gram
 from robustreg._support.types import Array
 from robustreg.compiler import Model
-from robustreg.solvers.blocks._band import Pieces
 from robustreg.solvers.blocks._draws import Draws
 from robustreg.solvers.blocks._frame import Rows, State
 from robustreg.solvers.blocks._probe import Expansion
@@ -34,6 +34,34 @@ def calibrated(
 
     The rows of `drawn` are overwritten.
     """
+    calibrate = _for_logistic if setting.model.loss.margin else _for_huber
+    shares = calibrate(setting, drawn, state, found)
+    X, y = drawn.pieces.rows[:, :-1], drawn.pieces.rows[:, -1]
+    weights = setting.frame.n_samples * shares
+    rows = setting.frame.rows(X, y, weights)
+    return rows, setting.model_on(rows, weights)
+
+
+def _for_logistic(setting: Setting, drawn: Draws, state: State, found: Expansion) -> Array:
+    """The shares. Only the gradient is matched, since a label cannot make up for a changed fit."""
+    rows, doubts = drawn.pieces.rows, 1 + _SPARED - drawn.chances
+    X, y, fitted = rows[:, :-1], rows[:, -1], rows[:, -1] - drawn.pieces.distances
+    signs = np.sign(y + setting.frame.y_center)
+    scores = signs * expit(signs * drawn.pieces.distances - 1)
+    products = found.descent[2:] @ setting.whitened[1] if setting.whitened[2] else found.descent[2:]
+    along = products @ state[0].coef + found.descent[0] * state[0].level
+    terms, totals = (
+        np.c_[np.ones(len(y)), scores, scores * fitted],
+        np.r_[1, found.descent[0], along],
+    )
+    shares = _weights(drawn.pieces.slopes[:, 1] / drawn.chances, doubts, terms, totals)
+    shifts = doubts * scores
+    X += np.outer(shifts / (shares * shifts @ scores or 1.0), products - shares * scores @ X)
+    return shares
+
+
+def _for_huber(setting: Setting, drawn: Draws, state: State, found: Expansion) -> Array:
+    """The shares."""
     (point, scale), epsilon, (T, B, is_applied) = state, setting.total_jump / 2, setting.whitened
     change = block_diag(np.eye(2), np.eye(len(B)) if is_applied else T)
     descent, gram = found.descent @ change, scale * change.T @ found.hessian @ change
@@ -43,7 +71,7 @@ def calibrated(
     # The weights match the derivatives in the level and the scale.
     terms = np.c_[np.ones(len(scores)), scores, scores**2, is_curved, is_curved * scores]
     totals = np.r_[1, descent[0], 1 + 2 * descent[1], gram[0, :2]]
-    shares = _weights(drawn.pieces.slopes[:, 1] / (epsilon * drawn.chances), doubts, terms, totals)
+    shares = _weights(drawn.pieces.slopes[:, 1] / drawn.chances, doubts, terms, totals)
 
     # The rows in the curved part match the rest of the Hessian, and the others that of the slope.
     white = drawn.pieces.rows[:, :-1] @ T
@@ -55,9 +83,7 @@ def calibrated(
 
     rows = np.matmul(white, np.c_[B, B @ point.coef], out=drawn.pieces.rows)
     rows[:, -1] += point.level + drawn.pieces.distances
-    pieces = Pieces(rows, epsilon * np.outer(shares, [-1, 1]), drawn.pieces.distances)
-    model = pieces.model(setting.model, setting.frame.n_samples * shares)
-    return Rows(rows[:, :-1], model.y, model.loss, setting.frame.units), model
+    return shares
 
 
 def _weights(given: Array, doubts: Array, terms: Array, totals: Array) -> Array:

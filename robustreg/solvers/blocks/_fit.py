@@ -140,9 +140,12 @@ class BlockFit:
         tol = max(0 if to_rounding else share * inner.tol, min(_LEAST_TOL, inner.tol))
         return Solver(local, replace(inner, tol=tol)).solve(self._factor, start)
 
-    def _minimum(self, local: Model, start: Point, scale: float) -> Result:
-        """That of a model whose intercept is this one's level."""
-        solver = Solver(local, self._setting.inner)
+    def _minimum(
+        self, local: Model, start: Point, scale: float, *, is_rough: bool = False
+    ) -> Result:
+        """That of a model whose intercept is this one's level. If rough, by one route only."""
+        inner = self._setting.inner
+        solver = Solver(local, replace(inner, good_enough=np.inf) if is_rough else inner)
         found = solver.solve(scale, local.point(start.coef, start.level))
         return replace(found, point=Point(found.point.coef, local.intercept(found.point)))
 

@@ -52,12 +52,16 @@ class Frame:
     def centered(self, slab: Slab) -> "Rows":
         return slab.seen_by(self._centered)
 
+    def rows(self, X: Array, y: Array, weights: Array) -> "Rows":
+        """From X and y that are centred."""
+        axis, features = Axis(len(y)), Axis(len(self.means))
+        signs = np.sign(y + self.y_center)  # Only the losses of margins use them.
+        layout = PartLayout(features, axis, None, weights, None, signs, self.n_samples)
+        return Rows(X, y, loss_ops.bind(self.declared, layout), self.units)
+
     def _centered(self, slab: Slab) -> "Rows":
-        axis, features = Axis(len(slab.y)), Axis(len(self.means))
-        layout = PartLayout(features, axis, None, slab.weights, None, slab.y, self.n_samples)
-        loss = loss_ops.bind(self.declared, layout)
         X = np.subtract(slab.X, self.means, out=slab.pool.empty_like(slab.X))
-        return Rows(X, slab.y - self.y_center, loss, self.units)
+        return self.rows(X, slab.y - self.y_center, slab.weights)
 
 
 @dataclass(frozen=True, eq=False)

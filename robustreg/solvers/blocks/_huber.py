@@ -10,11 +10,13 @@ from robustreg.compiler import Point
 from robustreg.solvers.blocks._band import Pieces
 from robustreg.solvers.blocks._estimate import Estimate
 from robustreg.solvers.blocks._fit import BlockCritical, BlockFit, bulk_of
-from robustreg.solvers.blocks._frame import BlockResult, State
+from robustreg.solvers.blocks._frame import BlockResult, Rows, State
 from robustreg.solvers.blocks._histogram import scale_of
 from robustreg.solvers.blocks._kinked import Folded, KinkedFit
 from robustreg.solvers.blocks._minorant import FoldedMinorant
+from robustreg.solvers.blocks._newton import NARROWING
 from robustreg.solvers.blocks._passes import Asking
+from robustreg.solvers.blocks._probe import Findings
 from robustreg.solvers.blocks._resampled import ResampledFit
 from robustreg.solvers.blocks._setting import Setting
 from robustreg.solvers.blocks._sieve import Sieve, Sifted
@@ -22,6 +24,9 @@ from robustreg.solvers.blocks._smooth import best_scale
 
 _SUSPECT = 1e-2
 """If the sample's scale is below this share of its loss, that of all the rows may be zero."""
+
+_COLLAPSED = 1e-2
+"""A scale that falls to this share of the sample's is probably on its way to zero."""
 
 _AMPLIFIED = 100
 """A point that just misses very many ties can have a scale of this many times its error."""
@@ -34,7 +39,7 @@ shows whether they can hold the fit, where the cells of a minorant are too coars
 class HuberFit:
     def __init__(self, setting: Setting, scale: float) -> None:
         self._setting, self._factor = setting, scale
-        self._fit: BlockFit = ResampledFit(setting, scale)
+        self._fit: BlockFit = _AtPositiveScale(setting, scale)
 
     @property
     def result(self) -> BlockResult:
@@ -45,7 +50,7 @@ class HuberFit:
             self._fit = _AtZeroScale(self._setting, self._factor)
         yield from self._fit.run(start)
         while self._fit.handover is not None:
-            other = _AtZeroScale if isinstance(self._fit, ResampledFit) else ResampledFit
+            other = _AtZeroScale if isinstance(self._fit, ResampledFit) else _AtPositiveScale
             self._fit = other(self._setting, self._factor, after=self._fit)
             yield from self._fit.run()
         return self._fit.best
@@ -57,6 +62,25 @@ class HuberFit:
         sample, point = self._setting.sample, self._setting.sample_fit(self._factor).point
         bulk = bulk_of(sample, sample.residuals(point))
         return self._setting.sample_scale(self._factor) < _SUSPECT * bulk
+
+
+class _AtPositiveScale(ResampledFit):
+    """Unless it was handed the fit, it hands over a tested point once the scale seems to vanish."""
+
+    def _checked(self, start: State, end: State, found: Findings) -> State:
+        self._hand_over_below(start[1], start)
+        return start if self.handover else super()._checked(start, end, found)
+
+    def _state_at(self, least: Point, rows: Rows, start: State) -> State:
+        scale = best_scale(rows.loss, rows.residuals(least), self._setting.least_width(least))
+        self._hand_over_below(scale, start)
+        if scale >= (lowest := start[1] / NARROWING):
+            return least, scale
+        return self._partway(start, (least, scale), (start[1] - lowest) / (start[1] - scale))
+
+    def _hand_over_below(self, scale: float, start: State) -> None:
+        if not self._handed and scale < _COLLAPSED * self._setting.sample_scale(self._factor):
+            self.handover = start
 
 
 class _AtZeroScale(KinkedFit):

@@ -28,7 +28,7 @@ from robustreg.solvers.blocks._passes import Asking, answer
 from robustreg.solvers.blocks._probe import LENGTHS, Findings, Linearized, Probe
 from robustreg.solvers.blocks._quadratic import Quadratic
 from robustreg.solvers.blocks._search import SampledLine, best_length, interpolated
-from robustreg.solvers.blocks._separable import refuse_if_separated, stretch
+from robustreg.solvers.blocks._separable import may_be_endless, refuse_if_separated, stretch
 from robustreg.solvers.blocks._setting import Setting, box_width
 from robustreg.solvers.blocks._smooth import has_fitted_scale
 
@@ -64,6 +64,7 @@ class NewtonFit(BlockFit):
         self._is_kinked = self._model.loss.pieces is not None
         self._is_boxed = bool(self._model.rule.effects)
         self._infeasibility = 0.0  # That of the latest step's end.
+        self._may_be_endless = False
         self._end: tuple[Point, float, Findings] | None = None
 
     def run(self, start: Point | None = None) -> Asking[BlockResult]:
@@ -88,7 +89,7 @@ class NewtonFit(BlockFit):
             elif is_constrained and self._rises(last, (point, scale), found):
                 last, at_last = (point, scale), None
             else:
-                point, scale = self._shortened(last, (point, scale), found)
+                point, scale = self._checked(last, (point, scale), found)
             if self.handover:
                 break
         return self.best
@@ -144,10 +145,15 @@ class NewtonFit(BlockFit):
         columns = setting.frame, setting.basis, setting.levels
         found = yield from self._ask(Probe(*columns, point, scale, last, dual, setting.zero(point)))
         refuse_if_separated(self._model, point, last[0], found.margins)
+        self._may_be_endless = may_be_endless(self._model, found.margins)
         self._keep(point, found.loss, found.n_interpolated, self._infeasibility, scale)
         if dual is not None:
             self._check(dual, point, scale, found)
         return found
+
+    def _is_closed(self, loss: float) -> bool:
+        """The gap also closes on the way to infinity, so such a fit takes a few more passes."""
+        return super()._is_closed(loss) and not self._may_be_endless
 
     def _ask(self, probe: Probe) -> Asking[Findings]:
         return answer(probe)
@@ -203,7 +209,7 @@ class NewtonFit(BlockFit):
         slope = self._along(found, start, end)[0]
         return slope + self._penalty(end[0]) > self._penalty(start[0])
 
-    def _shortened(self, start: State, end: State, found: Findings) -> State:
+    def _checked(self, start: State, end: State, found: Findings) -> State:
         """The step's end, or less of it if the sample shows that the quadratic model fails there.
 
         The sample gives only the change in the slope. The slope itself is that of all the rows.

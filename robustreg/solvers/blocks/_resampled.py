@@ -1,22 +1,19 @@
-"""Huber's loss at a positive scale, by Newton steps that a drawn sample can replace."""
+"""Newton steps that the minimum of a drawn and calibrated sample can replace."""
 
 from functools import partial
 
 import numpy as np
 
 from robustreg.compiler import Point
+from robustreg.solvers._separation import may_be_separable
 from robustreg.solvers.blocks._calibration import calibrated
 from robustreg.solvers.blocks._draws import Draws
 from robustreg.solvers.blocks._frame import Rows, State
-from robustreg.solvers.blocks._newton import NARROWING, NewtonFit, Step
+from robustreg.solvers.blocks._newton import NewtonFit, Step
 from robustreg.solvers.blocks._passes import Asking, Together
 from robustreg.solvers.blocks._probe import Findings, Probe
 from robustreg.solvers.blocks._resampler import Resampler
 from robustreg.solvers.blocks._search import SampledLine
-from robustreg.solvers.blocks._smooth import best_scale
-
-_COLLAPSED = 1e-2
-"""A scale that falls to this share of the sample's is probably on its way to zero."""
 
 _FAST = 30
 """While Newton's method works, each step gains this many times less than the one before."""
@@ -24,19 +21,29 @@ _FAST = 30
 _QUADRATIC = 0.1
 """A step is taken as it is if the curvature over its length is within this share of the model's."""
 
+_WHOLLY = 1e-3
+"""A sample whose least loss is below this share of the current one is wholly separable."""
+
 
 class ResampledFit(NewtonFit):
-    """Draws cost memory and time, so they begin only once the steps have proved poor."""
+    """For Huber's loss, and the logistic loss without a box.
 
-    _is_hard, _last_gain = False, np.inf
+    Draws cost memory and time. They begin once a step has gained too little or been shortened, or
+    after a handover.
+    """
+
+    _is_hard, _last_gain, _boost = False, np.inf, 1.0
+    _may_draw = True
     _drawn: Draws | None = None
 
     def _ask(self, probe: Probe) -> Asking[Findings]:
         self._drawn = None
-        if self._handed is None and not self._is_hard:
+        if not (self._may_draw and (self._is_hard or self._handed)):
             return (yield probe)
-        resampler = Resampler.of(self._setting, (probe.point, probe.scale), self._passes)
-        found, self._drawn = yield Together([probe, resampler])
+        state = probe.point, probe.scale
+        resampler = Resampler.of(self._setting, state, self._boost, self._passes)
+        found, drawn = yield Together([probe, resampler])
+        self._drawn, self._boost = drawn, resampler.next_boost(drawn)
         return found
 
     def _step(self, point: Point, scale: float, found: Findings) -> Step:
@@ -49,39 +56,37 @@ class ResampledFit(NewtonFit):
         self._is_hard |= t < 1
         return super()._partway(start, end, t)
 
-    def _shortened(self, start: State, end: State, found: Findings) -> State:
+    def _stretch(self, point: Point, found: Findings) -> float:
+        return super()._stretch(point, found) if self._drawn is None else 1.0
+
+    def _checked(self, start: State, end: State, found: Findings) -> State:
         """The step's end, or the minimum of the calibrated draws if that is better."""
-        if self._hands_over(start, start[1]):
-            return start
-        if self._drawn is None:
-            return super()._shortened(start, end, found)
-        rows, model = calibrated(self._setting, self._drawn, start, found)
-        line, self._drawn = SampledLine(rows, start, end), None
+        drawn, self._drawn = self._drawn, None
+        if drawn is None:
+            return super()._checked(start, end, found)
+        rows, model = calibrated(self._setting, drawn, start, found)
+        line = SampledLine(rows, start, end)
         if abs(2 * line.excess(1) - line.curvature) <= _QUADRATIC * line.curvature:
             return end
-        least = self._minimum(model, start[0], self._factor)
-        point, lowest = least.point, start[1] / NARROWING
-        scale = best_scale(rows.loss, rows.residuals(point), self._setting.least_width(point))
-        if self._hands_over(start, scale):
-            return start
-        other = point, scale
-        if scale < lowest:
-            other = self._partway(start, other, (start[1] - lowest) / (start[1] - scale))
+        least = self._minimum(model, start[0], self._factor, is_rough=True)
+        other = self._state_at(least.point, rows, start)
         change = partial(self._change, rows, found, start)
-        if change(end) <= change(other):
-            return super()._shortened(start, end, found)
-        gain = self._penalty(start[0]) - change(other)
-        self._is_settled &= gain <= self._setting.inner.tol * self._bulk
+        # A leap along a separating direction would close the gap, and hide the lack of a minimum.
+        own = model.point(least.point.coef, least.point.level)
+        is_separable = may_be_separable(model.scaled(self._factor), own)
+        # If only some of its rows are, later samples will be the same, and as slow to solve.
+        self._may_draw = not is_separable or least.objective < _WHOLLY * found.loss
+        if is_separable or change(end) <= change(other):
+            return super()._checked(start, end, found)
+        self._is_settled &= -change(other) <= self._setting.inner.tol * self._bulk
         self._infeasibility = least.infeasibility
         return other
 
-    def _hands_over(self, start: State, scale: float) -> bool:
-        """Whether `scale` seems to be on its way to zero. The other method then takes `start`."""
-        if not self._handed and scale < _COLLAPSED * self._setting.sample_scale(self._factor):
-            self.handover = start
-        return self.handover is not None
+    def _state_at(self, least: Point, rows: Rows, start: State) -> State:
+        """Where to go from `start`, if `least` is the minimum on these rows."""
+        return least, start[1]
 
     def _change(self, rows: Rows, found: Findings, start: State, end: State) -> float:
-        """About the objective at `end`, less the loss at `start`."""
-        slope = self._along(found, start, end)[0]
-        return slope + SampledLine(rows, start, end).excess(1) + self._penalty(end[0])
+        """About how much higher the objective is at `end`."""
+        slope, excess = self._along(found, start, end)[0], SampledLine(rows, start, end).excess(1)
+        return slope + excess + self._penalty(end[0]) - self._penalty(start[0])

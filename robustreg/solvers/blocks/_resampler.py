@@ -9,11 +9,14 @@ from robustreg._data.blocks import Slab
 from robustreg._support.matrices import weighted_gram
 from robustreg._support.types import Array
 from robustreg.solvers.blocks._band import ENOUGH_ROWS, Pieces, band_size
-from robustreg.solvers.blocks._draws import FIRST_SEED, MOST_WANTED, Draws
+from robustreg.solvers.blocks._draws import FIRST_SEED, Draws
 from robustreg.solvers.blocks._fit import bulk_of
-from robustreg.solvers.blocks._frame import Frame, Rows, Sketch, State
+from robustreg.solvers.blocks._frame import Frame, Sketch, State
 from robustreg.solvers.blocks._setting import Setting
-from robustreg.solvers.blocks._smooth import Concomitant
+from robustreg.solvers.blocks._smooth import terms_for
+
+_MOST_BOOST = 100
+"""There may be too few rows to fill a sample, whatever their chances."""
 
 _PLAIN = 0.25
 """This share of the rows is drawn by leverages that do not depend on the residuals."""
@@ -24,8 +27,8 @@ class Resampler:
     """The question that draws up to `size` rows, by their leverages in reweighted least squares.
 
     Each direction then gets about as many rows, even if others have far more in the curved part of
-    the loss. `root` sketches the inverse Gram matrix of [X, 1] under those weights. The `distances`
-    of the answer are plain residuals.
+    the loss. `root` sketches the inverse Gram matrix of [X, 1] under those weights. In the answer a
+    row's upper slope is its share of the weight, and its distance is its residual.
     """
 
     frame: Frame
@@ -33,20 +36,25 @@ class Resampler:
     plain: Sketch
     root: Array
     size: int
+    boost: float
     seed: int
 
     @classmethod
-    def of(cls, setting: Setting, state: State, number: int) -> "Resampler":
+    def of(cls, setting: Setting, state: State, boost: float, number: int) -> "Resampler":
         """The pass's `number` sets its draws."""
         (point, scale), rows, T = state, setting.sampled_rows, setting.whitened[0]
         r = rows.residuals(point)
-        gram = weighted_gram(np.c_[rows.X @ T, np.ones(len(r))], _reweighted(rows, r, scale))
+        weights = terms_for(rows).reweighted(r, scale)
+        gram = weighted_gram(np.c_[rows.X @ T, np.ones(len(r))], weights)
         # A direction that the sample lacks is taken to have typical residuals.
         values, axes = np.linalg.eigh(gram)
-        values = values.clip(0) + 1 / max(bulk_of(setting.sample, r), scale)
+        typical = np.median(rows.loss.layout.shares / weights)
+        values = values.clip(0) + 1 / (
+            typical if rows.loss.margin else max(bulk_of(setting.sample, r), scale)
+        )
         root = Sketch.of(axes / np.sqrt(len(values) * values)).combinations
         root, size = np.r_[T @ root[:-1], root[-1:]], max(band_size(len(T)), ENOUGH_ROWS * len(T))
-        return cls(setting.frame, state, Sketch.of(T), root, size, FIRST_SEED + number)
+        return cls(setting.frame, state, Sketch.of(T), root, size, boost, FIRST_SEED + number)
 
     @property
     def entries(self) -> int:
@@ -54,19 +62,22 @@ class Resampler:
 
     def __call__(self, slab: Slab) -> Draws:
         rows, (point, scale) = self.frame.centered(slab), self.state
-        r, uniforms, terms = rows.residuals(point), slab.uniforms(self.seed), Concomitant(rows.loss)
-        masses = _PLAIN * terms.shares * self.plain.squared_leverages(rows.X)
+        r, uniforms, shares = (
+            rows.residuals(point),
+            slab.uniforms(self.seed),
+            rows.loss.layout.shares,
+        )
+        masses = _PLAIN * shares * self.plain.squared_leverages(rows.X)
         squares = np.square(rows.X @ self.root[:-1] + self.root[-1]).sum(axis=1)
-        masses += (1 - _PLAIN) * _reweighted(rows, r, scale) * squares
-        wanted = (self.size * masses).clip(max=MOST_WANTED)
+        masses += (1 - _PLAIN) * terms_for(rows).reweighted(r, scale) * squares
+        wanted = self.boost * self.size * masses
         at = np.flatnonzero(uniforms < wanted)
-        pieces = Pieces(np.c_[rows.X[at], rows.y[at]], np.c_[terms.low[at], terms.high[at]], r[at])
+        pieces = Pieces(np.c_[rows.X[at], rows.y[at]], np.outer(shares[at], [0, 1]), r[at])
         return Draws(pieces, uniforms[at], wanted[at], np.zeros(len(at)))
+
+    def next_boost(self, drawn: Draws) -> float:
+        """The factor on the chances that would about have filled the sample."""
+        return min(self.boost * drawn.cutoff * self.size / max(len(drawn.pieces), 1), _MOST_BOOST)
 
     def merged(self, answers: Sequence[Draws]) -> Draws:
         return Draws.merged(answers, self.size)[0]
-
-
-def _reweighted(rows: Rows, r: Array, scale: float) -> Array:
-    terms = Concomitant(rows.loss)
-    return terms.shares / np.maximum(np.abs(r), terms.linear_beyond(scale))

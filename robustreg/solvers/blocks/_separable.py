@@ -44,6 +44,11 @@ def stretch(model: Model, point: Point, slope: float, curvature: float) -> float
     return max(float(np.sqrt(C / D)) / 1.5, 1.0)
 
 
+def may_be_endless(model: Model, margins: Array) -> bool:
+    """Whether a step was so long that it may be nearing a separating direction."""
+    return bool(model.loss.falls_for_ever and model.free.any() and -margins[2] > _LONG)
+
+
 def refuse_if_separated(model: Model, point: Point, before: Point, margins: Array) -> None:
     """`margins` is that of `Findings`, for the step from `before` to `point`."""
     if not model.loss.falls_for_ever or model.region.constraints is not None:

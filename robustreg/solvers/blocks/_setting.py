@@ -50,7 +50,7 @@ class Setting:
     @cached_property
     def sample(self) -> Model:
         """The model on the sample, with weights that sum to those of all the rows."""
-        return self._on(self.sampled_rows, self._drawn.weights)
+        return self.model_on(self.sampled_rows, self._drawn.weights)
 
     def finite_fit(self, scale: float) -> Point:
         """A fit to a sample whose classes may be separable, as a point of `sample`.
@@ -61,7 +61,7 @@ class Setting:
         added = squares * (1 + self.model.n_features) / (2 * len(squares))
         weights = np.r_[slab.weights, added] / (1 + added.sum() / slab.weights.sum())
         both = Slab(np.r_[slab.X, slab.X], np.r_[slab.y, -slab.y], weights, slab.position, {})
-        model = self._on(self.frame.centered(both), weights)
+        model = self.model_on(self.frame.centered(both), weights)
         settings = replace(self.inner, tol=_SAMPLE_TOL, good_enough=np.inf)
         found = Solver(model, settings).solve(scale).point
         return self.sample.point(found.coef, model.intercept(found))
@@ -138,7 +138,7 @@ class Setting:
         moved = self.whitened[1] @ (one.coef - other.coef)
         return float(np.hypot(np.linalg.norm(moved), one.level - other.level))
 
-    def _on(self, rows: Rows, weights: Array) -> Model:
+    def model_on(self, rows: Rows, weights: Array) -> Model:
         model = self.model
         design = design_of(rows.X, weights, model.fit_intercept, rounded_at=model.design.means)
         center = rows.loss.center(rows.y) if model.fit_intercept else 0.0

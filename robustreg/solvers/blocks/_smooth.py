@@ -46,6 +46,10 @@ class Terms(Protocol):
         """A size of each residual beyond which its term is linear."""
         return np.inf
 
+    def reweighted(self, r: Array, scale: float) -> Array:
+        """Weights as in reweighted least squares: a row's share over how far it is from curving."""
+        raise NotImplementedError
+
     def trust_radii(self, r: Array, curvatures: Array) -> tuple[Array, Array]:
         """About how far each residual can move before its curvature changes, and its weight.
 
@@ -116,6 +120,10 @@ class Boxed(Plain):
     def scale_descent(self, u: Array) -> float:
         return -float(u @ self._loss.layout.signs)
 
+    def reweighted(self, r: Array, scale: float) -> Array:
+        layout = self._loss.layout  # A misclassified row counts fully, since it has a slope.
+        return layout.shares / np.maximum(1 - layout.signs * r, _CURVED) ** 2
+
     def trust_radii(self, r: Array, curvatures: Array) -> tuple[Array, Array]:
         layout = self._loss.layout
         return _CURVED + np.abs(1 - layout.signs * r), layout.shares
@@ -182,6 +190,9 @@ class Concomitant(Terms):
 
     def linear_beyond(self, scale: float) -> Array | float:
         return scale * self.high / self.shares
+
+    def reweighted(self, r: Array, scale: float) -> Array:
+        return self.shares / np.maximum(np.abs(r), self.linear_beyond(scale))
 
     def trust_radii(self, r: Array, curvatures: Array) -> tuple[Array, Array]:
         return np.abs(r), self.shares * (curvatures == 0)

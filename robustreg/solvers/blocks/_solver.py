@@ -24,6 +24,7 @@ from robustreg.solvers.blocks._huber import HuberFit
 from robustreg.solvers.blocks._kinked import KinkedFit
 from robustreg.solvers.blocks._newton import NewtonFit
 from robustreg.solvers.blocks._passes import Asking, Question, Sums, answer, share_passes
+from robustreg.solvers.blocks._resampled import ResampledFit
 from robustreg.solvers.blocks._setting import Setting, box_width
 from robustreg.solvers.blocks._smooth import has_fitted_scale, terms_for
 
@@ -153,6 +154,8 @@ class BlockSolver:
         loss = self._setting.model.loss
         if has_fitted_scale(loss):
             return HuberFit(self._setting, scale)
+        if loss.falls_for_ever and not self._setting.model.rule.effects:
+            return ResampledFit(self._setting, scale)
         return (NewtonFit if loss.pieces is None else KinkedFit)(self._setting, scale)
 
     def _reported(self, scale: float, found: BlockResult) -> Asking[BlockResult]:
