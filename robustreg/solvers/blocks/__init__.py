@@ -6,8 +6,8 @@ of fits can share each pass.
 The ℓ2 and squared losses are in `_euclidean`. Smooth losses are in `_newton`, which asks a
 `_probe`. Piecewise-linear ones are in `_kinked`, which asks a `_sieve` and solves an `_estimate`
 and a `_minorant`. Both use the line searches of `_search`, and take care of the rare `_levels` of
-factors. `_huber` chooses between the two. Where Newton's steps are poor for it, `_resampled` also
-asks a `_resampler`, and solves the `_calibration` of the answer.
+factors. `_huber` chooses between the two. Where Newton's steps are poor, `_resampled` also asks a
+`_resampler`, and solves the `_calibration` of the answer.
 """
 
 from robustreg.solvers.blocks._frame import BlockResult, Frame

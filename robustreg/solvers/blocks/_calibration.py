@@ -1,4 +1,4 @@
-"""Changing a sample so that its Huber loss has the gradient and the Hessian of all the rows.
+"""Changing a sample so that its loss has the derivatives of all the rows.
 
 Newton's model knows only the rows that are now in the curved part of the loss. It fails if a step
 takes many others there, or one of high leverage. A calibrated sample agrees with that model for
@@ -43,42 +43,42 @@ def calibrated(
 
 
 def _for_logistic(setting: Setting, drawn: Draws, state: State, found: Expansion) -> Array:
-    """The shares. Only the gradient is matched, since a label cannot make up for a changed fit."""
-    rows, doubts = drawn.pieces.rows, 1 + _SPARED - drawn.chances
+    """Match the gradient, and return the rows' shares. A label could not offset a changed fit."""
+    rows, freedoms = drawn.pieces.rows, 1 + _SPARED - drawn.chances
     X, y, fitted = rows[:, :-1], rows[:, -1], rows[:, -1] - drawn.pieces.distances
     signs = np.sign(y + setting.frame.y_center)
     scores = signs * expit(signs * drawn.pieces.distances - 1)
     products = found.descent[2:] @ setting.whitened[1] if setting.whitened[2] else found.descent[2:]
     along = products @ state[0].coef + found.descent[0] * state[0].level
-    terms, totals = (
-        np.c_[np.ones(len(y)), scores, scores * fitted],
-        np.r_[1, found.descent[0], along],
-    )
-    shares = _weights(drawn.pieces.slopes[:, 1] / drawn.chances, doubts, terms, totals)
-    shifts = doubts * scores
+
+    # The weights match the slope along the fit itself, so the shifts leave the margins as they are.
+    terms = np.c_[np.ones(len(y)), scores, scores * fitted]
+    totals = np.r_[1, found.descent[0], along]
+    shares = _weights(drawn.pieces.slopes[:, 1] / drawn.chances, freedoms, terms, totals)
+    shifts = freedoms * scores
     X += np.outer(shifts / (shares * shifts @ scores or 1.0), products - shares * scores @ X)
     return shares
 
 
 def _for_huber(setting: Setting, drawn: Draws, state: State, found: Expansion) -> Array:
-    """The shares."""
+    """Match the gradient and the Hessian, and return the rows' shares."""
     (point, scale), epsilon, (T, B, is_applied) = state, setting.total_jump / 2, setting.whitened
     change = block_diag(np.eye(2), np.eye(len(B)) if is_applied else T)
     descent, gram = found.descent @ change, scale * change.T @ found.hessian @ change
     scores = (drawn.pieces.distances / scale).clip(-epsilon, epsilon)
-    is_curved, doubts = np.abs(scores) < epsilon, 1 + _SPARED - drawn.chances
+    is_curved, freedoms = np.abs(scores) < epsilon, 1 + _SPARED - drawn.chances
 
-    # The weights match the derivatives in the level and the scale.
+    # The weights match the derivatives in the level, and in the scale: (1 − mean score²)/2.
     terms = np.c_[np.ones(len(scores)), scores, scores**2, is_curved, is_curved * scores]
     totals = np.r_[1, descent[0], 1 + 2 * descent[1], gram[0, :2]]
-    shares = _weights(drawn.pieces.slopes[:, 1] / drawn.chances, doubts, terms, totals)
+    shares = _weights(drawn.pieces.slopes[:, 1] / drawn.chances, freedoms, terms, totals)
 
     # The rows in the curved part match the rest of the Hessian, and the others that of the slope.
     white = drawn.pieces.rows[:, :-1] @ T
     if is_curved.any():
         columns = np.c_[terms[is_curved, :2], white[is_curved]]
         white[is_curved] = _with_gram(columns, shares[is_curved], gram)
-    shifts = doubts * scores * (1 + _SPARED - is_curved)
+    shifts = freedoms * scores * (1 + _SPARED - is_curved)
     white += np.outer(shifts / (shares * shifts @ scores), descent[2:] - shares * scores @ white)
 
     rows = np.matmul(white, np.c_[B, B @ point.coef], out=drawn.pieces.rows)
@@ -86,13 +86,13 @@ def _for_huber(setting: Setting, drawn: Draws, state: State, found: Expansion) -
     return shares
 
 
-def _weights(given: Array, doubts: Array, terms: Array, totals: Array) -> Array:
+def _weights(given: Array, freedoms: Array, terms: Array, totals: Array) -> Array:
     """The nearest weights that give the terms these totals (Deville and Särndal, 1992).
 
-    Each changes in proportion to its entry of `doubts`.
+    Each changes in proportion to its entry of `freedoms`.
     """
-    factors = np.linalg.lstsq(weighted_gram(terms, given * doubts), totals - given @ terms)[0]
-    return given * np.maximum(1 + doubts * (terms @ factors), _LEAST_WEIGHT)
+    factors = np.linalg.lstsq(weighted_gram(terms, given * freedoms), totals - given @ terms)[0]
+    return given * np.maximum(1 + freedoms * (terms @ factors), _LEAST_WEIGHT)
 
 
 def _with_gram(columns: Array, weights: Array, wanted: Array) -> Array:

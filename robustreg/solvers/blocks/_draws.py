@@ -13,7 +13,7 @@ from robustreg.solvers.blocks._located import Located
 TIED_BANDS, MOST_BANDS = 3, 5
 """At most this many bands' worth are drawn of the ties, and of the other pieces."""
 
-_FOCUS = 2
+_FOCUSED = 2
 """About this many more bands' worth are drawn where a slow fit is expected to end."""
 
 _MOST_WANTED = 10
@@ -89,19 +89,19 @@ class Sampler:
         ties: Placed,
         n_rows: int,
         size: int,
-        reach: float | None,
+        focus: float | None,
     ) -> "Sampler":
         """For a band of this `size`, from a sample of the rows and its `Located.masses`.
 
         A piece that has k nearer ones gets a chance of about `size` over 2k. More are drawn within
-        `reach`, if that is given.
+        the distance `focus`, if that is given.
         """
         n_unknowns, is_tied = 1 + len(sample.rows.units), sample.is_tied
         masses = discounted(masses, n_unknowns)
         unit, stands_for = masses.sum() / n_rows, n_rows / len(sample.residuals)
         sizes, owners = np.unique(sample.sizes[~is_tied], return_inverse=True)
         ranks = np.bincount(owners, masses[~is_tied]).cumsum() / unit
-        shells, rates = _shells(sizes, ranks, n_rows, size, reach)
+        shells, rates = _shells(sizes, ranks, n_rows, size, focus)
         # A vertex passes through a row for each unknown, and those stand for no others.
         needs = np.sort(masses[is_tied] * ties.doubts / unit)[:-n_unknowns]
         return cls(shells, rates, unit, TIED_BANDS * size / (needs.sum() + stands_for))
@@ -122,14 +122,14 @@ def discounted(masses: Array, n_unknowns: int) -> Array:
 
 
 def _shells(
-    sizes: Array, ranks: Array, n_rows: int, size: int, reach: float | None
+    sizes: Array, ranks: Array, n_rows: int, size: int, focus: float | None
 ) -> tuple[Array, Array]:
     """`ranks` estimates how many of all the rows are within each of a sample's `sizes`."""
     known = slice(min(TOO_FEW, len(sizes) // 4), None)
     sizes, ranks = np.r_[0, sizes[known]], np.r_[0, ranks[known]]
     middles = size / 2 * 2 ** np.arange(np.log2(1 + 2 * n_rows / size) + 2)
     rates = size / 2 / middles
-    if reach is not None:
-        within = max(np.interp(reach, sizes, ranks), size)
-        rates += _FOCUS * size / within / (1 + (middles / within) ** 2)
+    if focus is not None:
+        within = max(np.interp(focus, sizes, ranks), size)
+        rates += _FOCUSED * size / within / (1 + (middles / within) ** 2)
     return JUST_BELOW * np.interp(np.sqrt(2) * middles[:-1], ranks, sizes), rates

@@ -126,7 +126,7 @@ class KinkedFit(BlockFit):
         self.handover = self._handover(sieve, found, estimate, chosen.point, folded)
         # A pass that only confirms the point needs neither a large band nor many draws.
         done = 0 if is_near and found.holds_ties else self._passes + 1
-        # If this step took more than a band across their kinks, the next will not stay within one.
+        # After a step across more than a band of kinks, the large band comes one pass earlier.
         crossed = estimate.crossed(chosen.point) / setting.total_jump * setting.data.survey.n_rows
         is_slow = done + (crossed > sieve.plan.size) >= _USUAL_PASSES
         is_dense = done >= _USUAL_PASSES / 2

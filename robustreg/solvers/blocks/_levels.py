@@ -31,7 +31,10 @@ class RareLevels:
         return np.c_[np.full(len(X), _APART), sizes].argmax(axis=1)
 
     def other_leverages(self, rows: Rows) -> Array:
-        """`Rows.leverages` in the other columns, raised for the rows that are outliers there."""
+        """`Rows.leverages` in the other columns, raised for the rows that are outliers there.
+
+        Those count by their squared leverage, as in the survey, so that they are surely drawn.
+        """
         outlying = self.others.squared_leverages(rows.X) / OUTLYING
         if self.columns.size:
             X, units = np.delete(rows.X, self.columns, axis=1), np.delete(rows.units, self.columns)

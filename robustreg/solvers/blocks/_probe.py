@@ -17,6 +17,9 @@ from robustreg.solvers.blocks._smooth import Concomitant, Terms, terms_for
 LENGTHS = np.r_[1, 0.5, 4.0 ** -np.arange(1, 6), 0]
 """The shares of a step at which the loss is evaluated."""
 
+_LOSSLESS = 40
+"""Beyond this margin the logistic loss is below rounding."""
+
 
 @dataclass(frozen=True, eq=False)
 class Linearized:
@@ -76,7 +79,8 @@ class Findings(Expansion):
         The factor that brings u within its bounds.
     margins
         Under a margin loss: the least worst margin, and the least and minus the most that the step
-        added to a margin.
+        added to a margin. The most is among the rows that had a loss, since a tiny step can add
+        much to a far outlier's.
     """
 
     n_interpolated: int
@@ -121,7 +125,8 @@ class Probe:
         margins = np.zeros(3)
         if rows.loss.falls_for_ever:
             gains, least = slab.y * (before - r), (1 - slab.y * r).min() - self.scale
-            margins = np.array([least, gains.min(), -gains.max()])
+            most = gains[1 - slab.y * before - scale_before < _LOSSLESS].max(initial=0)
+            margins = np.array([least, gains.min(), -most])
         u, curvatures = (values.sum(axis=0) for values in terms.derivatives(r, self.scale))
         products = u @ rows.X if self.basis is None else u @ rows.X @ self.basis
         return Findings(

@@ -58,7 +58,8 @@ class Quadratic:
     ) -> None:
         self._setting, self._point, self._scale, self._price = setting, point, scale, price
         model, (T, B, is_applied) = setting.model, setting.whitened
-        is_unknown = price is not None or (has_fitted_scale(model.loss) and scale_step is None)
+        self._fits_scale = has_fitted_scale(model.loss) and scale_step is None
+        is_unknown = price is not None or self._fits_scale
         self._leading = np.eye(2)[:, [model.fit_intercept, is_unknown]]
         self._k, self._given = self._leading.shape[1], np.array([0, scale_step or 0.0])
         descent, k = found.descent - found.hessian[:, :2] @ self._given, self._k
@@ -101,9 +102,9 @@ class Quadratic:
         setting, k, y = self._setting, self._k, self.model.y
         wanted = np.r_[np.zeros(k), self._root * self._L[k:, k:] @ v[:-1]]
         step = np.linalg.lstsq(self._H, self._b - wanted)[0]
-        if self._price is None and self._leading[1].any():
+        if self._fits_scale:
             # Huber's Σu²/share must not exceed 1, and its linearization lacks up to dᵀHd/scale.
-            # Room for that costs a multiple of the scale, and shrinking u one of the objective.
+            # Leaving room for that costs less than shrinking u, by far if the scale is small.
             wanted[k - 1] = -step @ self._H @ step / self._scale
             step = np.linalg.lstsq(self._H, self._b - wanted)[0]
         # If H is singular, any miss must be left to the coefficients, whose penalty can cover it.

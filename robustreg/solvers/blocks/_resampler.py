@@ -1,4 +1,4 @@
-"""The importance sample that a pass draws for Huber's loss, where Newton's steps are poor."""
+"""The importance sample that a pass draws where Newton's steps are poor."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ _PLAIN = 0.25
 
 @dataclass(frozen=True, eq=False)
 class Resampler:
-    """The question that draws up to `size` rows, by their leverages in reweighted least squares.
+    """The question that draws up to `size` rows, by their leverages under `Terms.reweighted`.
 
     Each direction then gets about as many rows, even if others have far more in the curved part of
     the loss. `root` sketches the inverse Gram matrix of [X, 1] under those weights. In the answer a
@@ -41,17 +41,17 @@ class Resampler:
 
     @classmethod
     def of(cls, setting: Setting, state: State, boost: float, number: int) -> "Resampler":
-        """The pass's `number` sets its draws."""
+        """`boost` multiplies every chance. The pass's `number` sets its draws."""
         (point, scale), rows, T = state, setting.sampled_rows, setting.whitened[0]
         r = rows.residuals(point)
         weights = terms_for(rows).reweighted(r, scale)
         gram = weighted_gram(np.c_[rows.X @ T, np.ones(len(r))], weights)
-        # A direction that the sample lacks is taken to have typical residuals.
+        if rows.loss.margin:
+            typical = np.median(weights / rows.loss.layout.shares)
+        else:  # The median would be that of the ties, if there are many.
+            typical = 1 / max(bulk_of(setting.sample, r), scale)
         values, axes = np.linalg.eigh(gram)
-        typical = np.median(rows.loss.layout.shares / weights)
-        values = values.clip(0) + 1 / (
-            typical if rows.loss.margin else max(bulk_of(setting.sample, r), scale)
-        )
+        values = values.clip(0) + typical  # For the directions that the sample lacks.
         root = Sketch.of(axes / np.sqrt(len(values) * values)).combinations
         root, size = np.r_[T @ root[:-1], root[-1:]], max(band_size(len(T)), ENOUGH_ROWS * len(T))
         return cls(setting.frame, state, Sketch.of(T), root, size, boost, FIRST_SEED + number)
@@ -62,15 +62,11 @@ class Resampler:
 
     def __call__(self, slab: Slab) -> Draws:
         rows, (point, scale) = self.frame.centered(slab), self.state
-        r, uniforms, shares = (
-            rows.residuals(point),
-            slab.uniforms(self.seed),
-            rows.loss.layout.shares,
-        )
+        r, shares = rows.residuals(point), rows.loss.layout.shares
         masses = _PLAIN * shares * self.plain.squared_leverages(rows.X)
         squares = np.square(rows.X @ self.root[:-1] + self.root[-1]).sum(axis=1)
         masses += (1 - _PLAIN) * terms_for(rows).reweighted(r, scale) * squares
-        wanted = self.boost * self.size * masses
+        wanted, uniforms = self.boost * self.size * masses, slab.uniforms(self.seed)
         at = np.flatnonzero(uniforms < wanted)
         pieces = Pieces(np.c_[rows.X[at], rows.y[at]], np.outer(shares[at], [0, 1]), r[at])
         return Draws(pieces, uniforms[at], wanted[at], np.zeros(len(at)))

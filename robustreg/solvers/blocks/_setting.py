@@ -113,7 +113,7 @@ class Setting:
         return best_scale(self.sample.loss, r, self.least_width(point))
 
     def sample_scale(self, factor: float) -> float:
-        """Huber's scale at the sample's own fit."""
+        """Huber's scale at the sample's own fit, which is centred as `sample` is."""
         point = self.sample_fit(factor).point
         return best_scale(self.sample.loss, self.sample.residuals(point), self.least_width(point))
 

@@ -37,7 +37,7 @@ _STRATA = 20
 class PassPlan:
     """The point of a pass, the point `before` it if there was one, and how to sort the rows.
 
-    `size` is the most pieces that the band holds. If `is_dense`, more of the next are drawn.
+    `size` is the most pieces that the band holds. If `is_dense`, more are drawn beside it.
     """
 
     point: Point
@@ -125,8 +125,8 @@ class Sieve:
         size, is_tied, stands_for = plan.size, sample.is_tied, n_rows / len(sample.residuals)
         ties = plan.cells.placed(sample.pieces(is_tied))
         error = _error(sample, plan)
-        reach = error / 2 if plan.is_dense else None
-        sampler = Sampler.fitted(sample, sample.masses(setting.levels), ties, n_rows, size, reach)
+        focus = error / 2 if plan.is_dense else None
+        sampler = Sampler.fitted(sample, sample.masses(setting.levels), ties, n_rows, size, focus)
 
         sizes, owners = np.unique(sample.sizes[~is_tied], return_inverse=True)
         # A row that the sample favoured stands for fewer others, and has a smaller jump.

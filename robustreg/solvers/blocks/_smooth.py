@@ -47,8 +47,8 @@ class Terms(Protocol):
         return np.inf
 
     def reweighted(self, r: Array, scale: float) -> Array:
-        """Weights as in reweighted least squares: a row's share over how far it is from curving."""
-        raise NotImplementedError
+        """Positive weights that fall off, slowly, away from the curved part of the loss."""
+        return np.full(len(r), 1 / len(r))
 
     def trust_radii(self, r: Array, curvatures: Array) -> tuple[Array, Array]:
         """About how far each residual can move before its curvature changes, and its weight.
@@ -192,6 +192,7 @@ class Concomitant(Terms):
         return scale * self.high / self.shares
 
     def reweighted(self, r: Array, scale: float) -> Array:
+        """Those of reweighted least squares."""
         return self.shares / np.maximum(np.abs(r), self.linear_beyond(scale))
 
     def trust_radii(self, r: Array, curvatures: Array) -> tuple[Array, Array]:
