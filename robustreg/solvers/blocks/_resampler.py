@@ -47,7 +47,7 @@ class Resampler:
         weights = terms_for(rows).reweighted(r, scale)
         gram = weighted_gram(np.c_[rows.X @ T, np.ones(len(r))], weights)
         if rows.loss.margin:
-            typical = np.median(weights / rows.loss.layout.shares)
+            typical = float(np.median(weights / rows.loss.layout.shares))
         else:  # The median would be that of the ties, if there are many.
             typical = 1 / max(bulk_of(setting.sample, r), scale)
         values, axes = np.linalg.eigh(gram)

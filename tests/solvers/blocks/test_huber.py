@@ -72,6 +72,14 @@ def test_the_fit_ends_once_only_rounding_is_left_beside_the_outliers():
     assert solution.coef == approx(0, abs=1e-9)
 
 
+def test_a_tolerance_below_rounding_does_not_use_up_the_passes():
+    X, y = nearly_exact(1e-7)
+    counted = Counted(X)
+    with pytest.warns(rr.ConvergenceWarning):
+        solution = rr.Problem(counted.array, y, loss=rr.Huber()).solve(tol=1e-16)
+    assert solution.gap < 1e-10 and counted.passes <= 16
+
+
 @given(st.floats(0.6, 1), st.floats(1.1, 1.5), st.integers(-12, 0))
 def test_the_histogram_gives_the_scale_of_its_definition(share, epsilon, power):
     rng = np.random.default_rng(0)

@@ -221,3 +221,30 @@ def test_a_few_very_heavy_rows_do_not_empty_the_band(monkeypatch):
     with pytest.warns(rr.ConvergenceWarning):
         problem.solve()
     assert min(sizes) > 0.5
+
+
+def test_a_pass_draws_the_gross_outliers_that_their_own_column_hides(monkeypatch):
+    rng, kept, estimate_of = np.random.default_rng(0), [], _kinked.KinkedFit._estimate
+    X, wrong = rng.normal(size=(N, M)), np.arange(6)
+    X[:, 1] = X[:, 0] + 1e-3 * X[:, 1]
+    y = X[:, 0] + rng.normal(size=N)
+    X[wrong, 1] += 3
+    y[wrong] = 20 * (1 + wrong)
+
+    def recorded(fit, sieve, found):
+        rows = np.r_[found.band.pieces.rows, found.drawn.pieces.rows, found.ties.pieces.rows]
+        kept.append(len(np.unique(rows[rows[:, -1] > 10, -1])))
+        return estimate_of(fit, sieve, found)
+
+    monkeypatch.setattr(_kinked.KinkedFit, "_estimate", recorded)
+    assert passes_of_a_right_fit(X, y, loss=rr.Quantile(0.8)) <= 8
+    assert set(kept) == {len(wrong)}
+
+
+@pytest.mark.parametrize("tol", [1e-2, 1e-3])
+def test_a_loose_tolerance_is_met_under_a_faint_penalty(tol):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20_000, 8))
+    y = X[:, :3].sum(axis=1) + rng.lognormal(0, 3, len(X))
+    declared = {"loss": rr.Quantile(0.5), "penalty": 1e-6 * rr.L1(), "fit_intercept": False}
+    assert passes_of_a_right_fit(X, y, tol, **declared) <= 8
