@@ -38,11 +38,7 @@ _FEASIBLE = 1e-8
 
 def refuse_separable(model: Model, point: Point) -> None:
     """Raise if the model has no minimizer. `point` is where a solver ended."""
-    if model.loss.falls_for_ever and model.fit_intercept and not np.ptp(model.layout.signs):
-        raise SpecificationError(
-            f"The loss {model.loss!r} has no minimizer: sample_weight is zero for all of one "
-            "class, so the loss falls for ever as the intercept grows. Give both classes weight."
-        )
+    refuse_one_class(model)
     if (direction := separating_direction(model, point)) is None:
         return
     sizes, names = np.abs(direction) * model.design.spread, model.layout.features.names
@@ -57,6 +53,14 @@ def refuse_separable(model: Model, point: Point) -> None:
         f"grow. Add a penalty on them, such as penalty=0.01 * L2(), {larger}give bounds, or use "
         "Hinge()."
     )
+
+
+def refuse_one_class(model: Model) -> None:
+    if model.loss.falls_for_ever and model.fit_intercept and not np.ptp(model.layout.signs):
+        raise SpecificationError(
+            f"The loss {model.loss!r} has no minimizer: sample_weight is zero for all of one "
+            "class, so the loss falls for ever as the intercept grows. Give both classes weight."
+        )
 
 
 def separating_direction(model: Model, point: Point) -> Array | None:

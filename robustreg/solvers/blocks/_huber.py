@@ -67,6 +67,8 @@ class HuberFit:
 class _AtPositiveScale(ResampledFit):
     """Unless it was handed the fit, it hands over a tested point once the scale seems to vanish."""
 
+    _tolerated = 0
+
     def _checked(self, start: State, end: State, found: Findings) -> State:
         self._hand_over_below(start[1], start)
         return start if self.handover else super()._checked(start, end, found)

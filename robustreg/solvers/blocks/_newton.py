@@ -22,13 +22,19 @@ from robustreg._support.types import Array
 from robustreg.compiler import Point
 from robustreg.norms import norm_ops
 from robustreg.solvers._certificate import gap_scale
+from robustreg.solvers._separation import refuse_one_class
 from robustreg.solvers.blocks._fit import MOST_PASSES, BlockCritical, BlockFit
 from robustreg.solvers.blocks._frame import BlockResult, State, between
 from robustreg.solvers.blocks._passes import Asking, answer
 from robustreg.solvers.blocks._probe import LENGTHS, Findings, Linearized, Probe
 from robustreg.solvers.blocks._quadratic import Quadratic
 from robustreg.solvers.blocks._search import SampledLine, best_length, interpolated
-from robustreg.solvers.blocks._separable import may_be_endless, refuse_if_separated, stretch
+from robustreg.solvers.blocks._separable import (
+    may_be_endless,
+    refuse_if_flat,
+    refuse_if_separated,
+    stretch,
+)
 from robustreg.solvers.blocks._setting import Setting, box_width
 from robustreg.solvers.blocks._smooth import has_fitted_scale
 
@@ -68,12 +74,14 @@ class NewtonFit(BlockFit):
         self._end: tuple[Point, float, Findings] | None = None
 
     def run(self, start: Point | None = None) -> Asking[BlockResult]:
+        refuse_one_class(self._setting.sample)  # It has a row of every class that has a weight.
         last = point, scale = self._handed or self._first(start)
         dual, at_last, has_failed = None, None, False
         is_constrained = self._model.region.constraints is not None
         for _ in range(self._passes, MOST_PASSES):
             found = yield from self._probed(point, scale, last, dual)
             if self._ends(found.loss):
+                yield from refuse_if_flat(self._setting, self._model, point, found.hessian)
                 self._end = point, scale, found
                 break
             if (shorter := self._backtracked(last, point, scale, found, at_last)) is not None:

@@ -28,17 +28,19 @@ _WHOLLY = 1e-3
 class ResampledFit(NewtonFit):
     """For Huber's loss, and the logistic loss without a box.
 
-    Draws cost memory and time. They begin once a step has gained too little or been shortened, or
-    after a handover.
+    Draws cost memory and time. They begin after a handover, or once more than `_tolerated` passes
+    have led to steps that gained too little or were shortened.
     """
 
-    _is_hard, _last_gain, _boost = False, np.inf, 1.0
+    _tolerated = 2  # A wide logistic fit starts far away, but then needs no help.
+    _poor: frozenset[int] = frozenset()
+    _last_gain, _boost = np.inf, 1.0
     _may_draw = True
     _drawn: Draws | None = None
 
     def _ask(self, probe: Probe) -> Asking[Findings]:
         self._drawn = None
-        if not (self._may_draw and (self._is_hard or self._handed)):
+        if not (self._may_draw and (len(self._poor) > self._tolerated or self._handed)):
             return (yield probe)
         state = probe.point, probe.scale
         resampler = Resampler.of(self._setting, state, self._boost, self._passes)
@@ -48,12 +50,14 @@ class ResampledFit(NewtonFit):
 
     def _step(self, point: Point, scale: float, found: Findings) -> Step:
         step = super()._step(point, scale, found)
-        self._is_hard |= _FAST * step.gain > self._last_gain
+        if _FAST * step.gain > self._last_gain:
+            self._poor |= {self._passes}
         self._last_gain = step.gain
         return step
 
     def _partway(self, start: State, end: State, t: float) -> State:
-        self._is_hard |= t < 1
+        if t < 1:
+            self._poor |= {self._passes}
         return super()._partway(start, end, t)
 
     def _stretch(self, point: Point, found: Findings) -> float:

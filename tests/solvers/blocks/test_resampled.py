@@ -12,6 +12,8 @@ from tests.passes import Counted, least_rows, passes_of_a_right_fit
 
 N, M = 100_000, 40
 
+ALWAYS = frozenset({-1, -2, -3})  # So many poor passes that the draws begin at once.
+
 smallest = least_rows()
 
 
@@ -50,7 +52,7 @@ def test_the_calibrated_sample_has_the_derivatives_of_all_the_rows(epsilon, weig
         return seen[-1][2:]
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_resampled.ResampledFit, "_is_hard", True)
+        patch.setattr(_resampled.ResampledFit, "_poor", ALWAYS)
         patch.setattr(_resampled, "calibrated", recorded)
         rr.Problem(Counted(X).array, y, loss=rr.Huber(epsilon), sample_weight=weights).solve()
     frame, (point, scale), rows, _ = seen[0]
@@ -63,15 +65,17 @@ def test_the_calibrated_sample_has_the_derivatives_of_all_the_rows(epsilon, weig
     assert own[1] == approx(hessian, abs=0.01 * hessian.max())  # Sampling alone misses by 0.2.
 
 
-def test_no_rows_are_drawn_while_the_steps_are_good(monkeypatch):
+@pytest.mark.parametrize("loss", [rr.Huber(), rr.Logistic()], ids=repr)
+def test_no_rows_are_drawn_for_ordinary_data(monkeypatch, loss):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(N, M))
     monkeypatch.delattr(_resampled.Resampler, "of")
-    assert passes_of_a_right_fit(X, X[:, 0] + rng.normal(size=N), loss=rr.Huber()) <= 6
+    y = X[:, :4].sum(axis=1) + rng.normal(size=N)
+    assert passes_of_a_right_fit(X, y > 1 if loss == rr.Logistic() else y, loss=loss) <= 8
 
 
 def test_a_poor_sample_leaves_the_fit_right(monkeypatch):
-    monkeypatch.setattr(_resampled.ResampledFit, "_is_hard", True)
+    monkeypatch.setattr(_resampled.ResampledFit, "_poor", ALWAYS)
     monkeypatch.setattr("robustreg.solvers.blocks._resampler.ENOUGH_ROWS", 1)
     passes_of_a_right_fit(*claims(0), loss=rr.Huber(), penalty=0.002 * rr.L1())
 
@@ -89,7 +93,7 @@ def test_a_sample_does_not_leap_past_the_proof_that_some_rows_are_separable(monk
     rng = np.random.default_rng(0)
     X = np.c_[rng.normal(size=(30_000, 4)), rng.random(30_000) < 0.02]
     y = (X[:, 0] + rng.logistic(size=len(X)) > 0) | (X[:, -1] == 1)
-    monkeypatch.setattr(_resampled.ResampledFit, "_is_hard", True)
+    monkeypatch.setattr(_resampled.ResampledFit, "_poor", ALWAYS)
     for tol in (1e-8, 1e-2):
         with pytest.raises(rr.SpecificationError, match="separable"):
             rr.Problem(Counted(X).array, y, loss=rr.Logistic()).solve(tol=tol)
@@ -101,3 +105,19 @@ def test_far_outliers_on_their_own_side_do_not_slow_the_fit():
     y = X[:, 0] + rng.logistic(size=len(X)) > 0
     X[:4], y[:4] = 1e6 * np.array([[1, 0.5], [1, 0.2], [1, 0], [1, 0.1]]), True
     assert passes_of_a_right_fit(X, y, loss=rr.Logistic()) <= 12
+
+
+@pytest.mark.parametrize(("seed", "n_marked"), [(0, 10_000), (1, 200), (2, 10_000), (3, 200)])
+def test_a_level_of_one_class_is_refused_also_beside_a_strong_signal(seed, n_marked):
+    rng, is_marked = np.random.default_rng(seed), np.arange(N) < n_marked
+    X = np.c_[rng.normal(size=(N, 4)), is_marked]
+    y = (30 * X[:, :3].sum(axis=1) + rng.logistic(size=N) > 0) | is_marked
+    with pytest.raises(rr.SpecificationError, match="separable"):
+        rr.Problem(Counted(X).array, y, loss=rr.Logistic()).solve()
+
+
+def test_weights_that_leave_one_class_are_refused():
+    X = np.random.default_rng(0).normal(size=(5000, 2))
+    y = X[:, 0] + X[::-1, 1] > 0
+    with pytest.raises(rr.SpecificationError, match="zero for all of one class"):
+        rr.Problem(Counted(X).array, y, loss=rr.Logistic(), sample_weight=1.0 * y).solve()
