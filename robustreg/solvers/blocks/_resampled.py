@@ -14,6 +14,7 @@ from robustreg.solvers.blocks._passes import Asking, Together
 from robustreg.solvers.blocks._probe import Findings, Probe
 from robustreg.solvers.blocks._resampler import Resampler
 from robustreg.solvers.blocks._search import SampledLine
+from robustreg.solvers.blocks._separable import nearly_separates
 
 _FAST = 30
 """While Newton's method works, each step gains this many times less than the one before."""
@@ -66,7 +67,7 @@ class ResampledFit(NewtonFit):
     def _checked(self, start: State, end: State, found: Findings) -> State:
         """The step's end, or the minimum of the calibrated draws if that is better."""
         drawn, self._drawn = self._drawn, None
-        if drawn is None:
+        if drawn is None or nearly_separates(found.margins):
             return super()._checked(start, end, found)
         rows, model = calibrated(self._setting, drawn, start, found)
         line = SampledLine(rows, start, end)

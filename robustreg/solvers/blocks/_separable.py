@@ -24,6 +24,9 @@ from robustreg.solvers.blocks._setting import Setting
 _NEGLIGIBLE = 1e-6
 """A change below this share of the largest counts as zero."""
 
+_NEARLY = 1e-2
+"""A step nearly separates if it takes from no margin more than this share of the most it adds."""
+
 _LONG = 0.5
 """A step along such a direction adds about 1 to the nearest margins, at any stage of the fit."""
 
@@ -58,6 +61,11 @@ def stretch(model: Model, point: Point, slope: float, curvature: float) -> float
 def may_be_endless(model: Model, margins: Array) -> bool:
     """Whether a step was so long that it may be nearing a separating direction."""
     return bool(model.loss.falls_for_ever and model.free.any() and -margins[2] > _LONG)
+
+
+def nearly_separates(margins: Array) -> bool:
+    """Whether Newton's steps are turning into a separating direction, and must be left to do so."""
+    return bool(-margins[2] > _LONG and margins[1] > _NEARLY * margins[2])
 
 
 def refuse_if_separated(model: Model, point: Point, before: Point, margins: Array) -> None:
