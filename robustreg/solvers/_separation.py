@@ -7,6 +7,7 @@ at little cost. Otherwise the direction is sought by a linear program (Konis, 20
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -15,7 +16,7 @@ import scipy.sparse as sp
 from robustreg._conic import conic
 from robustreg._conic.body import Body
 from robustreg._conic.rays import ray_form
-from robustreg._data.design import design_of
+from robustreg._data.design import ROUNDING, design_of
 from robustreg._data.span import MOST_FACTORED, Span, span_of
 from robustreg._render.cards import feature_label
 from robustreg._support.matrices import beside
@@ -25,6 +26,7 @@ from robustreg.compiler import Model, Point
 from robustreg.errors import SpecificationError
 from robustreg.norms import norm_ops
 from robustreg.sets.effects import Relative
+from robustreg.solvers._outliers import typical
 
 _FAR = 1e12
 """A fit that separates the classes has no loss left at this multiple of itself."""
@@ -35,24 +37,35 @@ _NEGLIGIBLE = 1e-6
 _FEASIBLE = 1e-8
 """The share of the largest margin by which a solver's direction may lower another."""
 
+_STRICT: dict[str, Any] = {"primal_feasibility_tolerance": 1e-10, "small_matrix_value": 1e-12}
+"""The least values that HiGHS takes. By default it would miss `_FEASIBLE`."""
 
-def refuse_separable(model: Model, point: Point) -> None:
-    """Raise if the model has no minimizer. `point` is where a solver ended."""
-    refuse_one_class(model)
-    if (direction := separating_direction(model, point)) is None:
-        return
+
+class SeparatedError(SpecificationError):
+    """The loss has no minimizer."""
+
+
+def separated(model: Model, direction: Array) -> SeparatedError:
+    """The error that names the columns of a separating direction."""
     sizes, names = np.abs(direction) * model.design.spread, model.layout.features.names
     used = np.flatnonzero(sizes > _NEGLIGIBLE * sizes.max()).tolist()
     columns = listing(used, lambda at: feature_label(names, at))
     is_disturbed = norm_ops.value(model.structure, direction) > 0 and not model.free[used].all()
     despite = ", even under the set's worst disturbance" if is_disturbed else ""
     larger = "enlarge the set, " if is_disturbed else ""
-    raise SpecificationError(
+    return SeparatedError(
         f"The loss {model.loss!r} has no minimizer: the classes are separable, wholly or for some "
         f"rows, by the columns {columns}{despite}. The loss falls for ever as their coefficients "
         f"grow. Add a penalty on them, such as penalty=0.01 * L2(), {larger}give bounds, or use "
         "Hinge()."
     )
+
+
+def refuse_separable(model: Model, point: Point) -> None:
+    """Raise if the model has no minimizer. `point` is where a solver ended."""
+    refuse_one_class(model)
+    if (direction := separating_direction(model, point)) is not None:
+        raise separated(model, direction)
 
 
 def refuse_one_class(model: Model) -> None:
@@ -102,8 +115,10 @@ def _search(model: Model, point: Point) -> Callable[[], Array | None] | None:
     images = _images(model, free, basis)
     widths = [effect.size(point.coef) for effect in rule.effects if effect.is_box]
     u = model.loss.subgradient(model.residuals(point) + model.layout.signs * sum(widths))
-    if _overlaps(u, images if flat.size else _disturbed(model, u, free, images)):
+    is_suspect = _suspects(u, images if flat.size else _disturbed(model, u, free, images))
+    if not (kept := np.flatnonzero(is_suspect[: basis.shape[1]])).size:
         return None
+    basis, images = basis[:, kept], images[:, np.r_[kept, basis.shape[1] : images.shape[1]]]
     # To keep within the region or to narrow a box, a direction may need a part that X maps to zero.
     is_limited = rule.effects or region.is_bounded.any() or region.constraints is not None
     unseen = norm_ops.unseen_flat(held, model.design) if is_limited else flat[:, :0]
@@ -168,57 +183,79 @@ def _disturbed(model: Model, u: Array, free: Array, images: Matrix) -> Matrix:
     return images - sp.diags_array(model.layout.signs) @ readings @ by_column
 
 
-def _overlaps(u: Array, images: Matrix) -> bool:
-    """Whether the fit's slopes u prove that no direction separates.
+def _suspects(u: Array, images: Matrix) -> Array:
+    """A mask of the columns that a separating direction may use, given the fit's slopes u.
 
-    They do if they can be made orthogonal to the columns with their signs intact, on rows that
-    span as much as all the rows do (Stiemke's lemma).
+    If some rows' slopes can be made orthogonal to the columns with their signs intact, no such
+    direction moves those rows (Stiemke's lemma). It can only use columns that are dependent there.
     """
-    sizes = np.abs(u)
+    sizes, is_suspect = np.abs(u), np.ones(images.shape[1], bool)
     rows = np.flatnonzero(sizes > _NEGLIGIBLE * sizes.max())
     whole = design_of(images, None, centered=False)
-    chosen = np.flatnonzero(whole.spread > 0)
-    if not chosen.size or not rows.size:
-        return not chosen.size
+    if not (chosen := np.flatnonzero(whole.spread > 0)).size:
+        return ~is_suspect
+    if not rows.size or (len(rows) < len(u) and whole.is_sparse and len(chosen) > MOST_FACTORED):
+        return is_suspect
     part = design_of(images[rows], sizes[rows], centered=False)
-    is_large = whole.is_sparse and len(chosen) > MOST_FACTORED
-    if len(rows) < len(u) and (is_large or not part.spread[chosen].all()):
-        return False
-    if len(rows) < len(u):
-        rank = Span.of(part, chosen, sizes[rows]).whitening.shape[1]
-        if rank < len(chosen) and rank < Span(whole, chosen, None).whitening.shape[1]:
-            return False
-    corrected = span_of(part, chosen, sizes[rows]).corrected(u[rows])
-    return corrected is not None and bool((corrected / u[rows] > _NEGLIGIBLE**0.5).all())
+    if not (seen := np.flatnonzero(part.spread > 0)).size:
+        return is_suspect
+    corrected = span_of(part, seen, sizes[rows]).corrected(u[rows])
+    if corrected is None or (corrected / u[rows] <= _NEGLIGIBLE**0.5).any():
+        return is_suspect
+    if len(rows) == len(u):
+        return ~is_suspect
+    span = Span.of(part, seen, sizes[rows])
+    rank = span.whitening.shape[1]
+    if rank == len(chosen) or rank >= Span(whole, chosen, None).whitening.shape[1]:
+        return ~is_suspect
+    is_suspect[seen] = span.dependent
+    return is_suspect
+
+
+def _balanced(images: Matrix, has_intercept: bool) -> tuple[Matrix, Array, Array]:
+    """The images with typical entries of 1 and none larger, and the columns' and rows' divisors.
+
+    Medians keep a few far rows from pushing the others below a solver's tolerance.
+    """
+    if has_intercept and not sp.issparse(images):
+        centred = images - np.r_[np.median(images[:, :-1], axis=0), 0]
+        images = centred * (np.abs(centred) > ROUNDING * np.abs(images).max(axis=0))
+    columns = sp.csc_array(images)
+    entries = np.split(np.abs(columns.data), columns.indptr[1:-1])
+    units = np.array([typical(sizes) or 1.0 for sizes in entries])
+    columns = columns @ sp.diags_array(1 / units)
+    lengths = abs(columns).max(axis=1).toarray().ravel().clip(min=1)
+    return sp.diags_array(1 / lengths) @ columns, units, lengths
 
 
 def _solved(
     model: Model, basis: Matrix, unseen: Array, images: Matrix, low: Array, high: Array
 ) -> Array | None:
     """A direction in which no worst margin is negative and some are positive, if there is one."""
-    units = design_of(images, None, centered=False).units
-    step = cp.Variable(images.shape[1], bounds=[-1, 1])
+    images, units, lengths = _balanced(images, model.fit_intercept)
+    step = cp.Variable(images.shape[1])
     direction = basis @ (step / units)[: basis.shape[1]]
     if unseen.size:
         direction = direction + unseen @ cp.Variable(unseen.shape[1])
-    margins = cp.multiply(model.layout.signs, images @ (step / units))
+    margins = cp.multiply(model.layout.signs, images @ step)
     constraints = _within_region(model, direction, low, high)
     boxes = [effect for effect in model.rule.effects if effect.differs_by_row]
     for box in boxes:
         width, definitions = box.size_form(direction, 0.0)
-        margins, constraints = margins - width, constraints + definitions
+        margins, constraints = margins - width / lengths, constraints + definitions
 
-    def best(objective: cp.Minimize | cp.Maximize, *more: cp.Constraint) -> Array | None:
-        problem = cp.Problem(objective, [margins >= 0, *constraints, *more])
-        if conic.run(problem, "HIGHS" if problem.is_lp() else "CLARABEL") not in conic.SOLVED:
+    def best(objective: cp.Minimize | cp.Maximize, *limits: cp.Constraint) -> Array | None:
+        problem = cp.Problem(objective, [*limits, *constraints])
+        solver, options = ("HIGHS", _STRICT) if problem.is_lp() else ("CLARABEL", {})
+        if conic.run(problem, solver, **options) not in conic.SOLVED:
             return None
         found, worst = conic.value_of(direction), conic.value_of(margins)
         is_clear = worst.max() > _NEGLIGIBLE and worst.min() >= -_FEASIBLE * worst.max()
         return found if is_clear and found.any() else None
 
-    if (found := best(cp.Maximize(cp.sum(margins)))) is None:
+    if (found := best(cp.Maximize(cp.sum(margins)), margins >= 0, step >= -1, step <= 1)) is None:
         return None
     # The columns are to be named, so those that only cancel each other are left out.
-    enough = cp.sum(margins) >= conic.value_of(margins).sum() / 2
-    fewer = best(cp.Minimize(cp.norm1(step[: basis.shape[1]])), enough)
+    as_wide = margins >= conic.value_of(margins).clip(min=0)
+    fewer = best(cp.Minimize(cp.norm1(step[: basis.shape[1]])), as_wide)
     return found if fewer is None else fewer

@@ -119,3 +119,23 @@ def test_many_dense_columns_that_overlap_need_no_linear_program(monkeypatch):
     features = rng.normal(size=(2000, 5))
     labels = 8 * features[:, 0] + rng.logistic(size=2000) > 0  # Some rows have slopes of 1e-10.
     assert rr.Problem(features, labels, loss=rr.Logistic()).solve().status == "optimal"
+
+
+def test_every_separating_level_is_named_and_only_they_enter_the_linear_program(monkeypatch):
+    rng, seen, solved = np.random.default_rng(0), [], _separation._solved
+    monkeypatch.setattr(_separation, "_solved", lambda *a: seen.append(a[1].shape) or solved(*a))
+    level = np.arange(600) % 20
+    frame = pd.DataFrame(rng.normal(size=(600, 10))).add_prefix("x")
+    frame = frame.assign(a=level == 0, b=level == 1, c=level == 2, mixed=level == 3)
+    y = np.where(level < 3, level < 2, frame.x0 + rng.logistic(size=600) > 0)
+    with pytest.raises(rr.SpecificationError, match=r"by the columns a, b, c\."):
+        rr.Problem(frame, y, loss=rr.Logistic()).solve()
+    assert seen == [(14, 3)]
+
+
+@pytest.mark.parametrize("code", [1e4, 1e9, 1e12])
+def test_far_rows_of_one_class_do_not_hide_that_the_others_overlap(code):
+    features = np.where(np.arange(40)[:, None] == MIXED.argmax(), code, X)
+    model = rr.problem.model_of(rr.Problem(features, MIXED, loss=rr.Logistic()))
+    unfitted = model.point(np.array([-1.0, 0]), 0.0)  # It proves nothing, so a program decides.
+    assert _separation.separating_direction(model, unfitted) is None
