@@ -5,7 +5,7 @@ from robustreg.solvers._certificate import Result, floored
 from robustreg.solvers._critical import Critical
 from robustreg.solvers._diagnosis import advice, not_unique
 from robustreg.solvers._outliers import interpolation_level, typical
-from robustreg.solvers._separation import refuse_separable, separating_direction
+from robustreg.solvers._separation import SeparatedError, refuse_separable, separating_direction
 from robustreg.solvers._settings import Settings
 from robustreg.solvers._solver import Solver
 from robustreg.solvers.blocks import BlockResult, BlockSolver, why_not_in_blocks
@@ -15,6 +15,7 @@ __all__ = [
     "BlockSolver",
     "Critical",
     "Result",
+    "SeparatedError",
     "Settings",
     "Solver",
     "advice",

@@ -24,7 +24,8 @@ from robustreg.estimators._selection.search import Choice, Search
 from robustreg.estimators._selection.walk import is_falling
 from robustreg.estimators._warn import warn
 from robustreg.norms import Norm
-from robustreg.solvers.blocks import Asking, SeparatedError, answer, share_passes, through
+from robustreg.solvers import SeparatedError
+from robustreg.solvers.blocks import Asking, answer, share_passes, through
 
 _SPENT = 1e-4
 """A training loss within this share of the null model's from the least has nothing left to gain."""

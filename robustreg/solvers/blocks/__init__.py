@@ -12,7 +12,6 @@ factors. `_huber` chooses between the two. Where Newton's steps are poor, `_resa
 
 from robustreg.solvers.blocks._frame import BlockResult, Frame
 from robustreg.solvers.blocks._passes import Asking, Sums, answer, share_passes, through
-from robustreg.solvers.blocks._separable import SeparatedError
 from robustreg.solvers.blocks._smooth import row_derivatives
 from robustreg.solvers.blocks._solver import BlockSolver, why_not_in_blocks
 
@@ -21,7 +20,6 @@ __all__ = [
     "BlockResult",
     "BlockSolver",
     "Frame",
-    "SeparatedError",
     "Sums",
     "answer",
     "row_derivatives",

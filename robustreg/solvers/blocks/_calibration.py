@@ -6,7 +6,7 @@ short steps, and is about right for long ones.
 """
 
 import numpy as np
-from scipy.linalg import block_diag, solve_triangular
+from scipy.linalg import solve_triangular
 from scipy.special import expit
 
 from robustreg._support.matrices import weighted_gram
@@ -37,33 +37,29 @@ def calibrated(
     calibrate = _for_logistic if setting.model.loss.margin else _for_huber
     shares = calibrate(setting, drawn, state, found)
     X, y = drawn.pieces.rows[:, :-1], drawn.pieces.rows[:, -1]
-    weights = setting.frame.n_samples * shares
+    weights = setting.frame.n_samples * shares / shares.sum()
     rows = setting.frame.rows(X, y, weights)
     return rows, setting.model_on(rows, weights)
 
 
 def _for_logistic(setting: Setting, drawn: Draws, state: State, found: Expansion) -> Array:
-    """Match the gradient, and return the rows' shares. A label could not offset a changed fit."""
-    rows, freedoms = drawn.pieces.rows, 1 + _SPARED - drawn.chances
-    X, y, fitted = rows[:, :-1], rows[:, -1], rows[:, -1] - drawn.pieces.distances
-    signs = np.sign(y + setting.frame.y_center)
-    scores = signs * expit(signs * drawn.pieces.distances - 1)
-    products = found.descent[2:] @ setting.whitened[1] if setting.whitened[2] else found.descent[2:]
-    along = products @ state[0].coef + found.descent[0] * state[0].level
+    """Match the gradient, and return the rows' shares.
 
-    # The weights match the slope along the fit itself, so the shifts leave the margins as they are.
-    terms = np.c_[np.ones(len(y)), scores, scores * fitted]
-    totals = np.r_[1, found.descent[0], along]
-    shares = _weights(drawn.pieces.slopes[:, 1] / drawn.chances, freedoms, terms, totals)
-    shifts = freedoms * scores
-    X += np.outer(shifts / (shares * shifts @ scores or 1.0), products - shares * scores @ X)
-    return shares
+    Only the weights change. Shifted rows could be separable where the true ones are not.
+    """
+    rows, change = drawn.pieces.rows, setting.to_white(True, bool(setting.model.rule.effects))
+    signs = np.sign(rows[:, -1] + setting.frame.y_center)
+    scores = signs * expit(signs * drawn.pieces.residuals(state[0]) - 1 + state[1])
+    X = rows[:, :-1] if setting.basis is None else rows[:, :-1] @ setting.basis
+    terms = np.c_[np.ones(len(X)), scores[:, None] * (np.c_[np.ones(len(X)), -signs, X] @ change)]
+    given, freedoms = drawn.pieces.slopes[:, 1] / drawn.chances, 1 + _SPARED - drawn.chances
+    return _weights(given, freedoms, terms, np.r_[1, found.descent @ change])
 
 
 def _for_huber(setting: Setting, drawn: Draws, state: State, found: Expansion) -> Array:
     """Match the gradient and the Hessian, and return the rows' shares."""
-    (point, scale), epsilon, (T, B, is_applied) = state, setting.total_jump / 2, setting.whitened
-    change = block_diag(np.eye(2), np.eye(len(B)) if is_applied else T)
+    (point, scale), epsilon, (T, B, _) = state, setting.total_jump / 2, setting.whitened
+    change = setting.to_white(True, True)
     descent, gram = found.descent @ change, scale * change.T @ found.hessian @ change
     scores = (drawn.pieces.distances / scale).clip(-epsilon, epsilon)
     is_curved, freedoms = np.abs(scores) < epsilon, 1 + _SPARED - drawn.chances

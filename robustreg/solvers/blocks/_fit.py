@@ -145,7 +145,7 @@ class BlockFit:
     ) -> Result:
         """That of a model whose intercept is this one's level. If rough, by one route only."""
         inner = self._setting.inner
-        solver = Solver(local, replace(inner, good_enough=np.inf) if is_rough else inner)
+        solver = Solver(local, self._setting.rough if is_rough else inner)
         found = solver.solve(scale, local.point(start.coef, start.level))
         return replace(found, point=Point(found.point.coef, local.intercept(found.point)))
 

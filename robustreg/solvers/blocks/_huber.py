@@ -4,6 +4,8 @@ The loss is then ε times the mean absolute residual, and has no curvature for N
 fit goes by whichever method suits its scale, and changes over if the sample was wrong about that.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 from robustreg.compiler import Point
@@ -67,7 +69,9 @@ class HuberFit:
 class _AtPositiveScale(ResampledFit):
     """Unless it was handed the fit, it hands over a tested point once the scale seems to vanish."""
 
-    _tolerated = 0
+    @cached_property
+    def _collapsed(self) -> float:
+        return _COLLAPSED * self._setting.sample_scale(self._factor)
 
     def _checked(self, start: State, end: State, found: Findings) -> State:
         self._hand_over_below(start[1], start)
@@ -81,7 +85,7 @@ class _AtPositiveScale(ResampledFit):
         return self._partway(start, (least, scale), (start[1] - lowest) / (start[1] - scale))
 
     def _hand_over_below(self, scale: float, start: State) -> None:
-        if not self._handed and scale < _COLLAPSED * self._setting.sample_scale(self._factor):
+        if not self._handed and scale < self._collapsed:
             self.handover = start
 
 

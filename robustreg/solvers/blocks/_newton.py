@@ -22,19 +22,12 @@ from robustreg._support.types import Array
 from robustreg.compiler import Point
 from robustreg.norms import norm_ops
 from robustreg.solvers._certificate import gap_scale
-from robustreg.solvers._separation import refuse_one_class
 from robustreg.solvers.blocks._fit import MOST_PASSES, BlockCritical, BlockFit
 from robustreg.solvers.blocks._frame import BlockResult, State, between
 from robustreg.solvers.blocks._passes import Asking, answer
 from robustreg.solvers.blocks._probe import LENGTHS, Findings, Linearized, Probe
 from robustreg.solvers.blocks._quadratic import Quadratic
 from robustreg.solvers.blocks._search import SampledLine, best_length, interpolated
-from robustreg.solvers.blocks._separable import (
-    may_be_endless,
-    refuse_if_flat,
-    refuse_if_separated,
-    stretch,
-)
 from robustreg.solvers.blocks._setting import Setting, box_width
 from robustreg.solvers.blocks._smooth import has_fitted_scale
 
@@ -70,18 +63,15 @@ class NewtonFit(BlockFit):
         self._is_kinked = self._model.loss.pieces is not None
         self._is_boxed = bool(self._model.rule.effects)
         self._infeasibility = 0.0  # That of the latest step's end.
-        self._may_be_endless = False
         self._end: tuple[Point, float, Findings] | None = None
 
     def run(self, start: Point | None = None) -> Asking[BlockResult]:
-        refuse_one_class(self._setting.sample)  # It has a row of every class that has a weight.
         last = point, scale = self._handed or self._first(start)
         dual, at_last, has_failed = None, None, False
         is_constrained = self._model.region.constraints is not None
         for _ in range(self._passes, MOST_PASSES):
             found = yield from self._probed(point, scale, last, dual)
             if self._ends(found.loss):
-                yield from refuse_if_flat(self._setting, self._model, point, found.hessian)
                 self._end = point, scale, found
                 break
             if (shorter := self._backtracked(last, point, scale, found, at_last)) is not None:
@@ -107,7 +97,8 @@ class NewtonFit(BlockFit):
         if self._end is None:
             return None
         price = -self._end[2].descent[1] if self._is_boxed else None
-        local = Quadratic(self._setting, *self._end, price=price).model
+        damping = self._damping(*self._end[:2])
+        local = Quadratic(self._setting, *self._end, damping, price=price).model
         return BlockCritical(local, self.best, self._setting.settings.deadline)
 
     def approach(self) -> Asking[tuple[BlockResult, bool]]:
@@ -152,33 +143,31 @@ class NewtonFit(BlockFit):
         setting = self._setting
         columns = setting.frame, setting.basis, setting.levels
         found = yield from self._ask(Probe(*columns, point, scale, last, dual, setting.zero(point)))
-        refuse_if_separated(self._model, point, last[0], found.margins)
-        self._may_be_endless = may_be_endless(self._model, found.margins)
         self._keep(point, found.loss, found.n_interpolated, self._infeasibility, scale)
         if dual is not None:
             self._check(dual, point, scale, found)
         return found
 
-    def _is_closed(self, loss: float) -> bool:
-        """The gap also closes on the way to infinity, so such a fit takes a few more passes."""
-        return super()._is_closed(loss) and not self._may_be_endless
-
     def _ask(self, probe: Probe) -> Asking[Findings]:
         return answer(probe)
 
-    def _check(self, dual: Linearized, point: Point, scale: float, found: Findings) -> None:
-        """Keep the bound of `dual`, less the cost of any miss in the products that it predicted."""
+    def _check(self, dual: Linearized, point: Point, scale: float, found: Findings) -> bool:
+        """Keep the bound of `dual`, less the cost of any miss in the products that it predicted.
+
+        Return whether it has one.
+        """
         (value, total, size, squares), products = found.dual[:4], found.dual[4:]
         misses = np.abs(np.r_[total * self._model.fit_intercept, products - dual.products])
         of_box = 0.0 if dual.price is None else abs(size - dual.price)
         allowed = ROUNDING * size * np.r_[SUMMED, SUMMED, self._setting.data.rounded_at]
         is_rounding = np.r_[of_box, misses] <= allowed
-        if is_rounding[:2].all():
-            shrink = min(found.shrink, 1 / np.sqrt(max(squares, 1)))
-            value += dual.offset - misses @ np.abs(np.r_[point.level, point.coef])
-            value -= of_box * scale + self._cost_of(np.where(is_rounding[2:], 0, misses[1:]))
-            if np.isfinite(value):
-                self._prove(shrink * value, replace(dual, shrink=shrink))
+        shrink = min(found.shrink, 1 / np.sqrt(max(squares, 1)))
+        # A miss counts at the optimum. Charged once at the point, it may leave no trace in the gap.
+        value += dual.offset - 2 * misses @ np.abs(np.r_[point.level, point.coef])
+        value -= of_box * scale + self._cost_of(np.where(is_rounding[2:], 0, misses[1:]))
+        if is_feasible := bool(is_rounding[:2].all() and np.isfinite(value)):
+            self._prove(shrink * value, replace(dual, shrink=shrink))
+        return is_feasible
 
     def _cost_of(self, misses: Array) -> float:
         """The most that misses·|coef| can be at the optimum, whose penalty is below any objective.
@@ -238,7 +227,7 @@ class NewtonFit(BlockFit):
         return point, box_width(self._model, point) if self._is_boxed else scale
 
     def _step(self, point: Point, scale: float, found: Findings) -> Step:
-        solved = cache(partial(self._solved, point, scale, found))
+        solved = cache(partial(self._solved, point, scale, found, self._damping(point, scale)))
 
         def slack(price: float) -> float:
             step = solved(price=price)
@@ -254,9 +243,15 @@ class NewtonFit(BlockFit):
         # Where most rows can be fitted exactly, Huber's scale goes to zero, and must not pass it.
         return step if step.scale_step >= lowest else solved(scale_step=lowest)
 
-    def _solved(self, point: Point, scale: float, found: Findings, **given: Any) -> Step:
+    def _damping(self, point: Point, scale: float) -> Array | None:
+        """That of `Quadratic`."""
+        return None
+
+    def _solved(
+        self, point: Point, scale: float, found: Findings, damping: Array | None, **given: Any
+    ) -> Step:
         found = replace(found, loss=min(found.loss, self._bulk))
-        posed = partial(Quadratic, self._setting, point, scale, found, **given)
+        posed = partial(Quadratic, self._setting, point, scale, found, damping, **given)
         is_sharp = has_fitted_scale(self._model.loss) and self.best.objective > _SHARP * scale
         quadratic = posed()
         whole = quadratic.model.scaled(self._factor)
@@ -279,8 +274,8 @@ class NewtonFit(BlockFit):
         return Step(*quadratic.step(coef)[:2], gain, lambda: quadratic.dual(result))
 
     def _stretch(self, point: Point, found: Findings) -> float:
-        origin = Point(np.zeros(len(point.coef)))
-        return stretch(self._model, point, *self._along(found, (origin, 0.0), (point, 0.0)))
+        """A factor by which to multiply the step's end."""
+        return 1.0
 
     def _along(self, found: Findings, start: State, end: State) -> tuple[float, float]:
         """The slope and the curvature that a pass found, in the direction from `start` to `end`."""

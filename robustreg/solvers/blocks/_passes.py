@@ -4,13 +4,14 @@ import time
 from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
 from robustreg._data.blocks import BlockData, Slab, View
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 
 class Question(Protocol):
@@ -60,6 +61,47 @@ class Together:
 
     def merged(self, answers: Sequence[list[Any]]) -> list[Any]:
         return [q.merged([part[at] for part in answers]) for at, q in enumerate(self.questions)]
+
+
+class Beside(Generic[T]):
+    """A computation that can go on in the passes of others. It begins when it is first used."""
+
+    _question: Question | None
+    _result: T
+
+    def __init__(self, asking: Asking[T]) -> None:
+        self._asking, self._has_begun = asking, False
+
+    def during(self, other: Asking[U]) -> Asking[U]:
+        """`other`, with this one's questions added to its own."""
+        found = None
+        while True:
+            try:
+                question = other.send(found)
+            except StopIteration as stop:
+                return stop.value
+            if (own := self._pending()) is None:
+                found = yield question
+            else:
+                found, for_own = yield Together([question, own])
+                self._advance(for_own)
+
+    def finished(self) -> Asking[T]:
+        while (question := self._pending()) is not None:
+            self._advance((yield question))
+        return self._result
+
+    def _pending(self) -> Question | None:
+        if not self._has_begun:
+            self._has_begun = True
+            self._advance(None)
+        return self._question
+
+    def _advance(self, found: Any) -> None:
+        try:
+            self._question = self._asking.send(found)
+        except StopIteration as stop:
+            self._question, self._result = None, stop.value
 
 
 def answer(question: Question) -> Asking[Any]:

@@ -17,8 +17,8 @@ from robustreg.solvers.blocks._smooth import Concomitant, Terms, terms_for
 LENGTHS = np.r_[1, 0.5, 4.0 ** -np.arange(1, 6), 0]
 """The shares of a step at which the loss is evaluated."""
 
-_LOSSLESS = 40
-"""Beyond this margin the logistic loss is below rounding."""
+_LOSSLESS = 1e-17
+"""A row whose logistic loss has a smaller slope has no loss but for rounding."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +45,11 @@ class Linearized:
         slopes, curvatures = terms.derivatives(r, self.scale)
         of_scale = self.scale_step * terms.scale_column(r, self.scale)
         return slopes - curvatures * (rows.moved(self.step) + of_scale)
+
+    def intact(self, rows: Rows, terms: Terms) -> float:
+        slopes = terms.derivatives(rows.residuals(self.point), self.scale)[0]
+        has_loss = np.abs(slopes) > _LOSSLESS * rows.loss.layout.shares
+        return float(np.min(self.entries(rows, terms)[has_loss] / slopes[has_loss], initial=1))
 
     def __call__(self, slab: Slab) -> Array:
         rows = self.frame.centered(slab)
@@ -77,10 +82,8 @@ class Findings(Expansion):
         `RareLevels.radius_sums` of `Terms.trust_radii`.
     shrink
         The factor that brings u within its bounds.
-    margins
-        Under a margin loss: the least worst margin, and the least and minus the most that the step
-        added to a margin. The most is among the rows that had a loss, since a tiny step can add
-        much to a far outlier's.
+    intact
+        Under the logistic loss, the least share of its slope that u leaves a row that has a loss.
     """
 
     n_interpolated: int
@@ -88,7 +91,7 @@ class Findings(Expansion):
     dual: Array
     radius_sums: Array
     shrink: float
-    margins: Array
+    intact: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,18 +119,15 @@ class Probe:
             terms.value(before + t * (r - before), scale_before + t * (self.scale - scale_before))
             for t in LENGTHS
         ]
-        dual, shrink = np.zeros(4 + rows.X.shape[1]), 1.0
+        u, curvatures = (values.sum(axis=0) for values in terms.derivatives(r, self.scale))
+        dual, shrink, intact = np.zeros(4 + rows.X.shape[1]), 1.0, 1.0
         if self.dual is not None:
             entries = self.dual.entries(rows, terms)
-            (conjugate, shrink), u = terms.conjugate(entries), entries.sum(axis=0)
-            squares = u @ (u / terms.shares) if isinstance(terms, Concomitant) else 0.0
-            dual = np.r_[rows.y @ u - conjugate, u.sum(), np.abs(u).sum(), squares, u @ rows.X]
-        margins = np.zeros(3)
-        if rows.loss.falls_for_ever:
-            gains, least = slab.y * (before - r), (1 - slab.y * r).min() - self.scale
-            most = gains[1 - slab.y * before - scale_before < _LOSSLESS].max(initial=0)
-            margins = np.array([least, gains.min(), -most])
-        u, curvatures = (values.sum(axis=0) for values in terms.derivatives(r, self.scale))
+            (conjugate, shrink), v = terms.conjugate(entries), entries.sum(axis=0)
+            squares = v @ (v / terms.shares) if isinstance(terms, Concomitant) else 0.0
+            dual = np.r_[rows.y @ v - conjugate, v.sum(), np.abs(v).sum(), squares, v @ rows.X]
+            if rows.loss.falls_for_ever:
+                intact = self.dual.intact(rows, terms)
         products = u @ rows.X if self.basis is None else u @ rows.X @ self.basis
         return Findings(
             terms.exact(r, self.scale),
@@ -138,14 +138,14 @@ class Probe:
             dual,
             self.levels.radius_sums(rows.X, *terms.trust_radii(r, curvatures)),
             shrink,
-            margins,
+            intact,
         )
 
     def merged(self, answers: Sequence[Findings]) -> Findings:
         names = (field.name for field in fields(Findings)[:-2])
         sums: dict[str, Any] = {name: sum(getattr(a, name) for a in answers) for name in names}
-        margins = np.min([answer.margins for answer in answers], axis=0)
-        return Findings(**sums, shrink=min(answer.shrink for answer in answers), margins=margins)
+        shrink, intact = np.min([(answer.shrink, answer.intact) for answer in answers], axis=0)
+        return Findings(**sums, shrink=shrink, intact=intact)
 
 
 def hessian_of(rows: Rows, curvatures: Array, scale_column: Array, basis: Array | None) -> Array:

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from robustreg._data.axis import Axis
 from robustreg._data.data import Layout
@@ -17,9 +16,9 @@ from robustreg.solvers.blocks._probe import Expansion, Linearized
 from robustreg.solvers.blocks._setting import Setting
 from robustreg.solvers.blocks._smooth import has_fitted_scale
 
-_RIDGE, _LOGISTIC_RIDGE = 1e-6, 1e-9
-"""This share of the typical curvature is added in every direction, for those that have none. Nearly
-separable classes have very little along their own fit, and more would make the steps crawl."""
+_RIDGE, _LEAST_RIDGE = 1e-6, 1e-17
+"""This share of the typical curvature is added in every direction, for those that have none. The
+second is for a model that is given its own damping."""
 
 
 class Quadratic:
@@ -30,6 +29,8 @@ class Quadratic:
 
     Parameters
     ----------
+    damping
+        A matrix to add to the Hessian, in place of the ridge.
     price
         Under a box, the Lagrange multiplier that ties the scale to the box's width. The model gains
         price·(width(coef) − scale).
@@ -51,13 +52,14 @@ class Quadratic:
         point: Point,
         scale: float,
         found: Expansion,
+        damping: Array | None = None,
         *,
         price: float | None = None,
         scale_step: float | None = None,
         magnified: tuple[Array, float] | None = None,
     ) -> None:
         self._setting, self._point, self._scale, self._price = setting, point, scale, price
-        model, (T, B, is_applied) = setting.model, setting.whitened
+        model, B = setting.model, setting.whitened[1]
         self._fits_scale = has_fitted_scale(model.loss) and scale_step is None
         is_unknown = price is not None or self._fits_scale
         self._leading = np.eye(2)[:, [model.fit_intercept, is_unknown]]
@@ -66,13 +68,16 @@ class Quadratic:
         if price is not None:
             descent[1] += price
             reaches = [effect.priced(price)[0] for effect in model.rule.effects]
-            model = replace(model, penalty=norm_ops.add_up([model.penalty, *reaches], len(T)))
-        change = block_diag(self._leading, np.eye(T.shape[1]) if is_applied else T)
+            model = replace(model, penalty=norm_ops.add_up([model.penalty, *reaches], B.shape[1]))
+        change = setting.to_white(model.fit_intercept, is_unknown)
         self._H, self._b = change.T @ found.hessian @ change, descent @ change
         typical = found.hessian[0, 0] or found.loss / (scale or 1.0) ** 2 or 1.0
-        ridge = (_LOGISTIC_RIDGE if model.loss.falls_for_ever else _RIDGE) * typical
-        self._L = L = np.linalg.cholesky(self._H + ridge * np.eye(len(self._b)))
-        self._z = z = np.linalg.solve(L, self._b)
+        if damping is None:
+            L = _factored(self._H, _RIDGE * typical)
+        else:
+            L = _factored(self._H + change.T @ damping @ change, _LEAST_RIDGE * typical)
+        z = np.linalg.solve(L, self._b)
+        self._L, self._z = L, z
         # One more row, of zeros, makes the model's value the loss's, so that its gap means as much.
         root, (about, zoom) = np.sqrt(len(z) - k + 1), magnified or (point.coef, 1.0)
         self._root = root / np.sqrt(zoom)
@@ -101,12 +106,12 @@ class Quadratic:
             return None
         setting, k, y = self._setting, self._k, self.model.y
         wanted = np.r_[np.zeros(k), self._root * self._L[k:, k:] @ v[:-1]]
-        step = np.linalg.lstsq(self._H, self._b - wanted)[0]
+        step = self._undamped(self._b - wanted)
         if self._fits_scale:
             # Huber's Σu²/share must not exceed 1, and its linearization lacks up to dᵀHd/scale.
             # Leaving room for that costs less than shrinking u, by far if the scale is small.
             wanted[k - 1] = -step @ self._H @ step / self._scale
-            step = np.linalg.lstsq(self._H, self._b - wanted)[0]
+            step = self._undamped(self._b - wanted)
         # If H is singular, any miss must be left to the coefficients, whose penalty can cover it.
         step[:k] += np.linalg.lstsq(self._H[:k, :k], (self._b - wanted - self._H @ step)[:k])[0]
         level_step, scale_step = self._leading @ step[:k] + self._given
@@ -114,3 +119,20 @@ class Quadratic:
         offset = result.bound * (1 - ROUNDING) - (y @ v - len(y) * (v @ v) / 2)
         at = setting.frame, self._point, self._scale
         return Linearized(*at, along, scale_step, v @ self._M, offset, self._price)
+
+    def _undamped(self, products: Array) -> Array:
+        """H⁻¹·products. H is scaled first, or a small curvature would be taken for none."""
+        units = np.linalg.norm(self._L, axis=1)
+        return np.linalg.lstsq(self._H / units / units[:, None], products / units)[0] / units
+
+
+def _factored(hessian: Array, ridge: float) -> Array:
+    """Cholesky's factor, with a ridge that is raised until it covers the Hessian's rounding.
+
+    This is algorithm 3.3 of Nocedal and Wright (2006).
+    """
+    while True:
+        try:
+            return np.linalg.cholesky(hessian + ridge * np.eye(len(hessian)))
+        except np.linalg.LinAlgError:
+            ridge *= 100

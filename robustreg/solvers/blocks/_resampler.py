@@ -54,7 +54,7 @@ class Resampler:
         values = values.clip(0) + typical  # For the directions that the sample lacks.
         root = Sketch.of(axes / np.sqrt(len(values) * values)).combinations
         root, size = np.r_[T @ root[:-1], root[-1:]], max(band_size(len(T)), ENOUGH_ROWS * len(T))
-        return cls(setting.frame, state, Sketch.of(T), root, size, boost, FIRST_SEED + number)
+        return cls(setting.frame, state, setting.sketch, root, size, boost, FIRST_SEED + number)
 
     @property
     def entries(self) -> int:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from robustreg._data.blocks import BlockData, Slab
 from robustreg._data.design import design_of
@@ -20,6 +21,9 @@ from robustreg.solvers.blocks._smooth import Rounded, best_scale
 
 _SAMPLE_TOL = 1e-5
 """The sample's own optimum is further than this from that of all the rows."""
+
+_ENOUGH_STEPS = 60
+"""Where classes barely overlap, more Newton steps only serve the certificate."""
 
 _TIED_SHARE = 0.25
 """Folding the tied rows may cost this share of the tolerance."""
@@ -62,7 +66,7 @@ class Setting:
         weights = np.r_[slab.weights, added] / (1 + added.sum() / slab.weights.sum())
         both = Slab(np.r_[slab.X, slab.X], np.r_[slab.y, -slab.y], weights, slab.position, {})
         model = self.model_on(self.frame.centered(both), weights)
-        settings = replace(self.inner, tol=_SAMPLE_TOL, good_enough=np.inf)
+        settings = replace(self.rough, tol=_SAMPLE_TOL)
         found = Solver(model, settings).solve(scale).point
         return self.sample.point(found.coef, model.intercept(found))
 
@@ -75,14 +79,18 @@ class Setting:
         """The columns whose interquartile range in the sample is zero."""
         lower, upper = np.quantile(self.sampled_rows.X, [0.25, 0.75], axis=0)
         columns = np.flatnonzero(lower == upper)
-        T = self._whitening(lower < upper)[0] if columns.size else self.whitened[0]
-        return RareLevels(columns, self.frame.units[columns], Sketch.of(T))
+        others = Sketch.of(self.whitening(lower < upper)[0]) if columns.size else self.sketch
+        return RareLevels(columns, self.frame.units[columns], others)
+
+    @cached_property
+    def sketch(self) -> Sketch:
+        return Sketch.of(self.whitened[0])
 
     def sample_fit(self, scale: float, *, is_exact: bool = False) -> Result:
         """Only an exact fit shows which rows it passes through."""
         if is_exact not in self._sample_solvers:
             tol = self.inner.tol if is_exact else _SAMPLE_TOL
-            settings = replace(self.inner, tol=tol, good_enough=np.inf)
+            settings = replace(self.rough, tol=tol)
             self._sample_solvers[is_exact] = Solver(self.sample, settings)
         if (scale, is_exact) not in self._sample_fits:
             self._sample_fits[scale, is_exact] = self._sample_solvers[is_exact].solve(scale)
@@ -157,15 +165,22 @@ class Setting:
         return replace(self.settings, tol=tol / 100, good_enough=tol / 2, verbose=False)
 
     @cached_property
+    def rough(self) -> Settings:
+        """`inner`, for a fit whose certificate is not used. It takes one route, and few steps."""
+        inner = replace(self.inner, good_enough=np.inf)
+        is_limited = self.model.loss.falls_for_ever and inner.solver == "auto" and not inner.options
+        return replace(inner, options=(("max_iter", _ENOUGH_STEPS),)) if is_limited else inner
+
+    @cached_property
     def whitened(self) -> tuple[Array, Array, bool]:
         """T and B for which X·T is white and X·T·B is X. And whether passes must apply T."""
         X = self.model.design.toarray()
-        T, is_applied = self._whitening(np.ones(X.shape[1], bool))
+        T, is_applied = self.whitening(np.ones(X.shape[1], bool))
         white = X @ T  # Only nearly so, and the certificate needs B to rounding.
         left = self.model.layout.shares * white.T
         return T, np.linalg.solve(left @ white, left @ X), is_applied
 
-    def _whitening(self, is_used: Array) -> tuple[Array, bool]:
+    def whitening(self, is_used: Array) -> tuple[Array, bool]:
         """A matrix that whitens some of the columns, and whether they are ill-conditioned."""
         design = self.model.design
         if not (chosen := np.flatnonzero(is_used & (design.spread > 0))).size:
@@ -174,6 +189,11 @@ class Setting:
         T = np.zeros((len(is_used), span.whitening.shape[1]))
         T[chosen] = span.whitening
         return T, not span.is_well_conditioned
+
+    def to_white(self, has_level: bool, has_scale: bool) -> Array:
+        """The map from a pass's unknowns to those chosen here and the whitened coefficients."""
+        T, B, is_applied = self.whitened
+        return block_diag(np.eye(2)[:, [has_level, has_scale]], np.eye(len(B)) if is_applied else T)
 
     @cached_property
     def least_squares(self) -> Array:

@@ -122,7 +122,7 @@ class Boxed(Plain):
 
     def reweighted(self, r: Array, scale: float) -> Array:
         layout = self._loss.layout  # A misclassified row counts fully, since it has a slope.
-        return layout.shares / np.maximum(1 - layout.signs * r, _CURVED) ** 2
+        return layout.shares / np.maximum(1 - layout.signs * r - scale, _CURVED) ** 2
 
     def trust_radii(self, r: Array, curvatures: Array) -> tuple[Array, Array]:
         layout = self._loss.layout
@@ -165,7 +165,7 @@ class Concomitant(Terms):
 
     def __init__(self, loss: BoundLoss) -> None:
         assert loss.dual_ellipsoid is not None and loss.dual_bounds is not None
-        self.shares, (self.low, self.high) = loss.dual_ellipsoid, loss.dual_bounds
+        self.shares, (self._low, self._high) = loss.dual_ellipsoid, loss.dual_bounds
 
     def exact(self, r: Array, scale: float) -> float:
         return self.value(r, scale)
@@ -175,12 +175,12 @@ class Concomitant(Terms):
         return float(u @ r + scale * (self.shares.sum() - u @ (u / self.shares)) / 2)
 
     def derivatives(self, r: Array, scale: float) -> tuple[Array, Array]:
-        u = (self.shares * r / scale).clip(self.low, self.high)
-        room = (1 - np.abs(u) / self.high) / _TAPERED
+        u = (self.shares * r / scale).clip(self._low, self._high)
+        room = (1 - np.abs(u) / self._high) / _TAPERED
         return u[None], (room.clip(max=1) * self.shares / scale)[None]
 
     def conjugate(self, u: Array) -> tuple[float, float]:
-        return 0.0, _within(u, self.low, self.high)
+        return 0.0, _within(u, self._low, self._high)
 
     def scale_column(self, r: Array, scale: float) -> Array:
         return r / scale
@@ -189,7 +189,7 @@ class Concomitant(Terms):
         return float(u @ (u / self.shares) - self.shares.sum()) / 2
 
     def linear_beyond(self, scale: float) -> Array | float:
-        return scale * self.high / self.shares
+        return scale * self._high / self.shares
 
     def reweighted(self, r: Array, scale: float) -> Array:
         """Those of reweighted least squares."""

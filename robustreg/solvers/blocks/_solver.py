@@ -22,9 +22,9 @@ from robustreg.solvers.blocks._fit import BlockCritical, BlockFit
 from robustreg.solvers.blocks._frame import BlockResult, Frame, intercept_error
 from robustreg.solvers.blocks._huber import HuberFit
 from robustreg.solvers.blocks._kinked import KinkedFit
+from robustreg.solvers.blocks._logistic import LogisticFit
 from robustreg.solvers.blocks._newton import NewtonFit
 from robustreg.solvers.blocks._passes import Asking, Question, Sums, answer, share_passes
-from robustreg.solvers.blocks._resampled import ResampledFit
 from robustreg.solvers.blocks._setting import Setting, box_width
 from robustreg.solvers.blocks._smooth import has_fitted_scale, terms_for
 
@@ -97,7 +97,8 @@ class BlockSolver:
         if self._is_euclidean:
             found = self._on_summary(scale)
             return BlockResult(found.point, found.objective, found.solver), True
-        return (yield from NewtonFit(self._setting, scale).approach())
+        kind = LogisticFit if self._setting.model.loss.falls_for_ever else NewtonFit
+        return (yield from kind(self._setting, scale).approach())
 
     def restored(self, scale: float, found: BlockResult) -> BlockResult:
         """A result of the model's reduction, as one of the model."""
@@ -154,8 +155,8 @@ class BlockSolver:
         loss = self._setting.model.loss
         if has_fitted_scale(loss):
             return HuberFit(self._setting, scale)
-        if loss.falls_for_ever and not self._setting.model.rule.effects:
-            return ResampledFit(self._setting, scale)
+        if loss.falls_for_ever:
+            return LogisticFit(self._setting, scale)
         return (NewtonFit if loss.pieces is None else KinkedFit)(self._setting, scale)
 
     def _reported(self, scale: float, found: BlockResult) -> Asking[BlockResult]:

@@ -1,0 +1,150 @@
+"""The logistic loss, which has no minimizer if the classes are separable.
+
+If they nearly are, or a level of a factor nearly is, a few rows have all of the curvature. Newton's
+steps are then short, and drawn rows lead the fit.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from robustreg._support.types import Array
+from robustreg.compiler import Model, Point
+from robustreg.solvers._separation import refuse_one_class
+from robustreg.solvers.blocks._draws import Draws
+from robustreg.solvers.blocks._frame import BlockResult, Rows, State, between
+from robustreg.solvers.blocks._newton import Step
+from robustreg.solvers.blocks._passes import Asking, Beside
+from robustreg.solvers.blocks._probe import Findings, Linearized, Probe, hessian_of
+from robustreg.solvers.blocks._resampled import ResampledFit
+from robustreg.solvers.blocks._search import best_length
+from robustreg.solvers.blocks._separable import overlaps
+from robustreg.solvers.blocks._setting import Setting, box_width
+from robustreg.solvers.blocks._smooth import terms_for
+
+_NARROW, _WIDE = 100, 700
+"""Up to the first number of columns, draws and the search cost little. Beyond the second, the draws
+take gigabytes."""
+
+_PATIENCE = 6
+"""Newton's steps have this many passes to prove overlap, unless the data is narrow."""
+
+_OVERSAMPLING = 30
+"""A few rows can take most of the chances, so narrow data offers this many times as many draws."""
+
+_INTACT, _FLAT = 0.5, 1e-6
+"""A dual vector proves overlap if it leaves each row the first share of its slope, and if every
+direction has a curvature of the second share of the loss (Stiemke's lemma)."""
+
+_DAMPING = 1e-6
+
+_MOST_STRETCH = 8
+
+
+class LogisticFit(ResampledFit):
+    """Unless a dual vector proves that the classes overlap, a search decides that.
+
+    It shares the passes of a slow fit, and otherwise follows them.
+    """
+
+    _stepped_from: Findings
+
+    def __init__(self, setting: Setting, scale: float) -> None:
+        super().__init__(setting, scale)
+        refuse_one_class(setting.sample)  # It has a row of every class that has a weight.
+        self._search, self._has_overlap = Beside(overlaps(setting, scale)), False
+        self._patience = _PATIENCE
+        if self._model.n_features <= _NARROW:
+            self._patience, self._least_boost = 1, _OVERSAMPLING
+        elif self._model.n_features > _WIDE:
+            self._tolerated = 2  # Such a fit starts far away, but then seldom needs help.
+
+    def run(self, start: Point | None = None) -> Asking[BlockResult]:
+        found = yield from super().run(start)
+        if not self._has_overlap:
+            # The gap also closes on the way to infinity, so the bound waits for the search.
+            self.best = replace(found, bound=0.0, dual_of=None)
+            if (yield from self._search.finished()):
+                self.best = found
+        return self.best
+
+    def approach(self) -> Asking[tuple[BlockResult, bool]]:
+        self._patience = _PATIENCE  # Nearly all have settled by then.
+        return super().approach()
+
+    def _ask(self, probe: Probe) -> Asking[Findings]:
+        asking, self._patience = super()._ask(probe), self._patience - 1
+        is_due = self._patience < 0 and not self._has_overlap
+        return self._search.during(asking) if is_due else asking
+
+    def _step(self, point: Point, scale: float, found: Findings) -> Step:
+        self._stepped_from = found
+        return super()._step(point, scale, found)
+
+    def _check(self, dual: Linearized, point: Point, scale: float, found: Findings) -> bool:
+        is_feasible = super()._check(dual, point, scale, found)
+        if is_feasible and found.intact > _INTACT and not self._has_overlap:
+            change = self._setting.to_white(self._model.fit_intercept, False)
+            curvatures = np.linalg.eigvalsh(change.T @ self._stepped_from.hessian @ change)
+            self._has_overlap = bool((curvatures > _FLAT * self._stepped_from.loss).all())
+        return is_feasible
+
+    def _damping(self, point: Point, scale: float) -> Array:
+        """It limits the change in each margin relative to its size, as a barrier's Hessian does.
+
+        A ridge would be relative to the columns' spreads, which a few far outliers can set.
+        """
+        rows = self._setting.sampled_rows
+        terms, r = terms_for(rows), rows.residuals(point)
+        weights = _DAMPING * terms.reweighted(r, scale)
+        return hessian_of(rows, weights, terms.scale_column(r, scale), self._setting.basis)
+
+    def _start_for(self, local: Model, point: Point) -> Point:
+        """The best multiple of it, up to 1. One that is far too large has no curvature."""
+        zero = Point(np.zeros(len(point.coef)), -self._setting.frame.y_center)
+
+        def value(t: float) -> float:
+            scaled = between(zero, point, t)
+            return local.scaled(self._factor).objective(local.point(scaled.coef, scaled.level))
+
+        return between(zero, point, best_length(value, longest=1))
+
+    def _state_at(self, least: Point, rows: Rows, start: State) -> State:
+        return least, box_width(self._model, least)
+
+    def _unseen_loss(
+        self, rows: Rows, drawn: Draws, start: State, end: State
+    ) -> Callable[[float], float]:
+        """A fit can turn until a row for each unknown stops it, so it overstates their margins.
+
+        The rows that those stand for are then likely to be about as far on the wrong side.
+        """
+        layout, n_unknowns = rows.loss.layout, 1 + len(start[0].coef)
+        first, last = (1 - layout.signs * rows.residuals(at) - width for at, width in (start, end))
+        weights = layout.shares * (1 - drawn.chances)
+
+        def loss(t: float) -> float:
+            margins = first + t * (last - first)
+            least = np.argpartition(margins, min(n_unknowns, len(margins)) - 1)[:n_unknowns]
+            return float(weights[least] @ (margins[least] - 1).clip(min=0))
+
+        at_start = loss(0)
+        return lambda t: max(loss(t) - at_start, 0)
+
+    def _stretch(self, point: Point, found: Findings) -> float:
+        """How many times as large a fit to nearly separable classes should be, or else 1.
+
+        At s times the point the loss is about C/s + D·s, where D comes from the misclassified rows.
+        A Newton step can only reach s = 1.5.
+        """
+        region, origin = self._model.region, Point(np.zeros(len(point.coef)))
+        is_cone = region.constraints is None and all(
+            (np.isinf(ends) | (ends == 0)).all() for ends in (region.lower, region.upper)
+        )
+        slope, curvature = self._along(found, (origin, 0.0), (point, 0.0))
+        if self._drawn is not None or self._is_boxed or not is_cone or curvature <= 0:
+            return 1.0
+        C = curvature / 2
+        D = max(slope + self._penalty(point) + C, C / _MOST_STRETCH**2)
+        return max(float(np.sqrt(C / D)) / 1.5, 1.0)
