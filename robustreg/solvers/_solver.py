@@ -20,6 +20,9 @@ from robustreg.solvers._settings import Settings
 _MARGIN = 0.4
 """A reduced model is solved to this share of `tol`, since squaring doubles a relative gap."""
 
+_NEARLY_SOLVED = 1e-6
+"""A point within this gap shows whether y was clipped too tightly, even if it misses `tol`."""
+
 
 class Solver:
     """Solves one model with its set and penalty at any scale, keeping what the solves can share."""
@@ -44,9 +47,13 @@ class Solver:
         for clipped, route in self._clipped:
             found = route.solve(scale, start)
             unclipped = _unclipped(found, clipped.scaled(scale), whole.scaled(scale))
+            is_exact = _outliers.is_exact(whole, clipped, found.point)
+            is_too_tight = not is_exact and found.is_within(clipped, _NEARLY_SOLVED)
+            if is_too_tight and self.settings.seconds_left > 0:
+                continue
             if not found.is_within(clipped, tol):
                 return unclipped  # With the outliers back, any point would look optimal.
-            if _outliers.is_exact(whole, clipped, found.point) and unclipped.is_within(whole, tol):
+            if is_exact and unclipped.is_within(whole, tol):
                 return unclipped
         return self._whole.solve(scale, start)
 

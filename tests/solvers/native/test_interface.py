@@ -92,6 +92,14 @@ def test_an_outlier_does_not_make_an_early_stop_look_optimal():
     )
 
 
+@pytest.mark.filterwarnings("ignore::robustreg.ConvergenceWarning")
+def test_a_tolerance_out_of_reach_does_not_leave_the_fit_to_a_clipped_y():
+    features = np.c_[np.random.default_rng(0).normal(size=(300, 3)), np.arange(300) < 20]
+    response = features @ [1, 1, 0, 1e4] + np.random.default_rng(1).normal(size=300)
+    problem = rr.Problem(features, response, loss=rr.Quantile(0.5), penalty=1e-6 * rr.L2())
+    assert problem.solve(tol=1e-16).objective == approx(problem.solve().objective, rel=1e-7)
+
+
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_ctrl_c_stops_within_a_step_and_leaves_the_problem_usable(name, monkeypatch):
     steps, factorize = [], Saddle.__init__
