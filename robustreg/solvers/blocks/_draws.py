@@ -16,7 +16,7 @@ TIED_BANDS, MOST_BANDS = 3, 5
 _FOCUSED = 2
 """About this many more bands' worth are drawn where a slow fit is expected to end."""
 
-_MOST_WANTED = 10
+MOST_WANTED = 10
 """A piece stays certain to be drawn under a cutoff of no less than 1 over this."""
 
 FIRST_SEED = 2**33
@@ -109,7 +109,7 @@ class Sampler:
     def chances(self, here: Located, masses: Array, ties: Placed) -> Array:
         chances = self.rates[np.searchsorted(self.shells, here.sizes)]
         chances[here.is_tied] = self.tie_chance * ties.doubts
-        return (chances * masses / self.unit).clip(max=_MOST_WANTED)
+        return (chances * masses / self.unit).clip(max=MOST_WANTED)
 
 
 def discounted(masses: Array, n_unknowns: int) -> Array:

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from robustreg.compiler import Point
+from robustreg.solvers._certificate import Result
 from robustreg.solvers.blocks._band import Pieces
 from robustreg.solvers.blocks._estimate import Estimate
 from robustreg.solvers.blocks._fit import BlockCritical, BlockFit, bulk_of
@@ -114,7 +115,8 @@ class _AtZeroScale(KinkedFit):
             return (end, scale) if is_settled else None
         return end, _JUST_ABOVE * sieve.tie_width
 
-    def _scale_of(self, minorant: FoldedMinorant, point: Point) -> float:
+    def _scale_of(self, minorant: FoldedMinorant, found: Result) -> float:
+        point = found.point
         r, least = minorant.pieces.residuals(point), self._setting.least_width(point)
         scale = best_scale(minorant.model.loss, r, least)
         return scale if scale > self._setting.zero(point) else 0.0

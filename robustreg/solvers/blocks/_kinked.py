@@ -35,7 +35,7 @@ _USUAL_PASSES = 4
 _CRITICAL_TOL, _MOST_CRITICAL_PASSES = 1e-3, 6
 """Among ties the critical scale is proved from above, until it seems to be within this share."""
 
-Folded: TypeAlias = tuple[FoldedMinorant, Point]
+Folded: TypeAlias = tuple[FoldedMinorant, Result]
 """A minorant, and its minimum."""
 
 
@@ -112,8 +112,8 @@ class KinkedFit(BlockFit):
         value = partial(self._value, estimate)
         chosen = least = self._minimum(estimate.model, point, self._factor)
         allowed = setting.settings.tol * (min(found.loss, self._bulk) + self._penalty(point))
-        is_near, lowest = estimate.unfolded(least.point) <= allowed, value(least.point)
-        self._is_settled = is_near and value(point) - lowest <= allowed
+        is_near, gain = estimate.unfolded(least.point) <= allowed, value(point) - value(least.point)
+        self._is_settled = is_near and gain <= allowed
         self._reach = max(self._reach, estimate.next_reach(least, self.best.objective))
         folded = None
         if is_near or needs_bound:
@@ -123,19 +123,28 @@ class KinkedFit(BlockFit):
         if not is_near and found.holds_ties and not self._is_degenerate(estimate, least.point):
             chosen = self._combined(sieve, found, estimate, least)
         folded = folded if is_near else None
+        if folded and value(folded[1].point) < value(least.point) - allowed / 2:
+            chosen = folded[1]  # The estimate's walls can keep a solver from its minimum.
         self.handover = self._handover(sieve, found, estimate, chosen.point, folded)
         # A pass that only confirms the point needs neither a large band nor many draws.
-        done = 0 if is_near and found.holds_ties else self._passes + 1
+        expected = found.loss + self._penalty(point) - gain
+        is_proved = is_near and expected <= self.best.bound + allowed
+        done = 0 if is_proved and found.holds_ties else self._passes + 1
+        return self._plan(sieve.plan, estimate, least, chosen, done)
+
+    def _plan(
+        self, last: PassPlan, estimate: Estimate, least: Result, chosen: Result, done: int
+    ) -> PassPlan:
+        """For a pass at `chosen`. Its band and its draws grow with the passes `done`."""
+        setting, point, before = self._setting, chosen.point, last.point
         # After a step across more than a band of kinks, the large band comes one pass earlier.
-        crossed = estimate.crossed(chosen.point) / setting.total_jump * setting.data.survey.n_rows
-        is_slow = done + (crossed > sieve.plan.size) >= _USUAL_PASSES
+        crossed = estimate.crossed(point) / setting.total_jump * setting.data.survey.n_rows
+        size = band_size(len(point.coef), is_slow=done + (crossed > last.size) >= _USUAL_PASSES)
+        cells = self._cells(estimate.pieces, replace(least, point=point), replace(last, size=size))
+        mobility = Mobility.fitted(estimate.pieces, least.point, setting, size)
+        gain = self._value(estimate, before) - self._value(estimate, point)
         is_dense = done >= _USUAL_PASSES / 2
-        plan = replace(sieve.plan, size=band_size(len(point.coef), is_slow=is_slow))
-        cells = self._cells(estimate.pieces, replace(least, point=chosen.point), plan)
-        mobility = Mobility.fitted(estimate.pieces, least.point, setting, plan.size)
-        return PassPlan(
-            chosen.point, chosen.infeasibility, point, plan.size, cells, mobility, is_dense
-        )
+        return PassPlan(point, chosen.infeasibility, before, size, cells, mobility, is_dense, gain)
 
     def _value(self, estimate: Estimate, point: Point) -> float:
         return estimate.loss(point) + self._penalty(point)
@@ -162,7 +171,7 @@ class KinkedFit(BlockFit):
         found = self._minimum(minorant.model, start, self._factor)
         if found.dual is not None:
             self._prove(found.bound, minorant.dual(found.dual))
-        return minorant, found.point
+        return minorant, found
 
     def _handover(
         self, sieve: Sieve, found: Sifted, estimate: Estimate, end: Point, folded: Folded | None

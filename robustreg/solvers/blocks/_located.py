@@ -30,6 +30,11 @@ class Located:
         """
         return self.jumps * levels.other_leverages(self.rows)
 
+    def excesses(self, before: Point) -> Array:
+        """How far each piece's loss is above its tangent at `before`. A tie has 0."""
+        r, earlier = (v - self.terms.kinks for v in (self.residuals, self.rows.residuals(before)))
+        return self.jumps * np.abs(r) * ((r * earlier < 0) & ~self.is_tied)
+
     def strata(self, levels: RareLevels) -> Strata:
         numbers = stratum_numbers(levels.of(self.rows.X), self.distances).ravel()
         inside = np.flatnonzero(numbers)

@@ -13,6 +13,7 @@ from robustreg.solvers.blocks._cells import Cells, Placed
 from robustreg.solvers.blocks._draws import (
     FIRST_SEED,
     MOST_BANDS,
+    MOST_WANTED,
     TIED_BANDS,
     TOO_FEW,
     Draws,
@@ -37,7 +38,8 @@ _STRATA = 20
 class PassPlan:
     """The point of a pass, the point `before` it if there was one, and how to sort the rows.
 
-    `size` is the most pieces that the band holds. If `is_dense`, more are drawn beside it.
+    `size` is the most pieces that the band holds. If `is_dense`, more are drawn beside it. The
+    step to the point was expected to lower the objective by `gain`.
     """
 
     point: Point
@@ -47,6 +49,7 @@ class PassPlan:
     cells: Cells
     mobility: Mobility
     is_dense: bool = False
+    gain: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -204,6 +207,11 @@ class Sieve:
     def lots(self, here: Located, placed: Placed, slab: Slab) -> tuple[Array, Array]:
         """For each piece a uniform number, and the chance below which it is drawn."""
         chances = self.sampler.chances(here, here.masses(self.levels), placed)
+        if self.plan.before is not None and self.plan.gain > 0:
+            # A piece that spoiled the step may now be far from its kink, and would spoil the next.
+            # If the step gained what was expected, this draws no more than a band's worth.
+            wanted = self.plan.size * here.excesses(self.plan.before) / self.plan.gain
+            chances = np.maximum(chances, wanted.clip(max=MOST_WANTED))
         return np.broadcast_to(slab.uniforms(self.seed), chances.shape), chances
 
     def _hessian(self, here: Located) -> Array:

@@ -248,3 +248,12 @@ def test_a_loose_tolerance_is_met_under_a_faint_penalty(tol):
     y = X[:, :3].sum(axis=1) + rng.lognormal(0, 3, len(X))
     declared = {"loss": rr.Quantile(0.5), "penalty": 1e-6 * rr.L1(), "fit_intercept": False}
     assert passes_of_a_right_fit(X, y, tol, **declared) <= 8
+
+
+def test_rows_that_spoil_a_step_are_drawn_in_the_next_pass():
+    """A few rows decide this fit, and the first sample has none of them. Some seeds take over 8."""
+    passes = []
+    for rng in map(np.random.default_rng, range(4, 10)):
+        X, y = rng.lognormal(0, 2, (20_000, 15)), rng.lognormal(0, 3, 20_000)
+        passes.append(passes_of_a_right_fit(X, y, loss=rr.Quantile(0.99)))
+    assert np.mean(passes) <= 8
