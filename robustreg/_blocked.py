@@ -75,7 +75,8 @@ class Blocked(Compiled):
             return replace(
                 model, design=design_of(rows, self.data.weights, False, rounded_at=rounded_at)
             )
-        design, y, center = self.blocks.centered_summary()
+        # Far rows on their own side have no logistic loss, yet would move the others far from zero.
+        design, y, center = self.blocks.centered_summary(on_medians=model.loss.falls_for_ever)
         if model.loss.margin:
             return replace(model, design=design)
         if model.loss.exponent != 2:  # A mean can lie far from most of y.

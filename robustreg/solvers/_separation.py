@@ -115,7 +115,9 @@ def _search(model: Model, point: Point) -> Callable[[], Array | None] | None:
     images = _images(model, free, basis)
     widths = [effect.size(point.coef) for effect in rule.effects if effect.is_box]
     u = model.loss.subgradient(model.residuals(point) + model.layout.signs * sum(widths))
-    is_suspect = _suspects(u, images if flat.size else _disturbed(model, u, free, images))
+    rounded_at = np.r_[model.design.rounded_at @ abs(basis), [0] * model.fit_intercept]
+    tested = images if flat.size else _disturbed(model, u, free, images)
+    is_suspect = _suspects(u, tested, rounded_at)
     if not (kept := np.flatnonzero(is_suspect[: basis.shape[1]])).size:
         return None
     basis, images = basis[:, kept], images[:, np.r_[kept, basis.shape[1] : images.shape[1]]]
@@ -183,20 +185,21 @@ def _disturbed(model: Model, u: Array, free: Array, images: Matrix) -> Matrix:
     return images - sp.diags_array(model.layout.signs) @ readings @ by_column
 
 
-def _suspects(u: Array, images: Matrix) -> Array:
+def _suspects(u: Array, images: Matrix, rounded_at: Array) -> Array:
     """A mask of the columns that a separating direction may use, given the fit's slopes u.
 
     If some rows' slopes can be made orthogonal to the columns with their signs intact, no such
-    direction moves those rows (Stiemke's lemma). It can only use columns that are dependent there.
+    direction moves those rows (Stiemke's lemma). It can only use columns that are dependent there,
+    to within the rounding of their entries.
     """
     sizes, is_suspect = np.abs(u), np.ones(images.shape[1], bool)
     rows = np.flatnonzero(sizes > _NEGLIGIBLE * sizes.max())
-    whole = design_of(images, None, centered=False)
+    whole = design_of(images, None, centered=False, rounded_at=rounded_at)
     if not (chosen := np.flatnonzero(whole.spread > 0)).size:
         return ~is_suspect
     if not rows.size or (len(rows) < len(u) and whole.is_sparse and len(chosen) > MOST_FACTORED):
         return is_suspect
-    part = design_of(images[rows], sizes[rows], centered=False)
+    part = design_of(images[rows], sizes[rows], centered=False, rounded_at=rounded_at)
     if not (seen := np.flatnonzero(part.spread > 0)).size:
         return is_suspect
     corrected = span_of(part, seen, sizes[rows]).corrected(u[rows])

@@ -142,12 +142,18 @@ class BlockData:
         layout = PartLayout(self.features, axis, X, weights, None, labels, *whole)
         return Data(Table(X, self.features, axis), y, weights, layout, self.classes)
 
-    def centered_summary(self) -> tuple[Design, Array, float]:
-        """`summary` as a centred design and y, and y's mean. No mean is added and taken off."""
+    def centered_summary(self, *, on_medians: bool = False) -> tuple[Design, Array, float]:
+        """`summary` as a centred design and y, and y's mean. No mean is added and taken off.
+
+        With `on_medians`, the design's `means` are the sample's medians, by which passes centre the
+        rows. Its own rows then have the data's covariances, but give no predictions.
+        """
         moments = self.survey.moments
         deviations, weights = moments.rows()
         varies = np.sqrt(weights @ deviations**2 / moments.weight) > ROUNDING * np.abs(moments.mean)
         X, means = (deviations * varies)[:, :-1], moments.mean[:-1]
+        if on_medians:
+            means = np.where(varies[:-1], np.median(self.sample.X, axis=0), means)
         design = design_of(X, weights, True, rounded_at=self.rounded_at, shift=means)
         return design, deviations[:, -1], float(moments.mean[-1])
 

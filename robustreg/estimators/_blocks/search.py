@@ -84,13 +84,18 @@ class BlockSearch(Search):
 
     def run(self, fitter: Fitter, *, at_worst: bool = False) -> Choice:
         fitter = BlockFitter(recipe := fitter.recipe, self.sample)
-        folds, (scales, planned) = list(self._live_folds(fitter)), self._scales(fitter.in_memory)
+        folds = list(self._live_folds(fitter))
         if not folds:
             raise SpecificationError(
                 "cv gives no fold whose training rows have both classes. Give more rows, or a "
                 f"number for {self.parameter}."
             )
-        upto = _worth_trying(fitter.in_memory, scales, planned)
+        try:
+            scales, planned = self._scales(fitter.in_memory)
+            upto = _worth_trying(fitter.in_memory, scales, planned)
+        except SeparatedError:  # All the rows need not be.
+            scales, planned = self._scales(fitter)
+            upto = planned
         scores = np.empty((0, len(folds), 3))
         label = f"{self.parameter} for {recipe.loss!r}"
         with tqdm(desc=label, unit=" passes", disable=not self.progress) as bar:
@@ -99,6 +104,10 @@ class BlockSearch(Search):
                 askings = [fold.scored(scale, at_worst) for fold in folds for scale in batch]
                 found = share_passes(self.sample.blocks, askings, on_pass=bar.update)
                 scores = np.r_[scores, np.reshape(found, (len(folds), -1, 3)).swapaxes(0, 1)]
+                # A fit may settle before its fold is seen to be separable, so all of them count.
+                penalized = scores[scales[: len(scores)] > 0, :, 0]
+                kept = self._comparable(np.isfinite(penalized).all(axis=0).tolist())
+                folds, scores = [folds[at] for at in kept], scores[:, kept]
                 solvable = int(np.isfinite(scores).all(axis=(1, 2)).cumprod().sum())
                 losses, sizes, settled = np.moveaxis(scores[: max(solvable, 1)], 2, 0)
                 arrays = scales[: len(losses)], losses, sizes.mean(axis=1)

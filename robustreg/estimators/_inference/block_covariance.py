@@ -131,9 +131,9 @@ class CovarianceInBlocks(CovarianceEstimator):
         self._fitters, first, survey = fitters, fitters[0], fitters[0].data.survey
         model, self._n_rows = first.model, survey.n_rows
         mean_weight = None if are_counts else survey.moments.weight / survey.n_rows
-        basis = ColumnBasis(
-            model.design, model.fit_intercept, model.layout.counts / (mean_weight or 1)
-        )
+        # The model's own design may be centred on medians, which its rows do not show.
+        design = first.data.centered_summary()[0] if model.fit_intercept else model.design
+        basis = ColumnBasis(design, model.fit_intercept, model.layout.counts / (mean_weight or 1))
         n_samples = survey.moments.weight if are_counts else survey.n_rows
         super().__init__(model, basis, first.recipe.settings, names, n_samples)
         self._rounding = rounding_of(survey.sample.y - model.y_center)

@@ -99,6 +99,7 @@ class Search:
         is_wide = fitter.model.n_features > len(fitter.sample.y) / 2
         stride = _stride(fitter, is_wide, planned)
         starts: list[Point | None] = [None] * len(folds)
+        numbers = list(range(len(folds)))
         curve: CrossValidation
         losses: list[tuple[float, ...]] = []
         sizes, n_inaccurate, stopped, least = [], 0, None, None
@@ -108,11 +109,14 @@ class Search:
                 upto = min(done + stride, planned if done < planned else len(scales))
                 # On wide data the least training loss is dear to find, and nearly always zero.
                 with_least = may_stop and least is None and (not is_wide or done >= planned)
-                tasks = zip(range(len(folds)), folds, starts, strict=True)
+                tasks = [(at, folds[at], start) for at, start in zip(numbers, starts, strict=True)]
                 step = partial(walk, scales[done:upto], with_least)
                 legs = run_all(step, tasks, n_jobs=self.n_jobs)
                 if done >= planned and any(leg.n_inaccurate for leg in legs):
                     break  # Rounding has taken over.
+                if not done:
+                    numbers = self._comparable([leg.n_solvable > 0 for leg in legs])
+                    legs = [legs[at] for at in numbers]
                 starts = [leg.end for leg in legs]
                 least = [leg.least_loss or 0.0 for leg in legs] if with_least else least
                 solvable = done + min(leg.n_solvable for leg in legs)
@@ -130,7 +134,7 @@ class Search:
                     continue
                 elif all(leg.interpolates for leg in legs):
                     stopped = "interpolated"
-                elif is_over(curve, legs, least or [0.0] * len(folds)):
+                elif is_over(curve, legs, least or [0.0] * len(legs)):
                     if upto >= planned:
                         break
                     stopped = "turned" if has_turned(curve) else None
@@ -164,6 +168,14 @@ class Search:
             )
         return folds
 
+    def _comparable(self, is_solvable: list[bool]) -> list[int]:
+        """The folds to go on with, given which of them have a fit at a positive strength.
+
+        One that unpenalized columns separate has none at any `alpha`, and would end the search.
+        """
+        is_left_out = self.parameter == "alpha" and any(is_solvable)
+        return [at for at, has_fit in enumerate(is_solvable) if has_fit or not is_left_out]
+
     def _scales(self, fitter: Fitter) -> tuple[Array, int]:
         """All the scales that may be tried, and how many of them are planned."""
         if not isinstance(self.grid, int):
@@ -183,6 +195,11 @@ class Search:
     def _at_edge(self, curve: CrossValidation) -> str | None:
         is_automatic, at = isinstance(self.grid, int), curve._best_at
         opening = f"For {curve.loss!r}, the best {curve.parameter}, {curve.best:.4g}, is the"
+        if curve.stopped == "separated" and len(curve.scales) == 1:
+            return (
+                f"{opening} only one tried, because the training rows of some folds are separable. "
+                f"Penalize every column, or give a number for {curve.parameter}."
+            )
         if at == 0 and is_automatic:
             return (
                 f"{opening} largest tried, at which no penalized feature is used. None of the "

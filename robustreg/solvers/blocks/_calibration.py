@@ -47,7 +47,7 @@ def _for_logistic(setting: Setting, drawn: Draws, state: State, found: Expansion
 
     Only the weights change. Shifted rows could be separable where the true ones are not.
     """
-    rows, change = drawn.pieces.rows, setting.to_white(True, bool(setting.model.rule.effects))
+    rows, change = drawn.pieces.rows, setting.change(True, bool(setting.model.rule.effects))
     signs = np.sign(rows[:, -1] + setting.frame.y_center)
     scores = signs * expit(signs * drawn.pieces.residuals(state[0]) - 1 + state[1])
     X = rows[:, :-1] if setting.basis is None else rows[:, :-1] @ setting.basis
@@ -59,7 +59,7 @@ def _for_logistic(setting: Setting, drawn: Draws, state: State, found: Expansion
 def _for_huber(setting: Setting, drawn: Draws, state: State, found: Expansion) -> Array:
     """Match the gradient and the Hessian, and return the rows' shares."""
     (point, scale), epsilon, (T, B, _) = state, setting.total_jump / 2, setting.whitened
-    change = setting.to_white(True, True)
+    change = setting.change(True, True)
     descent, gram = found.descent @ change, scale * change.T @ found.hessian @ change
     scores = (drawn.pieces.distances / scale).clip(-epsilon, epsilon)
     is_curved, freedoms = np.abs(scores) < epsilon, 1 + _SPARED - drawn.chances

@@ -18,14 +18,14 @@ from robustreg.solvers.blocks._newton import Step
 from robustreg.solvers.blocks._passes import Asking, Beside
 from robustreg.solvers.blocks._probe import Findings, Linearized, Probe, hessian_of
 from robustreg.solvers.blocks._resampled import ResampledFit
-from robustreg.solvers.blocks._search import best_length
+from robustreg.solvers.blocks._search import LONGEST, best_length
 from robustreg.solvers.blocks._separable import overlaps
 from robustreg.solvers.blocks._setting import Setting, box_width
 from robustreg.solvers.blocks._smooth import terms_for
 
 _NARROW, _WIDE = 100, 700
 """Up to the first number of columns, draws and the search cost little. Beyond the second, the draws
-take gigabytes."""
+take gigabytes, and so wait for a third poor pass."""
 
 _PATIENCE = 6
 """Newton's steps have this many passes to prove overlap, unless the data is narrow."""
@@ -38,8 +38,10 @@ _INTACT, _FLAT = 0.5, 1e-6
 direction has a curvature of the second share of the loss (Stiemke's lemma)."""
 
 _DAMPING = 1e-6
+"""A row at a margin of z adds this, or the loss if that is less, over z² to its curvature."""
 
 _MOST_STRETCH = 8
+"""The model of `_stretch` is trusted up to this multiple of the point."""
 
 
 class LogisticFit(ResampledFit):
@@ -48,7 +50,7 @@ class LogisticFit(ResampledFit):
     It shares the passes of a slow fit, and otherwise follows them.
     """
 
-    _stepped_from: Findings
+    _last_step: tuple[Point, Findings, Step]
 
     def __init__(self, setting: Setting, scale: float) -> None:
         super().__init__(setting, scale)
@@ -70,8 +72,19 @@ class LogisticFit(ResampledFit):
         return self.best
 
     def approach(self) -> Asking[tuple[BlockResult, bool]]:
-        self._patience = _PATIENCE  # Nearly all have settled by then.
-        return super().approach()
+        """The passes may see only a fold, and test no dual vector. The sample stands in for it."""
+
+        def search() -> Asking[bool]:
+            return (yield from overlaps(self._setting, self._factor, self._last_step[0]))
+
+        self._search, self._patience = Beside(search()), _PATIENCE
+        found, is_settled = yield from super().approach()
+        (start, at_start, step), rows = self._last_step, self._setting.sampled_rows
+        gains = rows.loss.layout.signs * (rows.moved(step.point) - rows.moved(start))
+        is_in_doubt = self._model.free.any() and (gains.max() > _INTACT or self._is_flat(at_start))
+        if is_in_doubt or not is_settled:
+            is_settled &= yield from self._search.finished()
+        return found, is_settled
 
     def _ask(self, probe: Probe) -> Asking[Findings]:
         asking, self._patience = super()._ask(probe), self._patience - 1
@@ -79,25 +92,28 @@ class LogisticFit(ResampledFit):
         return self._search.during(asking) if is_due else asking
 
     def _step(self, point: Point, scale: float, found: Findings) -> Step:
-        self._stepped_from = found
-        return super()._step(point, scale, found)
+        self._last_step = point, found, super()._step(point, scale, found)
+        return self._last_step[2]
 
     def _check(self, dual: Linearized, point: Point, scale: float, found: Findings) -> bool:
         is_feasible = super()._check(dual, point, scale, found)
         if is_feasible and found.intact > _INTACT and not self._has_overlap:
-            change = self._setting.to_white(self._model.fit_intercept, False)
-            curvatures = np.linalg.eigvalsh(change.T @ self._stepped_from.hessian @ change)
-            self._has_overlap = bool((curvatures > _FLAT * self._stepped_from.loss).all())
+            self._has_overlap = not self._is_flat(self._last_step[1])
         return is_feasible
 
-    def _damping(self, point: Point, scale: float) -> Array:
+    def _is_flat(self, found: Findings) -> bool:
+        change = self._setting.change(self._model.fit_intercept, False)
+        curvatures = np.linalg.eigvalsh(change.T @ found.hessian @ change)
+        return bool((curvatures <= _FLAT * found.loss).any())
+
+    def _damping(self, point: Point, scale: float, found: Findings) -> Array:
         """It limits the change in each margin relative to its size, as a barrier's Hessian does.
 
         A ridge would be relative to the columns' spreads, which a few far outliers can set.
         """
         rows = self._setting.sampled_rows
         terms, r = terms_for(rows), rows.residuals(point)
-        weights = _DAMPING * terms.reweighted(r, scale)
+        weights = min(_DAMPING, found.loss) * terms.reweighted(r, scale)
         return hessian_of(rows, weights, terms.scale_column(r, scale), self._setting.basis)
 
     def _start_for(self, local: Model, point: Point) -> Point:
@@ -109,6 +125,14 @@ class LogisticFit(ResampledFit):
             return local.scaled(self._factor).objective(local.point(scaled.coef, scaled.level))
 
         return between(zero, point, best_length(value, longest=1))
+
+    @property
+    def _longest(self) -> float:
+        """Newton's step adds only about 1 to a margin that should grow without limit."""
+        region = self._model.region
+        is_limited = region.constraints is not None or region.is_bounded.any()
+        # Beyond the step's end, a box is wider than a search assumes.
+        return 1.0 if is_limited or self._is_boxed else LONGEST
 
     def _state_at(self, least: Point, rows: Rows, start: State) -> State:
         return least, box_width(self._model, least)
@@ -129,8 +153,7 @@ class LogisticFit(ResampledFit):
             least = np.argpartition(margins, min(n_unknowns, len(margins)) - 1)[:n_unknowns]
             return float(weights[least] @ (margins[least] - 1).clip(min=0))
 
-        at_start = loss(0)
-        return lambda t: max(loss(t) - at_start, 0)
+        return loss
 
     def _stretch(self, point: Point, found: Findings) -> float:
         """How many times as large a fit to nearly separable classes should be, or else 1.

@@ -97,7 +97,7 @@ class NewtonFit(BlockFit):
         if self._end is None:
             return None
         price = -self._end[2].descent[1] if self._is_boxed else None
-        damping = self._damping(*self._end[:2])
+        damping = self._damping(*self._end)
         local = Quadratic(self._setting, *self._end, damping, price=price).model
         return BlockCritical(local, self.best, self._setting.settings.deadline)
 
@@ -162,7 +162,7 @@ class NewtonFit(BlockFit):
         allowed = ROUNDING * size * np.r_[SUMMED, SUMMED, self._setting.data.rounded_at]
         is_rounding = np.r_[of_box, misses] <= allowed
         shrink = min(found.shrink, 1 / np.sqrt(max(squares, 1)))
-        # A miss counts at the optimum. Charged once at the point, it may leave no trace in the gap.
+        # A miss counts at the optimum, which is allowed to be up to twice as large as the point.
         value += dual.offset - 2 * misses @ np.abs(np.r_[point.level, point.coef])
         value -= of_box * scale + self._cost_of(np.where(is_rounding[2:], 0, misses[1:]))
         if is_feasible := bool(is_rounding[:2].all() and np.isfinite(value)):
@@ -227,7 +227,8 @@ class NewtonFit(BlockFit):
         return point, box_width(self._model, point) if self._is_boxed else scale
 
     def _step(self, point: Point, scale: float, found: Findings) -> Step:
-        solved = cache(partial(self._solved, point, scale, found, self._damping(point, scale)))
+        damping = self._damping(point, scale, found)
+        solved = cache(partial(self._solved, point, scale, found, damping))
 
         def slack(price: float) -> float:
             step = solved(price=price)
@@ -243,7 +244,7 @@ class NewtonFit(BlockFit):
         # Where most rows can be fitted exactly, Huber's scale goes to zero, and must not pass it.
         return step if step.scale_step >= lowest else solved(scale_step=lowest)
 
-    def _damping(self, point: Point, scale: float) -> Array | None:
+    def _damping(self, point: Point, scale: float, found: Findings) -> Array | None:
         """That of `Quadratic`."""
         return None
 

@@ -1,13 +1,16 @@
 """The quadratic model of a loss that one pass has found, as a small problem in memory."""
 
+from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from robustreg._data.axis import Axis
 from robustreg._data.data import Layout
 from robustreg._data.design import ROUNDING, design_of
-from robustreg._support.types import Array
+from robustreg._support.types import EPSILON, Array
 from robustreg.compiler import Point
 from robustreg.losses import SquaredError, loss_ops
 from robustreg.norms import norm_ops
@@ -16,9 +19,11 @@ from robustreg.solvers.blocks._probe import Expansion, Linearized
 from robustreg.solvers.blocks._setting import Setting
 from robustreg.solvers.blocks._smooth import has_fitted_scale
 
-_RIDGE, _LEAST_RIDGE = 1e-6, 1e-17
-"""This share of the typical curvature is added in every direction, for those that have none. The
-second is for a model that is given its own damping."""
+_RIDGE = 1e-6
+"""This share of the typical curvature is added in every direction, for those that have none."""
+
+_NEGLIGIBLE = 1e-8
+"""A dual vector is not corrected along a direction with less than this share of its damping."""
 
 
 class Quadratic:
@@ -30,7 +35,7 @@ class Quadratic:
     Parameters
     ----------
     damping
-        A matrix to add to the Hessian, in place of the ridge.
+        A matrix to add to the Hessian, in place of the ridge. The columns are then `rescaled`.
     price
         Under a box, the Lagrange multiplier that ties the scale to the box's width. The model gains
         price·(width(coef) − scale).
@@ -59,7 +64,8 @@ class Quadratic:
         magnified: tuple[Array, float] | None = None,
     ) -> None:
         self._setting, self._point, self._scale, self._price = setting, point, scale, price
-        model, B = setting.model, setting.whitened[1]
+        model, (T, B) = setting.model, setting.whitened[:2] if damping is None else setting.rescaled
+        self._T, self._B = T, B
         self._fits_scale = has_fitted_scale(model.loss) and scale_step is None
         is_unknown = price is not None or self._fits_scale
         self._leading = np.eye(2)[:, [model.fit_intercept, is_unknown]]
@@ -68,15 +74,15 @@ class Quadratic:
         if price is not None:
             descent[1] += price
             reaches = [effect.priced(price)[0] for effect in model.rule.effects]
-            model = replace(model, penalty=norm_ops.add_up([model.penalty, *reaches], B.shape[1]))
-        change = setting.to_white(model.fit_intercept, is_unknown)
+            model = replace(model, penalty=norm_ops.add_up([model.penalty, *reaches], len(T)))
+        change = setting.change(model.fit_intercept, is_unknown, T)
         self._H, self._b = change.T @ found.hessian @ change, descent @ change
         typical = found.hessian[0, 0] or found.loss / (scale or 1.0) ** 2 or 1.0
         if damping is None:
-            L = _factored(self._H, _RIDGE * typical)
+            L = _factored(self._H + _RIDGE * typical * np.eye(len(self._b)), typical)
         else:
-            L = _factored(self._H + change.T @ damping @ change, _LEAST_RIDGE * typical)
-        z = np.linalg.solve(L, self._b)
+            L = _factored(self._H + change.T @ damping @ change, typical)
+        z = solve_triangular(L, self._b, lower=True)
         self._L, self._z = L, z
         # One more row, of zeros, makes the model's value the loss's, so that its gap means as much.
         root, (about, zoom) = np.sqrt(len(z) - k + 1), magnified or (point.coef, 1.0)
@@ -94,7 +100,7 @@ class Quadratic:
     def step(self, coef: Array) -> tuple[Point, float, float]:
         """The best point with these coefficients, the step of the scale, and dᵀLLᵀd/2."""
         L, k = self._L, self._k
-        moved = self._setting.whitened[1] @ (coef - self._point.coef)
+        moved = self._B @ (coef - self._point.coef)
         rest = np.linalg.solve(L[:k, :k].T, self._z[:k] - L[k:, :k].T @ moved)
         level_step, scale_step = self._leading @ rest + self._given
         length = np.linalg.norm(np.r_[rest, moved] @ L)
@@ -115,24 +121,33 @@ class Quadratic:
         # If H is singular, any miss must be left to the coefficients, whose penalty can cover it.
         step[:k] += np.linalg.lstsq(self._H[:k, :k], (self._b - wanted - self._H @ step)[:k])[0]
         level_step, scale_step = self._leading @ step[:k] + self._given
-        along = Point(setting.whitened[0] @ step[k:], level_step)
+        along = Point(self._T @ step[k:], level_step)
         offset = result.bound * (1 - ROUNDING) - (y @ v - len(y) * (v @ v) / 2)
         at = setting.frame, self._point, self._scale
         return Linearized(*at, along, scale_step, v @ self._M, offset, self._price)
 
     def _undamped(self, products: Array) -> Array:
-        """H⁻¹·products. H is scaled first, or a small curvature would be taken for none."""
-        units = np.linalg.norm(self._L, axis=1)
-        return np.linalg.lstsq(self._H / units / units[:, None], products / units)[0] / units
+        """H⁻¹·products, but for directions whose curvature is negligible beside their damping."""
+        relative = np.linalg.lstsq(self._relative, self._inverse @ products, rcond=_NEGLIGIBLE)[0]
+        return relative @ self._inverse
+
+    @cached_property
+    def _inverse(self) -> Array:
+        return solve_triangular(self._L, np.eye(len(self._L)), lower=True)
+
+    @cached_property
+    def _relative(self) -> Array:
+        return self._inverse @ self._H @ self._inverse.T
 
 
-def _factored(hessian: Array, ridge: float) -> Array:
-    """Cholesky's factor, with a ridge that is raised until it covers the Hessian's rounding.
+def _factored(hessian: Array, typical: float) -> Array:
+    """Cholesky's factor, after the diagonal is raised by as small a share as its rounding needs.
 
-    This is algorithm 3.3 of Nocedal and Wright (2006).
+    This follows algorithm 3.3 of Nocedal and Wright (2006).
     """
-    while True:
-        try:
-            return np.linalg.cholesky(hessian + ridge * np.eye(len(hessian)))
-        except np.linalg.LinAlgError:
-            ridge *= 100
+    sizes, share = np.where(hessian.diagonal() > 0, hessian.diagonal(), typical), EPSILON
+    while share < 1:
+        with suppress(np.linalg.LinAlgError):
+            return np.linalg.cholesky(hessian + np.diag(share * sizes))
+        share *= 100
+    return np.diag(np.sqrt(sizes))

@@ -1,12 +1,14 @@
 """Newton steps that the minimum of a drawn and calibrated sample can replace."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from robustreg._data.blocks import SUMMED
 from robustreg._data.design import ROUNDING
 from robustreg.compiler import Model, Point
+from robustreg.errors import SolverError
 from robustreg.solvers.blocks._calibration import calibrated
 from robustreg.solvers.blocks._draws import Draws
 from robustreg.solvers.blocks._frame import BlockResult, Rows, State, between
@@ -30,7 +32,7 @@ class ResampledFit(NewtonFit):
     have led to steps that gained too little or were shortened.
     """
 
-    _tolerated = 0.0
+    _tolerated: float = 0
     _poor: frozenset[int] = frozenset()
     _last_gain = np.inf
     _boost = _least_boost = 1.0
@@ -71,11 +73,14 @@ class ResampledFit(NewtonFit):
         line = SampledLine(rows, start, end)
         if abs(2 * line.excess(1) - line.curvature) <= _QUADRATIC * line.curvature:
             return end
-        least = self._minimum(model, self._start_for(model, start[0]), self._factor, is_rough=True)
+        searched = partial(self._searched, rows, drawn, found, start)
+        (t, change), near = searched(end, 1), self._start_for(model, start[0])
+        try:
+            least = self._minimum(model, near, self._factor, is_rough=True)
+        except SolverError:  # Newton's step is still there.
+            return self._partway(start, end, t)
         other = self._state_at(least.point, rows, start)
-        (t, change), (other_t, other_change) = (
-            self._searched(rows, drawn, found, start, state) for state in (end, other)
-        )
+        other_t, other_change = searched(other, 0)
         if change <= other_change + self._rounding:
             return self._partway(start, end, t)
         self._is_settled &= -other_change <= self._setting.inner.tol * self._bulk
@@ -83,17 +88,21 @@ class ResampledFit(NewtonFit):
         return self._partway(start, other, other_t)
 
     def _searched(
-        self, rows: Rows, drawn: Draws, found: Findings, start: State, end: State
+        self, rows: Rows, drawn: Draws, found: Findings, start: State, end: State, known: float
     ) -> tuple[float, float]:
-        """The best share of a step, and about how much it adds to the objective."""
+        """The best share of a step, and about how much it adds to the objective.
+
+        Up to the share `known`, the step comes from all the rows, so none is unseen.
+        """
         slope, line = self._along(found, start, end)[0], SampledLine(rows, start, end)
         unseen = self._unseen_loss(rows, drawn, start, end)
+        allowed = unseen(known)
 
         def value(t: float) -> float:
             penalty = self._penalty(between(start[0], end[0], t))
-            return t * slope + line.excess(t) + unseen(t) + penalty
+            return t * slope + line.excess(t) + penalty + (t > known) * max(unseen(t) - allowed, 0)
 
-        t = best_length(value, longest=1)
+        t = best_length(value, longest=self._longest)
         t = t if value(t) < value(1) - self._rounding else 1.0
         return t, value(t) - value(0)
 
@@ -101,6 +110,11 @@ class ResampledFit(NewtonFit):
     def _rounding(self) -> float:
         """A change in the objective that is too small to see. The dual vector may still need it."""
         return SUMMED * ROUNDING * min(self.best.objective, self._bulk)
+
+    @property
+    def _longest(self) -> float:
+        """The most multiples of a step that a search tries."""
+        return 1.0
 
     def _start_for(self, local: Model, point: Point) -> Point:
         """Where the search for the minimum of `local` begins."""

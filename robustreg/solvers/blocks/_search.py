@@ -16,14 +16,14 @@ from robustreg.solvers.blocks._frame import Rows, State, between
 from robustreg.solvers.blocks._probe import LENGTHS
 from robustreg.solvers.blocks._smooth import terms_for
 
-_SHORTEST, _LONGEST, _ACCURACY = 1e-12, 50.0, 0.005
+_SHORTEST, LONGEST, _ACCURACY = 1e-12, 50.0, 0.005
 """The range of a search in multiples of the step, and the share to which it finds the length."""
 
 _NEARLY_CONVEX = 1e-2
 """Rows that leave the curved part may lower a secant by this share of the steepest one."""
 
 
-def best_length(value: Callable[[float], float], longest: float = _LONGEST) -> float:
+def best_length(value: Callable[[float], float], longest: float = LONGEST) -> float:
     """The positive length of least value. It is exactly 1 unless another is better."""
     ends, options = np.log([_SHORTEST, longest]), {"xatol": _ACCURACY}
     found = minimize_scalar(lambda log: value(np.exp(log)), bounds=ends, options=options)

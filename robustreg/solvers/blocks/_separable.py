@@ -6,13 +6,17 @@ them, a pass either confirms it or collects more rows that speak against it.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from robustreg._data.blocks import Slab
+from robustreg._data.design import ROUNDING
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
+from robustreg.errors import SolverError
+from robustreg.norms import norm_ops
 from robustreg.solvers._separation import may_be_separable, separated, separating_direction
 from robustreg.solvers._solver import Solver
 from robustreg.solvers.blocks._band import band_size
@@ -27,31 +31,43 @@ _TIED = 1e-11
 """A margin below this share of its terms' sizes is zero."""
 
 _UNSEEN = 1e-6
-"""The sample lacks a direction in which it has less than this share of the rows' spread."""
+"""Some rows lack a direction in which they have less than this share of the whole spread."""
 
 
-def overlaps(setting: Setting, scale: float) -> Asking[bool]:
-    """Raise if the classes are separable. Return False if that could not be decided."""
-    model, rows = setting.model.scaled(scale), setting.sampled_rows
-    if (unseen := _unseen(setting, model)) is not None:
-        rows = _joined(setting.frame, rows, (yield Trial.of(setting, model, rows, unseen, 0)))
-    elif not may_be_separable(setting.sample.scaled(scale), setting.sample_fit(scale).point):
+def overlaps(setting: Setting, scale: float, fit: Point | None = None) -> Asking[bool]:
+    """Raise if the classes are separable. Return False if that could not be decided.
+
+    The search begins with the sample, or else with rows that a pass draws around `fit`. That is for
+    passes which see only some of the rows, since the sample also has the others.
+    """
+    model, rows, frame = setting.model.scaled(scale), setting.sampled_rows, setting.frame
+    sample, is_free = setting.sample.scaled(scale), norm_ops.free(model.penalty, model.n_features)
+    if not is_free.any() and not norm_ops.visible_flat(model.penalty, model.design).directions.size:
         return True
-    for number in range(1, _MOST_ROUNDS):
-        local = setting.model_on(rows, rows.loss.layout.shares * setting.frame.n_samples)
-        found = Solver(local, setting.rough).solve(scale)
-        if (direction := separating_direction(local.scaled(scale), found.point)) is None:
+    if fit is not None:
+        fit = replace(fit, level=fit.level + frame.y_center)
+        rows = _joined(frame, None, (yield Trial(frame, fit, box_width(model, fit), -np.inf, 0)))
+    if (unseen := _unseen(setting, model, rows)) is not None:
+        rows = _joined(frame, rows, (yield Trial(frame, unseen, 0.0, _UNSEEN**0.5, 1)))
+    elif fit is None and not may_be_separable(sample, setting.sample_fit(scale).point):
+        return True
+    for number in range(2, _MOST_ROUNDS):
+        local = setting.model_on(rows, rows.loss.layout.shares * frame.n_samples)
+        point = Point(np.zeros(model.n_features))
+        with suppress(SolverError):  # Without a fit, a linear program decides.
+            point = Solver(local, setting.rough).solve(scale).point
+        if (direction := separating_direction(local.scaled(scale), point)) is None:
             return True
-        against = yield Trial.of(setting, model, rows, direction, number)
+        against = yield Trial.of(frame, model, rows, direction, number)
         if not (against.keys < 0).any():
             raise separated(model, direction)
-        rows = _joined(setting.frame, rows, against)
+        rows = _joined(frame, rows, against)
     return False
 
 
 @dataclass(frozen=True, eq=False)
 class Witnesses:
-    """Centred rows of [X, y]. The key of one whose margin is lowered is negative.
+    """Rows of a centred X and of y = ±1. The key of one whose margin is lowered is negative.
 
     Keys nearer to zero come first.
     """
@@ -60,10 +76,10 @@ class Witnesses:
     keys: Array
 
     def first(self, size: int) -> "Witnesses":
-        """At most this many of either sign."""
+        """At most this many of each class and sign."""
         order = np.argsort(np.abs(self.keys))
-        is_lowered = self.keys[order] < 0
-        kept = np.r_[order[is_lowered][:size], order[~is_lowered][:size]]
+        groups = (2 * (self.rows[:, -1] > 0) + (self.keys < 0))[order]
+        kept = np.concatenate([order[groups == group][:size] for group in range(4)])
         return Witnesses(self.rows[kept], self.keys[kept])
 
 
@@ -71,53 +87,62 @@ class Witnesses:
 class Trial:
     """The question that tests a direction, of which a box takes `width` from each margin.
 
-    It draws `size` of the rows whose margins fall by more than `slack`, with equal chances. And as
-    many of those whose margins rise, with chances in inverse proportion to the rise.
+    It draws rows whose margins fall by more than `slack`, with equal chances. And as many of those
+    whose margins rise, with chances in inverse proportion to the rise. `number` sets the draws.
     """
 
     frame: Frame
     direction: Point
     width: float
     slack: float
-    size: int
-    seed: int
+    number: int
 
     @classmethod
-    def of(cls, setting: Setting, model: Model, rows: Rows, coef: Array, number: int) -> "Trial":
-        """The level is the best for `rows`, and the slack is the solver's error on them."""
+    def of(cls, frame: Frame, model: Model, rows: Rows, coef: Array, number: int) -> "Trial":
+        """The level is the best for `rows`, and the slack covers the errors on them."""
         moved, signs, width = rows.X @ coef, rows.loss.layout.signs, box_width(model, Point(coef))
         level = -(moved[signs > 0].min() + moved[signs < 0].max()) / 2 if model.fit_intercept else 0
-        slack = 2 * max(width - (signs * (moved + level)).min(), 0)
-        size = band_size(len(coef)) // 2
-        return cls(setting.frame, Point(coef, level), width, slack, size, FIRST_SEED - number)
+        error = max(width - (signs * (moved + level)).min(), 0)
+        slack = float(2 * error + ROUNDING * np.abs(frame.means) @ np.abs(coef))
+        return cls(frame, Point(coef, level), width, slack, number)
 
     @property
     def entries(self) -> int:
-        return 2 * self.size * (len(self.frame.means) + 1)
+        return 4 * self._size * (len(self.frame.means) + 1)
+
+    @property
+    def _size(self) -> int:
+        return band_size(len(self.frame.means)) // 4
 
     def __call__(self, slab: Slab) -> Witnesses:
         rows, direction = self.frame.centered(slab), self.direction
         gains = slab.y * rows.moved(direction) - self.width
         sizes = np.abs(rows.X) @ np.abs(direction.coef) + abs(direction.level)
         at = np.flatnonzero(np.abs(gains) > self.slack + _TIED * sizes)
-        keys = (1 - slab.uniforms(self.seed)[at]) * np.where(gains[at] < 0, -1, gains[at])
-        return Witnesses(np.c_[rows.X[at], rows.y[at]], keys).first(self.size)
+        uniforms = 1 - slab.uniforms(FIRST_SEED - 1 - self.number)[at]  # None is zero.
+        keys = uniforms * np.where(gains[at] < 0, -1, gains[at])
+        return Witnesses(np.c_[rows.X[at], slab.y[at]], keys).first(self._size)
 
     def merged(self, answers: Sequence[Witnesses]) -> Witnesses:
         rows, keys = zip(*((answer.rows, answer.keys) for answer in answers), strict=True)
-        return Witnesses(np.concatenate(rows), np.concatenate(keys)).first(self.size)
+        return Witnesses(np.concatenate(rows), np.concatenate(keys)).first(self._size)
 
 
-def _unseen(setting: Setting, model: Model) -> Array | None:
-    """Unpenalized coefficients that move some rows, but none of the sample, if there are any."""
-    T, X = setting.whitening(model.free)[0], setting.sampled_rows.X
-    white = (X - model.fit_intercept * X.mean(axis=0)) @ T
-    values, axes = np.linalg.eigh(white.T @ white / len(X))
-    axes = axes[:, values < _UNSEEN**2]
-    return T @ axes @ np.random.default_rng(0).normal(size=axes.shape[1]) if axes.size else None
+def _unseen(setting: Setting, model: Model, rows: Rows) -> Point | None:
+    """An unpenalized direction of unit spread that moves none of `rows`, if there is one."""
+    T, means = setting.whitening(model.free)[0], model.fit_intercept * rows.X.mean(axis=0)
+    white = (rows.X - means) @ T
+    values, axes = np.linalg.eigh(white.T @ white / len(white))
+    if not (axes := axes[:, values < _UNSEEN**2]).size:
+        return None
+    mixture = np.random.default_rng(0).normal(size=axes.shape[1])
+    coef = T @ axes @ mixture / np.linalg.norm(mixture)
+    return Point(coef, -means @ coef)
 
 
-def _joined(frame: Frame, rows: Rows, more: Witnesses) -> Rows:
+def _joined(frame: Frame, rows: Rows | None, more: Witnesses) -> Rows:
     """With equal weights, since they have no bearing on separation."""
-    X, y = np.r_[rows.X, more.rows[:, :-1]], np.r_[rows.y, more.rows[:, -1]]
+    X, y = more.rows[:, :-1], more.rows[:, -1] - frame.y_center
+    if rows is not None:
+        X, y = np.r_[rows.X, X], np.r_[rows.y, y]
     return frame.rows(X, y, np.full(len(y), frame.n_samples / len(y)))

@@ -56,8 +56,8 @@ class Setting:
         """The model on the sample, with weights that sum to those of all the rows."""
         return self.model_on(self.sampled_rows, self._drawn.weights)
 
-    def finite_fit(self, scale: float) -> Point:
-        """A fit to a sample whose classes may be separable, as a point of `sample`.
+    def overlapping_sample(self) -> Model:
+        """`sample`, changed so that its classes are not separable.
 
         Each row is added with the other label and half its leverage for weight (Firth, 1993).
         """
@@ -65,9 +65,12 @@ class Setting:
         added = squares * (1 + self.model.n_features) / (2 * len(squares))
         weights = np.r_[slab.weights, added] / (1 + added.sum() / slab.weights.sum())
         both = Slab(np.r_[slab.X, slab.X], np.r_[slab.y, -slab.y], weights, slab.position, {})
-        model = self.model_on(self.frame.centered(both), weights)
-        settings = replace(self.rough, tol=_SAMPLE_TOL)
-        found = Solver(model, settings).solve(scale).point
+        return self.model_on(self.frame.centered(both), weights)
+
+    def finite_fit(self, scale: float) -> Point:
+        """The fit to `overlapping_sample`, as a point of `sample`."""
+        model = self.overlapping_sample()
+        found = Solver(model, replace(self.rough, tol=_SAMPLE_TOL)).solve(scale).point
         return self.sample.point(found.coef, model.intercept(found))
 
     @cached_property
@@ -190,10 +193,21 @@ class Setting:
         T[chosen] = span.whitening
         return T, not span.is_well_conditioned
 
-    def to_white(self, has_level: bool, has_scale: bool) -> Array:
-        """The map from a pass's unknowns to those chosen here and the whitened coefficients."""
-        T, B, is_applied = self.whitened
-        return block_diag(np.eye(2)[:, [has_level, has_scale]], np.eye(len(B)) if is_applied else T)
+    @cached_property
+    def rescaled(self) -> tuple[Array, Array]:
+        """T and B as in `whitened`, but which only scale the columns if that is enough.
+
+        Whitening mixes a column that has very little curvature with the others, and so loses it.
+        """
+        (T, B, is_applied), design = self.whitened, self.model.design
+        kept = np.eye(len(T))[design.spread > 0]
+        return (T, B) if is_applied else ((kept / design.units).T, kept * design.units)
+
+    def change(self, has_level: bool, has_scale: bool, T: Array | None = None) -> Array:
+        """The map from a pass's unknowns to those chosen here, and T's or the white coordinates."""
+        whitening, B, is_applied = self.whitened
+        rest = np.eye(len(B)) if is_applied else whitening if T is None else T
+        return block_diag(np.eye(2)[:, [has_level, has_scale]], rest)
 
     @cached_property
     def least_squares(self) -> Array:

@@ -15,6 +15,7 @@ from robustreg.norms import norm_ops
 from robustreg.sets.effects import Reach, Shift
 from robustreg.solvers._certificate import Result, gap_scale
 from robustreg.solvers._critical import Critical
+from robustreg.solvers._separation import SeparatedError
 from robustreg.solvers._settings import Settings
 from robustreg.solvers._solver import Solver
 from robustreg.solvers.blocks._euclidean import checked
@@ -125,8 +126,10 @@ class BlockSolver:
         deadline = self._settings.deadline
         if self._is_euclidean:
             return Critical(self.model, deadline)
-        sample = self._setting.sample
-        estimate = Critical(sample, deadline)
+        try:
+            estimate = Critical(self._setting.sample, deadline)
+        except SeparatedError:  # The fit shows whether all the rows are.
+            estimate = Critical(self._setting.overlapping_sample(), deadline)
         for power in range(1, _MOST_TRIES + 1):
             scale = (estimate.scale or 1.0) * _BEYOND**power
             fit = self._fit(scale)

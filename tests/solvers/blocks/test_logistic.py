@@ -5,10 +5,12 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pytest import approx
 from scipy.optimize import linprog
 
 import robustreg as rr
 from robustreg._data.blocks import survey
+from robustreg.estimators import GridEdgeWarning, RobustClassifier, inference
 from robustreg.solvers.blocks import _logistic, _separable
 from tests.passes import Counted, least_rows, passes_of_a_right_fit
 
@@ -165,3 +167,108 @@ def test_weights_that_leave_one_class_are_refused():
     y = X[:, 0] + X[::-1, 1] > 0
     with pytest.raises(rr.SpecificationError, match="zero for all of one class"):
         rr.Problem(Counted(X).array, y, loss=rr.Logistic(), sample_weight=1.0 * y).solve()
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("seed", range(2))
+def test_codes_for_missing_values_that_are_all_of_one_class(seed, fit_intercept):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(5000, 5))
+    y = X[:, 0] + rng.logistic(size=len(X)) > 0
+    X[:10, 0], y[:10] = 999_999_999, True
+    counted, declared = Counted(X), {"loss": rr.Logistic(), "fit_intercept": fit_intercept}
+    solution = rr.Problem(counted.array, y, **declared).solve()
+    assert solution.status == "optimal" and counted.passes <= 12
+    of_the_rest = rr.Problem(X[10:], y[10:], **declared).solve().objective
+    assert 5000 * solution.objective == approx(4990 * of_the_rest, rel=1e-8)
+
+
+@pytest.mark.parametrize("offset", [5, 100])
+def test_rows_that_tie_on_the_boundary_only_to_rounding_do_not_hide_separation(offset):
+    rng = np.random.default_rng(6)
+    tenths = np.round(4 * rng.normal(size=(5000, 2)))
+    score = tenths @ [1, 3]
+    y = np.where(score == 0, rng.random(len(score)) < 0.5, score > 0)
+    X = np.c_[np.round(tenths / 10 + offset, 1), rng.normal(size=len(y))]
+    assert passes_to_refuse(X, y) <= 12
+    with pytest.raises(rr.SpecificationError, match="separable"):
+        rr.Problem(X, y, loss=rr.Logistic()).solve()
+
+
+def test_the_critical_scale_where_only_the_sample_is_separable():
+    X, y = with_a_level_of_one_class(30)
+    y[X[:, -1].argmax()] = False
+    declared = {"loss": rr.Logistic(), "penalty": rr.L1([1] * 4 + [0])}
+    found, expected = (rr.Problem(A, y, **declared).critical_scale() for A in (Counted(X).array, X))
+    assert found == approx(expected, rel=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::robustreg.estimators.GridEdgeWarning")
+@pytest.mark.parametrize("n_exceptions", [0, 1, 60])
+def test_cross_validation_stops_where_the_training_rows_of_a_fold_are_separable(n_exceptions):
+    """With one exception in the level, only the fold that holds it out is."""
+    X, y = with_a_level_of_one_class(30)
+    y[np.flatnonzero(X[:, -1])[:n_exceptions]] = False
+    model = RobustClassifier(cv=3, grid=[0, 0.01], random_state=0).fit(Counted(X).array, y)
+    assert (model.alpha_ is not None or model.cv_curve_.stopped == "separated") == (
+        n_exceptions < 2
+    )
+
+
+@pytest.mark.filterwarnings("ignore::robustreg.estimators.GridEdgeWarning")
+@pytest.mark.parametrize("seed", range(3))
+def test_a_fold_that_is_separable_under_its_box_is_not_scored(monkeypatch, seed):
+    monkeypatch.setattr(survey, "_SAMPLE_ENTRIES", 1_000_000)
+    X = np.random.default_rng(seed).normal(size=(4000, 3))
+    model = RobustClassifier(cv=3, grid=[1e-5, 1e-4, 0.1], random_state=0)
+    model.fit(Counted(X).array, X.sum(axis=1) > 0)
+    assert model.alpha_ is not None and model.cv_curve_.losses.max() < 0.2
+
+
+def with_rare_exceptions(n_levels):
+    """Each level has 30 rows, of which one is negative."""
+    rng, rows = np.random.default_rng(0), np.arange(5000)
+    X = np.c_[rng.normal(size=(5000, 2)), rows[:, None] % 160 == np.arange(n_levels)]
+    y = np.where(
+        X[:, 2:].any(axis=1), rows // 160 != rows % 160, 2 * X[:, 0] > rng.logistic(size=5000)
+    )
+    return X, y, rr.L1([1, 1] + [0] * n_levels)
+
+
+@pytest.mark.filterwarnings("ignore::robustreg.estimators.GridEdgeWarning")
+@pytest.mark.parametrize("passed", [np.array, lambda X: Counted(X).array], ids=["memory", "blocks"])
+def test_one_separable_fold_does_not_leave_the_search_for_alpha_with_the_empty_model(passed):
+    X, y, penalty = with_rare_exceptions(1)
+    model = RobustClassifier(scale=0, penalty=penalty, cv=3, grid=5, random_state=0).fit(
+        passed(X), y
+    )
+    assert model.cv_curve_.stopped != "separated" and model.coef_.ravel()[0] == approx(2, abs=0.3)
+
+
+@pytest.mark.parametrize("passed", [np.array, lambda X: Counted(X).array], ids=["memory", "blocks"])
+def test_the_warning_says_so_if_every_fold_is_separable(passed):
+    X, y, penalty = with_rare_exceptions(14)
+    with pytest.warns(GridEdgeWarning, match="only one tried, because .* separable"):
+        RobustClassifier(scale=0, penalty=penalty, cv=2, grid=5, random_state=0).fit(passed(X), y)
+
+
+def test_inference_on_skewed_columns_warns_as_in_memory():
+    rng, messages = np.random.default_rng(21), []
+    X, y = np.exp(2 * rng.normal(size=(3000, 3))), rng.random(3000) < 0.5
+    for passed in (X, Counted(X, (1000, 2000)).array):
+        with pytest.warns(UserWarning, match="fewer than") as caught:
+            inference(RobustClassifier(scale=0), passed, y)
+        messages.append([str(warning.message) for warning in caught])
+    assert messages[0] == messages[1]
+
+
+def test_the_fit_goes_on_if_a_solver_fails_on_the_drawn_rows(monkeypatch):
+    failures = []
+
+    def failing(*_, **__):
+        failures.append(1)
+        raise rr.SolverError("It failed.")
+
+    monkeypatch.setattr(_logistic.LogisticFit, "_minimum", failing)
+    passes_of_a_right_fit(*with_rare_levels(0, 0.03), loss=rr.Logistic())
+    assert failures
