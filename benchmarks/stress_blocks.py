@@ -89,6 +89,18 @@ def with_levels(rng: np.random.Generator, n: int, m: int) -> Iterator[Case]:
     yield "levels-logistic", X, y + rng.logistic(size=n) > 0, None, rr.Logistic()
 
 
+def lopsided(rng: np.random.Generator, n: int, m: int) -> Iterator[Case]:
+    """A few rows decide the fit: classes that barely overlap, or heavy tails in X."""
+    Z, noise, tails = rng.normal(size=(n, m)), rng.normal(size=n), rng.standard_cauchy((n, m))
+    rare, coded = np.c_[Z[:, :1], rng.random((n, m - 1)) < 30 / n], Z.copy()
+    coded[rng.choice(n, 20), 0] = 999_999_999
+    for name, X in {"normal": Z, "rare": rare, "cauchy": tails, "coded": coded}.items():
+        for size in (0.5, 0.01):
+            y = X[:, :3].sum(axis=1) + size * noise > 0
+            yield f"lopsided-{name}-{size}", X, y, None, rr.Logistic()
+    yield "lopsided-quantile", np.exp(2 * Z), np.exp(3 * noise), None, rr.Quantile(0.99)
+
+
 def real(rng: np.random.Generator, n: int) -> Iterator[Case]:
     """Tables drawn with replacement and in order, with noise in the columns that are not coded."""
     for name, (package, item, target) in TABLES.items():
@@ -141,7 +153,8 @@ def main() -> None:
     for seed in range(given.first_seed, given.first_seed + given.seeds):
         rng = np.random.default_rng(seed)
         shape = given.rows, given.columns
-        for cases in (made_up(rng, *shape), real(rng, given.rows), with_levels(rng, *shape)):
+        made = made_up(rng, *shape), real(rng, given.rows), with_levels(rng, *shape)
+        for cases in (*made, lopsided(rng, *shape)):
             for name, X, y, weights, loss in cases:
                 if not name.startswith(tuple(given.names or [""])):
                     continue
@@ -152,7 +165,7 @@ def main() -> None:
                     )
                     for p in (None, 0.002 * norm, 0.03 * norm)
                 ]
-                print(f"{name:20} seed {seed}:", *found, flush=True)
+                print(f"{name:22} seed {seed}:", *found, flush=True)
 
 
 if __name__ == "__main__":
