@@ -37,6 +37,10 @@ _NEGLIGIBLE = 1e-6
 _FEASIBLE = 1e-8
 """The share of the largest margin by which a solver's direction may lower another."""
 
+_LONGEST = 1e3
+"""A direction of fewer columns may be this much longer. Without bounds, CVXPY 1.9.0 finds none
+under relative errors."""
+
 _STRICT: dict[str, Any] = {"primal_feasibility_tolerance": 1e-10, "small_matrix_value": 1e-12}
 """The least values that HiGHS takes. By default it would miss `_FEASIBLE`."""
 
@@ -236,7 +240,7 @@ def _solved(
 ) -> Array | None:
     """A direction in which no worst margin is negative and some are positive, if there is one."""
     images, units, lengths = _balanced(images, model.fit_intercept)
-    step = cp.Variable(images.shape[1])
+    step = cp.Variable(images.shape[1], bounds=[-_LONGEST, _LONGEST])
     direction = basis @ (step / units)[: basis.shape[1]]
     if unseen.size:
         direction = direction + unseen @ cp.Variable(unseen.shape[1])
