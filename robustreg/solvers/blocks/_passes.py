@@ -74,22 +74,19 @@ class Beside(Generic[T]):
 
     def during(self, other: Asking[U]) -> Asking[U]:
         """`other`, with this one's questions added to its own."""
-        found = None
-        while True:
-            try:
-                question = other.send(found)
-            except StopIteration as stop:
-                return stop.value
-            if (own := self._pending()) is None:
-                found = yield question
-            else:
-                found, for_own = yield Together([question, own])
-                self._advance(for_own)
+        return _relayed(other, self._added_to)
 
     def finished(self) -> Asking[T]:
         while (question := self._pending()) is not None:
             self._advance((yield question))
         return self._result
+
+    def _added_to(self, question: Question) -> Asking[Any]:
+        if (own := self._pending()) is None:
+            return (yield question)
+        found, for_own = yield Together([question, own])
+        self._advance(for_own)
+        return found
 
     def _pending(self) -> Question | None:
         if not self._has_begun:
@@ -110,13 +107,18 @@ def answer(question: Question) -> Asking[Any]:
 
 def through(view: View, asking: Asking[T]) -> Asking[T]:
     """`asking`, about the rows as `view` shows them."""
+    return _relayed(asking, lambda question: answer(_Through(view, question)))
+
+
+def _relayed(asking: Asking[T], ask: Callable[[Question], Asking[Any]]) -> Asking[T]:
+    """`asking`, with each of its questions answered by `ask`."""
     found = None
     while True:
         try:
             question = asking.send(found)
         except StopIteration as stop:
             return stop.value
-        found = yield _Through(view, question)
+        found = yield from ask(question)
 
 
 def share_passes(

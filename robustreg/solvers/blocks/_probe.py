@@ -46,10 +46,10 @@ class Linearized:
         of_scale = self.scale_step * terms.scale_column(r, self.scale)
         return slopes - curvatures * (rows.moved(self.step) + of_scale)
 
-    def intact(self, rows: Rows, terms: Terms) -> float:
+    def intact(self, entries: Array, rows: Rows, terms: Terms) -> float:
         slopes = terms.derivatives(rows.residuals(self.point), self.scale)[0]
         has_loss = np.abs(slopes) > _LOSSLESS * rows.loss.layout.shares
-        return float(np.min(self.entries(rows, terms)[has_loss] / slopes[has_loss], initial=1))
+        return float(np.min(entries[has_loss] / slopes[has_loss], initial=1))
 
     def __call__(self, slab: Slab) -> Array:
         rows = self.frame.centered(slab)
@@ -127,7 +127,7 @@ class Probe:
             squares = v @ (v / terms.shares) if isinstance(terms, Concomitant) else 0.0
             dual = np.r_[rows.y @ v - conjugate, v.sum(), np.abs(v).sum(), squares, v @ rows.X]
             if rows.loss.falls_for_ever:
-                intact = self.dual.intact(rows, terms)
+                intact = self.dual.intact(entries, rows, terms)
         products = u @ rows.X if self.basis is None else u @ rows.X @ self.basis
         return Findings(
             terms.exact(r, self.scale),
