@@ -16,6 +16,9 @@ TIED_BANDS, MOST_BANDS = 3, 5
 _FOCUSED = 2
 """About this many more bands' worth are drawn where a slow fit is expected to end."""
 
+_STEEP = 1
+"""Up to this many bands' worth are drawn on the steep side of the kinks, if few pieces are there."""
+
 MOST_WANTED = 10
 """A piece stays certain to be drawn under a cutoff of no less than 1 over this."""
 
@@ -72,14 +75,15 @@ class Sampler:
     ----------
     shells, rates
         Distances, and the chance of an average row up to each of them and beyond the last.
-    unit, tie_chance
-        The mass of an average row, and its chance if it is tied.
+    unit, tie_chance, steep_chance
+        The mass of an average row, its chance if it is tied, and its least if it `is_steep`.
     """
 
     shells: Array
     rates: Array
     unit: float
     tie_chance: float
+    steep_chance: float
 
     @classmethod
     def fitted(
@@ -104,10 +108,13 @@ class Sampler:
         shells, rates = _shells(sizes, ranks, n_rows, size, focus)
         # A vertex passes through a row for each unknown, and those stand for no others.
         needs = np.sort(masses[is_tied] * ties.doubts / unit)[:-n_unknowns]
-        return cls(shells, rates, unit, TIED_BANDS * size / (needs.sum() + stands_for))
+        tie_chance = TIED_BANDS * size / (needs.sum() + stands_for)
+        steep = (masses[sample.is_steep].sum() + masses[is_tied].sum() / 2) / unit + stands_for
+        return cls(shells, rates, unit, tie_chance, _STEEP * size * (1 / steep - 2 / n_rows))
 
     def chances(self, here: Located, masses: Array, ties: Placed) -> Array:
         chances = self.rates[np.searchsorted(self.shells, here.sizes)]
+        chances = np.maximum(chances, self.steep_chance * here.is_steep)
         chances[here.is_tied] = self.tie_chance * ties.doubts
         return (chances * masses / self.unit).clip(max=MOST_WANTED)
 

@@ -23,6 +23,11 @@ class Located:
         self.distances = np.where(self.is_tied, 0, r / self.mobilities)
         self.sizes, self.jumps = np.abs(self.distances), self.terms.high - self.terms.low
 
+    @property
+    def is_steep(self) -> Array:
+        """Whether each piece is on the side of its kink that has the steeper slope."""
+        return self.distances * (self.terms.high + self.terms.low) > 0
+
     def masses(self, levels: RareLevels) -> Array:
         """Of pieces at one distance, a sample draws each in proportion to this.
 
