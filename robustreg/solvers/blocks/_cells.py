@@ -102,8 +102,10 @@ class Cells:
         X = tied.rows[:, :-1]
         scores, Z = X @ self.trend[:-1] + self.trend[-1], (X - self.center) @ self.whitening
         guesses, leverages = expit(scores), np.maximum(np.einsum("ij,ij->i", Z, Z) / Z.shape[1], 1)
-        spreads = 2 * np.sqrt(guesses * (1 - guesses))
-        doubts = leverages * ((1 - _DEFENSIVE) * spreads + _DEFENSIVE / (1 + np.abs(scores)))
+        # A score counts relative to its error, since a row of high leverage sets its own.
+        sureness = np.abs(scores) / np.sqrt(leverages)
+        spreads = 2 * np.sqrt(expit(sureness) * expit(-sureness))
+        doubts = leverages * ((1 - _DEFENSIVE) * spreads + _DEFENSIVE / (1 + sureness))
         return Placed(self._members(Z, guesses), (_GUESSES * guesses).round() / _GUESSES, doubts)
 
     def _members(self, Z: Array, guesses: Array) -> sp.csr_array:

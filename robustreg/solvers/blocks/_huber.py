@@ -109,11 +109,8 @@ class _AtZeroScale(KinkedFit):
             error = 0.0
         if min(scale, setting.huber_scale(end)) > max(error, sieve.tie_width):
             return end, scale
-        if not of_minorant:
-            return None
-        if scale:
-            return (end, scale) if is_settled else None
-        return end, _JUST_ABOVE * sieve.tie_width
+        # At so small a scale, Newton's method has no curvature with which to find the vertex.
+        return (end, scale or _JUST_ABOVE * sieve.tie_width) if of_minorant and is_settled else None
 
     def _scale_of(self, minorant: FoldedMinorant, found: Result) -> float:
         point = found.point
