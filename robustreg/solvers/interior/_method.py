@@ -26,7 +26,13 @@ _TRUSTED_STEP = 0.1
 _DIVERGED = 1e30
 """Multipliers grow without end if the constraints cannot be met."""
 
-_MOST_HALVINGS = 30
+_BEHIND = 0.1
+"""The complementarity is aimed at no less than this share of a smooth body's Newton decrement. A
+logistic loss can need many steps, and slacks that vanished before then would block them."""
+
+_ARMIJO, _MOST_HALVINGS = 0.5, 30
+"""A smooth body may rise above its tangent by this share of what a step seemed to gain, or else by
+twice its quadratic model."""
 
 Smooth = Callable[[Array], tuple[float, Array, Array]]
 """A separable function's value, slopes and curvatures."""
@@ -106,7 +112,9 @@ class PathFollower:
             affine = direction(aim)
             primal, dual = self._lengths(affine, 1.0)
             left = (s + primal * affine.slacks) @ (z + dual * affine.multipliers[: cones.size])
-            targets = min(float(left) / gap, 1.0) ** 3 * gap / self._weights.sum() * self._weights
+            unsolved = min(curvatures @ affine.step.image[cones.size :] ** 2, self._body[0])
+            wanted = max(min(float(left) / gap, 1.0) ** 3 * gap, _BEHIND * float(unsolved))
+            targets = wanted / self._weights.sum() * self._weights
             trust = min(1.0, min(primal, dual) / _TRUSTED_STEP) ** 2
             aim = scaling.corrected(targets, trust * affine.slacks, affine.multipliers)
         found = direction(aim, gap < _REFINE_BELOW * len(program.y))
@@ -119,7 +127,7 @@ class PathFollower:
         return (primal, dual) if self._smooth is None else (min(primal, dual),) * 2
 
     def _take(self, direction: _Direction, current: Array) -> None:
-        """The step is halved until a smooth body rises by at most twice its quadratic model."""
+        """The step is halved until a smooth body stays near enough to its tangent."""
         step, (value, slopes, curvatures) = direction.step, self._body
         if not np.abs(step.image).max() + np.abs(direction.multipliers).max() < _DIVERGED:
             raise OverflowError
@@ -128,8 +136,8 @@ class PathFollower:
         slope, self._decrement = slopes @ change, float(curvatures @ change**2)
         for _ in range(_MOST_HALVINGS):
             self._body = self._body_at(image := self._image + primal * step.image)
-            allowed = value * (1 + 1e-12) + primal * slope + primal**2 * self._decrement
-            if self._body[0] <= allowed:
+            excess = primal * max(primal, _ARMIJO) * self._decrement
+            if self._body[0] <= value * (1 + 1e-12) + primal * slope + excess:
                 break
             primal = dual = primal / 2
         self._image, self._slacks = image, self._slacks + primal * direction.slacks
