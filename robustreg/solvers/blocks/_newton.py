@@ -18,7 +18,7 @@ from scipy.optimize import brentq
 
 from robustreg._data.blocks import SUMMED
 from robustreg._data.design import ROUNDING
-from robustreg._support.types import Array
+from robustreg._support.types import EPSILON, Array
 from robustreg.compiler import Point
 from robustreg.norms import norm_ops
 from robustreg.solvers._certificate import gap_scale
@@ -41,8 +41,8 @@ to see can still change the dual vector much."""
 _SETTLED = 0.05
 """A fit that needs no certificate ends at a step that gains this share of what chance would."""
 
-_PRICE_TOL = 1e-3
-"""The multiplier of a box is found to this share of the distance that it might have moved."""
+_SLACK_COST, _MOST_PRICES = 1e-4, 40
+"""The multiplier of a box is sought until its error costs this share of the step's gain."""
 
 
 class Step(NamedTuple):
@@ -229,20 +229,30 @@ class NewtonFit(BlockFit):
     def _step(self, point: Point, scale: float, found: Findings) -> Step:
         damping = self._damping(point, scale, found)
         solved = cache(partial(self._solved, point, scale, found, damping))
-
-        def slack(price: float) -> float:
-            step = solved(price=price)
-            return scale + step.scale_step - box_width(self._model, step.point)
-
-        if self._is_boxed:  # The slack grows with the price, at least as fast as 1/hessian[1, 1].
-            near = -float(found.descent[1])
-            far = max(near - 2 * slack(near) * found.hessian[1, 1], near / NARROWING)
-            if slack(near) * slack(far) >= 0:
-                return solved(price=far)
-            return solved(price=brentq(slack, near, far, xtol=_PRICE_TOL * abs(far - near)))
+        if self._is_boxed:
+            return self._at_best_price(solved, scale, found)
         step, lowest = solved(), scale / NARROWING - scale
         # Where most rows can be fitted exactly, Huber's scale goes to zero, and must not pass it.
         return step if step.scale_step >= lowest else solved(scale_step=lowest)
+
+    def _at_best_price(self, solved: Callable[..., Step], scale: float, found: Findings) -> Step:
+        """The step whose scale is the box's width.
+
+        The slack between them grows with the price, at least as fast as 1 over the scale's
+        curvature. Where a coefficient has little curvature, it grows very much faster.
+        """
+        curvature, near = found.hessian[1, 1], -float(found.descent[1])
+
+        def slack(price: float) -> float:
+            step = solved(price=price)
+            miss = scale + step.scale_step - box_width(self._model, step.point)
+            return miss * (curvature * miss**2 > _SLACK_COST * step.gain + EPSILON * found.loss)
+
+        far = max(near - 2 * slack(near) * curvature, near / NARROWING)
+        if slack(near) * slack(far) >= 0:
+            return solved(price=far)
+        limits = {"xtol": EPSILON * near, "maxiter": _MOST_PRICES, "disp": False}
+        return solved(price=brentq(slack, near, far, **limits))
 
     def _damping(self, point: Point, scale: float, found: Findings) -> Array | None:
         """That of `Quadratic`."""
