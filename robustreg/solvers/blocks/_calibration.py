@@ -35,11 +35,14 @@ def calibrated(
     The rows of `drawn` are overwritten.
     """
     calibrate = _for_logistic if setting.model.loss.margin else _for_huber
-    shares = calibrate(setting, drawn, state, found)
+    rows = drawn_rows(setting, drawn, calibrate(setting, drawn, state, found))
+    return rows, setting.model_on(rows)
+
+
+def drawn_rows(setting: Setting, drawn: Draws, shares: Array) -> Rows:
+    """The drawn rows, with weights in these proportions that sum to those of all the rows."""
     X, y = drawn.pieces.rows[:, :-1], drawn.pieces.rows[:, -1]
-    weights = setting.frame.n_samples * shares / shares.sum()
-    rows = setting.frame.rows(X, y, weights)
-    return rows, setting.model_on(rows, weights)
+    return setting.frame.rows(X, y, setting.frame.n_samples * shares / shares.sum())
 
 
 def _for_logistic(setting: Setting, drawn: Draws, state: State, found: Expansion) -> Array:

@@ -27,6 +27,9 @@ _NARROW, _WIDE = 100, 700
 """Up to the first number of columns, draws and the search cost little. Beyond the second, the draws
 take gigabytes, and so wait for a third poor pass."""
 
+_BLOCKED = 0.25
+"""A step that is cut to less than this share has met a row of high leverage. Draws then begin."""
+
 _PATIENCE = 6
 """Newton's steps have this many passes to prove overlap, unless the data is narrow."""
 
@@ -61,6 +64,8 @@ class LogisticFit(ResampledFit):
             self._patience, self._least_boost = 1, _OVERSAMPLING
         elif self._model.n_features > _WIDE:
             self._tolerated = 2  # Such a fit starts far away, but then seldom needs help.
+        if setting.has_heavy_tails:
+            self._tolerated = -1
 
     def run(self, start: Point | None = None) -> Asking[BlockResult]:
         found = yield from super().run(start)
@@ -94,6 +99,11 @@ class LogisticFit(ResampledFit):
     def _step(self, point: Point, scale: float, found: Findings) -> Step:
         self._last_step = point, found, super()._step(point, scale, found)
         return self._last_step[2]
+
+    def _partway(self, start: State, end: State, t: float) -> State:
+        if t < _BLOCKED and self._tolerated < np.inf:
+            self._tolerated = -1
+        return super()._partway(start, end, t)
 
     def _check(self, dual: Linearized, point: Point, scale: float, found: Findings) -> bool:
         is_feasible = super()._check(dual, point, scale, found)

@@ -9,7 +9,7 @@ from robustreg._data.blocks import SUMMED
 from robustreg._data.design import ROUNDING
 from robustreg.compiler import Model, Point
 from robustreg.errors import SolverError
-from robustreg.solvers.blocks._calibration import calibrated
+from robustreg.solvers.blocks._calibration import calibrated, drawn_rows
 from robustreg.solvers.blocks._draws import Draws
 from robustreg.solvers.blocks._frame import BlockResult, Rows, State, between
 from robustreg.solvers.blocks._newton import NewtonFit, Step
@@ -43,14 +43,21 @@ class ResampledFit(NewtonFit):
         return super().approach()
 
     def _ask(self, probe: Probe) -> Asking[Findings]:
-        self._drawn = None
         if len(self._poor) <= self._tolerated and not self._handed:
             return (yield probe)
-        state, boost = (probe.point, probe.scale), max(self._boost, self._least_boost)
-        resampler = Resampler.of(self._setting, state, boost, self._passes)
+        resampler = self._resampler((probe.point, probe.scale))
         found, drawn = yield Together([probe, resampler])
         self._drawn, self._boost = drawn, resampler.next_boost(drawn)
         return found
+
+    def _resampler(self, state: State) -> Resampler:
+        """It is fitted to the last draws, which are then let go."""
+        setting, drawn, self._drawn = self._setting, self._drawn, None
+        rows = setting.sampled_rows
+        if drawn is not None:
+            rows = drawn_rows(setting, drawn, drawn.pieces.slopes[:, 1] / drawn.chances)
+        boost = max(self._boost, self._least_boost)
+        return Resampler.of(setting, rows, state, boost, self._passes)
 
     def _step(self, point: Point, scale: float, found: Findings) -> Step:
         step = super()._step(point, scale, found)
@@ -66,8 +73,7 @@ class ResampledFit(NewtonFit):
 
     def _checked(self, start: State, end: State, found: Findings) -> State:
         """The best point on the way to the step's end, or to the calibrated draws' minimum."""
-        drawn, self._drawn = self._drawn, None
-        if drawn is None:
+        if (drawn := self._drawn) is None:
             return super()._checked(start, end, found)
         rows, model = calibrated(self._setting, drawn, start, found)
         line = SampledLine(rows, start, end)

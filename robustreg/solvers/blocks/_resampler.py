@@ -6,17 +6,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from robustreg._data.blocks import Slab
+from robustreg._data.design import ROUNDING
 from robustreg._support.matrices import weighted_gram
 from robustreg._support.types import Array
 from robustreg.solvers.blocks._band import ENOUGH_ROWS, Pieces, band_size
 from robustreg.solvers.blocks._draws import FIRST_SEED, Draws
 from robustreg.solvers.blocks._fit import bulk_of
-from robustreg.solvers.blocks._frame import Frame, Sketch, State
+from robustreg.solvers.blocks._frame import Frame, Rows, Sketch, State
 from robustreg.solvers.blocks._setting import Setting
 from robustreg.solvers.blocks._smooth import terms_for
 
 _MOST_BOOST = 100
 """There may be too few rows to fill a sample, whatever their chances."""
+
+_LACKING = 0.01
+"""A sample lacks a direction in which it has less than this share of the variance."""
 
 _PLAIN = 0.25
 """This share of the rows is drawn by leverages that do not depend on the residuals."""
@@ -40,18 +44,23 @@ class Resampler:
     seed: int
 
     @classmethod
-    def of(cls, setting: Setting, state: State, boost: float, number: int) -> "Resampler":
-        """`boost` multiplies every chance. The pass's `number` sets its draws."""
-        (point, scale), rows, T = state, setting.sampled_rows, setting.whitened[0]
+    def of(
+        cls, setting: Setting, rows: Rows, state: State, boost: float, number: int
+    ) -> "Resampler":
+        """`rows` stand for all. `boost` multiplies every chance, and `number` sets the draws."""
+        (point, scale), T = state, setting.whitened[0]
         r = rows.residuals(point)
         weights = terms_for(rows).reweighted(r, scale)
-        gram = weighted_gram(np.c_[rows.X @ T, np.ones(len(r))], weights)
+        white = np.c_[rows.X @ T, np.ones(len(r))]
+        spreads, axes = np.linalg.eigh(weighted_gram(white, rows.loss.layout.shares))
+        lacking = axes[:, spreads < _LACKING]
         if rows.loss.margin:
             typical = float(np.median(weights / rows.loss.layout.shares))
         else:  # The median would be that of the ties, if there are many.
-            typical = 1 / max(bulk_of(setting.sample, r), scale)
-        values, axes = np.linalg.eigh(gram)
-        values = values.clip(0) + typical  # For the directions that the sample lacks.
+            typical = 1 / max(bulk_of(setting.sample, setting.sampled_rows.residuals(point)), scale)
+        # A ridge in every direction would hide a column's large values behind its few largest.
+        values, axes = np.linalg.eigh(weighted_gram(white, weights) + typical * lacking @ lacking.T)
+        values = values.clip(ROUNDING * values[-1])
         root = Sketch.of(axes / np.sqrt(len(values) * values)).combinations
         root, size = np.r_[T @ root[:-1], root[-1:]], max(band_size(len(T)), ENOUGH_ROWS * len(T))
         return cls(setting.frame, state, setting.sketch, root, size, boost, FIRST_SEED + number)

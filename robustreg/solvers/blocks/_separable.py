@@ -52,7 +52,7 @@ def overlaps(setting: Setting, scale: float, fit: Point | None = None) -> Asking
     elif fit is None and not may_be_separable(sample, setting.sample_fit(scale).point):
         return True
     for number in range(2, _MOST_ROUNDS):
-        local = setting.model_on(rows, rows.loss.layout.shares * frame.n_samples)
+        local = setting.model_on(rows)
         point = Point(np.zeros(model.n_features))
         with suppress(SolverError):  # Without a fit, a linear program decides.
             point = Solver(local, setting.rough).solve(scale).point

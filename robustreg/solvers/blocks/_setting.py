@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from robustreg._data.blocks import BlockData, Slab
+from robustreg._data.blocks.survey import OUTLYING
 from robustreg._data.design import design_of
 from robustreg._data.span import Span
 from robustreg._support.types import Array
@@ -54,7 +55,7 @@ class Setting:
     @cached_property
     def sample(self) -> Model:
         """The model on the sample, with weights that sum to those of all the rows."""
-        return self.model_on(self.sampled_rows, self._drawn.weights)
+        return self.model_on(self.sampled_rows)
 
     def overlapping_sample(self) -> Model:
         """`sample`, changed so that its classes are not separable.
@@ -65,7 +66,7 @@ class Setting:
         added = squares * (1 + self.model.n_features) / (2 * len(squares))
         weights = np.r_[slab.weights, added] / (1 + added.sum() / slab.weights.sum())
         both = Slab(np.r_[slab.X, slab.X], np.r_[slab.y, -slab.y], weights, slab.position, {})
-        return self.model_on(self.frame.centered(both), weights)
+        return self.model_on(self.frame.centered(both))
 
     def finite_fit(self, scale: float) -> Point:
         """The fit to `overlapping_sample`, as a point of `sample`."""
@@ -88,6 +89,13 @@ class Setting:
     @cached_property
     def sketch(self) -> Sketch:
         return Sketch.of(self.whitened[0])
+
+    @cached_property
+    def has_heavy_tails(self) -> bool:
+        """Whether outlying rows have most of the leverage, in the columns that are not levels."""
+        rows = self.sampled_rows
+        squares, shares = self.levels.others.squared_leverages(rows.X), rows.loss.layout.shares
+        return bool(shares @ np.where(squares > OUTLYING, squares, -squares) > 0)
 
     def sample_fit(self, scale: float, *, is_exact: bool = False) -> Result:
         """Only an exact fit shows which rows it passes through."""
@@ -149,8 +157,8 @@ class Setting:
         moved = self.whitened[1] @ (one.coef - other.coef)
         return float(np.hypot(np.linalg.norm(moved), one.level - other.level))
 
-    def model_on(self, rows: Rows, weights: Array) -> Model:
-        model = self.model
+    def model_on(self, rows: Rows) -> Model:
+        model, weights = self.model, rows.loss.layout.weights
         design = design_of(rows.X, weights, model.fit_intercept, rounded_at=model.design.means)
         center = rows.loss.center(rows.y) if model.fit_intercept else 0.0
         rule = rows.loss.rule(model.rule.effects)

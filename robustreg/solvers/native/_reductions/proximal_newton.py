@@ -8,6 +8,7 @@ Lee, Sun and Saunders (2014), "Proximal Newton-type methods for minimizing compo
 """
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 
 from robustreg._support.cholesky import SMALL
 from robustreg._support.types import EPSILON, Array
@@ -77,15 +78,9 @@ class ProximalNewton(Stepwise):
         accuracy = max(forcing * min(error, 1.0), target / 10)
         budget = Budget(_STEPS_FOR_MODEL, self.budget.deadline)
         goal = model.minimizer(x, descent, accuracy, budget, self._choose)
-        moved, length, point = block.A @ (goal - x), 1.0, goal
-        promised = self._u @ moved + block.penalty(x) - block.penalty(goal)
-        ceiling = self._objective * (1 + 100 * EPSILON)  # The last steps gain less than rounding.
-        while (objective := block.objective(point, self._r - length * moved)) > (
-            ceiling - _ARMIJO * length * promised
-        ):
-            if (length := length / 2) < _SHORTEST:
-                raise ArithmeticError("The quadratic model does not describe the loss.")
-            point = x + length * (goal - x)
+        moved = block.A @ (goal - x)
+        length, objective = self._searched(goal, moved)
+        point = goal if length == 1 else x + length * (goal - x)
         self._move_to(point, self._r - length * moved, objective)
         self._ridge = self._ridge / 100 if length == 1 else _RIDGE
         is_good = self._is_costly and self._violation <= _STILL_GOOD * violation
@@ -93,6 +88,27 @@ class ProximalNewton(Stepwise):
         # Only a full step lands on the penalty's zeros, so no other may be the answer.
         error = self._error if length == 1 else max(self._error, 2 * target)
         return Iterate(point, self._u, error), objective
+
+    def _searched(self, goal: Array, moved: Array) -> tuple[float, float]:
+        """The share of the step to take, and the objective there.
+
+        Halving alone would stop short of a row of high leverage that blocks the step. The minimum
+        lies where that row has curvature, so the next Hessian knows of it.
+        """
+        block, x = self.block, self._x
+
+        def value(t: float) -> float:
+            return block.objective(goal if t == 1 else x + t * (goal - x), self._r - t * moved)
+
+        length, promised = 1.0, self._u @ moved + block.penalty(x) - block.penalty(goal)
+        ceiling = self._objective * (1 + 100 * EPSILON)  # The last steps gain less than rounding.
+        while (objective := value(length)) > ceiling - _ARMIJO * length * promised:
+            if (length := length / 2) < _SHORTEST:
+                raise ArithmeticError("The quadratic model does not describe the loss.")
+        if length == 1:
+            return length, objective
+        least = minimize_scalar(value, bounds=(0, 2 * length), options={"xatol": length / 100})
+        return (float(least.x), float(least.fun)) if least.fun < objective else (length, objective)
 
     def _is_progress(self, found: Iterate, objective: float) -> bool:
         """The error is capped at 1. With many free columns the violation starts far above."""
