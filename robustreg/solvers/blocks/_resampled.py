@@ -106,7 +106,9 @@ class ResampledFit(NewtonFit):
 
         def value(t: float) -> float:
             penalty = self._penalty(between(start[0], end[0], t))
-            return t * slope + line.excess(t) + penalty + (t > known) * max(unseen(t) - allowed, 0)
+            change = t * slope + line.excess(t)
+            change = max(change, -2 * found.loss - change)  # An estimate below zero is that wrong.
+            return change + penalty + (t > known) * max(unseen(t) - allowed, 0)
 
         t = best_length(value, longest=self._longest)
         t = t if value(t) < value(1) - self._rounding else 1.0

@@ -7,7 +7,6 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from robustreg._data.blocks import BlockData, Slab
-from robustreg._data.blocks.survey import OUTLYING
 from robustreg._data.design import design_of
 from robustreg._data.span import Span
 from robustreg._support.types import Array
@@ -28,6 +27,9 @@ _ENOUGH_STEPS = 60
 
 _TIED_SHARE = 0.25
 """Folding the tied rows may cost this share of the tolerance."""
+
+_HEAVY = 30
+"""A column has heavy tails if its standard deviation is over this many interquartile ranges."""
 
 WIDEST = 0.2
 """No smoothing takes in more than this share of the rows."""
@@ -81,9 +83,8 @@ class Setting:
     @cached_property
     def levels(self) -> RareLevels:
         """The columns whose interquartile range in the sample is zero."""
-        lower, upper = np.quantile(self.sampled_rows.X, [0.25, 0.75], axis=0)
-        columns = np.flatnonzero(lower == upper)
-        others = Sketch.of(self.whitening(lower < upper)[0]) if columns.size else self.sketch
+        columns = np.flatnonzero(self._ranges == 0)
+        others = Sketch.of(self.whitening(self._ranges > 0)[0]) if columns.size else self.sketch
         return RareLevels(columns, self.frame.units[columns], others)
 
     @cached_property
@@ -92,10 +93,13 @@ class Setting:
 
     @cached_property
     def has_heavy_tails(self) -> bool:
-        """Whether outlying rows have most of the leverage, in the columns that are not levels."""
-        rows = self.sampled_rows
-        squares, shares = self.levels.others.squared_leverages(rows.X), rows.loss.layout.shares
-        return bool(shares @ np.where(squares > OUTLYING, squares, -squares) > 0)
+        """Whether a few rows set the spread of some column, other than that of a rare level."""
+        return bool(((self._ranges > 0) & (self.frame.units > _HEAVY * self._ranges)).any())
+
+    @cached_property
+    def _ranges(self) -> Array:
+        """The columns' interquartile ranges in the sample."""
+        return np.ptp(np.quantile(self.sampled_rows.X, [0.25, 0.75], axis=0), axis=0)
 
     def sample_fit(self, scale: float, *, is_exact: bool = False) -> Result:
         """Only an exact fit shows which rows it passes through."""
