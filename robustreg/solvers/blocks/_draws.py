@@ -16,9 +16,6 @@ TIED_BANDS, MOST_BANDS = 3, 5
 _FOCUSED = 2
 """About this many more bands' worth are drawn where a slow fit is expected to end."""
 
-_STEEP = 1
-"""Up to this many bands' worth are drawn on the steep side of the kinks, if few pieces are there."""
-
 MOST_WANTED = 10
 """A piece stays certain to be drawn under a cutoff of no less than 1 over this."""
 
@@ -98,7 +95,9 @@ class Sampler:
         """For a band of this `size`, from a sample of the rows and its `Located.masses`.
 
         A piece that has k nearer ones gets a chance of about `size` over 2k. More are drawn within
-        the distance `focus`, if that is given.
+        the distance `focus`, if that is given. If few pieces are on the steep side of their kinks,
+        as under an extreme quantile, they hold the fit however far they are. Up to a band's worth
+        of them is then drawn.
         """
         n_unknowns, is_tied = 1 + len(sample.rows.units), sample.is_tied
         masses = discounted(masses, n_unknowns)
@@ -109,8 +108,9 @@ class Sampler:
         # A vertex passes through a row for each unknown, and those stand for no others.
         needs = np.sort(masses[is_tied] * ties.doubts / unit)[:-n_unknowns]
         tie_chance = TIED_BANDS * size / (needs.sum() + stands_for)
+        # The rows that a sample's fit passes through are as likely to be on either side.
         steep = (masses[sample.is_steep].sum() + masses[is_tied].sum() / 2) / unit + stands_for
-        return cls(shells, rates, unit, tie_chance, _STEEP * size * (1 / steep - 2 / n_rows))
+        return cls(shells, rates, unit, tie_chance, size * (1 / steep - 2 / n_rows))
 
     def chances(self, here: Located, masses: Array, ties: Placed) -> Array:
         chances = self.rates[np.searchsorted(self.shells, here.sizes)]

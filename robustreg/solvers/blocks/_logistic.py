@@ -63,9 +63,9 @@ class LogisticFit(ResampledFit):
         if self._model.n_features <= _NARROW:
             self._patience, self._least_boost = 1, _OVERSAMPLING
         elif self._model.n_features > _WIDE:
-            self._tolerated = 2  # Such a fit starts far away, but then seldom needs help.
+            self._due_after = 3  # Such a fit starts far away, but then seldom needs help.
         if setting.has_heavy_tails:
-            self._tolerated = -1
+            self._due_after = 0
 
     def run(self, start: Point | None = None) -> Asking[BlockResult]:
         found = yield from super().run(start)
@@ -101,8 +101,8 @@ class LogisticFit(ResampledFit):
         return self._last_step[2]
 
     def _partway(self, start: State, end: State, t: float) -> State:
-        if t < _BLOCKED and self._tolerated < np.inf:
-            self._tolerated = -1
+        if t < _BLOCKED and self._due_after < np.inf:
+            self._due_after = 0
         return super()._partway(start, end, t)
 
     def _check(self, dual: Linearized, point: Point, scale: float, found: Findings) -> bool:

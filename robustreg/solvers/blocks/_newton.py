@@ -41,7 +41,7 @@ to see can still change the dual vector much."""
 _SETTLED = 0.05
 """A fit that needs no certificate ends at a step that gains this share of what chance would."""
 
-_SLACK_COST, _MOST_PRICES = 1e-4, 40
+_SLACK_COST = 1e-4
 """The multiplier of a box is sought until its error costs this share of the step's gain."""
 
 
@@ -251,8 +251,7 @@ class NewtonFit(BlockFit):
         far = max(near - 2 * slack(near) * curvature, near / NARROWING)
         if slack(near) * slack(far) >= 0:
             return solved(price=far)
-        limits = {"xtol": EPSILON * near, "maxiter": _MOST_PRICES, "disp": False}
-        return solved(price=brentq(slack, near, far, **limits))
+        return solved(price=brentq(slack, near, far, xtol=EPSILON * min(near, far), disp=False))
 
     def _damping(self, point: Point, scale: float, found: Findings) -> Array | None:
         """That of `Quadratic`."""

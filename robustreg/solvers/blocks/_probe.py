@@ -40,20 +40,22 @@ class Linearized:
     price: float | None
     shrink: float = 1.0
 
-    def entries(self, rows: Rows, terms: Terms) -> Array:
+    def entries(self, rows: Rows, terms: Terms) -> tuple[Array, float]:
+        """Those of some rows, and `Findings.intact` for them."""
         r = rows.residuals(self.point)
         slopes, curvatures = terms.derivatives(r, self.scale)
         of_scale = self.scale_step * terms.scale_column(r, self.scale)
-        return slopes - curvatures * (rows.moved(self.step) + of_scale)
-
-    def intact(self, entries: Array, rows: Rows, terms: Terms) -> float:
-        slopes = terms.derivatives(rows.residuals(self.point), self.scale)[0]
+        u = slopes - curvatures * (rows.moved(self.step) + of_scale)
+        if not rows.loss.falls_for_ever:
+            return u, 1.0
+        # One wrong sign, however small, would leave no bound. As a zero it only causes a miss.
+        u *= u * rows.loss.layout.signs > 0
         has_loss = np.abs(slopes) > _LOSSLESS * rows.loss.layout.shares
-        return float(np.min(entries[has_loss] / slopes[has_loss], initial=1))
+        return u, float(np.min(u[has_loss] / slopes[has_loss], initial=1))
 
     def __call__(self, slab: Slab) -> Array:
         rows = self.frame.centered(slab)
-        return self.shrink * self.entries(rows, terms_for(rows)).sum(axis=0)
+        return self.shrink * self.entries(rows, terms_for(rows))[0].sum(axis=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,12 +124,10 @@ class Probe:
         u, curvatures = (values.sum(axis=0) for values in terms.derivatives(r, self.scale))
         dual, shrink, intact = np.zeros(4 + rows.X.shape[1]), 1.0, 1.0
         if self.dual is not None:
-            entries = self.dual.entries(rows, terms)
+            entries, intact = self.dual.entries(rows, terms)
             (conjugate, shrink), v = terms.conjugate(entries), entries.sum(axis=0)
             squares = v @ (v / terms.shares) if isinstance(terms, Concomitant) else 0.0
             dual = np.r_[rows.y @ v - conjugate, v.sum(), np.abs(v).sum(), squares, v @ rows.X]
-            if rows.loss.falls_for_ever:
-                intact = self.dual.intact(entries, rows, terms)
         products = u @ rows.X if self.basis is None else u @ rows.X @ self.basis
         return Findings(
             terms.exact(r, self.scale),

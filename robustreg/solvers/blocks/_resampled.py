@@ -28,22 +28,22 @@ _QUADRATIC = 0.1
 class ResampledFit(NewtonFit):
     """What Huber's loss and the logistic loss share.
 
-    Draws cost memory and time. They begin after a handover, or once more than `_tolerated` passes
-    have led to steps that gained too little or were shortened.
+    Draws cost memory and time. They begin after a handover, or once `_due_after` passes have led to
+    steps that gained too little or were shortened.
     """
 
-    _tolerated: float = 0
+    _due_after: float = 1
     _poor: frozenset[int] = frozenset()
     _last_gain = np.inf
     _boost = _least_boost = 1.0
     _drawn: Draws | None = None
 
     def approach(self) -> Asking[tuple[BlockResult, bool]]:
-        self._tolerated = np.inf
+        self._due_after = np.inf
         return super().approach()
 
     def _ask(self, probe: Probe) -> Asking[Findings]:
-        if len(self._poor) <= self._tolerated and not self._handed:
+        if len(self._poor) < self._due_after and not self._handed:
             return (yield probe)
         resampler = self._resampler((probe.point, probe.scale))
         found, drawn = yield Together([probe, resampler])
@@ -80,13 +80,13 @@ class ResampledFit(NewtonFit):
         if abs(2 * line.excess(1) - line.curvature) <= _QUADRATIC * line.curvature:
             return end
         searched = partial(self._searched, rows, drawn, found, start)
-        (t, change), near = searched(end, 1), self._start_for(model, start[0])
+        (t, change), near = searched(end, line, 1), self._start_for(model, start[0])
         try:
             least = self._minimum(model, near, self._factor, is_rough=True)
         except SolverError:  # Newton's step is still there.
             return self._partway(start, end, t)
         other = self._state_at(least.point, rows, start)
-        other_t, other_change = searched(other, 0)
+        other_t, other_change = searched(other, SampledLine(rows, start, other), 0)
         if change <= other_change + self._rounding:
             return self._partway(start, end, t)
         self._is_settled &= -other_change <= self._setting.inner.tol * self._bulk
@@ -94,15 +94,21 @@ class ResampledFit(NewtonFit):
         return self._partway(start, other, other_t)
 
     def _searched(
-        self, rows: Rows, drawn: Draws, found: Findings, start: State, end: State, known: float
+        self,
+        rows: Rows,
+        drawn: Draws,
+        found: Findings,
+        start: State,
+        end: State,
+        line: SampledLine,
+        known: float,
     ) -> tuple[float, float]:
         """The best share of a step, and about how much it adds to the objective.
 
         Up to the share `known`, the step comes from all the rows, so none is unseen.
         """
-        slope, line = self._along(found, start, end)[0], SampledLine(rows, start, end)
         unseen = self._unseen_loss(rows, drawn, start, end)
-        allowed = unseen(known)
+        slope, allowed = self._along(found, start, end)[0], unseen(known)
 
         def value(t: float) -> float:
             penalty = self._penalty(between(start[0], end[0], t))
