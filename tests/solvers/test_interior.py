@@ -1,5 +1,7 @@
 """Boxes, constraints and conic norms on the native solver, against models written in CVXPY."""
 
+from functools import partial
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -253,3 +255,16 @@ def test_the_conic_route_certifies_on_all_rows_what_it_solves_on_few(loss):
     solution, best = problem.solve(), by_hand(X, y, loss, lambda b: 0, w, lambda b: 0, constraints)
     assert solution.solver == "clarabel" and solution.gap <= 1e-8
     assert solution.objective == approx(best, rel=1e-6) and len(solution.dual) == 80
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_classes_that_barely_overlap_are_certified_under_constraints(seed):
+    """Newton's method needs dozens of steps here, which the barrier has to wait for."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(5000, 1)) + 1e-3 * rng.normal(size=(5000, 6))
+    X[rng.choice(5000, 20), rng.integers(6, size=20)] += 100
+    y = X[:, :3].sum(axis=1) + 0.01 * rng.normal(size=5000) > 0
+    posed = partial(rr.Problem, X, y, loss=rr.Logistic(), penalty=1e-7 * rr.L2())
+    solution = posed(constraints=lambda b: [b[0] - b[1] == 1]).solve(solver="native")
+    assert solution.status == "optimal" and solution.coef[0] - solution.coef[1] == approx(1)
+    assert posed().solve().objective <= solution.objective

@@ -11,7 +11,7 @@ from scipy.optimize import linprog
 import robustreg as rr
 from robustreg._data.blocks import survey
 from robustreg.estimators import GridEdgeWarning, RobustClassifier, inference
-from robustreg.solvers.blocks import _logistic, _separable
+from robustreg.solvers.blocks import _logistic, _separable, _smooth
 from tests.passes import Counted, least_rows, passes_of_a_right_fit
 
 N = 100_000
@@ -272,3 +272,52 @@ def test_the_fit_goes_on_if_a_solver_fails_on_the_drawn_rows(monkeypatch):
     monkeypatch.setattr(_logistic.LogisticFit, "_minimum", failing)
     passes_of_a_right_fit(*with_rare_levels(0, 0.03), loss=rr.Logistic())
     assert failures
+
+
+@pytest.fixture
+def as_if_wide(monkeypatch):
+    monkeypatch.setattr(_logistic, "_NARROW", 0)
+    monkeypatch.setattr(_logistic, "_WIDE", 0)
+
+
+def with_heavy_tails(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_cauchy((30_000, 30))
+    return X, X[:, :3].sum(axis=1) + 0.5 * rng.normal(size=len(X)) > 0
+
+
+@pytest.mark.parametrize("seed", [2, 6])
+def test_a_wide_fit_draws_at_once_if_its_columns_have_heavy_tails(as_if_wide, seed):
+    assert passes_of_a_right_fit(*with_heavy_tails(seed), loss=rr.Logistic()) <= 10
+
+
+@pytest.mark.parametrize("seed", [4, 9])
+def test_a_wide_fit_draws_once_a_step_is_blocked(as_if_wide, monkeypatch, seed):
+    monkeypatch.setattr("robustreg.solvers.blocks._setting._HEAVY", np.inf)
+    assert passes_of_a_right_fit(*with_heavy_tails(seed), loss=rr.Logistic()) <= 12
+
+
+@pytest.mark.parametrize("seed", [11, 17, 31])
+def test_a_level_that_only_its_box_holds_back(seed):
+    """Its coefficient has almost no curvature, so the box's width jumps with the multiplier."""
+    rng = np.random.default_rng(seed)
+    X = np.c_[rng.standard_cauchy((20_000, 8)), rng.random(20_000) < 0.05]
+    scores = X[:, :3].sum(axis=1)
+    y = (scores > np.quantile(scores, 0.99)) | (X[:, -1] == 1)
+    assert passes_of_a_right_fit(X, y, loss=rr.Logistic(), uncertainty=rr.EntryWise(0.01)) <= 12
+
+
+def test_wrong_signs_in_rows_that_have_no_loss_leave_the_dual_feasible(monkeypatch):
+    derivatives = _smooth.Boxed.derivatives
+
+    def flipped(self, r, scale):
+        slopes, curvatures = derivatives(self, r, scale)
+        return np.where(np.abs(slopes) < 1e-22, -slopes, slopes), curvatures
+
+    monkeypatch.setattr(_smooth.Boxed, "derivatives", flipped)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20_000, 3))
+    y, declared = X[:, 0] + 0.05 * rng.normal(size=len(X)) > 0, {"penalty": 1e-6 * rr.L1()}
+    assert passes_of_a_right_fit(X, y, loss=rr.Logistic(), **declared) <= 12
+    dual = rr.Problem(Counted(X).array, y, loss=rr.Logistic(), **declared).solve().dual
+    assert (dual * np.where(y, 1, -1) >= 0).all()

@@ -17,18 +17,22 @@ ALWAYS = frozenset({-1, -2, -3})  # So many poor passes that the draws begin at 
 smallest = least_rows()
 
 
-def claims(seed):
+def claims(seed, zeros=0.755):
     """So many are zero, in the two commonest of five classes, that the scale is barely positive."""
     rng = np.random.default_rng(seed)
     Z, level = rng.normal(size=(N, M)), rng.choice(5, N, p=[0.5, 0.3, 0.15, 0.049, 0.001])
     amounts = np.exp(Z[:, :4].sum(axis=1) / 4 + rng.normal(size=N))
-    return np.c_[Z, np.eye(5)[level]], amounts * (rng.random(N) > 0.755 - level / 7)
+    return np.c_[Z, np.eye(5)[level]], amounts * (rng.random(N) > zeros - level / 7)
 
 
-@pytest.mark.parametrize(("seed", "most"), [(4, 12), (9, 12), (12, 14)])
-def test_a_barely_positive_scale_is_not_taken_for_zero(seed, most):
-    """Seed 12 changes its method twice, and so is one of the few that miss the limit of 12."""
-    assert passes_of_a_right_fit(*claims(seed), loss=rr.Huber()) <= most
+@pytest.mark.parametrize("seed", [4, 9, 12])
+def test_a_barely_positive_scale_is_not_taken_for_zero(seed):
+    assert passes_of_a_right_fit(*claims(seed), loss=rr.Huber()) <= 12
+
+
+@pytest.mark.parametrize("seed", [11, 232])
+def test_a_scale_that_is_barely_zero_is_proved_from_the_exact_vertex(seed):
+    assert passes_of_a_right_fit(*claims(seed, 0.76), loss=rr.Huber()) <= 12
 
 
 def derivatives(X, r, shares, scale, epsilon):

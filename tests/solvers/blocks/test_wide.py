@@ -257,3 +257,10 @@ def test_rows_that_spoil_a_step_are_drawn_in_the_next_pass():
         X, y = rng.lognormal(0, 2, (20_000, 15)), rng.lognormal(0, 3, 20_000)
         passes.append(passes_of_a_right_fit(X, y, loss=rr.Quantile(0.99)))
     assert np.mean(passes) <= 8
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_few_rows_beyond_an_extreme_quantile_are_drawn(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.lognormal(0, 2, (50_000, 30)), rng.lognormal(0, 3, 50_000)
+    assert passes_of_a_right_fit(X, y, loss=rr.Quantile(0.99)) <= 8
