@@ -97,13 +97,21 @@ class LogisticFit(ResampledFit):
         return self._search.during(asking) if is_due else asking
 
     def _step(self, point: Point, scale: float, found: Findings) -> Step:
-        self._last_step = point, found, super()._step(point, scale, found)
-        return self._last_step[2]
+        step = super()._step(point, scale, found)
+        self._last_step = point, found, step
+        if step.gain > found.loss + self._penalty(point):
+            self._draw_now()
+        return step
 
     def _partway(self, start: State, end: State, t: float) -> State:
-        if t < _BLOCKED and self._due_after < np.inf:
-            self._due_after = 0
+        if t < _BLOCKED:
+            self._draw_now()
         return super()._partway(start, end, t)
+
+    def _draw_now(self) -> None:
+        """For a step whose quadratic model is far off. That of the first step often is."""
+        if self._passes > 1 and self._due_after < np.inf:
+            self._due_after = 0
 
     def _check(self, dual: Linearized, point: Point, scale: float, found: Findings) -> bool:
         is_feasible = super()._check(dual, point, scale, found)
