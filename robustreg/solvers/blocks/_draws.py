@@ -110,7 +110,8 @@ class Sampler:
         tie_chance = TIED_BANDS * size / (needs.sum() + stands_for)
         # The rows that a sample's fit passes through are as likely to be on either side.
         steep = (masses[sample.is_steep].sum() + masses[is_tied].sum() / 2) / unit + stands_for
-        return cls(shells, rates, unit, tie_chance, size * (1 / steep - 2 / n_rows))
+        unevenness = max(1 - steep / (n_rows / 2), 0)
+        return cls(shells, rates, unit, tie_chance, unevenness * size / steep)
 
     def chances(self, here: Located, masses: Array, ties: Placed) -> Array:
         chances = self.rates[np.searchsorted(self.shells, here.sizes)]

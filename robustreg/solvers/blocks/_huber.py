@@ -109,7 +109,7 @@ class _AtZeroScale(KinkedFit):
             error = 0.0
         if min(scale, setting.huber_scale(end)) > max(error, sieve.tie_width):
             return end, scale
-        # At so small a scale, Newton's method has no curvature with which to find the vertex.
+        # It waits until the vertex is exact, since Newton's method has no curvature to find it by.
         return (end, scale or _JUST_ABOVE * sieve.tie_width) if of_minorant and is_settled else None
 
     def _scale_of(self, minorant: FoldedMinorant, found: Result) -> float:

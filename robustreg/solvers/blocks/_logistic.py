@@ -11,7 +11,7 @@ import numpy as np
 
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
-from robustreg.solvers._separation import refuse_one_class
+from robustreg.solvers._separation import may_be_separable, refuse_one_class
 from robustreg.solvers.blocks._draws import Draws
 from robustreg.solvers.blocks._frame import BlockResult, Rows, State, between
 from robustreg.solvers.blocks._newton import Step
@@ -25,7 +25,7 @@ from robustreg.solvers.blocks._smooth import terms_for
 
 _NARROW, _WIDE = 100, 700
 """Up to the first number of columns, draws and the search cost little. Beyond the second, the draws
-take gigabytes, and so wait for a third poor pass."""
+take gigabytes, and so wait for a third poor pass unless they are plainly needed."""
 
 _BLOCKED = 0.25
 """A step that is cut to less than this share has met a row of high leverage. Draws then begin."""
@@ -64,10 +64,12 @@ class LogisticFit(ResampledFit):
             self._patience, self._least_boost = 1, _OVERSAMPLING
         elif self._model.n_features > _WIDE:
             self._due_after = 3  # Such a fit starts far away, but then seldom needs help.
-        if setting.has_heavy_tails:
-            self._due_after = 0
 
     def run(self, start: Point | None = None) -> Asking[BlockResult]:
+        if (setting := self._setting).has_heavy_tails:
+            # Unless the sample's own fit can be the start, Newton's first steps would be lost.
+            own = setting.sample.scaled(self._factor), setting.sample_fit(self._factor).point
+            self._due_after = 0 if may_be_separable(*own) else 1
         found = yield from super().run(start)
         if not self._has_overlap:
             # The gap also closes on the way to infinity, so the bound waits for the search.

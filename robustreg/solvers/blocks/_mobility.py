@@ -43,6 +43,8 @@ class Mobility:
         sizes = leverages = np.sqrt(1 + squares[is_used])
         white = (X @ np.c_[T, np.zeros(len(T))])[is_used]
         white[:, -1] = setting.model.fit_intercept
+        if not white.any():  # The fit can move none of these rows.
+            return cls()
         n_near = min(size, len(r)) // 2
         for _ in range(_ROUNDS):
             widths = sizes * np.partition(r / sizes, n_near)[n_near]

@@ -244,6 +244,7 @@ class NewtonFit(BlockFit):
         curvature, near = found.hessian[1, 1], -float(found.descent[1])
 
         def slack(price: float) -> float:
+            """Zero if it costs too little to matter, which ends the search."""
             step = solved(price=price)
             miss = scale + step.scale_step - box_width(self._model, step.point)
             return miss * (curvature * miss**2 > _SLACK_COST * step.gain + EPSILON * found.loss)
@@ -251,6 +252,7 @@ class NewtonFit(BlockFit):
         far = max(near - 2 * slack(near) * curvature, near / NARROWING)
         if slack(near) * slack(far) >= 0:
             return solved(price=far)
+        # The next pass judges the step, so a search that does not converge is no error.
         return solved(price=brentq(slack, near, far, xtol=EPSILON * min(near, far), disp=False))
 
     def _damping(self, point: Point, scale: float, found: Findings) -> Array | None:
@@ -290,7 +292,7 @@ class NewtonFit(BlockFit):
     def _along(self, found: Findings, start: State, end: State) -> tuple[float, float]:
         """The slope and the curvature that a pass found, in the direction from `start` to `end`."""
         coef, (_, B, is_whitened) = end[0].coef - start[0].coef, self._setting.whitened
-        leading = end[0].level - start[0].level, end[1] - start[1]
+        leading = end[0].level - start[0].level + self._setting.level_shift(coef), end[1] - start[1]
         ray = np.r_[leading, B @ coef if is_whitened else coef]
         return -float(found.descent @ ray), float(ray @ found.hessian @ ray)
 

@@ -40,22 +40,22 @@ class Linearized:
     price: float | None
     shrink: float = 1.0
 
-    def entries(self, rows: Rows, terms: Terms) -> tuple[Array, float]:
-        """Those of some rows, and `Findings.intact` for them."""
+    def entries_and_intact(self, rows: Rows, terms: Terms) -> tuple[Array, float]:
+        """The entries for some rows, and `Findings.intact` for them."""
         r = rows.residuals(self.point)
         slopes, curvatures = terms.derivatives(r, self.scale)
         of_scale = self.scale_step * terms.scale_column(r, self.scale)
         u = slopes - curvatures * (rows.moved(self.step) + of_scale)
         if not rows.loss.falls_for_ever:
             return u, 1.0
-        # One wrong sign, however small, would leave no bound. As a zero it only causes a miss.
+        # One wrong sign, however small, would leave no bound. A zero may miss by just rounding.
         u *= u * rows.loss.layout.signs > 0
         has_loss = np.abs(slopes) > _LOSSLESS * rows.loss.layout.shares
         return u, float(np.min(u[has_loss] / slopes[has_loss], initial=1))
 
     def __call__(self, slab: Slab) -> Array:
         rows = self.frame.centered(slab)
-        return self.shrink * self.entries(rows, terms_for(rows))[0].sum(axis=0)
+        return self.shrink * self.entries_and_intact(rows, terms_for(rows))[0].sum(axis=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +124,7 @@ class Probe:
         u, curvatures = (values.sum(axis=0) for values in terms.derivatives(r, self.scale))
         dual, shrink, intact = np.zeros(4 + rows.X.shape[1]), 1.0, 1.0
         if self.dual is not None:
-            entries, intact = self.dual.entries(rows, terms)
+            entries, intact = self.dual.entries_and_intact(rows, terms)
             (conjugate, shrink), v = terms.conjugate(entries), entries.sum(axis=0)
             squares = v @ (v / terms.shares) if isinstance(terms, Concomitant) else 0.0
             dual = np.r_[rows.y @ v - conjugate, v.sum(), np.abs(v).sum(), squares, v @ rows.X]

@@ -103,6 +103,7 @@ class Quadratic:
         moved = self._B @ (coef - self._point.coef)
         rest = np.linalg.solve(L[:k, :k].T, self._z[:k] - L[k:, :k].T @ moved)
         level_step, scale_step = self._leading @ rest + self._given
+        level_step -= self._setting.level_shift(coef - self._point.coef)
         length = np.linalg.norm(np.r_[rest, moved] @ L)
         return Point(coef, self._point.level + level_step), scale_step, float(length**2 / 2)
 

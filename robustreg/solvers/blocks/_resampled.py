@@ -29,7 +29,7 @@ class ResampledFit(NewtonFit):
     """What Huber's loss and the logistic loss share.
 
     Draws cost memory and time. They begin after a handover, or once `_due_after` passes have led to
-    steps that gained too little or were shortened.
+    steps that gained too little or were shortened. So 0 means at once, and infinity never.
     """
 
     _due_after: float = 1
@@ -37,6 +37,11 @@ class ResampledFit(NewtonFit):
     _last_gain = np.inf
     _boost = _least_boost = 1.0
     _drawn: Draws | None = None
+
+    def run(self, start: Point | None = None) -> Asking[BlockResult]:
+        found = yield from super().run(start)
+        self._drawn = None  # A path keeps its fits until the last has ended.
+        return found
 
     def approach(self) -> Asking[tuple[BlockResult, bool]]:
         self._due_after = np.inf
@@ -113,7 +118,7 @@ class ResampledFit(NewtonFit):
         def value(t: float) -> float:
             penalty = self._penalty(between(start[0], end[0], t))
             change = t * slope + line.excess(t)
-            change = max(change, -2 * found.loss - change)  # An estimate below zero is that wrong.
+            change = max(change, -2 * found.loss - change)  # Reflected where the loss would be 0.
             return change + penalty + (t > known) * max(unseen(t) - allowed, 0)
 
         t = best_length(value, longest=self._longest)

@@ -112,8 +112,8 @@ class Setting:
         return self._sample_fits[scale, is_exact]
 
     def zero(self, point: Point) -> float:
-        """The size below which a residual counts as zero."""
-        return interpolation_level(self.sample, point)
+        """The size below which a residual counts as zero. The sample's y may be constant."""
+        return interpolation_level(self.sample, point) or interpolation_level(self.model, point)
 
     def tie_width(self, point: Point) -> float:
         """The distance from a kink within which a row is tied.
@@ -194,6 +194,17 @@ class Setting:
         white = X @ T  # Only nearly so, and the certificate needs B to rounding.
         left = self.model.layout.shares * white.T
         return T, np.linalg.solve(left @ white, left @ X), is_applied
+
+    def level_shift(self, step: Array) -> float:
+        """What a step of the coefficients adds to all fitted values, beyond X·T·B·step.
+
+        Dependent columns add up to zero about their means, but to a constant about their medians.
+        """
+        T, B, is_applied = self.whitened
+        if not (is_applied and self.model.fit_intercept):
+            return 0.0
+        rows = self.sampled_rows
+        return float(rows.loss.layout.shares @ (rows.X @ (step - T @ (B @ step))))
 
     def whitening(self, is_used: Array) -> tuple[Array, bool]:
         """A matrix that whitens some of the columns, and whether they are ill-conditioned."""

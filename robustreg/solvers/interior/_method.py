@@ -30,7 +30,9 @@ _BEHIND = 0.1
 """The complementarity is aimed at no less than this share of a smooth body's Newton decrement. A
 logistic loss can need many steps, and slacks that vanished before then would block them."""
 
-_ARMIJO, _MOST_HALVINGS = 0.5, 30
+_MOST_HALVINGS = 30
+
+_ARMIJO = 0.5
 """A smooth body may rise above its tangent by this share of what a step seemed to gain, or else by
 twice its quadratic model."""
 

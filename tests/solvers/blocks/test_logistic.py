@@ -321,3 +321,25 @@ def test_wrong_signs_in_rows_that_have_no_loss_leave_the_dual_feasible(monkeypat
     assert passes_of_a_right_fit(X, y, loss=rr.Logistic(), **declared) <= 12
     dual = rr.Problem(Counted(X).array, y, loss=rr.Logistic(), **declared).solve().dual
     assert (dual * np.where(y, 1, -1) >= 0).all()
+
+
+@pytest.mark.parametrize(
+    "declared", [{"penalty": 1e-3 * rr.L1()}, {"uncertainty": rr.RowWise(0.01)}], ids=str
+)
+@pytest.mark.parametrize("seed", range(2))
+def test_a_step_along_a_full_set_of_dummies_keeps_its_level(seed, declared):
+    """About their medians the dummies add up to 1, so such a step moves every margin."""
+    rng = np.random.default_rng(seed)
+    level = rng.integers(5, size=20_000)
+    X = np.c_[rng.normal(size=len(level)), np.eye(5)[level]]
+    y = X[:, 0] + 2 * (level == 0) + rng.logistic(size=len(X)) > 0
+    assert passes_of_a_right_fit(X, y, loss=rr.Logistic(), **declared) <= 8
+
+
+def test_one_heavy_tailed_column_does_not_make_an_easy_fit_draw(monkeypatch):
+    monkeypatch.setattr(survey, "_SAMPLE_ENTRIES", 20_000)
+    monkeypatch.delattr("robustreg.solvers.blocks._resampler.Resampler.of")
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.lognormal(0, 3, 30_000), rng.normal(size=(30_000, 3))]
+    y = X[:, 1] + rng.logistic(size=len(X)) > 0
+    assert passes_of_a_right_fit(X, y, loss=rr.Logistic(), penalty=1e-3 * rr.L1(X.std(axis=0))) <= 6

@@ -264,3 +264,20 @@ def test_the_few_rows_beyond_an_extreme_quantile_are_drawn(seed):
     rng = np.random.default_rng(seed)
     X, y = rng.lognormal(0, 2, (50_000, 30)), rng.lognormal(0, 3, 50_000)
     assert passes_of_a_right_fit(X, y, loss=rr.Quantile(0.99)) <= 8
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("loss", [rr.Huber(), rr.Quantile(0.8)], ids=repr)
+@pytest.mark.parametrize("n_amounts", [0, 3])
+def test_a_sample_whose_y_is_all_zero(loss, n_amounts):
+    X, y = np.full((6000, 1), 3.0), np.zeros(6000)
+    y[:n_amounts] = 5
+    assert passes_of_a_right_fit(X, y, loss=loss, penalty=1e-4 * rr.L2()) <= 8
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("seed", range(3))
+def test_a_fit_without_an_intercept_that_moves_hardly_any_rows(seed):
+    rng = np.random.default_rng(seed)
+    X, y = 1.0 * (rng.random((6000, 1)) < 0.006), rng.lognormal(size=6000)
+    assert passes_of_a_right_fit(X, y, loss=rr.Quantile(0.8), fit_intercept=False) <= 8
