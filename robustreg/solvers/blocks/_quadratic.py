@@ -22,8 +22,9 @@ from robustreg.solvers.blocks._smooth import has_fitted_scale
 _RIDGE = 1e-6
 """This share of the typical curvature is added in every direction, for those that have none."""
 
-_NEGLIGIBLE = 1e-8
-"""A dual vector is not corrected along a direction with less than this share of its damping."""
+_NEGLIGIBLE = 1e-5
+"""A dual vector is not corrected along a direction with less than this share of its damping. The
+correction would be so long that its rounding spoiled the other directions."""
 
 
 class Quadratic:

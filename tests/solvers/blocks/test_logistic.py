@@ -343,3 +343,20 @@ def test_one_heavy_tailed_column_does_not_make_an_easy_fit_draw(monkeypatch):
     X = np.c_[rng.lognormal(0, 3, 30_000), rng.normal(size=(30_000, 3))]
     y = X[:, 1] + rng.logistic(size=len(X)) > 0
     assert passes_of_a_right_fit(X, y, loss=rr.Logistic(), penalty=1e-3 * rr.L1(X.std(axis=0))) <= 6
+
+
+@pytest.mark.parametrize("seed", [6, 10, 11])
+def test_counts_that_separate_the_classes_are_certified_under_a_box_and_a_faint_penalty(seed):
+    """Fewer rows than columns keep any curvature."""
+    rng = np.random.default_rng(seed)
+    sizes = rng.lognormal(10, 1.2, (3500, 1))
+    X = np.c_[
+        (sizes * rng.dirichlet([30, 2, 1, 0.3, 0.3], len(sizes))).round(), rng.random((3500, 9))
+    ]
+    y = sizes[:, 0] > np.quantile(sizes, 0.8)
+    declared = {"penalty": 1e-5 * rr.L1(), "uncertainty": rr.EntryWise(0.01)}
+    counted = Counted(X)
+    solution = rr.Problem(counted.array, y, loss=rr.Logistic(), **declared).solve()
+    assert solution.status == "optimal" and counted.passes <= 12
+    least = rr.Problem(X, y, loss=rr.Logistic(), **declared).solve().objective
+    assert solution.objective == approx(least, rel=1e-6)
