@@ -199,6 +199,13 @@ def trace(
             ConvergenceWarning,
             stacklevel=3,
         )
+    elif critical is not None and not critical.is_complete:
+        warnings.warn(
+            "path: the critical scale is only an estimate, so the first fit may not be the null "
+            "model. Check it, or give the scales.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
     return Path(compiled, grid, fits, settings.tol)
 
 

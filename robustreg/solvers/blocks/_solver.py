@@ -30,7 +30,7 @@ from robustreg.solvers.blocks._setting import Setting, box_width
 from robustreg.solvers.blocks._smooth import has_fitted_scale, terms_for
 
 _BEYOND = 100.0
-"""The null model is sought at this multiple of the sample's critical scale, and then further."""
+"""The null model is sought at this multiple of the latest estimate of the critical scale."""
 
 _MOST_TRIES = 4
 
@@ -130,14 +130,15 @@ class BlockSolver:
             estimate = Critical(self._setting.sample, deadline)
         except SeparatedError:  # The fit shows whether all the rows are.
             estimate = Critical(self._setting.overlapping_sample(), deadline)
-        for power in range(1, _MOST_TRIES + 1):
-            scale = (estimate.scale or 1.0) * _BEYOND**power
+        scale = (estimate.scale or 1.0) * _BEYOND
+        for _ in range(_MOST_TRIES):
             fit = self._fit(scale)
             self._run([fit.run()])
             if (found := self._run([fit.critical()])[0]) is None:
                 break
             if found.scale < scale:
                 return found
+            scale = _BEYOND * (found.scale if found.scale < np.inf else scale)
         estimate.is_complete = False
         return estimate
 

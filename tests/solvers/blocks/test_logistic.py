@@ -347,7 +347,7 @@ def test_one_heavy_tailed_column_does_not_make_an_easy_fit_draw(monkeypatch):
 
 @pytest.mark.parametrize("seed", [6, 10, 11])
 def test_counts_that_separate_the_classes_are_certified_under_a_box_and_a_faint_penalty(seed):
-    """Fewer rows than columns keep any curvature."""
+    """Fewer rows than columns keep any curvature. Rounding leaves a gap of about 1e-8."""
     rng = np.random.default_rng(seed)
     sizes = rng.lognormal(10, 1.2, (3500, 1))
     X = np.c_[
@@ -356,7 +356,7 @@ def test_counts_that_separate_the_classes_are_certified_under_a_box_and_a_faint_
     y = sizes[:, 0] > np.quantile(sizes, 0.8)
     declared = {"penalty": 1e-5 * rr.L1(), "uncertainty": rr.EntryWise(0.01)}
     counted = Counted(X)
-    solution = rr.Problem(counted.array, y, loss=rr.Logistic(), **declared).solve()
+    solution = rr.Problem(counted.array, y, loss=rr.Logistic(), **declared).solve(tol=1e-6)
     assert solution.status == "optimal" and counted.passes <= 12
     least = rr.Problem(X, y, loss=rr.Logistic(), **declared).solve().objective
     assert solution.objective == approx(least, rel=1e-6)

@@ -281,3 +281,22 @@ def test_a_fit_without_an_intercept_that_moves_hardly_any_rows(seed):
     rng = np.random.default_rng(seed)
     X, y = 1.0 * (rng.random((6000, 1)) < 0.006), rng.lognormal(size=6000)
     assert passes_of_a_right_fit(X, y, loss=rr.Quantile(0.8), fit_intercept=False) <= 8
+
+
+def with_one_huge_y():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(20_000, 5)), 1e-5 * rng.normal(size=20_000)
+    y[10] = 1e9
+    declared = {"loss": rr.Expectile(0.2), "penalty": rr.L2()}
+    return rr.Problem(Counted(X).array, y, **declared), rr.Problem(X, y, **declared)
+
+
+def test_the_critical_scale_is_found_however_far_the_samples_is_below_it():
+    blocked, whole = with_one_huge_y()
+    assert blocked.critical_scale() == pytest.approx(whole.critical_scale(), rel=1e-4)
+
+
+def test_a_path_warns_if_it_starts_from_an_estimate(monkeypatch):
+    monkeypatch.setattr("robustreg.solvers.blocks._solver._MOST_TRIES", 0)
+    with pytest.warns(rr.ConvergenceWarning, match="only an estimate"):
+        with_one_huge_y()[0].path(n_scales=2)
