@@ -73,6 +73,8 @@ class Span:
         Whether solvers can take the columns as they are.
     has_clear_rank
         Whether A·T spans all that A does, but for exact dependences.
+    nullity
+        The number of independent combinations that are no longer than rounding.
     dependent
         A mask of the columns that take part in a dependence.
     """
@@ -89,7 +91,7 @@ class Span:
         images, short, weak, rounding = self._measured(directions[:, ~is_long] / units)
         lengths, is_zero = lengths[is_long], short <= rounding
         least = np.r_[lengths, short[~is_zero]].min(initial=np.inf)
-        self._nullity: int = len(chosen) - len(lengths) - int((~is_zero).sum())
+        self.nullity: int = len(chosen) - len(lengths) - int((~is_zero).sum())
         self.has_clear_rank: bool = bool(least >= _APART * short[is_zero].max(initial=0))
         is_main = np.linalg.norm(weak[:, is_zero] * units, axis=1) > _MAIN
         if not self.has_clear_rank and 0 < is_main.sum() < len(chosen):
@@ -97,7 +99,7 @@ class Span:
             part = Span(
                 design, chosen[is_main], weights, None if offsets is None else offsets[is_main]
             )
-            self.has_clear_rank = bool(part.has_clear_rank and part._nullity == self._nullity)
+            self.has_clear_rank = bool(part.has_clear_rank and part.nullity == self.nullity)
         used = ~is_zero if self.has_clear_rank else short > _USABLE * rounding
         self._images, self._short = images[:, used], weak[:, used] / short[used]
         self.whitening = np.c_[self._long, self._short]

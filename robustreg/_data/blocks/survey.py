@@ -40,11 +40,15 @@ class Moments:
 
     Merging is the tall-skinny QR of Demmel, Grigori, Hoemmen and Langou (2012), with the update of
     Chan, Golub and LeVeque (1983) for the means. A constant column stays exactly zero in R.
+
+    `remainder` is what rounding took from the mean. Without it, columns with large offsets would
+    lose their exact dependences in a merge.
     """
 
     weight: float
     mean: Array
     factor: Array
+    remainder: Array | float = 0.0
 
     @classmethod
     def of(cls, rows: Array, weights: Array) -> "Moments":
@@ -62,16 +66,21 @@ class Moments:
         try:
             np.linalg.cholesky(unit - _GRAM_SUFFICES * np.eye(len(unit)))
         except np.linalg.LinAlgError:
-            return cls(weight, first + mean, _triangular(rows))
-        return cls(weight, first + mean, np.linalg.cholesky(unit).T * lengths)
+            return cls(weight, mean, _triangular(rows))._moved(first)
+        return cls(weight, mean, np.linalg.cholesky(unit).T * lengths)._moved(first)
 
     @classmethod
     def merged(cls, parts: Sequence["Moments"]) -> "Moments":
         if len(parts) == 1:
             return parts[0]
-        between = cls.of(np.array([p.mean for p in parts]), np.array([p.weight for p in parts]))
+        means = np.array([part.mean - parts[0].mean + part.remainder for part in parts])
+        between = cls.of(means, np.array([part.weight for part in parts]))
         stacked = np.vstack([between.factor, *(part.factor for part in parts)])
-        return cls(between.weight, between.mean, _triangular(stacked))
+        return cls(between.weight, between.mean, _triangular(stacked))._moved(parts[0].mean)
+
+    def _moved(self, offset: Array) -> "Moments":
+        mean = offset + self.mean
+        return replace(self, mean=mean, remainder=offset - mean + self.mean)
 
     def scaled(self, weight: float, units: Array) -> "Moments":
         """The moments if the weights are multiplied by `weight`, and the columns divided."""

@@ -161,7 +161,7 @@ class BlockFit:
             self.best = replace(best, n_interpolated=n_interpolated, infeasibility=infeasibility)
 
     def _prove(self, bound: float, dual_of: Callable[[Slab], Array]) -> None:
-        if bound > self.best.bound and self._setting.has_clear_rank:
+        if bound > self.best.bound and self._setting.has_clear_rank(self._factor):
             self.best = replace(self.best, bound=bound, dual_of=dual_of)
 
     def _is_closed(self, loss: float) -> bool:

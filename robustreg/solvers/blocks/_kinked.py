@@ -84,7 +84,7 @@ class KinkedFit(BlockFit):
                     plan = replace(plan, cells=cells)
                     continue
             proof = self._minimum(minorant.model, null, critical.scale)
-            if proof.dual is not None and setting.has_clear_rank:
+            if proof.dual is not None and setting.has_clear_rank(self._factor):
                 dual_of = minorant.dual(proof.dual)
                 critical.null = replace(critical.null, bound=proof.bound, dual_of=dual_of)
             return critical

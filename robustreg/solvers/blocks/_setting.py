@@ -49,6 +49,7 @@ class Setting:
     settings: Settings
     _sample_solvers: dict[bool, Solver] = field(default_factory=dict)
     _sample_fits: dict[tuple[float, bool], Result] = field(default_factory=dict)
+    _clear_ranks: dict[bytes, bool] = field(default_factory=dict)
 
     @cached_property
     def frame(self) -> Frame:
@@ -182,8 +183,10 @@ class Setting:
     @cached_property
     def rough(self) -> Settings:
         """`inner`, for a fit whose certificate is not used. It takes one route, and few steps."""
-        inner = replace(self.inner, good_enough=np.inf)
-        is_limited = self.model.loss.falls_for_ever and inner.solver == "auto" and not inner.options
+        inner, model = replace(self.inner, good_enough=np.inf), self.model
+        if model.rule.effects or model.region.constraints is not None:
+            return inner  # An interior point that is stopped early is far from the minimum.
+        is_limited = model.loss.falls_for_ever and inner.solver == "auto" and not inner.options
         return replace(inner, options=(("max_iter", _ENOUGH_STEPS),)) if is_limited else inner
 
     @cached_property
@@ -245,8 +248,20 @@ class Setting:
         T, _, is_applied = self.whitened
         return T if is_applied else None
 
-    @cached_property
-    def has_clear_rank(self) -> bool:
-        design = self.model.design
-        free = np.flatnonzero(self.model.free & (design.spread > 0))
-        return not free.size or Span(design, free, self.model.layout.weights).has_clear_rank
+    def has_clear_rank(self, scale: float) -> bool:
+        """Whether the columns that are free at this scale have only exact dependences."""
+        is_free = self.model.scaled(scale).free & (self.model.design.spread > 0)
+        if (key := is_free.tobytes()) not in self._clear_ranks:
+            self._clear_ranks[key] = not is_free.any() or self._is_clear(np.flatnonzero(is_free))
+        return self._clear_ranks[key]
+
+    def _is_clear(self, chosen: Array) -> bool:
+        """The moments are rounded more coarsely than the rows, so the sample must agree."""
+        span = Span.of(self.model.design, chosen, self.model.layout.weights)
+        if not (span.nullity and span.has_clear_rank):
+            return span.has_clear_rank
+        slab = self.data.sample
+        rows = design_of(slab.X[:, chosen], slab.weights, self.model.fit_intercept)
+        varying = np.flatnonzero(rows.spread > 0)
+        rank = len(varying) - Span(rows, varying, slab.weights).nullity if varying.size else 0
+        return rank <= len(chosen) - span.nullity

@@ -213,7 +213,8 @@ class BlockSolver:
                 return float(values.min())
 
     def _on_summary(self, scale: float, start: Point | None = None) -> Result:
-        return self._summary_solver.solve(scale, start)
+        found = self._summary_solver.solve(scale, start)
+        return found if self._setting.has_clear_rank(scale) else replace(found, bound=0.0, dual=None)
 
     @cached_property
     def _summary_solver(self) -> Solver:
