@@ -55,7 +55,7 @@ def _for_logistic(setting: Setting, drawn: Draws, state: State, found: Expansion
     scores = signs * expit(signs * drawn.pieces.residuals(state[0]) - 1 + state[1])
     X = rows[:, :-1] if setting.basis is None else rows[:, :-1] @ setting.basis
     terms = np.c_[np.ones(len(X)), scores[:, None] * (np.c_[np.ones(len(X)), -signs, X] @ change)]
-    given, freedoms = drawn.pieces.slopes[:, 1] / drawn.chances, 1 + _SPARED - drawn.chances
+    given, freedoms = drawn.represented, 1 + _SPARED - drawn.chances
     return _weights(given, freedoms, terms, np.r_[1, found.descent @ change])
 
 
@@ -70,7 +70,7 @@ def _for_huber(setting: Setting, drawn: Draws, state: State, found: Expansion) -
     # The weights match the derivatives in the level, and in the scale: (1 − mean score²)/2.
     terms = np.c_[np.ones(len(scores)), scores, scores**2, is_curved, is_curved * scores]
     totals = np.r_[1, descent[0], 1 + 2 * descent[1], gram[0, :2]]
-    shares = _weights(drawn.pieces.slopes[:, 1] / drawn.chances, freedoms, terms, totals)
+    shares = _weights(drawn.represented, freedoms, terms, totals)
 
     # The rows in the curved part match the rest of the Hessian, and the others that of the slope.
     white = drawn.pieces.rows[:, :-1] @ T

@@ -58,6 +58,16 @@ class Draws:
     def chances(self) -> Array:
         return (self.cutoff * self.wanted).clip(max=1)
 
+    @property
+    def shares_of_weight(self) -> Array:
+        """Each row's own, in the draws of a `Resampler`."""
+        return self.pieces.slopes[:, 1]
+
+    @property
+    def represented(self) -> Array:
+        """The share of all the weight that each of those rows stands for."""
+        return self.shares_of_weight / self.chances
+
     def changes(self) -> Pieces:
         """The pieces less their tangents, and over their chances."""
         weights = np.ptp(self.pieces.slopes, axis=1) / self.chances

@@ -5,12 +5,14 @@ steps are then short, and drawn rows lead the fit.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
+from robustreg.errors import SolverError
 from robustreg.solvers._separation import may_be_separable, refuse_one_class
 from robustreg.solvers.blocks._draws import Draws
 from robustreg.solvers.blocks._frame import BlockResult, Rows, State, between
@@ -22,6 +24,7 @@ from robustreg.solvers.blocks._search import LONGEST, best_length
 from robustreg.solvers.blocks._separable import overlaps
 from robustreg.solvers.blocks._setting import Setting, box_width
 from robustreg.solvers.blocks._smooth import terms_for
+from robustreg.solvers.blocks._subset import Subset
 
 _NARROW, _WIDE = 100, 700
 """Up to the first number of columns, draws and the search cost little. Beyond the second, the draws
@@ -42,6 +45,13 @@ direction has a curvature of the second share of the loss (Stiemke's lemma)."""
 
 _DAMPING = 1e-6
 """A row at a margin of z adds this, or the loss if that is less, over z² to its curvature."""
+
+_INFLATION = 1e3
+"""A box's price is a slope in the scale alone, which no row's curvature need hold back. The scale is
+damped until that slope promises no more than this many objectives, or the model would lose digits."""
+
+_LEFT_OUT = 0.1
+"""The rows that were not drawn have no loss if it is below this share of the tolerance."""
 
 _MOST_STRETCH = 8
 """The model of `_stretch` is trusted up to this multiple of the point."""
@@ -93,6 +103,25 @@ class LogisticFit(ResampledFit):
             is_settled &= yield from self._search.finished()
         return found, is_settled
 
+    def _probed(
+        self, point: Point, scale: float, last: State, dual: Linearized | None
+    ) -> Asking[Findings]:
+        found = yield from super()._probed(point, scale, last, dual)
+        is_near = self._last_gain <= np.sqrt(self._setting.settings.tol) * self.best.objective
+        if self._drawn is not None and is_near and not self._is_closed(found.loss):
+            self._prove_on(Subset(self._setting, self._drawn, self._seed), (point, scale), found)
+        return found
+
+    def _prove_on(self, subset: Subset, state: State, found: Findings) -> None:
+        """Keep the subset's bound, if it can be tight."""
+        allowed = _LEFT_OUT * self._setting.settings.tol * self.best.objective
+        if found.loss - subset.loss(state) > allowed:
+            return
+        with suppress(SolverError):  # The next pass still tests Newton's dual vector.
+            least = self._minimum(subset.model(), state[0], self._factor)
+            if least.dual is not None:
+                self._prove(subset.share * least.bound, subset.dual(least.dual))
+
     def _ask(self, probe: Probe) -> Asking[Findings]:
         asking, self._patience = super()._ask(probe), self._patience - 1
         is_due = self._patience < 0 and not self._has_overlap
@@ -134,7 +163,11 @@ class LogisticFit(ResampledFit):
         rows = self._setting.sampled_rows
         terms, r = terms_for(rows), rows.residuals(point)
         weights = min(_DAMPING, found.loss) * terms.reweighted(r, scale)
-        return hessian_of(rows, weights, terms.scale_column(r, scale), self._setting.basis)
+        damping = hessian_of(rows, weights, terms.scale_column(r, scale), self._setting.basis)
+        if self._is_boxed:
+            promised = _INFLATION * (found.loss + self._penalty(point))
+            damping[1, 1] += found.descent[1] ** 2 / (promised or 1.0)
+        return damping
 
     def _start_for(self, local: Model, point: Point) -> Point:
         """The best multiple of it, up to 1. One that is far too large has no curvature."""

@@ -130,16 +130,14 @@ class Quadratic:
 
     def _undamped(self, products: Array) -> Array:
         """H⁻¹·products, but for directions whose curvature is negligible beside their damping."""
-        relative = np.linalg.lstsq(self._relative, self._inverse @ products, rcond=_NEGLIGIBLE)[0]
-        return relative @ self._inverse
+        return products @ self._inverse_root @ self._inverse_root.T
 
     @cached_property
-    def _inverse(self) -> Array:
-        return solve_triangular(self._L, np.eye(len(self._L)), lower=True)
-
-    @cached_property
-    def _relative(self) -> Array:
-        return self._inverse @ self._H @ self._inverse.T
+    def _inverse_root(self) -> Array:
+        inverse = solve_triangular(self._L, np.eye(len(self._L)), lower=True)
+        curvatures, axes = np.linalg.eigh(inverse @ self._H @ inverse.T)
+        is_kept = curvatures > _NEGLIGIBLE * curvatures.max(initial=0)
+        return inverse.T @ axes[:, is_kept] / np.sqrt(curvatures[is_kept])
 
 
 def _factored(hessian: Array, typical: float) -> Array:

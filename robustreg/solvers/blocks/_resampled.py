@@ -10,7 +10,7 @@ from robustreg._data.design import ROUNDING
 from robustreg.compiler import Model, Point
 from robustreg.errors import SolverError
 from robustreg.solvers.blocks._calibration import calibrated, drawn_rows
-from robustreg.solvers.blocks._draws import Draws
+from robustreg.solvers.blocks._draws import FIRST_SEED, Draws
 from robustreg.solvers.blocks._frame import BlockResult, Rows, State, between
 from robustreg.solvers.blocks._newton import NewtonFit, Step
 from robustreg.solvers.blocks._passes import Asking, Together
@@ -60,9 +60,14 @@ class ResampledFit(NewtonFit):
         setting, drawn, self._drawn = self._setting, self._drawn, None
         rows = setting.sampled_rows
         if drawn is not None:
-            rows = drawn_rows(setting, drawn, drawn.pieces.slopes[:, 1] / drawn.chances)
+            rows = drawn_rows(setting, drawn, drawn.represented)
         boost = max(self._boost, self._least_boost)
-        return Resampler.of(setting, rows, state, boost, self._passes)
+        return Resampler.of(setting, rows, state, boost, self._seed)
+
+    @property
+    def _seed(self) -> int:
+        """That of the draws in the present pass."""
+        return FIRST_SEED + self._passes
 
     def _step(self, point: Point, scale: float, found: Findings) -> Step:
         step = super()._step(point, scale, found)

@@ -10,7 +10,7 @@ from robustreg._data.design import ROUNDING
 from robustreg._support.matrices import weighted_gram
 from robustreg._support.types import Array
 from robustreg.solvers.blocks._band import ENOUGH_ROWS, Pieces, band_size
-from robustreg.solvers.blocks._draws import FIRST_SEED, Draws
+from robustreg.solvers.blocks._draws import Draws
 from robustreg.solvers.blocks._fit import bulk_of
 from robustreg.solvers.blocks._frame import Frame, Rows, Sketch, State
 from robustreg.solvers.blocks._setting import Setting
@@ -44,10 +44,8 @@ class Resampler:
     seed: int
 
     @classmethod
-    def of(
-        cls, setting: Setting, rows: Rows, state: State, boost: float, number: int
-    ) -> "Resampler":
-        """`rows` stand for all. `boost` multiplies every chance, and `number` sets the draws."""
+    def of(cls, setting: Setting, rows: Rows, state: State, boost: float, seed: int) -> "Resampler":
+        """`rows` stand for all. `boost` multiplies every chance."""
         (point, scale), T = state, setting.whitened[0]
         r = rows.residuals(point)
         weights = terms_for(rows).reweighted(r, scale)
@@ -63,7 +61,7 @@ class Resampler:
         values = values.clip(ROUNDING * values[-1])
         root = Sketch.of(axes / np.sqrt(len(values) * values)).combinations
         root, size = np.r_[T @ root[:-1], root[-1:]], max(band_size(len(T)), ENOUGH_ROWS * len(T))
-        return cls(setting.frame, state, setting.sketch, root, size, boost, FIRST_SEED + number)
+        return cls(setting.frame, state, setting.sketch, root, size, boost, seed)
 
     @property
     def entries(self) -> int:
