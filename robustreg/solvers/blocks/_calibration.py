@@ -78,7 +78,8 @@ def _for_huber(setting: Setting, drawn: Draws, state: State, found: Expansion) -
         columns = np.c_[terms[is_curved, :2], white[is_curved]]
         white[is_curved] = _with_gram(columns, shares[is_curved], gram)
     shifts = freedoms * scores * (1 + _SPARED - is_curved)
-    white += np.outer(shifts / (shares * shifts @ scores), descent[2:] - shares * scores @ white)
+    shifts /= shares * shifts @ scores or 1.0  # Every drawn row may be fitted exactly.
+    white += np.outer(shifts, descent[2:] - shares * scores @ white)
 
     rows = np.matmul(white, np.c_[B, B @ point.coef], out=drawn.pieces.rows)
     rows[:, -1] += point.level + drawn.pieces.distances

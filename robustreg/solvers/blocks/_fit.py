@@ -22,8 +22,8 @@ from robustreg.solvers.blocks._setting import Setting
 
 MOST_PASSES = 30
 
-_NEAR_ROUNDING, _PATIENCE = 1e-10, 5
-"""A gap below this is taken to be rounding, once so many passes have failed to halve it."""
+_PATIENCE = 5
+"""A fit ends once so many passes have neither halved the gap nor lowered the objective by `tol`."""
 
 _FAR, _MOST_REFINEMENTS = 100, 6
 """Residuals beyond this many typical ones only inflate a robust loss. Once the gap is closed, this
@@ -63,14 +63,15 @@ class BlockFit:
         self._setting, self._factor, self._model = setting, scale, setting.model.scaled(scale)
         self._bulk = np.inf  # Safely above the loss, unless gross outliers inflate that.
         self._is_settled = False  # Whether a model without the outliers sees nothing to gain.
-        self._gaps: list[float] = []  # One for each pass, also of the fits before a handover.
+        # The objective and the gap after each pass, also of the fits before a handover.
+        self._history: list[tuple[float, float]] = []
         self._refinements = 0
         self._guess = Point(np.clip(0, self._model.region.lower, self._model.region.upper))
         self.best = BlockResult(self._guess, np.inf, "native")
         self.handover: State | None = None
         self._handed = None if after is None else after.handover
         if after is not None:
-            self.best, self._bulk, self._gaps = after.best, after._bulk, after._gaps
+            self.best, self._bulk, self._history = after.best, after._bulk, after._history
 
     def run(self, start: Point | None = None) -> Asking[BlockResult]:
         """Passes until the gap is closed."""
@@ -91,7 +92,7 @@ class BlockFit:
     @property
     def _passes(self) -> int:
         """Not counting the survey, which was made before the fit."""
-        return len(self._gaps)
+        return len(self._history)
 
     def _first_point(self, found: Result, start: Point | None, may_move: bool = True) -> Point:
         """The sample's fit `found`, steadied if it `may_move`, unless `start` is about as good."""
@@ -175,16 +176,18 @@ class BlockFit:
         """Report a pass, and say whether it is the last."""
         best, model, settings = self.best, self._model, self._setting.settings
         settings.report(f"blocks: objective {best.objective:.10g}, gap {best.gap(model):.1e}")
-        self._gaps.append(best.gap(model))
+        self._history.append((best.objective, best.gap(model)))
         self._refinements += best.is_within(model, settings.tol)
         return self._refinements > _MOST_REFINEMENTS or self._is_closed(loss) or self._has_stalled()
 
     def _has_stalled(self) -> bool:
-        """Whether rounding keeps the gap open. A larger one may stay level and then close."""
+        """Whether rounding, or columns of unclear rank, keep the gap open."""
         if self._passes <= _PATIENCE:
             return False
-        before, gap = self._gaps[-1 - _PATIENCE], self._gaps[-1]
-        return max(before / 2, self._setting.settings.tol) < gap < _NEAR_ROUNDING
+        (earlier, earlier_gap), (objective, gap) = self._history[-1 - _PATIENCE], self._history[-1]
+        tol = self._setting.settings.tol
+        is_level = earlier - objective <= max(tol * min(objective, self._bulk), ROUNDING * objective)
+        return is_level and gap > max(earlier_gap / 2, tol)
 
 
 def bulk_of(model: Model, r: Array) -> float:

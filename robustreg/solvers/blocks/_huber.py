@@ -64,7 +64,7 @@ class HuberFit:
     def _has_no_scale(self) -> bool:
         sample, point = self._setting.sample, self._setting.sample_fit(self._factor).point
         bulk = bulk_of(sample, sample.residuals(point))
-        return self._setting.sample_scale(self._factor) < _SUSPECT * bulk
+        return not bulk or self._setting.sample_scale(self._factor) < _SUSPECT * bulk
 
 
 class _AtPositiveScale(ResampledFit):
