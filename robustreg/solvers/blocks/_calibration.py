@@ -7,7 +7,6 @@ short steps, and is about right for long ones.
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.special import expit
 
 from robustreg._support.matrices import weighted_gram
 from robustreg._support.types import Array
@@ -16,6 +15,7 @@ from robustreg.solvers.blocks._draws import Draws
 from robustreg.solvers.blocks._frame import Rows, State
 from robustreg.solvers.blocks._probe import Expansion
 from robustreg.solvers.blocks._setting import Setting
+from robustreg.solvers.blocks._smooth import has_fitted_scale, terms_for
 
 _SPARED = 1e-3
 """A row that should not be changed takes this share of a change, since no other may be able to."""
@@ -34,7 +34,7 @@ def calibrated(
 
     The rows of `drawn` are overwritten.
     """
-    calibrate = _for_logistic if setting.model.loss.margin else _for_huber
+    calibrate = _for_huber if has_fitted_scale(setting.model.loss) else _by_weights
     rows = drawn_rows(setting, drawn, calibrate(setting, drawn, state, found))
     return rows, setting.model_on(rows)
 
@@ -45,18 +45,19 @@ def drawn_rows(setting: Setting, drawn: Draws, shares: Array) -> Rows:
     return setting.frame.rows(X, y, setting.frame.n_samples * shares / shares.sum())
 
 
-def _for_logistic(setting: Setting, drawn: Draws, state: State, found: Expansion) -> Array:
+def _by_weights(setting: Setting, drawn: Draws, state: State, found: Expansion) -> Array:
     """Match the gradient, and return the rows' shares.
 
     Only the weights change. Shifted rows could be separable where the true ones are not.
     """
-    rows, change = drawn.pieces.rows, setting.change(True, bool(setting.model.rule.effects))
-    signs = np.sign(rows[:, -1] + setting.frame.y_center)
-    scores = signs * expit(signs * drawn.pieces.residuals(state[0]) - 1 + state[1])
-    X = rows[:, :-1] if setting.basis is None else rows[:, :-1] @ setting.basis
-    terms = np.c_[np.ones(len(X)), scores[:, None] * (np.c_[np.ones(len(X)), -signs, X] @ change)]
-    given, freedoms = drawn.represented, 1 + _SPARED - drawn.chances
-    return _weights(given, freedoms, terms, np.r_[1, found.descent @ change])
+    rows, ones = drawn_rows(setting, drawn, drawn.represented), np.ones(len(drawn.pieces))
+    smooth, r, scale = terms_for(rows), rows.residuals(state[0]), state[1]
+    scores = smooth.derivatives(r, scale)[0][0] / rows.loss.layout.shares
+    X = rows.X if setting.basis is None else rows.X @ setting.basis
+    change = setting.change(True, bool(setting.model.rule.effects))
+    terms = np.c_[ones, scores[:, None] * (np.c_[ones, smooth.scale_column(r, scale), X] @ change)]
+    freedoms = 1 + _SPARED - drawn.chances
+    return _weights(drawn.represented, freedoms, terms, np.r_[1, found.descent @ change])
 
 
 def _for_huber(setting: Setting, drawn: Draws, state: State, found: Expansion) -> Array:

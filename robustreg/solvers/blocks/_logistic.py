@@ -22,7 +22,7 @@ from robustreg.solvers.blocks._probe import Findings, Linearized, Probe, hessian
 from robustreg.solvers.blocks._resampled import ResampledFit
 from robustreg.solvers.blocks._search import LONGEST, best_length
 from robustreg.solvers.blocks._separable import overlaps
-from robustreg.solvers.blocks._setting import Setting, box_width
+from robustreg.solvers.blocks._setting import Setting
 from robustreg.solvers.blocks._smooth import terms_for
 from robustreg.solvers.blocks._subset import Subset
 
@@ -186,9 +186,6 @@ class LogisticFit(ResampledFit):
         is_limited = region.constraints is not None or region.is_bounded.any()
         # Beyond the step's end, a box is wider than a search assumes.
         return 1.0 if is_limited or self._is_boxed else LONGEST
-
-    def _state_at(self, least: Point, rows: Rows, start: State) -> State:
-        return least, box_width(self._model, least)
 
     def _unseen_loss(
         self, rows: Rows, drawn: Draws, start: State, end: State

@@ -17,6 +17,7 @@ from robustreg.solvers.blocks._passes import Asking, Together
 from robustreg.solvers.blocks._probe import Findings, Probe
 from robustreg.solvers.blocks._resampler import Resampler
 from robustreg.solvers.blocks._search import SampledLine, best_length
+from robustreg.solvers.blocks._setting import box_width
 
 _FAST = 30
 """While Newton's method works, each step gains this many times less than the one before."""
@@ -26,7 +27,7 @@ _QUADRATIC = 0.1
 
 
 class ResampledFit(NewtonFit):
-    """What Huber's loss and the logistic loss share.
+    """What Huber's loss, expectiles and the logistic loss share.
 
     Draws cost memory and time. They begin after a handover, or once `_due_after` passes have led to
     steps that gained too little or were shortened. So 0 means at once, and infinity never.
@@ -62,7 +63,11 @@ class ResampledFit(NewtonFit):
         if drawn is not None:
             rows = drawn_rows(setting, drawn, drawn.represented)
         boost = max(self._boost, self._least_boost)
-        return Resampler.of(setting, rows, state, boost, self._seed)
+        return Resampler.of(setting, rows, self._drawn_around(rows, state), boost, self._seed)
+
+    def _drawn_around(self, rows: Rows, state: State) -> State:
+        """Where `Terms.reweighted` sets the chances. `rows` stand for all."""
+        return state
 
     @property
     def _seed(self) -> int:
@@ -146,7 +151,7 @@ class ResampledFit(NewtonFit):
 
     def _state_at(self, least: Point, rows: Rows, start: State) -> State:
         """Where to go from `start`, if `least` is the minimum on these rows."""
-        raise NotImplementedError
+        return least, box_width(self._model, least)
 
     def _unseen_loss(
         self, rows: Rows, drawn: Draws, start: State, end: State

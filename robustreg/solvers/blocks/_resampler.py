@@ -14,7 +14,7 @@ from robustreg.solvers.blocks._draws import Draws
 from robustreg.solvers.blocks._fit import bulk_of
 from robustreg.solvers.blocks._frame import Frame, Rows, Sketch, State
 from robustreg.solvers.blocks._setting import Setting
-from robustreg.solvers.blocks._smooth import terms_for
+from robustreg.solvers.blocks._smooth import has_fitted_scale, terms_for
 
 _MOST_BOOST = 100
 """There may be too few rows to fill a sample, whatever their chances."""
@@ -52,9 +52,8 @@ class Resampler:
         white = np.c_[rows.X @ T, np.ones(len(r))]
         spreads, axes = np.linalg.eigh(weighted_gram(white, rows.loss.layout.shares))
         lacking = axes[:, spreads < _LACKING]
-        if rows.loss.margin:
-            typical = float(np.median(weights / rows.loss.layout.shares))
-        else:  # The median would be that of the ties, if there are many.
+        typical = float(np.median(weights / rows.loss.layout.shares))
+        if has_fitted_scale(rows.loss):  # That median is the ties', if there are many.
             typical = 1 / max(bulk_of(setting.sample, setting.sampled_rows.residuals(point)), scale)
         # A ridge in every direction would hide a column's large values behind its few largest.
         values, axes = np.linalg.eigh(weighted_gram(white, weights) + typical * lacking @ lacking.T)

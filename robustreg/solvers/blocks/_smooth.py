@@ -14,6 +14,9 @@ from robustreg._support.types import Array
 from robustreg.losses.loss_ops import BoundLoss, Derivatives
 from robustreg.solvers.blocks._frame import Rows
 
+_FALLING = 8
+"""A row's chance of crossing zero is taken to fall with this power of its distance."""
+
 _CURVED = 2
 """The logistic loss has most of its curvature within this margin of zero."""
 
@@ -48,7 +51,7 @@ class Terms(Protocol):
 
     def reweighted(self, r: Array, scale: float) -> Array:
         """Positive weights that fall off, slowly, away from the curved part of the loss."""
-        return np.full(len(r), 1 / len(r))
+        raise NotImplementedError
 
     def trust_radii(self, r: Array, curvatures: Array) -> tuple[Array, Array]:
         """About how far each residual can move before its curvature changes, and its weight.
@@ -103,6 +106,11 @@ class Plain(Terms):
 
     def conjugate(self, u: Array) -> tuple[float, float]:
         return self._loss.conjugate(u[0]), self._loss.shrinkage(u[0])
+
+    def reweighted(self, r: Array, scale: float) -> Array:
+        """The curvature, or that across zero times the chance of getting there."""
+        here, across = (self._loss.hessian(side)[0] for side in (r, -r))
+        return np.maximum(here, across * (scale / (scale + np.abs(r))) ** _FALLING)
 
 
 class Boxed(Plain):

@@ -19,6 +19,7 @@ from robustreg.solvers._separation import SeparatedError
 from robustreg.solvers._settings import Settings
 from robustreg.solvers._solver import Solver
 from robustreg.solvers.blocks._euclidean import checked
+from robustreg.solvers.blocks._expectile import ExpectileFit
 from robustreg.solvers.blocks._fit import BlockCritical, BlockFit
 from robustreg.solvers.blocks._frame import BlockResult, Frame, intercept_error
 from robustreg.solvers.blocks._huber import HuberFit
@@ -161,7 +162,10 @@ class BlockSolver:
             return HuberFit(self._setting, scale)
         if loss.falls_for_ever:
             return LogisticFit(self._setting, scale)
-        return (NewtonFit if loss.pieces is None else KinkedFit)(self._setting, scale)
+        if loss.pieces is not None:
+            return KinkedFit(self._setting, scale)
+        is_expectile = loss.is_homogeneous and loss.degree == 2 and not loss.margin
+        return (ExpectileFit if is_expectile else NewtonFit)(self._setting, scale)
 
     def _reported(self, scale: float, found: BlockResult) -> Asking[BlockResult]:
         """`restored`, with a gap that includes what rounding the intercept costs."""
