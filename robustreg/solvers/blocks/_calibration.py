@@ -53,7 +53,7 @@ def _by_weights(setting: Setting, drawn: Draws, state: State, found: Expansion) 
     rows, ones = drawn_rows(setting, drawn, drawn.represented), np.ones(len(drawn.pieces))
     smooth, r, scale = terms_for(rows), rows.residuals(state[0]), state[1]
     scores = smooth.derivatives(r, scale)[0][0] / rows.loss.layout.shares
-    X = rows.X if setting.basis is None else rows.X @ setting.basis
+    X = setting.basis.applied(rows.X)
     change = setting.change(True, bool(setting.model.rule.effects))
     terms = np.c_[ones, scores[:, None] * (np.c_[ones, smooth.scale_column(r, scale), X] @ change)]
     freedoms = 1 + _SPARED - drawn.chances
@@ -62,7 +62,7 @@ def _by_weights(setting: Setting, drawn: Draws, state: State, found: Expansion) 
 
 def _for_huber(setting: Setting, drawn: Draws, state: State, found: Expansion) -> Array:
     """Match the gradient and the Hessian, and return the rows' shares."""
-    (point, scale), epsilon, (T, B, _) = state, setting.total_jump / 2, setting.whitened
+    (point, scale), epsilon, (T, B) = state, setting.total_jump / 2, setting.whitened
     change = setting.change(True, True)
     descent, gram = found.descent @ change, scale * change.T @ found.hessian @ change
     scores = (drawn.pieces.distances / scale).clip(-epsilon, epsilon)

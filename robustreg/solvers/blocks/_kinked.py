@@ -181,7 +181,7 @@ class KinkedFit(BlockFit):
 
     def _newton(self, sieve: Sieve, found: Sifted) -> Result:
         point, sums = sieve.plan.point, found.slopes()
-        products = sums[:-2] if sieve.basis is None else sums[:-2] @ sieve.basis
+        products = sieve.basis.applied(sums[:-2])
         loss, descent = min(found.loss, self._bulk), np.r_[sums[-1], 0, products]
         expansion = Expansion(loss, descent, found.hessian)
         quadratic = Quadratic(self._setting, point, sieve.width, expansion, scale_step=0.0)

@@ -161,8 +161,7 @@ class NewtonFit(BlockFit):
         of_box = 0.0 if dual.price is None else abs(size - dual.price)
         allowed = ROUNDING * size * np.r_[SUMMED, SUMMED, self._setting.data.rounded_at]
         # What a dependence between columns leaves of their products is rounding in their entries.
-        T, B = self._setting.rescaled
-        misses = np.abs(errors @ T @ B)
+        misses = np.abs(self._setting.basis.applied(errors) @ self._setting.coordinates.of_columns)
         is_rounding = np.r_[of_box, of_level, np.minimum(misses, np.abs(errors))] <= allowed
         shrink = min(found.shrink, 1 / np.sqrt(max(squares, 1)))
         # A miss counts at the optimum, which is allowed to be up to twice as large as the point.
@@ -294,9 +293,9 @@ class NewtonFit(BlockFit):
 
     def _along(self, found: Findings, start: State, end: State) -> tuple[float, float]:
         """The slope and the curvature that a pass found, in the direction from `start` to `end`."""
-        coef, (_, B, is_whitened) = end[0].coef - start[0].coef, self._setting.whitened
-        leading = end[0].level - start[0].level + self._setting.level_shift(coef), end[1] - start[1]
-        ray = np.r_[leading, B @ coef if is_whitened else coef]
+        setting, coef = self._setting, end[0].coef - start[0].coef
+        level = end[0].level - start[0].level + setting.level_shifts @ coef
+        ray = np.r_[level, end[1] - start[1], setting.coordinates.of_columns @ coef]
         return -float(found.descent @ ray), float(ray @ found.hessian @ ray)
 
     def _next_scale(self, scale: float, step: Step) -> float:

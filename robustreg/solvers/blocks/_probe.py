@@ -10,6 +10,7 @@ from robustreg._data.blocks import Slab
 from robustreg._support.matrices import weighted_gram
 from robustreg._support.types import Array
 from robustreg.compiler import Point
+from robustreg.solvers.blocks._basis import Basis
 from robustreg.solvers.blocks._frame import Frame, Rows, State
 from robustreg.solvers.blocks._levels import RareLevels
 from robustreg.solvers.blocks._smooth import Concomitant, Terms, terms_for
@@ -98,10 +99,10 @@ class Findings(Expansion):
 
 @dataclass(frozen=True, eq=False)
 class Probe:
-    """`basis` whitens ill-conditioned columns."""
+    """The question for the `Findings` at a point, which a step from `last` has led to."""
 
     frame: Frame
-    basis: Array | None
+    basis: Basis
     levels: RareLevels
     point: Point
     scale: float
@@ -128,10 +129,9 @@ class Probe:
             (conjugate, shrink), v = terms.conjugate(entries), entries.sum(axis=0)
             squares = v @ (v / terms.shares) if isinstance(terms, Concomitant) else 0.0
             dual = np.r_[rows.y @ v - conjugate, v.sum(), np.abs(v).sum(), squares, v @ rows.X]
-        products = u @ rows.X if self.basis is None else u @ rows.X @ self.basis
         return Findings(
             terms.exact(r, self.scale),
-            np.r_[u.sum(), terms.scale_descent(u), products],
+            np.r_[u.sum(), terms.scale_descent(u), self.basis.applied(u @ rows.X)],
             hessian_of(rows, curvatures, terms.scale_column(r, self.scale), self.basis),
             int(np.count_nonzero(np.abs(r) <= self.zero)),
             np.array(along),
@@ -148,11 +148,10 @@ class Probe:
         return Findings(**sums, shrink=shrink, intact=intact)
 
 
-def hessian_of(rows: Rows, curvatures: Array, scale_column: Array, basis: Array | None) -> Array:
-    """The Gram matrix of [1, scale_column, X·basis], with the curvatures for weights."""
+def hessian_of(rows: Rows, curvatures: Array, scale_column: Array, basis: Basis) -> Array:
+    """The Gram matrix of [1, scale_column, the basis], with the curvatures for weights."""
     curved = np.flatnonzero(curvatures)
-    X = rows.X if len(curved) == len(curvatures) else rows.X[curved]
-    X = X if basis is None else X @ basis
+    X = basis.applied(rows.X if len(curved) == len(curvatures) else rows.X[curved])
     leading, curvatures = np.c_[np.ones(len(curved)), scale_column[curved]], curvatures[curved]
     border = curvatures * leading.T
     inner = weighted_gram(X, curvatures) if len(curved) else np.zeros((X.shape[1],) * 2)

@@ -36,7 +36,7 @@ class Quadratic:
     Parameters
     ----------
     damping
-        A matrix to add to the Hessian, in place of the ridge. The columns are then `rescaled`.
+        A matrix to add to the Hessian, in place of the ridge. The basis is then only rescaled.
     price
         Under a box, the Lagrange multiplier that ties the scale to the box's width. The model gains
         price·(width(coef) − scale).
@@ -65,7 +65,11 @@ class Quadratic:
         magnified: tuple[Array, float] | None = None,
     ) -> None:
         self._setting, self._point, self._scale, self._price = setting, point, scale, price
-        model, (T, B) = setting.model, setting.whitened[:2] if damping is None else setting.rescaled
+        model, coordinates = setting.model, setting.coordinates
+        T, B = coordinates.of_white, setting.whitened[1]
+        if damping is not None:
+            spreads = coordinates.spreads
+            T, B = np.diag(1 / spreads), spreads[:, None] * coordinates.of_columns
         self._T, self._B = T, B
         self._fits_scale = has_fitted_scale(model.loss) and scale_step is None
         is_unknown = price is not None or self._fits_scale
@@ -75,7 +79,7 @@ class Quadratic:
         if price is not None:
             descent[1] += price
             reaches = [effect.priced(price)[0] for effect in model.rule.effects]
-            model = replace(model, penalty=norm_ops.add_up([model.penalty, *reaches], len(T)))
+            model = replace(model, penalty=norm_ops.add_up([model.penalty, *reaches], B.shape[1]))
         change = setting.change(model.fit_intercept, is_unknown, T)
         self._H, self._b = change.T @ found.hessian @ change, descent @ change
         typical = found.hessian[0, 0] or found.loss / (scale or 1.0) ** 2 or 1.0
@@ -104,7 +108,7 @@ class Quadratic:
         moved = self._B @ (coef - self._point.coef)
         rest = np.linalg.solve(L[:k, :k].T, self._z[:k] - L[k:, :k].T @ moved)
         level_step, scale_step = self._leading @ rest + self._given
-        level_step -= self._setting.level_shift(coef - self._point.coef)
+        level_step -= self._setting.level_shifts @ (coef - self._point.coef)
         length = np.linalg.norm(np.r_[rest, moved] @ L)
         return Point(coef, self._point.level + level_step), scale_step, float(length**2 / 2)
 
@@ -123,7 +127,7 @@ class Quadratic:
         # If H is singular, any miss must be left to the coefficients, whose penalty can cover it.
         step[:k] += np.linalg.lstsq(self._H[:k, :k], (self._b - wanted - self._H @ step)[:k])[0]
         level_step, scale_step = self._leading @ step[:k] + self._given
-        along = Point(self._T @ step[k:], level_step)
+        along = Point(setting.basis.coef(self._T @ step[k:]), level_step)
         offset = result.bound * (1 - ROUNDING) - (y @ v - len(y) * (v @ v) / 2)
         at = setting.frame, self._point, self._scale
         return Linearized(*at, along, scale_step, v @ self._M, offset, self._price)

@@ -130,7 +130,7 @@ class Trial:
 
 def _unseen(setting: Setting, model: Model, rows: Rows) -> Point | None:
     """An unpenalized direction of unit spread that moves none of `rows`, if there is one."""
-    T, means = setting.whitening(model.free)[0], model.fit_intercept * rows.X.mean(axis=0)
+    T, means = setting.whitening(model.free), model.fit_intercept * rows.X.mean(axis=0)
     white = (rows.X - means) @ T
     values, axes = np.linalg.eigh(white.T @ white / len(white))
     if not (axes := axes[:, values < _UNSEEN**2]).size:

@@ -15,6 +15,7 @@ from robustreg.solvers._certificate import Result, gap_scale
 from robustreg.solvers._outliers import interpolation_level
 from robustreg.solvers._settings import Settings
 from robustreg.solvers._solver import Solver
+from robustreg.solvers.blocks._basis import Basis, Coordinates
 from robustreg.solvers.blocks._frame import Frame, Rows, Sketch
 from robustreg.solvers.blocks._levels import RareLevels
 from robustreg.solvers.blocks._smooth import Rounded, best_scale
@@ -85,7 +86,7 @@ class Setting:
     def levels(self) -> RareLevels:
         """The columns whose interquartile range in the sample is zero."""
         columns = np.flatnonzero(self._ranges == 0)
-        others = Sketch.of(self.whitening(self._ranges > 0)[0]) if columns.size else self.sketch
+        others = Sketch.of(self.whitening(self._ranges > 0)) if columns.size else self.sketch
         return RareLevels(columns, self.frame.units[columns], others)
 
     @cached_property
@@ -190,49 +191,47 @@ class Setting:
         return replace(inner, options=(("max_iter", _ENOUGH_STEPS),)) if is_limited else inner
 
     @cached_property
-    def whitened(self) -> tuple[Array, Array, bool]:
-        """T and B for which X·T is white and X·T·B is X. And whether passes must apply T."""
-        X = self.model.design.toarray()
-        T, is_applied = self.whitening(np.ones(X.shape[1], bool))
+    def whitened(self) -> tuple[Array, Array]:
+        """T and B for which X·T is white and X·T·B is X."""
+        X, T = self.model.design.toarray(), self.whitening(np.ones(self.model.n_features, bool))
         white = X @ T  # Only nearly so, and the certificate needs B to rounding.
         left = self.model.layout.shares * white.T
-        return T, np.linalg.solve(left @ white, left @ X), is_applied
+        return T, np.linalg.solve(left @ white, left @ X)
 
-    def level_shift(self, step: Array) -> float:
-        """What a step of the coefficients adds to all fitted values, beyond X·T·B·step.
+    def whitening(self, is_used: Array) -> Array:
+        """A matrix that whitens some of the columns."""
+        if not (chosen := np.flatnonzero(is_used & (self.model.design.spread > 0))).size:
+            return np.zeros((len(is_used), 0))
+        whitening = self._span(chosen).whitening
+        T = np.zeros((len(is_used), whitening.shape[1]))
+        T[chosen] = whitening
+        return T
+
+    def _span(self, chosen: Array) -> Span:
+        return Span.of(self.model.design, chosen, self.model.layout.weights)
+
+    @cached_property
+    def coordinates(self) -> Coordinates:
+        spread, (T, B) = self.model.design.spread, self.whitened
+        is_plain = not spread.any() or self._span(np.flatnonzero(spread)).is_well_conditioned
+        return Coordinates.of(T, B, spread, is_plain)
+
+    @property
+    def basis(self) -> Basis:
+        return self.coordinates.basis
+
+    @cached_property
+    def level_shifts(self) -> Array:
+        """What each coefficient adds to all fitted values, beyond what it adds through the basis.
 
         Dependent columns add up to zero about their means, but to a constant about their medians.
         """
-        T, B, is_applied = self.whitened
-        if not (is_applied and self.model.fit_intercept):
-            return 0.0
-        rows = self.sampled_rows
-        return float(rows.loss.layout.shares @ (rows.X @ (step - T @ (B @ step))))
+        means = self.model.fit_intercept * self.sampled_rows.loss.layout.shares @ self.sampled_rows.X
+        return means - self.basis.applied(means) @ self.coordinates.of_columns
 
-    def whitening(self, is_used: Array) -> tuple[Array, bool]:
-        """A matrix that whitens some of the columns, and whether they are ill-conditioned."""
-        design = self.model.design
-        if not (chosen := np.flatnonzero(is_used & (design.spread > 0))).size:
-            return np.zeros((len(is_used), 0)), False
-        span = Span(design, chosen, self.model.layout.weights)
-        T = np.zeros((len(is_used), span.whitening.shape[1]))
-        T[chosen] = span.whitening
-        return T, not span.is_well_conditioned
-
-    @cached_property
-    def rescaled(self) -> tuple[Array, Array]:
-        """T and B as in `whitened`, but which only scale the columns if that is enough.
-
-        Whitening mixes a column that has very little curvature with the others, and so loses it.
-        """
-        (T, B, is_applied), design = self.whitened, self.model.design
-        kept = np.eye(len(T))[design.spread > 0]
-        return (T, B) if is_applied else ((kept / design.units).T, kept * design.units)
-
-    def change(self, has_level: bool, has_scale: bool, T: Array | None = None) -> Array:
-        """The map from a pass's unknowns to those chosen here, and T's or the white coordinates."""
-        whitening, B, is_applied = self.whitened
-        rest = np.eye(len(B)) if is_applied else whitening if T is None else T
+    def change(self, has_level: bool, has_scale: bool, rest: Array | None = None) -> Array:
+        """The map to a pass's unknowns from those chosen here, and the white ones or `rest`'s."""
+        rest = self.coordinates.of_white if rest is None else rest
         return block_diag(np.eye(2)[:, [has_level, has_scale]], rest)
 
     @cached_property
@@ -241,12 +240,6 @@ class Setting:
         factor, T = self.data.survey.moments.factor, self.whitened[0]
         y = factor[:, -1] / (np.abs(factor[:, -1]).max() or 1.0)
         return T @ (y @ factor[:, :-1] @ T)
-
-    @property
-    def basis(self) -> Array | None:
-        """T, if passes must apply it."""
-        T, _, is_applied = self.whitened
-        return T if is_applied else None
 
     def has_clear_rank(self, scale: float) -> bool:
         """Whether the columns that are free at this scale have only exact dependences."""
@@ -257,7 +250,7 @@ class Setting:
 
     def _is_clear(self, chosen: Array) -> bool:
         """The moments are rounded more coarsely than the rows, so the sample must agree."""
-        span = Span.of(self.model.design, chosen, self.model.layout.weights)
+        span = self._span(chosen)
         if not (span.nullity and span.has_clear_rank):
             return span.has_clear_rank
         slab = self.data.sample

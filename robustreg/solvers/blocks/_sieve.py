@@ -9,6 +9,7 @@ from robustreg._data.blocks import Slab
 from robustreg._support.types import Array
 from robustreg.compiler import Point
 from robustreg.solvers.blocks._band import JUST_BELOW, Band
+from robustreg.solvers.blocks._basis import Basis
 from robustreg.solvers.blocks._cells import Cells, Placed
 from robustreg.solvers.blocks._draws import (
     FIRST_SEED,
@@ -110,7 +111,7 @@ class Sieve:
     """
 
     frame: Frame
-    basis: Array | None
+    basis: Basis
     levels: RareLevels
     plan: PassPlan
     zero: float
