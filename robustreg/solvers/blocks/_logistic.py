@@ -184,8 +184,7 @@ class LogisticFit(ResampledFit):
         """Newton's step adds only about 1 to a margin that should grow without limit."""
         region = self._model.region
         is_limited = region.constraints is not None or region.is_bounded.any()
-        # Beyond the step's end, a box is wider than a search assumes.
-        return 1.0 if is_limited or self._is_boxed else LONGEST
+        return 1.0 if is_limited else LONGEST
 
     def _unseen_loss(
         self, rows: Rows, drawn: Draws, start: State, end: State

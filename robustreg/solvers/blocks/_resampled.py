@@ -126,8 +126,9 @@ class ResampledFit(NewtonFit):
         slope, allowed = self._along(found, start, end)[0], unseen(known)
 
         def value(t: float) -> float:
-            penalty = self._penalty(between(start[0], end[0], t))
-            change = t * slope + line.excess(t)
+            point = between(start[0], end[0], t)
+            width = box_width(self._model, point) if self._is_boxed else None
+            penalty, change = self._penalty(point), t * slope + line.excess(t, width)
             change = max(change, -2 * found.loss - change)  # Reflected where the loss would be 0.
             return change + penalty + (t > known) * max(unseen(t) - allowed, 0)
 

@@ -89,10 +89,13 @@ class SampledLine:
         self.curvature = float(curvatures @ (self._moved + of_scale) ** 2)
         self._first = self._value(0.0)
 
-    def excess(self, length: float) -> float:
-        """How far the loss is above its tangent, after this share of the step."""
-        return self._value(length) - self._first + length * self._descent
+    def excess(self, length: float, scale: float | None = None) -> float:
+        """How far the loss is above its tangent, after this share of the step.
 
-    def _value(self, length: float) -> float:
-        scale = self._scale + length * self._scale_step
+        `scale` replaces the one that lies on the line.
+        """
+        return self._value(length, scale) - self._first + length * self._descent
+
+    def _value(self, length: float, scale: float | None = None) -> float:
+        scale = self._scale + length * self._scale_step if scale is None else scale
         return self._terms.value(self._r - length * self._moved, scale)
