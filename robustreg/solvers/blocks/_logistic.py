@@ -76,7 +76,8 @@ class LogisticFit(ResampledFit):
             self._due_after = 3  # Such a fit starts far away, but then seldom needs help.
 
     def run(self, start: Point | None = None) -> Asking[BlockResult]:
-        if (setting := self._setting).has_heavy_tails:
+        setting, tol = self._setting, self._setting.settings.tol
+        if setting.has_heavy_tails:
             # Unless the sample's own fit can be the start, Newton's first steps would be lost.
             own = setting.sample.scaled(self._factor), setting.sample_fit(self._factor).point
             self._due_after = 0 if may_be_separable(*own) else 1
@@ -84,7 +85,11 @@ class LogisticFit(ResampledFit):
         if not self._has_overlap:
             # The gap also closes on the way to infinity, so the bound waits for the search.
             self.best = replace(found, bound=0.0, dual_of=None)
-            if (yield from self._search.finished()):
+            is_decided = yield from self._search.finished()
+            if is_decided and self._is_boxed and self.best.is_within(self._model, tol):
+                # Under a box the search trusts its own fits, and this one has no loss left.
+                is_decided = yield from overlaps(setting, self._factor, found.point)
+            if is_decided:
                 self.best = found
         return self.best
 

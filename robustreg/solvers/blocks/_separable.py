@@ -38,15 +38,16 @@ def overlaps(setting: Setting, scale: float, fit: Point | None = None) -> Asking
     """Raise if the classes are separable. Return False if that could not be decided.
 
     The search begins with the sample, or else with rows that a pass draws around `fit`. That is for
-    passes which see only some of the rows, since the sample also has the others.
+    passes which see only some of the rows, since the sample also has the others, and for a fit that
+    seems to separate them.
     """
     model, rows, frame = setting.model.scaled(scale), setting.sampled_rows, setting.frame
     sample, is_free = setting.sample.scaled(scale), norm_ops.free(model.penalty, model.n_features)
     if not is_free.any() and not norm_ops.visible_flat(model.penalty, model.design).directions.size:
         return True
     if fit is not None:
-        fit = replace(fit, level=fit.level + frame.y_center)
-        rows = _joined(frame, None, (yield Trial(frame, fit, box_width(model, fit), -np.inf, 0)))
+        around = replace(fit, level=fit.level + frame.y_center)
+        rows = _joined(frame, None, (yield Trial(frame, around, box_width(model, fit), -np.inf, 0)))
     if (unseen := _unseen(setting, model, rows)) is not None:
         rows = _joined(frame, rows, (yield Trial(frame, unseen, 0.0, _UNSEEN**0.5, 1)))
     elif fit is None and not may_be_separable(sample, setting.sample_fit(scale).point):
@@ -56,6 +57,8 @@ def overlaps(setting: Setting, scale: float, fit: Point | None = None) -> Asking
         point = Point(np.zeros(model.n_features))
         with suppress(SolverError):  # Without a fit, a linear program decides.
             point = Solver(local, setting.rough).solve(scale).point
+        if fit is not None:
+            point = min(point, local.point(fit.coef, fit.level), key=local.scaled(scale).objective)
         if (direction := separating_direction(local.scaled(scale), point)) is None:
             return True
         against = yield Trial.of(frame, model, rows, direction, number)
