@@ -60,7 +60,7 @@ class Coordinates:
         if is_well_conditioned:
             return cls(Basis(kept, T[:, :0]), spread[kept], np.eye(len(T))[kept], T[kept])
         axes, triangle, order = qr(B[:, kept] / spread[kept], pivoting=True)
-        n_kept = np.count_nonzero(np.abs(triangle.diagonal()) > _INDEPENDENT)
+        n_kept = int((np.abs(triangle.diagonal()) > _INDEPENDENT).sum())
         kept, rest = np.sort(kept[order[:n_kept]]), axes[:, n_kept:]
         in_white = np.c_[B[:, kept], rest]
         of_columns = np.linalg.solve(in_white, B)

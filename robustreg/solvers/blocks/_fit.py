@@ -13,7 +13,6 @@ from robustreg.norms import norm_ops
 from robustreg.solvers._certificate import Result
 from robustreg.solvers._critical import Critical
 from robustreg.solvers._outliers import typical
-from robustreg.solvers._separation import may_be_separable
 from robustreg.solvers._solver import Solver
 from robustreg.solvers.blocks._frame import BlockResult, State
 from robustreg.solvers.blocks._passes import Asking
@@ -103,7 +102,7 @@ class BlockFit:
             slack = 1 + 4 * (1 + len(own.coef)) / len(sample.y)
             if sample.scaled(self._factor).objective(given) <= slack * found.objective:
                 own = given
-        if may_be_separable(sample.scaled(self._factor), own):
+        if self._setting.may_be_separable(self._factor):
             own = self._setting.finite_fit(self._factor)
         if sample.loss.is_lipschitz and not sample.loss.margin:
             self._bulk = 2 * bulk_of(sample, sample.residuals(own)) or np.inf
@@ -186,7 +185,9 @@ class BlockFit:
             return False
         (earlier, earlier_gap), (objective, gap) = self._history[-1 - _PATIENCE], self._history[-1]
         tol = self._setting.settings.tol
-        is_level = earlier - objective <= max(tol * min(objective, self._bulk), ROUNDING * objective)
+        is_level = earlier - objective <= max(
+            tol * min(objective, self._bulk), ROUNDING * objective
+        )
         return is_level and gap > max(earlier_gap / 2, tol)
 
 

@@ -64,7 +64,9 @@ class HuberFit:
     def _has_no_scale(self) -> bool:
         sample, point = self._setting.sample, self._setting.sample_fit(self._factor).point
         bulk = bulk_of(sample, sample.residuals(point))
-        return not bulk or self._setting.sample_scale(self._factor) < _SUSPECT * bulk
+        if not bulk:  # The sample is fitted exactly. So are all the rows, if y is constant.
+            return self._setting.model.null_loss > 0
+        return self._setting.sample_scale(self._factor) < _SUSPECT * bulk
 
 
 class _AtPositiveScale(ResampledFit):

@@ -13,7 +13,8 @@ import numpy as np
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
 from robustreg.errors import SolverError
-from robustreg.solvers._separation import may_be_separable, refuse_one_class
+from robustreg.solvers._certificate import gap_scale
+from robustreg.solvers._separation import refuse_one_class
 from robustreg.solvers.blocks._draws import Draws
 from robustreg.solvers.blocks._frame import BlockResult, Rows, State, between
 from robustreg.solvers.blocks._newton import Step
@@ -47,8 +48,9 @@ _DAMPING = 1e-6
 """A row at a margin of z adds this, or the loss if that is less, over z² to its curvature."""
 
 _INFLATION = 1e3
-"""A box's price is a slope in the scale alone, which no row's curvature need hold back. The scale is
-damped until that slope promises no more than this many objectives, or the model would lose digits."""
+"""A box's price is a slope in the scale, along which the rows may have no curvature. The scale is
+damped so that this slope promises at most this many objectives. A larger model would lose digits.
+"""
 
 _LEFT_OUT = 0.1
 """The rows that were not drawn have no loss if it is below this share of the tolerance."""
@@ -79,8 +81,7 @@ class LogisticFit(ResampledFit):
         setting, tol = self._setting, self._setting.settings.tol
         if setting.has_heavy_tails:
             # Unless the sample's own fit can be the start, Newton's first steps would be lost.
-            own = setting.sample.scaled(self._factor), setting.sample_fit(self._factor).point
-            self._due_after = 0 if may_be_separable(*own) else 1
+            self._due_after = 0 if setting.may_be_separable(self._factor) else 1
         found = yield from super().run(start)
         if not self._has_overlap:
             # The gap also closes on the way to infinity, so the bound waits for the search.
@@ -119,8 +120,8 @@ class LogisticFit(ResampledFit):
 
     def _prove_on(self, subset: Subset, state: State, found: Findings) -> None:
         """Keep the subset's bound, if it can be tight."""
-        allowed = _LEFT_OUT * self._setting.settings.tol * self.best.objective
-        if found.loss - subset.loss(state) > allowed:
+        allowed = self._setting.settings.tol * gap_scale(self._model, self.best.objective)
+        if found.loss - subset.loss(state) > _LEFT_OUT * allowed:
             return
         with suppress(SolverError):  # The next pass still tests Newton's dual vector.
             least = self._minimum(subset.model(), state[0], self._factor)

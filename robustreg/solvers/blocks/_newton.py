@@ -165,7 +165,9 @@ class NewtonFit(BlockFit):
         is_rounding = np.r_[of_box, of_level, np.minimum(misses, np.abs(errors))] <= allowed
         shrink = min(found.shrink, 1 / np.sqrt(max(squares, 1)))
         # A miss counts at the optimum, which is allowed to be up to twice as large as the point.
-        value += dual.offset - 2 * np.abs(np.r_[of_level, errors]) @ np.abs(np.r_[point.level, point.coef])
+        value += dual.offset - 2 * np.abs(np.r_[of_level, errors]) @ np.abs(
+            np.r_[point.level, point.coef]
+        )
         value -= of_box * scale + self._cost_of(np.where(is_rounding[2:], 0, misses))
         if is_feasible := bool(is_rounding[:2].all() and np.isfinite(value)):
             self._prove(shrink * value, replace(dual, shrink=shrink))

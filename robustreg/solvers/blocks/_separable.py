@@ -17,7 +17,7 @@ from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
 from robustreg.errors import SolverError
 from robustreg.norms import norm_ops
-from robustreg.solvers._separation import may_be_separable, separated, separating_direction
+from robustreg.solvers._separation import separated, separating_direction
 from robustreg.solvers._solver import Solver
 from robustreg.solvers.blocks._band import band_size
 from robustreg.solvers.blocks._draws import FIRST_SEED
@@ -42,7 +42,7 @@ def overlaps(setting: Setting, scale: float, fit: Point | None = None) -> Asking
     seems to separate them.
     """
     model, rows, frame = setting.model.scaled(scale), setting.sampled_rows, setting.frame
-    sample, is_free = setting.sample.scaled(scale), norm_ops.free(model.penalty, model.n_features)
+    is_free = norm_ops.free(model.penalty, model.n_features)
     if not is_free.any() and not norm_ops.visible_flat(model.penalty, model.design).directions.size:
         return True
     if fit is not None:
@@ -50,7 +50,7 @@ def overlaps(setting: Setting, scale: float, fit: Point | None = None) -> Asking
         rows = _joined(frame, None, (yield Trial(frame, around, box_width(model, fit), -np.inf, 0)))
     if (unseen := _unseen(setting, model, rows)) is not None:
         rows = _joined(frame, rows, (yield Trial(frame, unseen, 0.0, _UNSEEN**0.5, 1)))
-    elif fit is None and not may_be_separable(sample, setting.sample_fit(scale).point):
+    elif fit is None and not setting.may_be_separable(scale):
         return True
     for number in range(2, _MOST_ROUNDS):
         local = setting.model_on(rows)

@@ -13,6 +13,7 @@ from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
 from robustreg.solvers._certificate import Result, gap_scale
 from robustreg.solvers._outliers import interpolation_level
+from robustreg.solvers._separation import may_be_separable
 from robustreg.solvers._settings import Settings
 from robustreg.solvers._solver import Solver
 from robustreg.solvers.blocks._basis import Basis, Coordinates
@@ -50,6 +51,7 @@ class Setting:
     settings: Settings
     _sample_solvers: dict[bool, Solver] = field(default_factory=dict)
     _sample_fits: dict[tuple[float, bool], Result] = field(default_factory=dict)
+    _doubts: dict[float, bool] = field(default_factory=dict)
     _clear_ranks: dict[bytes, bool] = field(default_factory=dict)
 
     @cached_property
@@ -112,6 +114,13 @@ class Setting:
         if (scale, is_exact) not in self._sample_fits:
             self._sample_fits[scale, is_exact] = self._sample_solvers[is_exact].solve(scale)
         return self._sample_fits[scale, is_exact]
+
+    def may_be_separable(self, scale: float) -> bool:
+        """False if the sample's fit proves that the sample has a minimizer."""
+        if self.model.loss.falls_for_ever and scale not in self._doubts:
+            own = self.sample.scaled(scale), self.sample_fit(scale).point
+            self._doubts[scale] = may_be_separable(*own)
+        return self._doubts.get(scale, False)
 
     def zero(self, point: Point) -> float:
         """The size below which a residual counts as zero. The sample's y may be constant."""
@@ -226,7 +235,9 @@ class Setting:
 
         Dependent columns add up to zero about their means, but to a constant about their medians.
         """
-        means = self.model.fit_intercept * self.sampled_rows.loss.layout.shares @ self.sampled_rows.X
+        means = (
+            self.model.fit_intercept * self.sampled_rows.loss.layout.shares @ self.sampled_rows.X
+        )
         return means - self.basis.applied(means) @ self.coordinates.of_columns
 
     def change(self, has_level: bool, has_scale: bool, rest: Array | None = None) -> Array:

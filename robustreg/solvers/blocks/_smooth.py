@@ -51,7 +51,7 @@ class Terms(Protocol):
 
     def reweighted(self, r: Array, scale: float) -> Array:
         """Positive weights that fall off, slowly, away from the curved part of the loss."""
-        raise NotImplementedError
+        return np.full(len(r), 1 / len(r))
 
     def trust_radii(self, r: Array, curvatures: Array) -> tuple[Array, Array]:
         """About how far each residual can move before its curvature changes, and its weight.

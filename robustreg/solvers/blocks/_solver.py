@@ -164,8 +164,8 @@ class BlockSolver:
             return LogisticFit(self._setting, scale)
         if loss.pieces is not None:
             return KinkedFit(self._setting, scale)
-        is_expectile = loss.is_homogeneous and loss.degree == 2 and not loss.margin
-        return (ExpectileFit if is_expectile else NewtonFit)(self._setting, scale)
+        # A loss of each residual that is homogeneous of degree 2 is an expectile.
+        return (ExpectileFit if loss.degree == 2 else NewtonFit)(self._setting, scale)
 
     def _reported(self, scale: float, found: BlockResult) -> Asking[BlockResult]:
         """`restored`, with a gap that includes what rounding the intercept costs."""
@@ -218,7 +218,9 @@ class BlockSolver:
 
     def _on_summary(self, scale: float, start: Point | None = None) -> Result:
         found = self._summary_solver.solve(scale, start)
-        return found if self._setting.has_clear_rank(scale) else replace(found, bound=0.0, dual=None)
+        return (
+            found if self._setting.has_clear_rank(scale) else replace(found, bound=0.0, dual=None)
+        )
 
     @cached_property
     def _summary_solver(self) -> Solver:

@@ -97,3 +97,11 @@ def test_the_histogram_gives_no_scale_if_enough_rows_tie():
     r = np.r_[np.zeros(46), np.ones(54)]
     assert scale_of(histogram(r, np.ones(100), 1e-9), 1e-9, 1.35) == 0
     assert scale_of(histogram(r[2:], np.ones(98), 1e-9), 1e-9, 1.35) > 0.6
+
+
+def test_a_constant_y_with_one_code_that_the_sample_lacks(monkeypatch):
+    monkeypatch.setattr("robustreg._data.blocks.survey._SAMPLE_ENTRIES", 3000)
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(5000, 5)), np.full(5000, 7.0)
+    y[1] = 1e9
+    assert passes_of_a_right_fit(X, y, loss=rr.Huber()) <= 3

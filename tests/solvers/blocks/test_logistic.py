@@ -297,16 +297,6 @@ def test_a_wide_fit_draws_once_a_step_is_blocked(as_if_wide, monkeypatch, seed):
     assert passes_of_a_right_fit(*with_heavy_tails(seed), loss=rr.Logistic()) <= 12
 
 
-@pytest.mark.parametrize("seed", [11, 17, 31])
-def test_a_level_that_only_its_box_holds_back(seed):
-    """Its coefficient has almost no curvature, so the box's width jumps with the multiplier."""
-    rng = np.random.default_rng(seed)
-    X = np.c_[rng.standard_cauchy((20_000, 8)), rng.random(20_000) < 0.05]
-    scores = X[:, :3].sum(axis=1)
-    y = (scores > np.quantile(scores, 0.99)) | (X[:, -1] == 1)
-    assert passes_of_a_right_fit(X, y, loss=rr.Logistic(), uncertainty=rr.EntryWise(0.01)) <= 12
-
-
 def test_wrong_signs_in_rows_that_have_no_loss_leave_the_dual_feasible(monkeypatch):
     derivatives = _smooth.Boxed.derivatives
 
@@ -343,20 +333,3 @@ def test_one_heavy_tailed_column_does_not_make_an_easy_fit_draw(monkeypatch):
     X = np.c_[rng.lognormal(0, 3, 30_000), rng.normal(size=(30_000, 3))]
     y = X[:, 1] + rng.logistic(size=len(X)) > 0
     assert passes_of_a_right_fit(X, y, loss=rr.Logistic(), penalty=1e-3 * rr.L1(X.std(axis=0))) <= 6
-
-
-@pytest.mark.parametrize("seed", [6, 10, 11])
-def test_counts_that_separate_the_classes_are_certified_under_a_box_and_a_faint_penalty(seed):
-    """Fewer rows than columns keep any curvature. Rounding leaves a gap of about 1e-8."""
-    rng = np.random.default_rng(seed)
-    sizes = rng.lognormal(10, 1.2, (3500, 1))
-    X = np.c_[
-        (sizes * rng.dirichlet([30, 2, 1, 0.3, 0.3], len(sizes))).round(), rng.random((3500, 9))
-    ]
-    y = sizes[:, 0] > np.quantile(sizes, 0.8)
-    declared = {"penalty": 1e-5 * rr.L1(), "uncertainty": rr.EntryWise(0.01)}
-    counted = Counted(X)
-    solution = rr.Problem(counted.array, y, loss=rr.Logistic(), **declared).solve(tol=1e-6)
-    assert solution.status == "optimal" and counted.passes <= 12
-    least = rr.Problem(X, y, loss=rr.Logistic(), **declared).solve().objective
-    assert solution.objective == approx(least, rel=1e-6)

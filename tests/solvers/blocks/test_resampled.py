@@ -69,7 +69,7 @@ def test_the_calibrated_sample_has_the_derivatives_of_all_the_rows(epsilon, weig
     assert own[1] == approx(hessian, abs=0.01 * hessian.max())  # Sampling alone misses by 0.2.
 
 
-@pytest.mark.parametrize("loss", [rr.Huber(), rr.Logistic()], ids=repr)
+@pytest.mark.parametrize("loss", [rr.Huber(), rr.Logistic(), rr.Expectile(0.8)], ids=repr)
 def test_no_rows_are_drawn_for_ordinary_data(monkeypatch, loss):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(N, M))
