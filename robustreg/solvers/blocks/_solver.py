@@ -218,9 +218,8 @@ class BlockSolver:
 
     def _on_summary(self, scale: float, start: Point | None = None) -> Result:
         found = self._summary_solver.solve(scale, start)
-        return (
-            found if self._setting.has_clear_rank(scale) else replace(found, bound=0.0, dual=None)
-        )
+        is_clear = self._setting.has_clear_rank(scale)
+        return found if is_clear else replace(found, bound=0.0, dual=None)
 
     @cached_property
     def _summary_solver(self) -> Solver:

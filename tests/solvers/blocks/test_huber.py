@@ -104,4 +104,4 @@ def test_a_constant_y_with_one_code_that_the_sample_lacks(monkeypatch):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(5000, 5)), np.full(5000, 7.0)
     y[1] = 1e9
-    assert passes_of_a_right_fit(X, y, loss=rr.Huber()) <= 3
+    assert passes_of_a_right_fit(X, y, loss=rr.Huber()) == 2

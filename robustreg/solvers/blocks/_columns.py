@@ -1,0 +1,93 @@
+"""What the moments tell of the columns: their whitening, a basis for passes, and their rank."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from robustreg._data.blocks import BlockData
+from robustreg._data.design import design_of
+from robustreg._data.span import Span
+from robustreg._support.types import Array
+from robustreg.compiler import Model
+from robustreg.solvers.blocks._basis import Basis, Coordinates
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """The rows of `model` are the summary of `data`."""
+
+    model: Model
+    data: BlockData
+    _clear_ranks: dict[bytes, bool] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def whitened(self) -> tuple[Array, Array]:
+        """T and B for which X·T is white and X·T·B is X."""
+        X, T = self.model.design.toarray(), self.whitening(np.ones(self.model.n_features, bool))
+        white = X @ T  # Only nearly so, and the certificate needs B to rounding.
+        left = self.model.layout.shares * white.T
+        return T, np.linalg.solve(left @ white, left @ X)
+
+    def whitening(self, is_used: Array) -> Array:
+        """A matrix that whitens some of the columns."""
+        if not (chosen := np.flatnonzero(is_used & (self.model.design.spread > 0))).size:
+            return np.zeros((len(is_used), 0))
+        whitening = self._span(chosen).whitening
+        T = np.zeros((len(is_used), whitening.shape[1]))
+        T[chosen] = whitening
+        return T
+
+    def _span(self, chosen: Array) -> Span:
+        return Span.of(self.model.design, chosen, self.model.layout.weights)
+
+    @cached_property
+    def coordinates(self) -> Coordinates:
+        spread, (T, B) = self.model.design.spread, self.whitened
+        is_plain = not spread.any() or self._span(np.flatnonzero(spread)).is_well_conditioned
+        return Coordinates.of(T, B, spread, is_plain)
+
+    @property
+    def basis(self) -> Basis:
+        return self.coordinates.basis
+
+    @cached_property
+    def level_shifts(self) -> Array:
+        """What each coefficient adds to all fitted values, beyond what it adds through the basis.
+
+        Dependent columns add up to zero about their means, but to a constant about their medians.
+        """
+        slab, model = self.data.sample, self.model
+        means = model.fit_intercept * np.average(slab.X - model.design.means, 0, slab.weights)
+        return means - self.basis.applied(means) @ self.coordinates.of_columns
+
+    def change(self, has_level: bool, has_scale: bool, rest: Array | None = None) -> Array:
+        """The map to a pass's unknowns from those chosen here, and the white ones or `rest`'s."""
+        rest = self.coordinates.of_white if rest is None else rest
+        return block_diag(np.eye(2)[:, [has_level, has_scale]], rest)
+
+    @cached_property
+    def least_squares(self) -> Array:
+        """A multiple of the coefficients of y, or of the classes' codes, on all the rows."""
+        factor, T = self.data.survey.moments.factor, self.whitened[0]
+        y = factor[:, -1] / (np.abs(factor[:, -1]).max() or 1.0)
+        return T @ (y @ factor[:, :-1] @ T)
+
+    def has_clear_rank(self, scale: float) -> bool:
+        """Whether the columns that are free at this scale have only exact dependences."""
+        is_free = self.model.scaled(scale).free & (self.model.design.spread > 0)
+        if (key := is_free.tobytes()) not in self._clear_ranks:
+            self._clear_ranks[key] = not is_free.any() or self._is_clear(np.flatnonzero(is_free))
+        return self._clear_ranks[key]
+
+    def _is_clear(self, chosen: Array) -> bool:
+        """The moments are rounded more coarsely than the rows, so the sample must agree."""
+        span = self._span(chosen)
+        if not (span.nullity and span.has_clear_rank):
+            return span.has_clear_rank
+        slab = self.data.sample
+        rows = design_of(slab.X[:, chosen], slab.weights, self.model.fit_intercept)
+        varying = np.flatnonzero(rows.spread > 0)
+        rank = len(varying) - Span(rows, varying, slab.weights).nullity if varying.size else 0
+        return rank <= len(chosen) - span.nullity
