@@ -72,6 +72,8 @@ class HuberFit:
 class _AtPositiveScale(ResampledFit):
     """Unless it was handed the fit, it hands over a tested point once the scale seems to vanish."""
 
+    _PATIENCE_IF_WIDE = 1
+
     @cached_property
     def _collapsed(self) -> float:
         return _COLLAPSED * self._setting.sample_scale(self._factor)

@@ -20,19 +20,15 @@ from robustreg.solvers.blocks._frame import BlockResult, Rows, State, between
 from robustreg.solvers.blocks._newton import Step
 from robustreg.solvers.blocks._passes import Asking, Beside
 from robustreg.solvers.blocks._probe import Findings, Linearized, Probe, hessian_of
-from robustreg.solvers.blocks._resampled import ResampledFit
+from robustreg.solvers.blocks._resampled import Onset, ResampledFit
 from robustreg.solvers.blocks._search import LONGEST, best_length
 from robustreg.solvers.blocks._separable import overlaps
 from robustreg.solvers.blocks._setting import Setting
 from robustreg.solvers.blocks._smooth import terms_for
 from robustreg.solvers.blocks._subset import Subset
 
-_NARROW, _WIDE = 100, 700
-"""Up to the first number of columns, draws and the search cost little. Beyond the second, the draws
-take gigabytes, and so wait for a third poor pass unless they are plainly needed."""
-
-_BLOCKED = 0.25
-"""A step that is cut to less than this share has met a row of high leverage. Draws then begin."""
+_NARROW = 100
+"""Up to this many columns, draws and the search cost little."""
 
 _PATIENCE = 6
 """Newton's steps have this many passes to prove overlap, unless the data is narrow."""
@@ -74,14 +70,12 @@ class LogisticFit(ResampledFit):
         self._patience = _PATIENCE
         if self._model.n_features <= _NARROW:
             self._patience, self._least_boost = 1, _OVERSAMPLING
-        elif self._model.n_features > _WIDE:
-            self._due_after = 3  # Such a fit starts far away, but then seldom needs help.
 
     def run(self, start: Point | None = None) -> Asking[BlockResult]:
         setting, tol = self._setting, self._setting.settings.tol
         if setting.has_heavy_tails:
             # Unless the sample's own fit can be the start, Newton's first steps would be lost.
-            self._due_after = 0 if setting.may_be_separable(self._factor) else 1
+            self._onset = Onset(0 if setting.may_be_separable(self._factor) else 1)
         found = yield from super().run(start)
         if not self._has_overlap:
             # The gap also closes on the way to infinity, so the bound waits for the search.
@@ -137,18 +131,8 @@ class LogisticFit(ResampledFit):
         step = super()._step(point, scale, found)
         self._last_step = point, found, step
         if step.gain > found.loss + self._penalty(point):
-            self._draw_now()
+            self._onset.hasten(self._passes)
         return step
-
-    def _partway(self, start: State, end: State, t: float) -> State:
-        if t < _BLOCKED:
-            self._draw_now()
-        return super()._partway(start, end, t)
-
-    def _draw_now(self) -> None:
-        """For a step whose quadratic model is far off. That of the first step often is."""
-        if self._passes > 1 and self._due_after < np.inf:
-            self._due_after = 0
 
     def _check(self, dual: Linearized, point: Point, scale: float, found: Findings) -> bool:
         is_feasible = super()._check(dual, point, scale, found)

@@ -1,6 +1,7 @@
 """Newton steps that the minimum of a drawn and calibrated sample can replace."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -11,33 +12,65 @@ from robustreg.compiler import Model, Point
 from robustreg.errors import SolverError
 from robustreg.solvers.blocks._calibration import calibrated, drawn_rows
 from robustreg.solvers.blocks._draws import FIRST_SEED, Draws
+from robustreg.solvers.blocks._fit import BlockFit
 from robustreg.solvers.blocks._frame import BlockResult, Rows, State, between
 from robustreg.solvers.blocks._newton import NewtonFit, Step
 from robustreg.solvers.blocks._passes import Asking, Together
 from robustreg.solvers.blocks._probe import Findings, Probe
 from robustreg.solvers.blocks._resampler import Resampler
 from robustreg.solvers.blocks._search import SampledLine, best_length
-from robustreg.solvers.blocks._setting import box_width
+from robustreg.solvers.blocks._setting import Setting, box_width
 
 _FAST = 30
 """While Newton's method works, each step gains this many times less than the one before."""
+
+_WIDE = 700
+"""Beyond this many columns, the draws take gigabytes."""
+
+_BLOCKED = 0.25
+"""A step that is cut to less than this share has met rows that its model lacks."""
 
 _QUADRATIC = 0.1
 """A step is taken as it is if the curvature over its length is within this share of the model's."""
 
 
-class ResampledFit(NewtonFit):
-    """What Huber's loss, expectiles and the logistic loss share.
+@dataclass
+class Onset:
+    """When the draws begin, which cost memory and time.
 
-    Draws cost memory and time. They begin after a handover, or once `_due_after` passes have led to
-    steps that gained too little or were shortened. So 0 means at once, and infinity never.
+    That is once `patience` passes have led to steps that gained too little or were shortened. So 0
+    means at once, and infinity never.
     """
 
-    _due_after: float = 1
-    _poor: frozenset[int] = frozenset()
+    patience: float
+    _poor: set[int] = field(default_factory=set)
+
+    @property
+    def is_due(self) -> bool:
+        return len(self._poor) >= self.patience
+
+    def count(self, number: int) -> None:
+        """The step from this pass was poor."""
+        self._poor.add(number)
+
+    def hasten(self, number: int) -> None:
+        """The quadratic model of this pass was far off. That of the first often is."""
+        if number > 1 and self.patience < np.inf:
+            self.patience = 0
+
+
+class ResampledFit(NewtonFit):
+    """What Huber's loss, expectiles and the logistic loss share."""
+
+    _PATIENCE_IF_WIDE = 3  # Such a fit starts far away, but then seldom needs help.
     _last_gain = np.inf
     _boost = _least_boost = 1.0
     _drawn: Draws | None = None
+
+    def __init__(self, setting: Setting, scale: float, after: BlockFit | None = None) -> None:
+        super().__init__(setting, scale, after)
+        patience = self._PATIENCE_IF_WIDE if self._model.n_features > _WIDE else 1
+        self._onset = Onset(0 if self._handed else patience)
 
     def run(self, start: Point | None = None) -> Asking[BlockResult]:
         found = yield from super().run(start)
@@ -45,11 +78,11 @@ class ResampledFit(NewtonFit):
         return found
 
     def approach(self) -> Asking[tuple[BlockResult, bool]]:
-        self._due_after = np.inf
+        self._onset = Onset(np.inf)
         return super().approach()
 
     def _ask(self, probe: Probe) -> Asking[Findings]:
-        if len(self._poor) < self._due_after and not self._handed:
+        if not self._onset.is_due:
             return (yield probe)
         resampler = self._resampler((probe.point, probe.scale))
         found, drawn = yield Together([probe, resampler])
@@ -77,13 +110,15 @@ class ResampledFit(NewtonFit):
     def _step(self, point: Point, scale: float, found: Findings) -> Step:
         step = super()._step(point, scale, found)
         if _FAST * step.gain > self._last_gain:
-            self._poor |= {self._passes}
+            self._onset.count(self._passes)
         self._last_gain = step.gain
         return step
 
     def _partway(self, start: State, end: State, t: float) -> State:
         if t < 1:
-            self._poor |= {self._passes}
+            self._onset.count(self._passes)
+        if t < _BLOCKED:
+            self._onset.hasten(self._passes)
         return super()._partway(start, end, t)
 
     def _checked(self, start: State, end: State, found: Findings) -> State:

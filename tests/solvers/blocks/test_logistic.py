@@ -11,7 +11,7 @@ from scipy.optimize import linprog
 import robustreg as rr
 from robustreg._data.blocks import survey
 from robustreg.estimators import GridEdgeWarning, RobustClassifier, inference
-from robustreg.solvers.blocks import _logistic, _separable, _smooth
+from robustreg.solvers.blocks import _logistic, _resampled, _separable, _smooth
 from tests.passes import Counted, least_rows, passes_of_a_right_fit
 
 N = 100_000
@@ -277,7 +277,7 @@ def test_the_fit_goes_on_if_a_solver_fails_on_the_drawn_rows(monkeypatch):
 @pytest.fixture
 def as_if_wide(monkeypatch):
     monkeypatch.setattr(_logistic, "_NARROW", 0)
-    monkeypatch.setattr(_logistic, "_WIDE", 0)
+    monkeypatch.setattr(_resampled, "_WIDE", 0)
 
 
 def with_heavy_tails(seed):
