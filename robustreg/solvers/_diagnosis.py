@@ -54,7 +54,7 @@ def advice(model: Model, coef: Array, *, is_late: bool = False) -> str:
                 "collinear that rounding limits the fit. Centre a variable before taking its "
                 "powers or products, use an orthogonal basis, or drop a column."
             )
-        if model.layout.is_summary and (span.dependent & model.free[chosen]).any():
+        if model.layout.is_summary and span.dependent.any():
             return (
                 f"In blocks, the columns {_names(model, chosen[span.dependent])} seem dependent. "
                 "If they are only nearly so, no fit can be certified until one is dropped. "

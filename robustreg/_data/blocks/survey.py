@@ -84,7 +84,8 @@ class Moments:
 
     def scaled(self, weight: float, units: Array) -> "Moments":
         """The moments if the weights are multiplied by `weight`, and the columns divided."""
-        return Moments(weight * self.weight, self.mean / units, weight**0.5 * self.factor / units)
+        factor = weight**0.5 * self.factor / units
+        return Moments(weight * self.weight, self.mean / units, factor, self.remainder / units)
 
     def leverages(self, slab: Slab) -> Array:
         """About those of some of the rows, over the number of unknowns.

@@ -7,10 +7,11 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from robustreg._data.blocks import BlockData
-from robustreg._data.design import design_of
+from robustreg._data.design import ROUNDING, design_of
 from robustreg._data.span import Span
 from robustreg._support.types import Array
 from robustreg.compiler import Model
+from robustreg.norms import norm_ops
 from robustreg.solvers.blocks._basis import Basis, Coordinates
 
 
@@ -75,19 +76,27 @@ class Columns:
         return T @ (y @ factor[:, :-1] @ T)
 
     def has_clear_rank(self, scale: float) -> bool:
-        """Whether the columns that are free at this scale have only exact dependences."""
-        is_free = self.model.scaled(scale).free & (self.model.design.spread > 0)
-        if (key := is_free.tobytes()) not in self._clear_ranks:
-            self._clear_ranks[key] = not is_free.any() or self._is_clear(np.flatnonzero(is_free))
+        """Whether the columns that no penalty holds at this scale have only exact dependences."""
+        is_loose = (self.model.free | (scale <= self._faint_scale)) & (self.model.design.spread > 0)
+        if (key := is_loose.tobytes()) not in self._clear_ranks:
+            self._clear_ranks[key] = not is_loose.any() or self._is_clear(np.flatnonzero(is_loose))
         return self._clear_ranks[key]
+
+    @cached_property
+    def _faint_scale(self) -> float:
+        """Up to this scale, the penalty is below the rounding in some column's products."""
+        model, size = self.model, self.model.loss.residual_size(self.model.null_loss)
+        noise = ROUNDING * self.data.rounded_at * model.null_loss / (size or 1.0)
+        noise[model.free | (model.design.spread == 0)] = 0
+        return norm_ops.dual_value(model.structure, noise) if noise.any() else 0.0
 
     def _is_clear(self, chosen: Array) -> bool:
         """The moments are rounded more coarsely than the rows, so the sample must agree."""
         span = self._span(chosen)
         if not (span.nullity and span.has_clear_rank):
             return span.has_clear_rank
-        slab = self.data.sample
-        rows = design_of(slab.X[:, chosen], slab.weights, self.model.fit_intercept)
+        slab, involved = self.data.sample, chosen[span.dependent]
+        rows = design_of(slab.X[:, involved], slab.weights, self.model.fit_intercept)
         varying = np.flatnonzero(rows.spread > 0)
         rank = len(varying) - Span(rows, varying, slab.weights).nullity if varying.size else 0
-        return rank <= len(chosen) - span.nullity
+        return rank <= len(involved) - span.nullity

@@ -180,7 +180,6 @@ class BlockFit:
         return self._refinements > _MOST_REFINEMENTS or self._is_closed(loss) or self._has_stalled()
 
     def _has_stalled(self) -> bool:
-        """Whether rounding, or columns of unclear rank, keep the gap open."""
         if self._passes <= _PATIENCE:
             return False
         (earlier, earlier_gap), (objective, gap) = self._history[-1 - _PATIENCE], self._history[-1]

@@ -43,11 +43,6 @@ direction has a curvature of the second share of the loss (Stiemke's lemma)."""
 _DAMPING = 1e-6
 """A row at a margin of z adds this, or the loss if that is less, over z² to its curvature."""
 
-_INFLATION = 1e3
-"""A box's price is a slope in the scale, along which the rows may have no curvature. The scale is
-damped so that this slope promises at most this many objectives. A larger model would lose digits.
-"""
-
 _LEFT_OUT = 0.1
 """The rows that were not drawn have no loss if it is below this share of the tolerance."""
 
@@ -153,11 +148,7 @@ class LogisticFit(ResampledFit):
         rows = self._setting.sampled_rows
         terms, r = terms_for(rows), rows.residuals(point)
         weights = min(_DAMPING, found.loss) * terms.reweighted(r, scale)
-        damping = hessian_of(rows, weights, terms.scale_column(r, scale), self._setting.basis)
-        if self._is_boxed:
-            promised = _INFLATION * (found.loss + self._penalty(point))
-            damping[1, 1] += found.descent[1] ** 2 / (promised or 1.0)
-        return damping
+        return hessian_of(rows, weights, terms.scale_column(r, scale), self._setting.basis)
 
     def _start_for(self, local: Model, point: Point) -> Point:
         """The best multiple of it, up to 1. One that is far too large has no curvature."""

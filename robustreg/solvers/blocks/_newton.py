@@ -157,18 +157,17 @@ class NewtonFit(BlockFit):
         Return whether it has one.
         """
         (value, total, size, squares), products = found.dual[:4], found.dual[4:]
-        of_level, errors = abs(total) * self._model.fit_intercept, products - dual.products
+        setting, errors = self._setting, products - dual.products
+        misses = np.abs(np.r_[total * self._model.fit_intercept, errors])
         of_box = 0.0 if dual.price is None else abs(size - dual.price)
-        allowed = ROUNDING * size * np.r_[SUMMED, SUMMED, self._setting.data.rounded_at]
-        # What a dependence between columns leaves of their products is rounding in their entries.
-        misses = np.abs(self._setting.basis.applied(errors) @ self._setting.coordinates.of_columns)
-        is_rounding = np.r_[of_box, of_level, np.minimum(misses, np.abs(errors))] <= allowed
+        allowed = ROUNDING * size * np.r_[SUMMED, SUMMED, setting.data.rounded_at]
+        # Along a dependence between columns, a miss is only the rounding of their entries.
+        in_span = np.abs(setting.basis.applied(errors) @ setting.coordinates.of_columns)
+        is_rounding = np.r_[of_box, misses[0], np.minimum(misses[1:], in_span)] <= allowed
         shrink = min(found.shrink, 1 / np.sqrt(max(squares, 1)))
         # A miss counts at the optimum, which is allowed to be up to twice as large as the point.
-        value += dual.offset - 2 * np.abs(np.r_[of_level, errors]) @ np.abs(
-            np.r_[point.level, point.coef]
-        )
-        value -= of_box * scale + self._cost_of(np.where(is_rounding[2:], 0, misses))
+        value += dual.offset - 2 * misses @ np.abs(np.r_[point.level, point.coef])
+        value -= of_box * scale + self._cost_of(np.where(is_rounding[2:], 0, in_span))
         if is_feasible := bool(is_rounding[:2].all() and np.isfinite(value)):
             self._prove(shrink * value, replace(dual, shrink=shrink))
         return is_feasible

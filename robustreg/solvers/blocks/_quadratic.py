@@ -22,6 +22,10 @@ from robustreg.solvers.blocks._smooth import has_fitted_scale
 _RIDGE = 1e-6
 """This share of the typical curvature is added in every direction, for those that have none."""
 
+_INFLATION = 1e4
+"""A box's price is a slope in the scale, along which the rows may have no curvature. The step is
+damped so that this slope promises at most this many losses. A larger model would lose digits."""
+
 _NEGLIGIBLE = 1e-5
 """A dual vector is not corrected along a direction with less than this share of its damping. The
 correction would be so long that its rounding spoiled the other directions."""
@@ -84,9 +88,13 @@ class Quadratic:
         self._H, self._b = change.T @ found.hessian @ change, descent @ change
         typical = found.hessian[0, 0] or found.loss / (scale or 1.0) ** 2 or 1.0
         if damping is None:
-            L = _factored(self._H + _RIDGE * typical * np.eye(len(self._b)), typical)
+            damped = self._H + _RIDGE * typical * np.eye(len(self._b))
         else:
-            L = _factored(self._H + change.T @ damping @ change, typical)
+            damped = self._H + change.T @ damping @ change
+        self._damped = L = _factored(damped, typical)
+        if price is not None:
+            damped[k - 1, k - 1] += found.descent[1] ** 2 / (_INFLATION * found.loss or 1.0)
+            L = _factored(damped, typical)
         z = solve_triangular(L, self._b, lower=True)
         self._L, self._z = L, z
         # One more row, of zeros, makes the model's value the loss's, so that its gap means as much.
@@ -138,7 +146,7 @@ class Quadratic:
 
     @cached_property
     def _inverse_root(self) -> Array:
-        inverse = solve_triangular(self._L, np.eye(len(self._L)), lower=True)
+        inverse = solve_triangular(self._damped, np.eye(len(self._damped)), lower=True)
         curvatures, axes = np.linalg.eigh(inverse @ self._H @ inverse.T)
         is_kept = curvatures > _NEGLIGIBLE * curvatures.max(initial=0)
         return inverse.T @ axes[:, is_kept] / np.sqrt(curvatures[is_kept])

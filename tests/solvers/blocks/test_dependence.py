@@ -33,6 +33,21 @@ def test_a_dependence_that_holds_only_in_the_moments_is_not_certified(loss):
     assert solution.status == "inaccurate"
 
 
+@pytest.mark.parametrize("loss", [rr.Huber(), rr.Logistic()], ids=repr)
+def test_a_penalty_below_rounding_does_not_make_up_for_an_unclear_rank(loss):
+    X = Counted(1e12 * np.c_[Z[:, 1], Z[:, 1] + 5e-14 * Z[:, 0]]).array
+    problem = rr.Problem(X, response_for(loss), loss=loss, penalty=1e-4 * rr.L1())
+    with pytest.warns(rr.ConvergenceWarning):
+        assert problem.solve().status == "inaccurate"
+    assert problem.replace(penalty=1e9 * rr.L1()).solve().status == "optimal"
+
+
+def test_a_difference_that_the_sample_lacks_does_not_hide_one_that_it_has():
+    X = np.c_[Z[:, 1], Z[:, 1] + 5e-14 * Z[:, 0], Z[:, 2], Z[:, 2] + 1e-6 * (np.arange(N) == 7)]
+    with pytest.warns(rr.ConvergenceWarning):
+        assert rr.Problem(Counted(X).array, Y).solve().status == "inaccurate"
+
+
 def test_the_rank_is_judged_at_each_scale_of_a_path():
     X = Counted(np.c_[Z[:, 0], Z[:, 0] + 3e-14 * Y, Z[:, 1]]).array
     with pytest.warns(rr.ConvergenceWarning):
