@@ -93,6 +93,12 @@ class BlockFit:
         """Not counting the survey, which was made before the fit."""
         return len(self._history)
 
+    @property
+    def _negligible_scale(self) -> float:
+        """Huber's scale adds at most half of itself to the loss. This one is within `tol`."""
+        size = min(self.best.objective, self._bulk + self._penalty(self.best.point))
+        return self._setting.settings.tol * size / 2
+
     def _first_point(self, found: Result, start: Point | None, may_move: bool = True) -> Point:
         """The sample's fit `found`, steadied if it `may_move`, unless `start` is about as good."""
         sample, own = self._setting.sample, found.point

@@ -17,7 +17,6 @@ from robustreg.solvers.blocks._frame import BlockResult, Rows, State
 from robustreg.solvers.blocks._histogram import scale_of
 from robustreg.solvers.blocks._kinked import Folded, KinkedFit
 from robustreg.solvers.blocks._minorant import FoldedMinorant
-from robustreg.solvers.blocks._newton import NARROWING
 from robustreg.solvers.blocks._passes import Asking
 from robustreg.solvers.blocks._probe import Findings
 from robustreg.solvers.blocks._resampled import ResampledFit
@@ -33,10 +32,6 @@ _COLLAPSED = 1e-2
 
 _AMPLIFIED = 100
 """A point that just misses very many ties can have a scale of this many times its error."""
-
-_JUST_ABOVE = 10
-"""At a scale of this many tie widths, Newton's method has the Gram matrix of all the ties. That
-shows whether they can hold the fit, where the cells of a minorant are too coarse to."""
 
 
 class HuberFit:
@@ -85,7 +80,7 @@ class _AtPositiveScale(ResampledFit):
     def _state_at(self, least: Point, rows: Rows, start: State) -> State:
         scale = best_scale(rows.loss, rows.residuals(least), self._setting.least_width(least))
         self._hand_over_below(scale, start)
-        if scale >= (lowest := start[1] / NARROWING):
+        if scale >= (lowest := self._narrowest(start[1])):
             return least, scale
         return self._partway(start, (least, scale), (start[1] - lowest) / (start[1] - scale))
 
@@ -95,7 +90,11 @@ class _AtPositiveScale(ResampledFit):
 
 
 class _AtZeroScale(KinkedFit):
-    """It hands over if too few rows tie, or if the minorant cannot show that they hold the fit."""
+    """It hands over if too few rows tie, or if the minorant cannot show that they hold the fit.
+
+    The minorant's cells may be too coarse for that. At a negligible scale, Newton's method has the
+    Gram matrix of all the ties.
+    """
 
     def _handover(
         self, sieve: Sieve, found: Sifted, estimate: Estimate, end: Point, folded: Folded | None
@@ -114,7 +113,7 @@ class _AtZeroScale(KinkedFit):
         if min(scale, setting.huber_scale(end)) > max(error, sieve.tie_width):
             return end, scale
         # It waits until the vertex is exact, since Newton's method has no curvature to find it by.
-        return (end, scale or _JUST_ABOVE * sieve.tie_width) if of_minorant and is_settled else None
+        return (end, scale or self._negligible_scale) if of_minorant and is_settled else None
 
     def _scale_of(self, minorant: FoldedMinorant, found: Result) -> float:
         point = found.point

@@ -234,9 +234,16 @@ class NewtonFit(BlockFit):
         solved = cache(partial(self._solved, point, scale, found, damping))
         if self._is_boxed:
             return self._at_best_price(solved, scale, found)
-        step, lowest = solved(), scale / NARROWING - scale
+        step, lowest = solved(), self._narrowest(scale) - scale
         # Where most rows can be fitted exactly, Huber's scale goes to zero, and must not pass it.
         return step if step.scale_step >= lowest else solved(scale_step=lowest)
+
+    def _narrowest(self, scale: float) -> float:
+        """The least scale after a step.
+
+        A negligible one is held, so that the steps can settle which dual entries are at a bound.
+        """
+        return min(scale, max(scale / NARROWING, self._negligible_scale))
 
     def _at_best_price(self, solved: Callable[..., Step], scale: float, found: Findings) -> Step:
         """The step whose scale is the box's width.
