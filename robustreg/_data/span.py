@@ -75,8 +75,12 @@ class Span:
         Whether A·T spans all that A does, but for exact dependences.
     nullity
         The number of independent combinations that are no longer than rounding.
+    null
+        Those combinations, in columns. Of a wide matrix, it has only some.
     dependent
         A mask of the columns that take part in a dependence.
+    doubtful
+        Those, and the columns of a combination in `null` that is fitted all the same.
     """
 
     def __init__(
@@ -93,7 +97,9 @@ class Span:
         least = np.r_[lengths, short[~is_zero]].min(initial=np.inf)
         self.nullity: int = len(chosen) - len(lengths) - int((~is_zero).sum())
         self.has_clear_rank: bool = bool(least >= _APART * short[is_zero].max(initial=0))
-        is_main = np.linalg.norm(weak[:, is_zero] * units, axis=1) > _MAIN
+        self.null = weak[:, is_zero]
+        in_null = np.linalg.norm(self.null * units, axis=1)
+        is_main = in_null > _MAIN
         if not self.has_clear_rank and 0 < is_main.sum() < len(chosen):
             # Dummies add up exactly, however ill-conditioned the columns beside them are.
             part = Span(
@@ -110,6 +116,7 @@ class Span:
         unlisted = 1 - (directions**2).sum(axis=1) if len(chosen) > len(is_long) else 0.0
         shares = ((weak[:, ~used] * units) ** 2).sum(axis=1) + unlisted
         self.dependent = shares > (_INVOLVED if np.ndim(unlisted) else _INVOLVED**2)
+        self.doubtful = self.dependent | (in_null > _INVOLVED)
 
     @classmethod
     def of(cls, design: Design, chosen: Array, weights: Array | None) -> "Span":

@@ -21,7 +21,7 @@ from robustreg.norms._fusing import fused as fused
 from robustreg.norms._group import GroupL2
 from robustreg.norms._groups import Membership
 from robustreg.norms._jacobian import Factor as Factor
-from robustreg.norms._linear import Visible
+from robustreg.norms._linear import FLAT, Visible
 from robustreg.norms._lp import conjugate as conjugate
 from robustreg.norms._norm import AbsoluteNorm as AbsoluteNorm
 from robustreg.norms._norm import Norm
@@ -90,6 +90,15 @@ def subgradient(norm: Norm, x: Array) -> Array:
 
 def dual_value(norm: Norm, g: Array) -> float:
     return norm._dual_value(g)
+
+
+def dual_of_errors(norm: Norm, sizes: Array) -> float:
+    """About the largest dual value that errors of these sizes can have.
+
+    Unless the norm is absolute their signs matter, and equal errors may lie in a flat direction.
+    """
+    factors = 1.0 if norm.is_absolute else np.random.default_rng(0).uniform(-2, 2, len(sizes))
+    return norm._dual_value(factors * sizes)
 
 
 def atom(norm: Norm, g: Array) -> Array:
@@ -161,6 +170,15 @@ def flat_support(norm: Norm, size: int) -> Array:
 def off_flat(norm: Norm, g: Array) -> Array:
     """The part of `g` that is orthogonal to the flat directions."""
     return norm._flat(len(g)).removed_from(g)
+
+
+def is_flat_within(norm: Norm, directions: Array) -> bool:
+    """Whether the norm has flat directions, and is zero along some combination of the columns."""
+    flat, is_held = norm._flat(len(directions)), ~norm._free(len(directions))
+    if not (flat.dimension and directions.size):
+        return False
+    rest = [flat.removed_from(is_held * column) for column in np.linalg.qr(directions).Q.T]
+    return bool(np.linalg.svd(rest, compute_uv=False).min() < FLAT)
 
 
 def exactly_flat(norm: Norm, x: Array) -> Array:

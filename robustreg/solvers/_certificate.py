@@ -224,7 +224,7 @@ class _Bound:
         doubt = np.where(is_level & ~model.free, noise, 0)
         if (
             doubt.any()
-            and norm_ops.dual_value(self._norm, doubt) > 1
+            and norm_ops.dual_of_errors(self._norm, doubt) > 1
             and not span_of(design, np.flatnonzero(is_level), layout.weights).has_clear_rank
         ):
             return np.copysign(np.abs(g) + doubt, g)

@@ -1,7 +1,7 @@
 """The directions, other than single free features, along which a norm is zero."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from scipy.linalg import null_space, qr
 
 from robustreg._data.design import ROUNDING, Design
+from robustreg._data.span import Span
 from robustreg._support.matrices import dense, stacked
 from robustreg._support.types import Array, Matrix
 from robustreg.norms._linear.linear_map import LinearMap, selection
@@ -24,10 +25,12 @@ class Visible:
     """Flat directions, one in each column, and their images under X, which are orthogonal.
 
     The images span all that X makes of any flat direction. So there are at most as many as rows.
+    That `is_certain` unless an image is too short to tell from the error in its direction.
     """
 
     directions: Array
     images: Array
+    is_certain: bool = True
 
 
 class Flat:
@@ -96,7 +99,13 @@ class SpannedFlat(Flat):
         return SpannedFlat(selection(positions, size).T @ self._basis)
 
     def _visible(self, design: Design) -> Visible:
-        return _visible_among(self._basis, design, FLAT)
+        """Each direction that X does not see must have an exact dependence to account for it."""
+        visible = _visible_among(self._basis, design, FLAT)
+        varying = np.flatnonzero(design.spread > 0)
+        if (n_unseen := self.dimension - visible.directions.shape[1]) and varying.size:
+            nullity = self.size - len(varying) + Span(design, varying, None).nullity
+            return replace(visible, is_certain=nullity >= n_unseen)
+        return visible
 
 
 class NullFlat(Flat):

@@ -77,18 +77,34 @@ class Columns:
 
     def has_clear_rank(self, scale: float) -> bool:
         """Whether the columns that no penalty holds at this scale have only exact dependences."""
-        is_loose = (self.model.free | (scale <= self._faint_scale)) & (self.model.design.spread > 0)
+        is_loose = self.model.free | (self._dependences[0] & (scale <= self._faint_scale))
+        is_loose &= self.model.design.spread > 0
         if (key := is_loose.tobytes()) not in self._clear_ranks:
             self._clear_ranks[key] = not is_loose.any() or self._is_clear(np.flatnonzero(is_loose))
         return self._clear_ranks[key]
 
     @cached_property
+    def _dependences(self) -> tuple[Array, Array]:
+        """A mask of the columns that depend on others in the moments, and their combinations."""
+        is_dependent = self.model.design.spread > 0
+        if not (varying := np.flatnonzero(is_dependent)).size:
+            return is_dependent, np.zeros((len(is_dependent), 0))
+        span = self._span(varying)
+        null = np.zeros((len(is_dependent), span.null.shape[1]))
+        is_dependent[varying], null[varying] = span.doubtful, span.null
+        return is_dependent, null
+
+    @cached_property
     def _faint_scale(self) -> float:
-        """Up to this scale, the penalty is below the rounding in some column's products."""
-        model, size = self.model, self.model.loss.residual_size(self.model.null_loss)
-        noise = ROUNDING * self.data.rounded_at * model.null_loss / (size or 1.0)
-        noise[model.free | (model.design.spread == 0)] = 0
-        return norm_ops.dual_value(model.structure, noise) if noise.any() else 0.0
+        """Up to this scale, the penalty on some dependence is below the rounding in products."""
+        model, (is_dependent, null) = self.model, self._dependences
+        if not (is_penalized := is_dependent & ~model.free).any():
+            return 0.0
+        if norm_ops.is_flat_within(model.structure, null):
+            return np.inf
+        slope = model.null_loss / (model.loss.residual_size(model.null_loss) or 1.0)
+        noise = ROUNDING * self.data.rounded_at * slope * is_penalized
+        return norm_ops.dual_of_errors(model.structure, noise) if noise.any() else 0.0
 
     def _is_clear(self, chosen: Array) -> bool:
         """The moments are rounded more coarsely than the rows, so the sample must agree."""

@@ -21,7 +21,7 @@ from robustreg.solvers.blocks._setting import Setting
 
 MOST_PASSES = 30
 
-_PATIENCE = 5
+_STALLED = 5
 """A fit ends once so many passes have neither halved the gap nor lowered the objective by `tol`."""
 
 _FAR, _MOST_REFINEMENTS = 100, 6
@@ -186,9 +186,9 @@ class BlockFit:
         return self._refinements > _MOST_REFINEMENTS or self._is_closed(loss) or self._has_stalled()
 
     def _has_stalled(self) -> bool:
-        if self._passes <= _PATIENCE:
+        if self._passes <= _STALLED:
             return False
-        (earlier, earlier_gap), (objective, gap) = self._history[-1 - _PATIENCE], self._history[-1]
+        (earlier, earlier_gap), (objective, gap) = self._history[-1 - _STALLED], self._history[-1]
         tol = self._setting.settings.tol
         is_level = earlier - objective <= max(
             tol * min(objective, self._bulk), ROUNDING * objective

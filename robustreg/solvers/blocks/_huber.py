@@ -67,7 +67,7 @@ class HuberFit:
 class _AtPositiveScale(ResampledFit):
     """Unless it was handed the fit, it hands over a tested point once the scale seems to vanish."""
 
-    _PATIENCE_IF_WIDE = 1
+    _PATIENCE_IF_WIDE = 1  # It is the draws' minimum that shows a vanishing scale.
 
     @cached_property
     def _collapsed(self) -> float:

@@ -30,7 +30,7 @@ from robustreg.solvers.blocks._subset import Subset
 _NARROW = 100
 """Up to this many columns, draws and the search cost little."""
 
-_PATIENCE = 6
+_TO_PROVE_OVERLAP = 6
 """Newton's steps have this many passes to prove overlap, unless the data is narrow."""
 
 _OVERSAMPLING = 30
@@ -62,9 +62,9 @@ class LogisticFit(ResampledFit):
         super().__init__(setting, scale)
         refuse_one_class(setting.sample)  # It has a row of every class that has a weight.
         self._search, self._has_overlap = Beside(overlaps(setting, scale)), False
-        self._patience = _PATIENCE
+        self._until_search = _TO_PROVE_OVERLAP
         if self._model.n_features <= _NARROW:
-            self._patience, self._least_boost = 1, _OVERSAMPLING
+            self._until_search, self._least_boost = 1, _OVERSAMPLING
 
     def run(self, start: Point | None = None) -> Asking[BlockResult]:
         setting, tol = self._setting, self._setting.settings.tol
@@ -89,7 +89,7 @@ class LogisticFit(ResampledFit):
         def search() -> Asking[bool]:
             return (yield from overlaps(self._setting, self._factor, self._last_step[0]))
 
-        self._search, self._patience = Beside(search()), _PATIENCE
+        self._search, self._until_search = Beside(search()), _TO_PROVE_OVERLAP
         found, is_settled = yield from super().approach()
         (start, at_start, step), rows = self._last_step, self._setting.sampled_rows
         gains = rows.loss.layout.signs * (rows.moved(step.point) - rows.moved(start))
@@ -118,8 +118,8 @@ class LogisticFit(ResampledFit):
                 self._prove(subset.share * least.bound, subset.dual(least.dual))
 
     def _ask(self, probe: Probe) -> Asking[Findings]:
-        asking, self._patience = super()._ask(probe), self._patience - 1
-        is_due = self._patience < 0 and not self._has_overlap
+        asking, self._until_search = super()._ask(probe), self._until_search - 1
+        is_due = self._until_search < 0 and not self._has_overlap
         return self._search.during(asking) if is_due else asking
 
     def _step(self, point: Point, scale: float, found: Findings) -> Step:

@@ -35,7 +35,7 @@ class Quadratic:
     """The level and the scale are eliminated, which leaves a squared loss on a few rows.
 
     The k unknowns that are eliminated come first, and then the whitened coefficients. In those
-    coordinates the model is −bᵀd + dᵀLLᵀd/2 for a step d, where LLᵀ is the Hessian H and a ridge.
+    coordinates the model is −bᵀd + dᵀLLᵀd/2 for a step d, where LLᵀ is the Hessian H, damped.
 
     Parameters
     ----------
@@ -91,9 +91,9 @@ class Quadratic:
             damped = self._H + _RIDGE * typical * np.eye(len(self._b))
         else:
             damped = self._H + change.T @ damping @ change
-        self._damped = L = _factored(damped, typical)
-        if price is not None:
-            damped[k - 1, k - 1] += found.descent[1] ** 2 / (_INFLATION * found.loss or 1.0)
+        self._reference = L = _factored(damped, typical)
+        if price is not None:  # Not in `_reference`, since a dual vector must match the price.
+            damped[k - 1, k - 1] += found.descent[1] ** 2 / _INFLATION / (found.loss or 1.0)
             L = _factored(damped, typical)
         z = solve_triangular(L, self._b, lower=True)
         self._L, self._z = L, z
@@ -146,7 +146,7 @@ class Quadratic:
 
     @cached_property
     def _inverse_root(self) -> Array:
-        inverse = solve_triangular(self._damped, np.eye(len(self._damped)), lower=True)
+        inverse = solve_triangular(self._reference, np.eye(len(self._b)), lower=True)
         curvatures, axes = np.linalg.eigh(inverse @ self._H @ inverse.T)
         is_kept = curvatures > _NEGLIGIBLE * curvatures.max(initial=0)
         return inverse.T @ axes[:, is_kept] / np.sqrt(curvatures[is_kept])

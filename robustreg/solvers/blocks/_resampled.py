@@ -49,13 +49,13 @@ class Onset:
     def is_due(self) -> bool:
         return len(self._poor) >= self.patience
 
-    def count(self, number: int) -> None:
+    def count(self, pass_number: int) -> None:
         """The step from this pass was poor."""
-        self._poor.add(number)
+        self._poor.add(pass_number)
 
-    def hasten(self, number: int) -> None:
+    def hasten(self, pass_number: int) -> None:
         """The quadratic model of this pass was far off. That of the first often is."""
-        if number > 1 and self.patience < np.inf:
+        if pass_number > 1 and self.patience < np.inf:
             self.patience = 0
 
 

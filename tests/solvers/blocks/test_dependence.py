@@ -1,5 +1,6 @@
 """Fits in blocks whose columns are dependent, or nearly so."""
 
+import cvxpy as cp
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -40,6 +41,35 @@ def test_a_penalty_below_rounding_does_not_make_up_for_an_unclear_rank(loss):
     with pytest.warns(rr.ConvergenceWarning):
         assert problem.solve().status == "inaccurate"
     assert problem.replace(penalty=1e9 * rr.L1()).solve().status == "optimal"
+
+
+@pytest.mark.parametrize("loss", [rr.L2(), rr.Huber()], ids=repr)
+def test_timestamps_do_not_make_the_penalty_on_rounded_shares_faint(loss):
+    rng = np.random.default_rng(0)
+    X = np.c_[Z, rng.dirichlet([2, 3, 4], N).round(14), 1.7e12 + rng.integers(3e10, size=N)]
+    assert passes_of_a_right_fit(X, Y, loss=loss, penalty=0.01 * rr.L1()) <= 12
+
+
+@pytest.mark.parametrize(
+    ("unit", "penalty"),
+    [
+        (1e12, 1e-4 * rr.L1().of([[1, -1]])),
+        (1, 0.01 * rr.L1().of([[1, 1]]) + 0.01 * rr.L2().of([[2, 2]])),
+        (1, rr.CustomNorm(lambda x: 0.01 * cp.abs(x[0] + x[1]))),
+    ],
+    ids=["faint", "flat", "custom"],
+)
+def test_a_seminorm_that_does_not_hold_a_difference_is_not_certified(unit, penalty):
+    X = unit * np.c_[Z[:, 1], Z[:, 1] + 5e-14 * Z[:, 0]]
+    with pytest.warns(rr.ConvergenceWarning):
+        solution = rr.Problem(Counted(X).array, Y, loss=rr.Huber(), penalty=penalty).solve()
+    assert solution.status == "inaccurate"
+
+
+def test_a_seminorm_that_holds_a_difference_is_certified():
+    X = np.c_[Z[:, 1], Z[:, 1] + 5e-14 * Z[:, 0], Z[:, 2]]
+    penalty = 0.01 * rr.L1().of([[1, -1, 0], [0, 1, -1]])
+    assert passes_of_a_right_fit(X, Y, loss=rr.Huber(), penalty=penalty) <= 12
 
 
 def test_a_difference_that_the_sample_lacks_does_not_hide_one_that_it_has():
