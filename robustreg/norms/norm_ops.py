@@ -97,8 +97,10 @@ def dual_of_errors(norm: Norm, sizes: Array) -> float:
 
     Unless the norm is absolute their signs matter, and equal errors may lie in a flat direction.
     """
-    factors = 1.0 if norm.is_absolute else np.random.default_rng(0).uniform(-2, 2, len(sizes))
-    return norm._dual_value(factors * sizes)
+    if norm.is_absolute:
+        return norm._dual_value(sizes)
+    factors = np.random.default_rng(0).uniform(-2, 2, len(sizes))
+    return max(norm._dual_value(sizes), norm._dual_value(factors * sizes))
 
 
 def atom(norm: Norm, g: Array) -> Array:

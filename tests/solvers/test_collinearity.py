@@ -3,6 +3,7 @@
 import tracemalloc
 from fractions import Fraction
 
+import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
@@ -152,3 +153,21 @@ def test_a_faint_direction_among_many_sparse_columns_is_not_certified_away():
     with pytest.warns(rr.ConvergenceWarning):
         solution = rr.Problem(X, y).solve("native")
     assert solution.gap > 0.99  # The last column less its levels' means is y, so the optimum is 0.
+
+
+def under_a_custom_norm_of_the_sum(difference):
+    """The norm is zero along the columns' difference, which predicts y."""
+    z = np.random.default_rng(0).normal(size=(3, 300))
+    penalty = rr.CustomNorm(lambda x: 0.01 * cp.abs(x[0] + x[1]))
+    X = np.c_[z[0], z[0] + difference * z[1]]
+    return rr.Problem(X, z[1] + z[2], loss=rr.Huber(), penalty=penalty).solve()
+
+
+@pytest.mark.parametrize("difference", [1e-10, 1e-13])
+def test_a_near_dependence_that_a_custom_norm_leaves_free_is_not_certified_away(difference):
+    with pytest.warns(rr.ConvergenceWarning):
+        assert under_a_custom_norm_of_the_sum(difference).status == "inaccurate"
+
+
+def test_an_exact_dependence_that_a_custom_norm_leaves_free_is_certified():
+    assert under_a_custom_norm_of_the_sum(0).status == "optimal"

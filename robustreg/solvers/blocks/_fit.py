@@ -62,15 +62,17 @@ class BlockFit:
         self._setting, self._factor, self._model = setting, scale, setting.model.scaled(scale)
         self._bulk = np.inf  # Safely above the loss, unless gross outliers inflate that.
         self._is_settled = False  # Whether a model without the outliers sees nothing to gain.
-        # The objective and the gap after each pass, also of the fits before a handover.
+        # After each pass, the objective and its gap to `_own_bound`. An earlier fit's bound would
+        # hide this one's progress.
         self._history: list[tuple[float, float]] = []
-        self._refinements = 0
+        self._own_bound = 0.0
+        self._refinements = self._passes_before = 0
         self._guess = Point(np.clip(0, self._model.region.lower, self._model.region.upper))
         self.best = BlockResult(self._guess, np.inf, "native")
         self.handover: State | None = None
         self._handed = None if after is None else after.handover
         if after is not None:
-            self.best, self._bulk, self._history = after.best, after._bulk, after._history
+            self.best, self._bulk, self._passes_before = after.best, after._bulk, after._passes
 
     def run(self, start: Point | None = None) -> Asking[BlockResult]:
         """Passes until the gap is closed."""
@@ -91,7 +93,7 @@ class BlockFit:
     @property
     def _passes(self) -> int:
         """Not counting the survey, which was made before the fit."""
-        return len(self._history)
+        return self._passes_before + len(self._history)
 
     @property
     def _negligible_scale(self) -> float:
@@ -167,7 +169,10 @@ class BlockFit:
             self.best = replace(best, n_interpolated=n_interpolated, infeasibility=infeasibility)
 
     def _prove(self, bound: float, dual_of: Callable[[Slab], Array]) -> None:
-        if bound > self.best.bound and self._setting.has_clear_rank(self._factor):
+        if bound <= self._own_bound or not self._setting.has_clear_rank(self._factor):
+            return
+        self._own_bound = bound
+        if bound > self.best.bound:
             self.best = replace(self.best, bound=bound, dual_of=dual_of)
 
     def _is_closed(self, loss: float) -> bool:
@@ -181,12 +186,12 @@ class BlockFit:
         """Report a pass, and say whether it is the last."""
         best, model, settings = self.best, self._model, self._setting.settings
         settings.report(f"blocks: objective {best.objective:.10g}, gap {best.gap(model):.1e}")
-        self._history.append((best.objective, best.gap(model)))
+        self._history.append((best.objective, replace(best, bound=self._own_bound).gap(model)))
         self._refinements += best.is_within(model, settings.tol)
         return self._refinements > _MOST_REFINEMENTS or self._is_closed(loss) or self._has_stalled()
 
     def _has_stalled(self) -> bool:
-        if self._passes <= _STALLED:
+        if len(self._history) <= _STALLED:
             return False
         (earlier, earlier_gap), (objective, gap) = self._history[-1 - _STALLED], self._history[-1]
         tol = self._setting.settings.tol

@@ -77,6 +77,11 @@ class _AtPositiveScale(ResampledFit):
         self._hand_over_below(start[1], start)
         return start if self.handover else super()._checked(start, end, found)
 
+    def _falls_short(self, rows: Rows, end: State) -> bool:
+        """At exact ties the scale has no curvature, so a step holds it even if it should grow."""
+        scale = best_scale(rows.loss, rows.residuals(end[0]), self._setting.least_width(end[0]))
+        return end[1] < 2 * self._negligible_scale and scale > end[1]
+
     def _state_at(self, least: Point, rows: Rows, start: State) -> State:
         scale = best_scale(rows.loss, rows.residuals(least), self._setting.least_width(least))
         self._hand_over_below(scale, start)
@@ -110,10 +115,11 @@ class _AtZeroScale(KinkedFit):
             error *= _AMPLIFIED
         elif is_settled:
             error = 0.0
-        if min(scale, setting.huber_scale(end)) > max(error, sieve.tie_width):
-            return end, scale
+        is_positive = min(scale, setting.huber_scale(end)) > max(error, sieve.tie_width)
         # It waits until the vertex is exact, since Newton's method has no curvature to find it by.
-        return (end, scale or self._negligible_scale) if of_minorant and is_settled else None
+        if is_positive or (of_minorant and is_settled):
+            return end, max(scale, self._negligible_scale)
+        return None
 
     def _scale_of(self, minorant: FoldedMinorant, found: Result) -> float:
         point = found.point

@@ -127,7 +127,8 @@ class ResampledFit(NewtonFit):
             return super()._checked(start, end, found)
         rows, model = calibrated(self._setting, drawn, start, found)
         line = SampledLine(rows, start, end)
-        if abs(2 * line.excess(1) - line.curvature) <= _QUADRATIC * line.curvature:
+        is_quadratic = abs(2 * line.excess(1) - line.curvature) <= _QUADRATIC * line.curvature
+        if is_quadratic and not self._falls_short(rows, end):
             return end
         searched = partial(self._searched, rows, drawn, found, start)
         (t, change), near = searched(end, line, 1), self._start_for(model, start[0])
@@ -180,6 +181,10 @@ class ResampledFit(NewtonFit):
     def _longest(self) -> float:
         """The most multiples of a step that a search tries."""
         return 1.0
+
+    def _falls_short(self, rows: Rows, end: State) -> bool:
+        """Whether these rows ask for more than a step gives, although its model holds."""
+        return False
 
     def _start_for(self, local: Model, point: Point) -> Point:
         """Where the search for the minimum of `local` begins."""

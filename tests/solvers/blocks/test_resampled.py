@@ -12,8 +12,6 @@ from tests.passes import Counted, least_rows, passes_of_a_right_fit
 
 N, M = 100_000, 40
 
-ALWAYS = frozenset({-1, -2, -3})  # So many poor passes that the draws begin at once.
-
 smallest = least_rows()
 
 
@@ -56,7 +54,7 @@ def test_the_calibrated_sample_has_the_derivatives_of_all_the_rows(epsilon, weig
         return seen[-1][2:]
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_resampled.ResampledFit, "_poor", ALWAYS)
+        patch.setattr(_resampled.Onset, "is_due", True)
         patch.setattr(_resampled, "calibrated", recorded)
         rr.Problem(Counted(X).array, y, loss=rr.Huber(epsilon), sample_weight=weights).solve()
     frame, (point, scale), rows, _ = seen[0]
@@ -79,6 +77,6 @@ def test_no_rows_are_drawn_for_ordinary_data(monkeypatch, loss):
 
 
 def test_a_poor_sample_leaves_the_fit_right(monkeypatch):
-    monkeypatch.setattr(_resampled.ResampledFit, "_poor", ALWAYS)
+    monkeypatch.setattr(_resampled.Onset, "is_due", True)
     monkeypatch.setattr("robustreg.solvers.blocks._resampler.ENOUGH_ROWS", 1)
     passes_of_a_right_fit(*claims(0), loss=rr.Huber(), penalty=0.002 * rr.L1())
