@@ -27,7 +27,7 @@ _GRAM_RESOLVES = 1e-8
 
 _WELL_CONDITIONED = 1e3
 
-_INVOLVED = 1e-7
+INVOLVED = 1e-7
 """A column takes part in a dependence if its share of it is more than this."""
 
 _MAIN = 1e-4
@@ -80,7 +80,7 @@ class Span:
     dependent
         A mask of the columns that take part in a dependence.
     doubtful
-        Those, and the columns of a combination in `null` that is fitted all the same.
+        `dependent`, with the columns of any combination in `null` that is fitted all the same.
     """
 
     def __init__(
@@ -115,8 +115,8 @@ class Span:
         # For a wide matrix, most of the null space is known only as what the others leave.
         unlisted = 1 - (directions**2).sum(axis=1) if len(chosen) > len(is_long) else 0.0
         shares = ((weak[:, ~used] * units) ** 2).sum(axis=1) + unlisted
-        self.dependent = shares > (_INVOLVED if np.ndim(unlisted) else _INVOLVED**2)
-        self.doubtful = self.dependent | (in_null > _INVOLVED)
+        self.dependent = shares > (INVOLVED if np.ndim(unlisted) else INVOLVED**2)
+        self.doubtful = self.dependent | (in_null > INVOLVED)
 
     @classmethod
     def of(cls, design: Design, chosen: Array, weights: Array | None) -> "Span":
@@ -134,6 +134,13 @@ class Span:
                 u = u - self._shares * (self._images @ (u @ self._images - target @ self._short))
         return u
 
+    def shortened(self, directions: Array) -> Array:
+        """Combinations of the columns, without their parts along the long directions."""
+        for _ in range(3):
+            products = self._columns.transposed_dot(self._shares * self._image(directions))
+            directions = directions - self._long @ (products @ self._long).T
+        return directions
+
     def _first_directions(self, weights: Array | None) -> tuple[Array, Array]:
         """The singular values and right singular vectors of the columns at unit length."""
         columns, units = self._columns, self._columns.units
@@ -148,9 +155,7 @@ class Span:
         columns, roots = self._columns, np.sqrt(self._shares)[:, None]
         if not directions.size:
             return np.zeros((len(roots), 0)), np.zeros(0), directions, np.zeros(0)
-        for _ in range(3):
-            products = columns.transposed_dot(self._shares * self._image(directions))
-            directions = directions - self._long @ (products @ self._long).T
+        directions = self.shortened(directions)
         left, lengths, right = np.linalg.svd(roots * self._image(directions).T, False)
         rotated = directions @ right.T
         of_entries = self._sizes @ np.abs(rotated)
@@ -195,7 +200,7 @@ class SparseSpan:
 
     @property
     def dependent(self) -> Array:
-        return np.abs(self._probe[1] * self._columns.units) > _INVOLVED
+        return np.abs(self._probe[1] * self._columns.units) > INVOLVED
 
     def corrected(
         self, u: Array, target: Array | float = 0.0, deadline: float = np.inf

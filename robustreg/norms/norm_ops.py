@@ -174,13 +174,15 @@ def off_flat(norm: Norm, g: Array) -> Array:
     return norm._flat(len(g)).removed_from(g)
 
 
-def is_flat_within(norm: Norm, directions: Array) -> bool:
-    """Whether the norm has flat directions, and is zero along some combination of the columns."""
+def flat_among(norm: Norm, directions: Array) -> Array:
+    """The combinations of the columns along which the norm is zero, if it has flat directions."""
     flat, is_held = norm._flat(len(directions)), ~norm._free(len(directions))
     if not (flat.dimension and directions.size):
-        return False
-    rest = [flat.removed_from(is_held * column) for column in np.linalg.qr(directions).Q.T]
-    return bool(np.linalg.svd(rest, compute_uv=False).min() < FLAT)
+        return directions[:, :0]
+    basis = np.linalg.qr(directions).Q
+    rest = np.array([flat.removed_from(is_held * column) for column in basis.T])
+    combinations, lengths, _ = np.linalg.svd(rest, full_matrices=False)
+    return basis @ combinations[:, lengths < FLAT]
 
 
 def exactly_flat(norm: Norm, x: Array) -> Array:

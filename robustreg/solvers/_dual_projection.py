@@ -29,8 +29,6 @@ def projected(
     variables. `pressure` has the bounds' multipliers. None means that none were found.
     """
     design, layout, bounds = model.design, model.layout, model.loss.dual_bounds
-    if not norm_ops.visible_flat(model.structure, design).is_certain:
-        return None
     chosen = np.flatnonzero(free & (design.spread > 0))
     span = span_of(design, chosen, layout.weights) if chosen.size else None
     is_clear = span is None or span.has_clear_rank

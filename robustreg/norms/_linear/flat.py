@@ -1,7 +1,7 @@
 """The directions, other than single free features, along which a norm is zero."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -25,12 +25,10 @@ class Visible:
     """Flat directions, one in each column, and their images under X, which are orthogonal.
 
     The images span all that X makes of any flat direction. So there are at most as many as rows.
-    That `is_certain` unless an image is too short to tell from the error in its direction.
     """
 
     directions: Array
     images: Array
-    is_certain: bool = True
 
 
 class Flat:
@@ -74,7 +72,9 @@ class Flat:
 
     def unseen(self, design: Design) -> Array:
         """Directions that X maps to zero, and that span the subspace with the visible ones."""
-        seen, units = self.visible(design).directions, design.units[:, None]
+        return self._beside(self.visible(design).directions, design.units[:, None])
+
+    def _beside(self, seen: Array, units: Array) -> Array:
         if seen.shape[1] == self.dimension:
             return seen[:, :0]
         whole = np.linalg.qr(self.basis * units)[0]
@@ -99,13 +99,14 @@ class SpannedFlat(Flat):
         return SpannedFlat(selection(positions, size).T @ self._basis)
 
     def _visible(self, design: Design) -> Visible:
-        """Each direction that X does not see must have an exact dependence to account for it."""
-        visible = _visible_among(self._basis, design, FLAT)
-        varying = np.flatnonzero(design.spread > 0)
-        if (n_unseen := self.dimension - visible.directions.shape[1]) and varying.size:
-            nullity = self.size - len(varying) + Span(design, varying, None).nullity
-            return replace(visible, is_certain=nullity >= n_unseen)
-        return visible
+        """The error in a direction can hide a short image, so that is measured on the columns."""
+        visible, units = _visible_among(self._basis, design, FLAT), design.units[:, None]
+        rest = self._beside(visible.directions, units)
+        is_moved = (np.abs(rest * units) > FLAT).any(axis=1)
+        if not (chosen := np.flatnonzero(is_moved & (design.spread > 0))).size:
+            return visible
+        rest[~is_moved], rest[chosen] = 0, Span(design, chosen, None).shortened(rest[chosen])
+        return _visible_among(np.c_[visible.directions, rest], design, ROUNDING * self.size)
 
 
 class NullFlat(Flat):

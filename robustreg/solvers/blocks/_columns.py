@@ -8,7 +8,7 @@ from scipy.linalg import block_diag
 
 from robustreg._data.blocks import BlockData
 from robustreg._data.design import ROUNDING, design_of
-from robustreg._data.span import Span
+from robustreg._data.span import INVOLVED, Span
 from robustreg._support.types import Array
 from robustreg.compiler import Model
 from robustreg.norms import norm_ops
@@ -77,7 +77,7 @@ class Columns:
 
     def has_clear_rank(self, scale: float) -> bool:
         """Whether the columns that no penalty holds at this scale have only exact dependences."""
-        is_loose = self.model.free | (self._dependences[0] & (scale <= self._faint_scale))
+        is_loose = self._is_unheld | (self._dependences[0] & (scale <= self._faint_scale))
         is_loose &= self.model.design.spread > 0
         if (key := is_loose.tobytes()) not in self._clear_ranks:
             self._clear_ranks[key] = not is_loose.any() or self._is_clear(np.flatnonzero(is_loose))
@@ -86,8 +86,8 @@ class Columns:
     @cached_property
     def _dependences(self) -> tuple[Array, Array]:
         """A mask of the columns that depend on others in the moments, and their combinations."""
-        is_dependent = self.model.design.spread > 0
-        if not (varying := np.flatnonzero(is_dependent)).size:
+        is_dependent = np.zeros(self.model.n_features, bool)
+        if not (varying := np.flatnonzero(self.model.design.spread)).size:
             return is_dependent, np.zeros((len(is_dependent), 0))
         span = self._span(varying)
         null = np.zeros((len(is_dependent), span.null.shape[1]))
@@ -95,13 +95,16 @@ class Columns:
         return is_dependent, null
 
     @cached_property
+    def _is_unheld(self) -> Array:
+        """The free columns, and those of any dependence along which the penalty is zero."""
+        flat = norm_ops.flat_among(self.model.structure, self._dependences[1])
+        parts = np.abs(flat) * self.model.design.spread[:, None]
+        return self.model.free | (parts > INVOLVED * parts.max(axis=0)).any(axis=1)
+
+    @cached_property
     def _faint_scale(self) -> float:
         """Up to this scale, the penalty on some dependence is below the rounding in products."""
-        model, (is_dependent, null) = self.model, self._dependences
-        if not (is_penalized := is_dependent & ~model.free).any():
-            return 0.0
-        if norm_ops.is_flat_within(model.structure, null):
-            return np.inf
+        model, is_penalized = self.model, self._dependences[0] & ~self.model.free
         slope = model.null_loss / (model.loss.residual_size(model.null_loss) or 1.0)
         noise = ROUNDING * self.data.rounded_at * slope * is_penalized
         return norm_ops.dual_of_errors(model.structure, noise) if noise.any() else 0.0

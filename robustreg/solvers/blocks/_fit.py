@@ -97,9 +97,9 @@ class BlockFit:
 
     @property
     def _negligible_scale(self) -> float:
-        """Huber's scale adds at most half of itself to the loss. This one is within `tol`."""
+        """Huber's scale adds at most half of itself to the loss. This one is too small to count."""
         size = min(self.best.objective, self._bulk + self._penalty(self.best.point))
-        return self._setting.settings.tol * size / 2
+        return self._setting.inner.good_enough * size
 
     def _first_point(self, found: Result, start: Point | None, may_move: bool = True) -> Point:
         """The sample's fit `found`, steadied if it `may_move`, unless `start` is about as good."""
