@@ -17,13 +17,12 @@ from robustreg.solvers.blocks._frame import BlockResult, Rows, State
 from robustreg.solvers.blocks._histogram import scale_of
 from robustreg.solvers.blocks._kinked import Folded, KinkedFit
 from robustreg.solvers.blocks._minorant import FoldedMinorant
-from robustreg.solvers.blocks._newton import NARROWING
 from robustreg.solvers.blocks._passes import Asking
 from robustreg.solvers.blocks._probe import Findings
 from robustreg.solvers.blocks._resampled import ResampledFit
 from robustreg.solvers.blocks._setting import Setting
 from robustreg.solvers.blocks._sieve import Sieve, Sifted
-from robustreg.solvers.blocks._smooth import best_scale, terms_for
+from robustreg.solvers.blocks._smooth import best_scale
 
 _SUSPECT = 1e-2
 """If the sample's scale is below this share of its loss, that of all the rows may be zero."""
@@ -80,17 +79,14 @@ class _AtPositiveScale(ResampledFit):
 
     def _falls_short(self, rows: Rows, end: State) -> bool:
         """At exact ties the scale has no curvature, so a step holds it even if it should grow."""
-        (point, scale), terms = end, terms_for(rows)
-        if scale / NARROWING >= self._negligible_scale:
-            return False
-        return terms.scale_descent(terms.derivatives(rows.residuals(point), scale)[0][0]) > 0
+        scale = best_scale(rows.loss, rows.residuals(end[0]), self._setting.least_width(end[0]))
+        return end[1] < 2 * self._negligible_scale and scale > end[1]
 
     def _state_at(self, least: Point, rows: Rows, start: State) -> State:
         scale = best_scale(rows.loss, rows.residuals(least), self._setting.least_width(least))
         self._hand_over_below(scale, start)
-        if scale >= start[1] / NARROWING:
+        if scale >= (lowest := self._narrowest(start[1])):
             return least, scale
-        lowest = self._narrowest(start[1])
         return self._partway(start, (least, scale), (start[1] - lowest) / (start[1] - scale))
 
     def _hand_over_below(self, scale: float, start: State) -> None:
@@ -122,7 +118,7 @@ class _AtZeroScale(KinkedFit):
         is_positive = min(scale, setting.huber_scale(end)) > max(error, sieve.tie_width)
         # It waits until the vertex is exact, since Newton's method has no curvature to find it by.
         if is_positive or (of_minorant and is_settled):
-            return end, scale or self._negligible_scale
+            return end, max(scale, self._negligible_scale)
         return None
 
     def _scale_of(self, minorant: FoldedMinorant, found: Result) -> float:

@@ -234,13 +234,12 @@ class NewtonFit(BlockFit):
         solved = cache(partial(self._solved, point, scale, found, damping))
         if self._is_boxed:
             return self._at_best_price(solved, scale, found)
+        step, lowest = solved(), self._narrowest(scale) - scale
         # Where most rows can be fitted exactly, Huber's scale goes to zero, and must not pass it.
-        if scale + (step := solved()).scale_step >= scale / NARROWING:
-            return step
-        return solved(scale_step=self._narrowest(scale) - scale)
+        return step if step.scale_step >= lowest else solved(scale_step=lowest)
 
     def _narrowest(self, scale: float) -> float:
-        """The scale after a step that would take it to about zero.
+        """The least scale after a step.
 
         A negligible one is held, so that the steps can settle which dual entries are at a bound.
         """
