@@ -171,3 +171,25 @@ def test_a_near_dependence_that_a_custom_norm_leaves_free_is_not_certified_away(
 
 def test_an_exact_dependence_that_a_custom_norm_leaves_free_is_certified():
     assert under_a_custom_norm_of_the_sum(0).status == "optimal"
+
+
+def test_a_constant_column_does_not_account_for_a_near_dependence():
+    z = np.random.default_rng(0).normal(size=(3, 300))
+    penalty = rr.CustomNorm(lambda x: 0.01 * (cp.abs(x[0] + x[1]) + cp.abs(x[2])))
+    X = np.c_[z[0], z[0] + 1e-10 * z[1], np.ones(300)]
+    with pytest.warns(rr.ConvergenceWarning):
+        solution = rr.Problem(X, z[1] + z[2], loss=rr.Huber(), penalty=penalty).solve()
+    assert solution.status == "inaccurate"
+
+
+def test_a_constraint_fixes_the_sum_of_rounded_shares_that_a_custom_norm_leaves_free():
+    rng = np.random.default_rng(0)
+    shares = rng.dirichlet([2, 3, 4], 300)
+    y = shares @ [1, -1, 0] + 0.1 * rng.normal(size=300)
+    options = {
+        "penalty": rr.CustomNorm(lambda x: 0.01 * (cp.max(x) - cp.min(x))),
+        "constraints": lambda x: [cp.sum(x) == 0],
+    }
+    rounded = rr.Problem(shares.astype(np.float32), y, **options).solve()
+    assert rounded.status == "optimal"
+    assert rounded.objective == approx(rr.Problem(shares, y, **options).solve().objective, rel=1e-6)

@@ -95,6 +95,7 @@ def inference(
     -----
     InferenceWarning
         For small samples, few clusters, rare levels, extreme quantiles, ties and crossing fits.
+        Under a smooth loss, also if `tol` leaves the fit too coarse for its standard errors.
 
     References
     ----------

@@ -69,7 +69,7 @@ class _SlabTerms:
         return [copies @ parts, copies @ parts**2]
 
     def smooth(self, fit: BlockResult, method: str, inverse: Array | None, slab: Slab) -> list[Any]:
-        """H, J, Σ w·slope², and how many rows are not fitted exactly. `inverse` is for HC3."""
+        """H, J, the gradient, Σ w·slope², and the count of inexact rows. `inverse` is for HC3."""
         Z, (copies, each) = self.columns(slab), self.weights(slab)
         found, r = self.derivatives(fit, slab), self.frame.centered(slab).residuals(fit.point)
         assert found is not None
@@ -84,6 +84,7 @@ class _SlabTerms:
         return [
             weighted_gram(extended, copies * each * found.curvature),
             weighted_gram(scores, variances),
+            copies * each * found.slope @ Z,
             copies * each @ found.slope**2,
             np.count_nonzero(np.abs(r) > self.rounding),
         ]
@@ -178,13 +179,14 @@ class CovarianceInBlocks(CovarianceEstimator):
             if method == "hc3":
                 inverse = self._smooth_inverse(self.basis.hessian(np.ones(len(self.model.y))))
             sums = self._sum(terms.smooth, near, "sandwich", inverse)
-            fit, (hessian, meat, squares, n_inexact) = self._with_sizes([solver.fit(), sums])
+            fit, totals = self._with_sizes([solver.fit(), sums])
+            hessian, meat, gradient, squares, n_inexact = totals
             if method == "classical":  # A row's variance is inverse to its weight.
                 meat = hessian * squares / self.n_samples
         else:
             (fit,) = self._shared([solver.fit()])
             sums = self._sum(terms.smooth, fit, method, None)
-            ((hessian, meat, squares, n_inexact),) = self._with_sizes([sums])
+            ((hessian, meat, gradient, squares, n_inexact),) = self._with_sizes([sums])
             # Huber's scale brings the slopes' mean square to 1, unless it has stopped at zero.
             mismatch = abs(1 - squares / self.n_samples)
             if derivatives.scale and mismatch > 10 * self.settings.tol**0.5:
@@ -194,7 +196,8 @@ class CovarianceInBlocks(CovarianceEstimator):
                 meat = self._shared([sums])[0][1]
         self._refuse_exact_fit(n_inexact)
         self.fits = [fitter.fit_of(fit, solver)]
-        bread = self.basis.to_parameters @ self._smooth_inverse(hessian)
+        self._check_stationary(gradient, inverse := self._smooth_inverse(hessian), meat)
+        bread = self.basis.to_parameters @ inverse
         return factor * bread @ meat @ bread.T
 
     def _kernel(self, fit: Fit, tau: float, bandwidth: float) -> Asking[list[Any]]:

@@ -38,6 +38,9 @@ _ROUNDING = 1e-8
 _MANY_ROWS = 0.01
 """A few rows with crossing fits are usual. A larger share than this draws a warning."""
 
+_FAR = 0.3
+"""A fit that is this many standard errors from the minimum draws a warning."""
+
 
 class CovarianceEstimator:
     """What estimating the covariance of fits takes, wherever their rows are.
@@ -116,6 +119,16 @@ class CovarianceEstimator:
             raise SpecificationError(
                 "inference: the fit passes through every row, so there is no noise to measure. "
                 "Check that y varies, and that no feature is a copy of it."
+            )
+
+    def _check_stationary(self, gradient: Array, inverse: Array, meat: Array) -> None:
+        """Compare the Newton decrement gᵀH⁻¹g with tr(H⁻¹J), its mean at the true parameters."""
+        inverse, meat = inverse[:, : len(gradient)], meat[: len(gradient), : len(gradient)]
+        if gradient @ inverse @ gradient > _FAR**2 * np.vdot(inverse, meat):
+            self.warnings.append(
+                f"At tol={self.settings.tol:g}, the error of the fit is not small beside its "
+                "standard errors, so they and the intervals may be far off. Lower tol, or use "
+                "bootstrap if the features give most values of y exactly."
             )
 
     def _check_neighbour(self, level: float, is_accurate: bool) -> None:
@@ -214,6 +227,8 @@ class CovarianceInMemory(CovarianceEstimator):
         ratios, scale_slope = found.scale or (None, None)
         inverse = self._smooth_inverse(basis.hessian(found.curvature, ratios))
         bread = basis.to_parameters @ inverse
+        meat = weighted_gram(basis.columns, (weights * found.slope) ** 2 / sampling.copies)
+        self._check_stationary(basis.columns.T @ (weights * found.slope), inverse, meat)
         if method == "classical":
             if found.is_likelihood:
                 variances = weights**2 / sampling.copies * found.curvature

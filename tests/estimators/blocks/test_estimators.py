@@ -152,6 +152,14 @@ def test_inference_refuses_huber_at_a_scale_of_zero():
         inference(RobustRegressor(scale=0, loss=rr.Huber()), Counted(X, CUTS).array, mostly_exact)
 
 
+def test_inference_at_a_loose_tol_finds_a_scale_far_below_the_outliers():
+    rng = np.random.default_rng(0)
+    precise = X[:, 0] + np.where(rng.random(N) < 0.05, 10, 1e-4) * rng.normal(size=N)
+    huber = RobustRegressor(scale=0, loss=rr.Huber())
+    found = inference(clone(huber).set_params(tol=1e-3), Counted(X, CUTS).array, precise)
+    assert found.stderr == approx(inference(huber, X, precise).stderr, rel=0.05)
+
+
 @pytest.mark.parametrize("scale", [0, 3])
 def test_alpha_is_chosen_by_the_worst_loss_at_the_given_scale(scale):
     scaled = RobustRegressor(COLUMNS, scale=scale, penalty=rr.L1(), grid=[0.1], cv=2)

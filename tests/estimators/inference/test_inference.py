@@ -345,3 +345,15 @@ def test_equal_weights_are_not_silently_taken_as_one_observation():
     data = rr.datasets.engel()
     result = inference(RobustRegressor(scale=0), data.X, data.y, sample_weight=3)
     assert any("frequency_weights" in note for note in result.notes)
+
+
+def test_a_fit_that_is_coarser_than_its_standard_errors_warns():
+    """Those of a Huber fit are proportional to the noise, while it is far below the outliers."""
+    rng = np.random.default_rng(0)
+    noise, outliers = rng.normal(size=300), 10 * rng.normal(size=300) * (rng.random(300) < 0.05)
+    precise = X @ [1, -2, 0] + 1e-9 * noise + outliers
+    with pytest.warns(InferenceWarning, match="Lower tol"):
+        inference(RobustRegressor(loss=rr.Huber(), scale=0, tol=1e-6), X, precise)
+    found = inference(RobustRegressor(loss=rr.Huber(), scale=0, tol=1e-12), X, precise)
+    expected = inference(HUBER, X, 1e-4 * noise + outliers)
+    assert 1e5 * found.stderr == approx(expected.stderr, rel=0.01)

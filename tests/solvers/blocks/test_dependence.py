@@ -72,6 +72,13 @@ def test_a_seminorm_that_holds_a_difference_is_certified():
     assert passes_of_a_right_fit(X, Y, loss=rr.Huber(), penalty=penalty) <= 12
 
 
+def test_a_penalty_that_is_flat_along_one_dependence_still_holds_another():
+    X = np.c_[LEVELS, np.random.default_rng(0).dirichlet([2, 3, 4], N).round(14)]
+    fused_levels_and_shares = np.r_[np.diff(np.eye(6)[:3], axis=0), np.eye(6)[3:]]
+    penalty = 0.01 * rr.L1().of(fused_levels_and_shares)
+    assert passes_of_a_right_fit(X, Y, loss=rr.Huber(), penalty=penalty) <= 12
+
+
 def test_a_difference_that_the_sample_lacks_does_not_hide_one_that_it_has():
     X = np.c_[Z[:, 1], Z[:, 1] + 5e-14 * Z[:, 0], Z[:, 2], Z[:, 2] + 1e-6 * (np.arange(N) == 7)]
     with pytest.warns(rr.ConvergenceWarning):
