@@ -1,7 +1,9 @@
 """Figures marked R were printed by quantreg 5.94."""
 
 import pickle
+import warnings
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -357,3 +359,15 @@ def test_a_fit_that_is_coarser_than_its_standard_errors_warns():
     found = inference(RobustRegressor(loss=rr.Huber(), scale=0, tol=1e-12), X, precise)
     expected = inference(HUBER, X, 1e-4 * noise + outliers)
     assert 1e5 * found.stderr == approx(expected.stderr, rel=0.01)
+
+
+@pytest.mark.parametrize("tol", [1e-5, 1e-8])
+def test_a_fit_in_blocks_has_a_note_just_when_it_is_far_from_the_minimum(tol):
+    rng, n = np.random.default_rng(0), 30_000
+    X, noise = rng.normal(size=(n, 4)), rng.normal(size=n)
+    y = X @ [1, -2, 0.5, 0] + 1e-4 * noise + (rng.random(n) < 0.05) * 10 * rng.normal(size=n)
+    huber, exact = RobustRegressor(loss=rr.Huber(), scale=0, tol=tol), inference(HUBER, X, y)
+    with warnings.catch_warnings(action="ignore", category=InferenceWarning):
+        found = inference(huber, da.from_array(X, (9000, -1)), y)
+    errors = (found.coef - exact.coef) / exact.stderr
+    assert ("Lower tol" in " ".join(found.notes)) == (np.sqrt(np.mean(errors**2)) > 0.3)
