@@ -193,3 +193,29 @@ def test_a_constraint_fixes_the_sum_of_rounded_shares_that_a_custom_norm_leaves_
     rounded = rr.Problem(shares.astype(np.float32), y, **options).solve()
     assert rounded.status == "optimal"
     assert rounded.objective == approx(rr.Problem(shares, y, **options).solve().objective, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    "penalty",
+    [
+        0.01 * rr.L1().of([[1, 1, 0], [0, 0, 1]]),
+        rr.CustomNorm(lambda x: 0.01 * (cp.abs(x[0] + x[1]) + cp.abs(x[2]))),
+    ],
+    ids=["built-in", "custom"],
+)
+def test_the_offset_of_another_column_does_not_hide_a_flat_direction(penalty):
+    z = np.random.default_rng(0).normal(size=(4, 300))
+    X, y = np.c_[z[0], z[0] + 1e-10 * z[1], 1e6 + z[3]], z[1] + z[2]
+    with pytest.warns(rr.ConvergenceWarning):
+        solution = rr.Problem(X, y, loss=rr.Huber(), penalty=penalty).solve()
+    on_the_difference = rr.Problem(z[1][:, None], y, loss=rr.Huber()).solve()
+    assert solution.objective == approx(on_the_difference.objective, rel=0.01)
+
+
+def test_shares_with_a_trace_component_add_up_under_a_custom_norm():
+    rng = np.random.default_rng(0)
+    amounts = rng.lognormal(size=(300, 4)) * [1, 1, 1, 1e-10]
+    shares = amounts / amounts.sum(axis=1, keepdims=True)
+    penalty = rr.CustomNorm(lambda x: 0.02 * (cp.max(x) - cp.min(x)))
+    problem = rr.Problem(shares, shares[:, 0] + rng.normal(size=300), loss=rr.Huber())
+    assert problem.replace(penalty=penalty).solve().status == "optimal"

@@ -190,7 +190,7 @@ class CovarianceInBlocks(CovarianceEstimator):
             # Huber's scale brings the slopes' mean square to 1, unless it has stopped at zero.
             mismatch = abs(1 - squares / self.n_samples)
             if derivatives.scale and mismatch > 10 * self.settings.tol**0.5:
-                self._smooth_factor(None, method)
+                raise self._no_formula("Lower tol, or use bootstrap if most rows have no noise.")
             if method == "hc3":
                 sums = self._sum(terms.smooth, fit, method, self._smooth_inverse(hessian))
                 meat = self._shared([sums])[0][1]

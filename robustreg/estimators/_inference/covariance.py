@@ -39,7 +39,7 @@ _MANY_ROWS = 0.01
 """A few rows with crossing fits are usual. A larger share than this draws a warning."""
 
 _FAR = 0.3
-"""A fit that is this many standard errors from the minimum draws a warning."""
+"""A fit that is this many standard errors from the minimum, on average, draws a warning."""
 
 
 class CovarianceEstimator:
@@ -75,10 +75,7 @@ class CovarianceEstimator:
         """The correction for small samples, once `method` is known to suit the loss."""
         loss = self.model.loss
         if found is None:
-            raise SpecificationError(
-                f"inference: no formula for standard errors is known under {loss!r} at this fit. "
-                "Use bootstrap."
-            )
+            raise self._no_formula("Use bootstrap.")
         if method == "classical" and not found.is_likelihood and loss.exponent != 2:
             raise SpecificationError(
                 f"inference: method is 'classical', but {loss!r} is neither least squares nor "
@@ -88,6 +85,12 @@ class CovarianceEstimator:
             self.df = np.inf  # It has no scale whose estimate would be uncertain.
             return 1.0
         return 1.0 if method == "hc3" else self._correction
+
+    def _no_formula(self, remedy: str) -> SpecificationError:
+        return SpecificationError(
+            f"inference: no formula for standard errors is known under {self.model.loss!r} at "
+            f"this fit. {remedy}"
+        )
 
     @property
     def _correction(self) -> float:
@@ -122,13 +125,16 @@ class CovarianceEstimator:
             )
 
     def _check_stationary(self, gradient: Array, inverse: Array, meat: Array) -> None:
-        """Compare the Newton decrement gᵀH⁻¹g with tr(H⁻¹J), its mean at the true parameters."""
+        """Compare the Newton decrement gᵀH⁻¹g with tr(H⁻¹J), its mean at the true parameters.
+
+        J takes the rows to be independent, also with clusters.
+        """
         inverse, meat = inverse[:, : len(gradient)], meat[: len(gradient), : len(gradient)]
         if gradient @ inverse @ gradient > _FAR**2 * np.vdot(inverse, meat):
             self.warnings.append(
                 f"At tol={self.settings.tol:g}, the error of the fit is not small beside its "
-                "standard errors, so they and the intervals may be far off. Lower tol, or use "
-                "bootstrap if the features give most values of y exactly."
+                "standard errors, so the estimates and intervals may be off. Lower tol, or use "
+                "bootstrap if most rows have no noise."
             )
 
     def _check_neighbour(self, level: float, is_accurate: bool) -> None:

@@ -75,6 +75,7 @@ class Flat:
         return self._beside(self.visible(design).directions, design.units[:, None])
 
     def _beside(self, seen: Array, units: Array) -> Array:
+        """The rest of the subspace, orthogonal to `seen` once features are in their `units`."""
         if seen.shape[1] == self.dimension:
             return seen[:, :0]
         whole = np.linalg.qr(self.basis * units)[0]
@@ -102,10 +103,13 @@ class SpannedFlat(Flat):
         """The error in a direction can hide a short image, so that is measured on the columns."""
         visible, units = _visible_among(self._basis, design, FLAT), design.units[:, None]
         rest = self._beside(visible.directions, units)
-        is_moved = (np.abs(rest * units) > FLAT).any(axis=1)
+        # A short column's part can be large in the coefficients, though small in the image.
+        parts = np.maximum(np.abs(rest * units), np.abs(rest) / np.linalg.norm(rest, axis=0))
+        is_moved = (parts > FLAT).any(axis=1)
         if not (chosen := np.flatnonzero(is_moved & (design.spread > 0))).size:
             return visible
-        rest[~is_moved], rest[chosen] = 0, Span(design, chosen, None).shortened(rest[chosen])
+        rest[~is_moved] = 0
+        rest[chosen] = Span(design, chosen, None).shortened(rest[chosen])
         return _visible_among(np.c_[visible.directions, rest], design, ROUNDING * self.size)
 
 
@@ -157,7 +161,8 @@ class NullFlat(Flat):
         across, projected = self._across(columns.units), columns.toarray()
         projected /= columns.units
         projected -= (projected @ across) @ across.T
-        left, lengths, right = wide_svd(projected, _noise(columns, accuracy))
+        noise = np.sqrt(len(projected)) * (accuracy + _rounding(columns).max())
+        left, lengths, right = wide_svd(projected, float(noise))
         right -= (right @ across) @ across.T
         directions = np.zeros((self.size, len(lengths)))
         directions[self._features] = (right / columns.units).T
@@ -203,11 +208,12 @@ def _visible_among(directions: Array, design: Design, accuracy: float) -> Visibl
     directions = np.linalg.qr(directions * units)[0] / units
     images = np.column_stack([design.dot(direction) for direction in directions.T])
     left, lengths, right = np.linalg.svd(images, full_matrices=False)
-    kept = lengths > _noise(design, accuracy)
-    return Visible(directions @ right[kept].T, left[:, kept] * lengths[kept])
+    directions = directions @ right.T
+    rounding = np.linalg.norm(_rounding(design)[:, None] * directions * units, axis=0)
+    kept = lengths > np.sqrt(len(images)) * (accuracy + rounding)
+    return Visible(directions[:, kept], left[:, kept] * lengths[kept])
 
 
-def _noise(design: Design, accuracy: float) -> float:
-    """The length of the image of a unit direction that X maps to zero, through errors alone."""
-    rounded_at = (np.hypot(design.spread, design.means) / design.units)[design.spread > 0]
-    return float(np.sqrt(design.shape[0]) * (accuracy + ROUNDING * rounded_at.max(initial=0)))
+def _rounding(design: Design) -> Array:
+    """The rounding error in each column's entries, in the column's own unit."""
+    return ROUNDING * (design.spread > 0) * np.hypot(design.spread, design.means) / design.units

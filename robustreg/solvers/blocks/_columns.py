@@ -97,8 +97,9 @@ class Columns:
     @cached_property
     def _is_unheld(self) -> Array:
         """The free columns, and those of any dependence along which the penalty is zero."""
-        flat = norm_ops.flat_among(self.model.structure, self._dependences[1])
-        parts = np.abs(flat) * self.model.design.spread[:, None]
+        spread = self.model.design.spread
+        null = np.c_[self._dependences[1], np.diag(spread == 0)[:, spread == 0]]
+        parts = np.abs(norm_ops.flat_among(self.model.structure, null)) * spread[:, None]
         return self.model.free | (parts > INVOLVED * parts.max(axis=0)).any(axis=1)
 
     @cached_property

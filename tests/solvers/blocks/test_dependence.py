@@ -66,6 +66,13 @@ def test_a_seminorm_that_does_not_hold_a_difference_is_not_certified(unit, penal
     assert solution.status == "inaccurate"
 
 
+def test_a_flat_direction_that_also_moves_a_constant_column_is_not_certified():
+    X = Counted(np.c_[Z[:, 1], Z[:, 1] + 5e-14 * Z[:, 0], np.ones(N)]).array
+    penalty = rr.CustomNorm(lambda x: 0.01 * (cp.abs(x[0] + x[1]) + cp.abs(x[0] + x[2])))
+    with pytest.warns(rr.ConvergenceWarning):
+        assert rr.Problem(X, Y, loss=rr.Huber(), penalty=penalty).solve().status == "inaccurate"
+
+
 def test_a_seminorm_that_holds_a_difference_is_certified():
     X = np.c_[Z[:, 1], Z[:, 1] + 5e-14 * Z[:, 0], Z[:, 2]]
     penalty = 0.01 * rr.L1().of([[1, -1, 0], [0, 1, -1]])
