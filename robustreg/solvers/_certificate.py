@@ -160,11 +160,14 @@ def _certified(
 def lower_bounds(
     model: Model, point: Point, guess: Multipliers, residuals: Array, deadline: float = np.inf
 ) -> Iterator[tuple[float, Array]]:
-    """Lower bounds with their dual vectors: from `guess`, and then from a repair of it."""
+    """Lower bounds with their dual vectors: from `guess`, and then from repairs of it."""
     if not np.isfinite(guess.u).all():
         return
     bound = _Bound(model, point, guess, residuals, deadline)
     yield bound.value, bound.dual
+    if (shrunk := bound.shrunk()) is not None and time.monotonic() <= deadline:
+        inside = _Bound(model, point, shrunk, residuals, deadline)
+        yield inside.value, inside.dual
     for attempt in range(_MOST_TILTS if bound.needs_tilt else 1):
         if time.monotonic() > deadline:
             return
@@ -187,7 +190,7 @@ class _Bound:
         deadline: float = np.inf,
     ) -> None:
         self._model, self._coef, self._deadline = model, point.coef, deadline + _GRACE_SECONDS
-        self.needs_tilt = False
+        self.needs_tilt = self._is_on_chord = False
         given = None if guess.pressure is None else self._at_bounds(guess.pressure)
         if (found := self._projected(guess, given)) is None:
             self._excess, self.value, self.dual = 0.0, -np.inf, np.zeros(len(residuals))
@@ -206,6 +209,7 @@ class _Bound:
         self._excess = norm_ops.dual_value(self._norm, self._rest) - 1 if self._rest.any() else -1.0
         shrink = minorant.kept / (minorant.kept + self._excess) if self._excess > 0 else 1.0
         self.needs_tilt = minorant.kept == 0 and 0 < self._excess < np.inf
+        self._shrink, self._is_on_chord = shrink, 0 < shrink < 1 and minorant.gain != 0
         ends = np.where(
             pressure > 0, model.region.upper, np.where(pressure < 0, model.region.lower, 0)
         )
@@ -269,6 +273,19 @@ class _Bound:
         model = self._model
         has_bound = np.isfinite(np.where(pressure > 0, model.region.upper, model.region.lower))
         return np.where(has_bound & ~model.free, pressure, 0)
+
+    def shrunk(self) -> Multipliers | None:
+        """The multipliers, shrunk into the dual ball, if they may prove more than `value`.
+
+        The dual objective is concave, and `value` lies on its chord to zero. That costs a share of
+        the whole objective, where the shrinking itself costs only that share of the penalty.
+        """
+        if not self._is_on_chord:
+            return None
+        guess, rows, by = self._guess, self._guess.rows, self._shrink
+        rows = None if rows is None else rows.with_multipliers(by * rows.multipliers)
+        widths, pressure = (None if v is None else by * v for v in (guess.widths, guess.pressure))
+        return Multipliers(by * guess.u, widths, pressure, rows)
 
     def tilted(self, factor: float) -> Multipliers | None:
         """The multipliers, with u moved `factor` times as far inside as it now is outside."""

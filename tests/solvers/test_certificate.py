@@ -56,6 +56,20 @@ def test_no_dual_vector_proves_too_much(solved, seed, noise):
     assert certify(problem._model, Point(coef), guess, "", 1e-8).bound <= best * (1 + 1e-7)
 
 
+@pytest.mark.parametrize("penalty", [1e-6 * rr.L1(), 1e-6 * rr.L2()], ids=["L1", "L2"])
+@pytest.mark.parametrize("bounds", [None, (0, None)])
+def test_a_logistic_dual_just_outside_its_ball_loses_no_share_of_the_loss(penalty, bounds):
+    """The classes barely overlap, so most entries of the dual have no room for a repair."""
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(300, 3))
+    labels = X[:, 0] + 0.05 * rng.logistic(size=300) > 0
+    problem = rr.Problem(X, labels, loss=rr.Logistic(), penalty=penalty, bounds=bounds)
+    best, model = problem.solve(tol=1e-11), problem._model
+    point, guess = model.point(best.coef, best.intercept), Multipliers(best.dual * (1 + 1e-6))
+    bound = certify(model, point, guess, "", 1e-8).bound
+    assert best.objective * (1 - 1e-8) <= bound <= best.objective * (1 + 1e-12)
+
+
 @pytest.mark.parametrize("solver", ["auto", "clarabel"])
 def test_a_huge_null_loss_does_not_hide_a_poor_squared_fit(solver):
     problem = rr.Problem(X, y, loss=rr.SquaredError(), penalty=rr.L1([0, 0.1, 0.1, 0.1, 0.1]))
