@@ -28,7 +28,7 @@ _FAR, _MOST_REFINEMENTS = 100, 6
 """Residuals beyond this many typical ones only inflate a robust loss. Once the gap is closed, this
 many further passes may close it relative to the loss without them."""
 
-_LEAST_TOL = 1e-14
+LEAST_TOL = 1e-14
 """Rounding keeps a solver from any smaller gap."""
 
 _NOISY = 10
@@ -145,7 +145,7 @@ class BlockFit:
         """
         inner, value = self._setting.inner, local.scaled(self._factor).objective(start)
         share = min(self.best.objective / value, 1) if value else 1
-        tol = max(0 if to_rounding else share * inner.tol, min(_LEAST_TOL, inner.tol))
+        tol = max(0 if to_rounding else share * inner.tol, min(LEAST_TOL, inner.tol))
         return Solver(local, replace(inner, tol=tol)).solve(self._factor, start)
 
     def _minimum(

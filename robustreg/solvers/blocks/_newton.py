@@ -22,7 +22,7 @@ from robustreg._support.types import EPSILON, Array
 from robustreg.compiler import Point
 from robustreg.norms import norm_ops
 from robustreg.solvers._certificate import gap_scale
-from robustreg.solvers.blocks._fit import MOST_PASSES, BlockCritical, BlockFit
+from robustreg.solvers.blocks._fit import LEAST_TOL, MOST_PASSES, BlockCritical, BlockFit
 from robustreg.solvers.blocks._frame import BlockResult, State, between
 from robustreg.solvers.blocks._passes import Asking, answer
 from robustreg.solvers.blocks._probe import LENGTHS, Findings, Linearized, Probe
@@ -279,10 +279,16 @@ class NewtonFit(BlockFit):
         whole = quadratic.model.scaled(self._factor)
         result = self._solve(quadratic.model, Point(point.coef), to_rounding=is_sharp)
         self._infeasibility, coef = result.infeasibility, result.point.coef
+        zoom = None
         if is_sharp:
-            # Iterative refinement. A larger zoom would overstate the penalty's own curvature.
             size = np.clip(gap_scale(quadratic.model, result.objective), scale, self.best.objective)
-            quadratic = posed(magnified=(coef, zoom := np.sqrt(size / scale)))
+            zoom = np.sqrt(size / scale)
+        elif self._is_boxed and quadratic.step(coef)[2] <= LEAST_TOL * result.objective:
+            # The price inflates the model, and so hides a step that the dual vector still needs.
+            zoom = np.sqrt(max(result.objective / (self.best.objective or np.inf), 1))
+        if zoom is not None:
+            # Iterative refinement. A larger zoom would overstate the penalty's own curvature.
+            quadratic = posed(magnified=(coef, zoom))
             result = self._solve(quadratic.model, Point(coef), to_rounding=True)
             coef = between(Point(coef), result.point, 1 / zoom).coef
         gain = quadratic.step(coef)[2]

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from robustreg._data.axis import Axis
+from robustreg._data.blocks import SUMMED
 from robustreg._data.data import Layout
 from robustreg._data.design import ROUNDING, design_of
 from robustreg._support.types import EPSILON, Array
@@ -141,8 +142,16 @@ class Quadratic:
         return Linearized(*at, along, scale_step, v @ self._M, offset, self._price)
 
     def _undamped(self, products: Array) -> Array:
-        """H⁻¹·products, but for directions whose curvature is negligible beside their damping."""
-        return products @ self._inverse_root @ self._inverse_root.T
+        """H⁻¹·products, but for directions whose curvature is negligible beside their damping.
+
+        Under a box, no direction moves the margins so far that Σu would round by more than a sum
+        may.
+        """
+        axes = self._inverse_root
+        lengths = products @ axes
+        if self._price is not None:
+            lengths[np.abs(lengths * axes[: self._k]).max(axis=0) > SUMMED] = 0
+        return axes @ lengths
 
     @cached_property
     def _inverse_root(self) -> Array:

@@ -64,7 +64,7 @@ def test_the_drawn_rows_are_not_solved_while_the_others_have_a_loss(monkeypatch)
     assert passes_of_a_right_fit(X, y, **FAINT) <= 12
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, 1, 2, 6, 33, 39, 60])
 def test_gifts_that_mark_the_givers(seed):
     """Many equal rows hold all of the curvature, so the scale has a direction with none."""
     rng = np.random.default_rng(seed)
