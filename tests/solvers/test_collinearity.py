@@ -219,3 +219,18 @@ def test_shares_with_a_trace_component_add_up_under_a_custom_norm():
     penalty = rr.CustomNorm(lambda x: 0.02 * (cp.max(x) - cp.min(x)))
     problem = rr.Problem(shares, shares[:, 0] + rng.normal(size=300), loss=rr.Huber())
     assert problem.replace(penalty=penalty).solve().status == "optimal"
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_seminorm_that_is_flat_along_full_sets_of_dummies_is_certified(seed, is_weighted):
+    """The means of many rows are rounded, so centred dummies add up to a constant that is not 0."""
+    rng = np.random.default_rng(seed)
+    levels = (rng.random((2, 5000)) < [[0.25], [0.9]]).astype(int)
+    X = np.c_[np.eye(2)[levels[0]], np.eye(2)[levels[1]], rng.integers(0, 6, 5000)]
+    y, weights = X @ [1, 0, 2, 0, 1] + rng.normal(size=5000), rng.integers(1, 3, 5000)
+    declared = {"loss": rr.Huber(), "sample_weight": weights if is_weighted else None}
+    fused = 0.01 * rr.L1().of([[1, -1, 0, 0, 0], [0, 0, 1, -1, 0]])
+    solution = rr.Problem(X, y, penalty=fused, **declared).solve()
+    dropped = rr.Problem(X[:, ::2], y, penalty=rr.L1([0.01, 0.01, 0]), **declared).solve()
+    assert solution.status == "optimal" and solution.objective == approx(dropped.objective)

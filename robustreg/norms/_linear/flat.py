@@ -207,11 +207,13 @@ def _visible_among(directions: Array, design: Design, accuracy: float) -> Visibl
     units = design.units[:, None]
     directions = np.linalg.qr(directions * units)[0] / units
     images = np.column_stack([design.dot(direction) for direction in directions.T])
-    left, lengths, right = np.linalg.svd(images, full_matrices=False)
-    directions = directions @ right.T
-    rounding = np.linalg.norm(_rounding(design)[:, None] * directions * units, axis=0)
-    kept = lengths > np.sqrt(len(images)) * (accuracy + rounding)
-    return Visible(directions[:, kept], left[:, kept] * lengths[kept])
+    # The rounding in the means grows with the rows. It adds a constant, which is centred away.
+    varying = images - design.is_centered * images.mean(axis=0)
+    _, lengths, right = np.linalg.svd(varying, full_matrices=False)
+    rounding = np.linalg.norm((_rounding(design)[:, None] * directions * units) @ right.T, axis=0)
+    seen = right[lengths > np.sqrt(len(images)) * (accuracy + rounding)].T
+    left, lengths, right = np.linalg.svd(images @ seen, full_matrices=False)
+    return Visible(directions @ seen @ right.T, left * lengths)
 
 
 def _rounding(design: Design) -> Array:
