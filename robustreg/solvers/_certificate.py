@@ -277,8 +277,8 @@ class _Bound:
     def shrunk(self) -> Multipliers | None:
         """The multipliers, shrunk into the dual ball, if they may prove more than `value`.
 
-        The dual objective is concave, and `value` lies on its chord to zero. That costs a share of
-        the whole objective, where the shrinking itself costs only that share of the penalty.
+        The dual objective is concave, and `value` lies on its chord to zero. So shrinking by 1%
+        lowers `value` by 1% of the objective, but the dual objective only by 1% of the penalty.
         """
         if not self._is_on_chord:
             return None

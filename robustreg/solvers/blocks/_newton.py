@@ -282,12 +282,11 @@ class NewtonFit(BlockFit):
         zoom = None
         if is_sharp:
             size = np.clip(gap_scale(quadratic.model, result.objective), scale, self.best.objective)
-            zoom = np.sqrt(size / scale)
+            zoom = np.sqrt(size / scale)  # More would overstate the penalty's own curvature.
         elif self._is_boxed and quadratic.step(coef)[2] <= LEAST_TOL * result.objective:
-            # The price inflates the model, and so hides a step that the dual vector still needs.
+            # The price inflates the model's objective, which hides a step that the dual needs.
             zoom = np.sqrt(max(result.objective / (self.best.objective or np.inf), 1))
-        if zoom is not None:
-            # Iterative refinement. A larger zoom would overstate the penalty's own curvature.
+        if zoom is not None:  # Iterative refinement.
             quadratic = posed(magnified=(coef, zoom))
             result = self._solve(quadratic.model, Point(coef), to_rounding=True)
             coef = between(Point(coef), result.point, 1 / zoom).coef

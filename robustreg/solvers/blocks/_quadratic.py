@@ -144,8 +144,8 @@ class Quadratic:
     def _undamped(self, products: Array) -> Array:
         """H⁻¹·products, but for directions whose curvature is negligible beside their damping.
 
-        Under a box, no direction moves the margins so far that Σu would round by more than a sum
-        may.
+        Under a box, a direction is also left out if it moves the level or the scale by more than
+        `SUMMED`. A move of t multiplies the rounding in Σu by t, and the pass would then refuse u.
         """
         axes = self._inverse_root
         lengths = products @ axes
