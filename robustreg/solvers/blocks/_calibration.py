@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from robustreg._support.matrices import weighted_gram
-from robustreg._support.types import Array
+from robustreg._support.types import EPSILON, Array
 from robustreg.compiler import Model
 from robustreg.solvers.blocks._draws import Draws
 from robustreg.solvers.blocks._frame import Rows, State
@@ -25,6 +25,10 @@ _LEAST_WEIGHT = 0.1
 
 _RIDGE = 1e-3
 """Directions with less than this share of the typical curvature are left as they are."""
+
+_NOISE = np.sqrt(EPSILON)
+"""Nothing is regressed on scores whose variance is below this. Those of tied rows are rounding
+errors divided by the scale, and a fit to them would move the rows at random."""
 
 
 def calibrated(
@@ -114,5 +118,5 @@ def _with_gram(columns: Array, weights: Array, wanted: Array) -> Array:
 
 def _regression(gram: Array) -> tuple[Array, Array]:
     """The coefficients of the other columns on the first two, and the Gram matrix of the errors."""
-    fit = np.linalg.lstsq(gram[:2, :2], gram[:2, 2:])[0]
+    fit = np.linalg.lstsq(gram[:2, :2], gram[:2, 2:], _NOISE)[0]
     return fit, gram[2:, 2:] - gram[2:, :2] @ fit
