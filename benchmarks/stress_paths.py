@@ -15,7 +15,8 @@ from benchmarks.real_tables import real_design
 from benchmarks.stress import is_beaten
 from robustreg.problem import model_of
 from robustreg.solvers import floored
-from robustreg.solvers._certificate import Multipliers, certify
+from robustreg.solvers._certificate import certify
+from robustreg.solvers._lower_bound import Multipliers
 
 DESIGNS = ("plain", "smooth", "copies", "one-hot", "counts", "units", "offsets", "near copies")
 

@@ -15,7 +15,8 @@ from robustreg._support.types import Array
 from robustreg.compiler import Model, Point, Region
 from robustreg.norms import norm_ops
 from robustreg.solvers import native
-from robustreg.solvers._certificate import Multipliers, Result, certify
+from robustreg.solvers._certificate import Result, certify
+from robustreg.solvers._lower_bound import Multipliers
 from robustreg.solvers._settings import Settings
 
 _MOST_ENTRIES = 20_000_000

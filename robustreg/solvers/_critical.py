@@ -19,7 +19,8 @@ from robustreg.compiler import Model, Point
 from robustreg.errors import ConvergenceWarning, InfeasibleError, SolverError, SpecificationError
 from robustreg.norms import norm_ops
 from robustreg.norms.norm_ops import add_up
-from robustreg.solvers._certificate import Multipliers, Result, certify, gap_scale
+from robustreg.solvers._certificate import Result, certify, gap_scale
+from robustreg.solvers._lower_bound import Multipliers
 from robustreg.solvers._null import null_fit, refuse_without_null, response_noise
 from robustreg.solvers._outliers import clipped_models, is_exact, typical
 from robustreg.solvers._separation import refuse_separable

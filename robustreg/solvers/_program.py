@@ -18,7 +18,8 @@ from robustreg.compiler import Model, Point
 from robustreg.errors import SolverError
 from robustreg.losses.rules import Lowered
 from robustreg.norms import norm_ops
-from robustreg.solvers._certificate import Multipliers, gap_scale
+from robustreg.solvers._certificate import gap_scale
+from robustreg.solvers._lower_bound import Multipliers
 from robustreg.solvers._rounding import made_finite
 
 _MOST_PRICES = 100

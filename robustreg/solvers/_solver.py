@@ -11,9 +11,10 @@ from robustreg.compiler import Model, Point
 from robustreg.errors import InfeasibleError, SolverError, SpecificationError
 from robustreg.norms import norm_ops
 from robustreg.solvers import _offset, _outliers, interior, native
-from robustreg.solvers._certificate import Multipliers, Result, certify, gap_scale
+from robustreg.solvers._certificate import Result, certify, gap_scale
 from robustreg.solvers._composed import Substituted
 from robustreg.solvers._conic import ConicSolver, feasible
+from robustreg.solvers._lower_bound import Multipliers
 from robustreg.solvers._relaxation import ConstraintGeneration, Route
 from robustreg.solvers._settings import Settings
 

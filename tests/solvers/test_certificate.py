@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 import robustreg as rr
 from robustreg.compiler._model import Point
-from robustreg.solvers._certificate import Multipliers, certify
+from robustreg.solvers._certificate import certify
 from robustreg.solvers._dual_projection import _assembled
+from robustreg.solvers._lower_bound import Multipliers
 
 rng = np.random.default_rng(0)
 X = rng.standard_normal((20, 5)) + 1

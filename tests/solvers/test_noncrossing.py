@@ -11,7 +11,7 @@ from scipy.optimize import linprog
 
 import robustreg as rr
 from robustreg.estimators import StructuredQuantileRegressor
-from robustreg.solvers._certificate import Multipliers
+from robustreg.solvers._lower_bound import Multipliers
 from robustreg.solvers.noncrossing import _solver
 from robustreg.solvers.noncrossing._certificate import lower_bound
 from robustreg.solvers.noncrossing._tridiagonal import BlockCholesky

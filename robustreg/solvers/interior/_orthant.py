@@ -16,7 +16,8 @@ from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
 from robustreg.losses.loss_ops import RowLoss
 from robustreg.norms import norm_ops
-from robustreg.solvers._certificate import Multipliers, Result, certify, gap_scale
+from robustreg.solvers._certificate import Result, certify, gap_scale
+from robustreg.solvers._lower_bound import Multipliers
 from robustreg.solvers._settings import Settings
 from robustreg.solvers.interior._terms import Widths
 

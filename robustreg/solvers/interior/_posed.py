@@ -10,7 +10,7 @@ from robustreg._support.matrices import beside
 from robustreg._support.types import Array, Matrix
 from robustreg.compiler import Model, Point
 from robustreg.norms import Norm, norm_ops
-from robustreg.solvers._certificate import Multipliers
+from robustreg.solvers._lower_bound import Multipliers
 from robustreg.solvers.interior._cones import Cones
 from robustreg.solvers.interior._limits import CURVED, LINEAR, ZERO, Limits
 from robustreg.solvers.interior._method import PathFollower

@@ -11,7 +11,8 @@ from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
 from robustreg.losses.rules import Rule
 from robustreg.norms import norm_ops
-from robustreg.solvers._certificate import Multipliers, Result, certify, gap_scale
+from robustreg.solvers._certificate import Result, certify, gap_scale
+from robustreg.solvers._lower_bound import Multipliers
 from robustreg.solvers._rounding import has_near_zeros, rounded
 from robustreg.solvers._settings import Settings
 from robustreg.solvers.interior._limits import UnsuitedError

@@ -22,7 +22,8 @@ from robustreg.compiler import Model, Point
 from robustreg.errors import SolverError
 from robustreg.losses.rules import Minorant, Rule
 from robustreg.norms import L1
-from robustreg.solvers._certificate import Multipliers, gap_scale, intercept_cost, lower_bounds
+from robustreg.solvers._certificate import gap_scale, intercept_cost
+from robustreg.solvers._lower_bound import Multipliers, lower_bounds
 
 
 def overlaps(models: list[Model], points: list[Point]) -> Array:

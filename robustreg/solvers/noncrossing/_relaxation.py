@@ -17,7 +17,7 @@ from robustreg._support.matrices import beside, dense, stacked
 from robustreg._support.types import Array, Matrix
 from robustreg.compiler import Model, Point
 from robustreg.norms import Norm, norm_ops
-from robustreg.solvers._certificate import Multipliers
+from robustreg.solvers._lower_bound import Multipliers
 from robustreg.solvers.noncrossing._certificate import overlaps
 from robustreg.solvers.noncrossing._working_set import JointWorkingSet
 

@@ -10,7 +10,7 @@ from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
 from robustreg.errors import SolverError, SpecificationError
 from robustreg.solvers import _attempts, _outliers
-from robustreg.solvers._certificate import Multipliers
+from robustreg.solvers._lower_bound import Multipliers
 from robustreg.solvers._rounding import fused, made_finite, snapped
 from robustreg.solvers._settings import Settings
 from robustreg.solvers.noncrossing import _conic, _interior

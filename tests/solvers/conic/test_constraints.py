@@ -11,7 +11,8 @@ import robustreg as rr
 from robustreg.compiler import Point
 from robustreg.problem import model_of
 from robustreg.solvers import Settings, _attempts
-from robustreg.solvers._certificate import Multipliers, certify, lower_bounds
+from robustreg.solvers._certificate import certify
+from robustreg.solvers._lower_bound import Multipliers, lower_bounds
 from robustreg.solvers._program import ConicProgram
 from tests import reference
 

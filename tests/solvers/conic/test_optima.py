@@ -6,7 +6,8 @@ import pytest
 from pytest import approx
 
 import robustreg as rr
-from robustreg.solvers._certificate import Multipliers, certify
+from robustreg.solvers._certificate import certify
+from robustreg.solvers._lower_bound import Multipliers
 from tests import reference
 
 N = 15

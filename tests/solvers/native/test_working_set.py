@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import robustreg as rr
-from robustreg.solvers._certificate import _Bound
+from robustreg.solvers._lower_bound import _Bound
 from robustreg.solvers.native._outer import working_set
 from robustreg.solvers.native._outer.working_set import WorkingSet
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
-from robustreg.solvers._certificate import Multipliers, Result, certify, gap_scale, intercept_cost
+from robustreg.solvers._certificate import Result, certify, gap_scale, intercept_cost
+from robustreg.solvers._lower_bound import Multipliers
 from robustreg.solvers._rounding import rounded
 from robustreg.solvers._settings import Settings
 from robustreg.solvers.native._losses import Pinball
