@@ -189,3 +189,13 @@ def test_hubers_barrier_goes_on_where_its_ellipsoid_magnifies_rounding(shape):
     problem = rr.Problem(*reference.data(*shape), loss=rr.Huber(), penalty=rr.L2())
     problem = problem.replace(penalty=0.9 * problem.critical_scale() * rr.L2())
     assert problem.solve("native", tol=1e-12).status == "optimal"
+
+
+@pytest.mark.parametrize("seed", [3, 21])
+def test_the_hinge_loss_on_heavy_tailed_columns_needs_no_conic_solver(seed):
+    """Outliers set the columns' units, so the rows near the margin have very little curvature."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_cauchy((100_000, 20))
+    y = X[:, :3].sum(axis=1) + rng.normal(size=len(X)) > 0
+    solution = rr.Problem(X, y, loss=rr.Hinge(), penalty=1e-3 * rr.L2()).solve("native")
+    assert solution.status == "optimal"

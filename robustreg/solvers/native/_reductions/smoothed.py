@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from robustreg._data.design import ROUNDING
 from robustreg._support.types import Array
 from robustreg.solvers.native._block import Block
 from robustreg.solvers.native._losses import Pinball
@@ -41,7 +42,8 @@ _THROWN = 8
 average row. It is then among the few that settle some direction, as a rare category's rows are."""
 
 _RIDGE = 1e-4
-"""A share of the typical curvature that is added for columns which the band misses."""
+"""Each column's curvature is raised by this share (Marquardt, 1963), or gets it of the typical one
+if it has none. A heavy-tailed column has far less than the typical curvature in the band."""
 
 
 class Smoothed:
@@ -130,7 +132,8 @@ class Smoothed:
         outside = rows[~in_band[rows]]
         curvatures[~in_band[rows]] = (slopes[outside] / self.r[outside]).clip(min=0)
         hessian, typical = block.A[rows].gram(curvatures), max(curvatures.sum(), 1.0)
-        model = QuadraticModel(block, hessian, typical, _RIDGE * typical)
+        own = np.where(hessian.diagonal() > ROUNDING * typical, hessian.diagonal(), typical)
+        model = QuadraticModel(block, hessian, typical, _RIDGE * own)
         budget = Budget(_STEPS_FOR_MODEL, self._budget.deadline)
         accuracy = 1e-2 * min(self.width, 1.0)
         dx = model.minimizer(self.x, slopes @ block.A, accuracy, budget, self._choose) - self.x
