@@ -1,5 +1,6 @@
 """Solving a model: simplify it, choose a route, and bring the answer back."""
 
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -121,22 +122,32 @@ class _SolverChain:
                 )
                 origin = min(origin, inside, key=model.objective)
             return self._conic.solve(scale, origin)
-        was_stopped = settings.seconds_left <= 0 or bool(settings.options)
         enough = max(settings.tol, settings.good_enough)
-        if settings.solver == "auto" and not was_stopped and not found.is_within(model, enough):
-            settings.report("The native solver did not close the gap. Going on with Clarabel.")
-            # If the conic route fails or refuses the size, what was found is still worth returning.
-            with suppress(SolverError, SpecificationError):
-                conic = self._conic.solve(scale, origin)
-                found = conic if conic.is_within(model, settings.tol) else found.merged(conic)
+        for name, route in self._later_routes(model, scale, found.point):
+            if settings.seconds_left <= 0 or settings.options or found.is_within(model, enough):
+                break
+            settings.report(f"The gap is still open. Going on with {name}.")
+            # If a route fails or refuses the size, what was found is still worth returning.
+            with suppress(SolverError, SpecificationError, interior.UnsuitedError):
+                other = route()
+                found = other if other.is_within(model, settings.tol) else found.merged(other)
         self._last = found.point, found.dual
         return found
+
+    def _later_routes(
+        self, model: Model, scale: float, start: Point
+    ) -> Iterator[tuple[str, Callable[[], Result]]]:
+        """What may follow the first native solver, with the name of each."""
+        if self._is_proximal and interior.missing(model, self.settings) is None:
+            yield "an interior point", lambda: self._inside(model, start)
+        if self.settings.solver == "auto":
+            yield "Clarabel", lambda: self._conic.solve(scale, _origin(model))
 
     def _natively(self, model: Model, scale: float, start: Point | None) -> Result | None:
         warm = self._last if start is None else (start, None)
         if self._is_interior:
             try:
-                return self._feasible(model, interior.solve(model, self.settings, warm[0]))
+                return self._inside(model, warm[0])
             except interior.UnsuitedError as reason:
                 self._give_up(str(reason))
         if not self._is_proximal:
@@ -145,8 +156,9 @@ class _SolverChain:
             return self._substituted.solve(scale, self.settings, start)
         return self._native.solve(model, self.settings, *warm)
 
-    def _feasible(self, model: Model, found: Result) -> Result:
+    def _inside(self, model: Model, start: Point | None) -> Result:
         """An interior point meets the constraints only at its end, and only if they can be met."""
+        found = interior.solve(model, self.settings, start)
         if found.infeasibility <= self.settings.tol and found.objective < np.inf:
             return found
         point = feasible(model, found.point)

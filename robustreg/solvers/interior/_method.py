@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from robustreg._support.types import Array
+from robustreg.solvers._pinned import Pinning
 from robustreg.solvers.interior._cones import Scaling
 from robustreg.solvers.interior._system import BarrierProblem, Direction, NewtonSystem
 
@@ -64,14 +65,19 @@ class PathFollower:
         self, program: BarrierProblem, smooth: Smooth | None, margins: Array, weights: Array
     ) -> None:
         self._program, self._smooth, self._weights = program, smooth, weights
-        cones = program.cones
+        self._margins, self._pinning = margins, Pinning()
         self.shared, self._own = np.zeros(len(program.costs)), np.zeros_like(program.lines.costs)
         self._image, self.prices = program.origin(), np.zeros(len(program.targets))
-        self._slacks = cones.pushed_inside(self._image, margins)
         self.multipliers = np.zeros(len(self._image))
-        self.multipliers[: cones.size] = cones.inverse(self._slacks, weights)
-        self._body, self.infeasibility = self._body_at(self._image), 1.0
-        self._decrement = 0.0
+        self._body, self._decrement = self._body_at(self._image), 0.0
+        self._centre(1.0)
+
+    def _centre(self, mu: float) -> None:
+        """Put the slacks and their multipliers on the central path, at `mu` times the weights."""
+        cones = self._program.cones
+        self._slacks = cones.pushed_inside(self._image, mu * self._margins)
+        self.multipliers[: cones.size] = cones.inverse(self._slacks, mu * self._weights)
+        self.infeasibility = 1.0
 
     @property
     def objective(self) -> float:
@@ -120,7 +126,10 @@ class PathFollower:
             trust = min(1.0, min(primal, dual) / _TRUSTED_STEP) ** 2
             aim = scaling.corrected(targets, trust * affine.slacks, affine.multipliers)
         found = direction(aim, gap < _REFINE_BELOW * len(program.y))
-        self._take(found, current)
+        primal, dual = self._lengths(found, _TO_BOUNDARY)
+        self._take(found, current, primal, dual)
+        if ample := self._pinning.restart(min(primal, dual), self.gap, self.objective):
+            self._centre(ample / self._weights.sum())
 
     def _lengths(self, direction: _Direction, share: float) -> tuple[float, float]:
         cones = self._program.cones
@@ -128,12 +137,11 @@ class PathFollower:
         dual = min(1.0, share * cones.longest_step(self.multipliers, direction.multipliers))
         return (primal, dual) if self._smooth is None else (min(primal, dual),) * 2
 
-    def _take(self, direction: _Direction, current: Array) -> None:
+    def _take(self, direction: _Direction, current: Array, primal: float, dual: float) -> None:
         """The step is halved until a smooth body stays near enough to its tangent."""
         step, (value, slopes, curvatures) = direction.step, self._body
         if not np.abs(step.image).max() + np.abs(direction.multipliers).max() < _DIVERGED:
             raise OverflowError
-        primal, dual = self._lengths(direction, _TO_BOUNDARY)
         change = step.image[len(self._slacks) :]
         slope, self._decrement = slopes @ change, float(curvatures @ change**2)
         for _ in range(_MOST_HALVINGS):

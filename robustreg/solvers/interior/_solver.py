@@ -21,8 +21,9 @@ from robustreg.solvers.interior._posed import Posed
 from robustreg.solvers.interior._rows import RowLines, lines_of
 from robustreg.solvers.interior._terms import Widths
 
-_MOST_STEPS = 100
-"""The default `max_iter`, for each set of features. Most problems take 10 to 25."""
+_MOST_STEPS = 500
+"""The default `max_iter`, for each set of features. Most problems take 10 to 25, but many rows of
+classes that barely overlap take 200."""
 
 _MOST_CHECKS = 4
 """Past the wanted accuracy, each step gains two digits or meets rounding."""

@@ -100,6 +100,7 @@ class Stepwise(Method):
         super().__init__(block, budget)
         self._best, self._lowest, self._idle = Iterate(start.x, start.u), np.inf, 0
         self._cheapest = block.objective(start.x), start.x
+        self._best_objective = self._cheapest[0]
 
     @property
     def has_stalled(self) -> bool:
@@ -115,8 +116,12 @@ class Stepwise(Method):
                 break
             if objective < self._cheapest[0]:
                 self._cheapest = objective, found.x
+                # An estimate is too low where a column lets x move much further than its unit.
+                excess = (self._best_objective - objective) / self.block.scale(self._best_objective)
+                self._best = replace(self._best, error=max(self._best.error, excess))
             self._idle = 0 if self._is_progress(found, objective) else self._idle + 1
-            self._best = found if found.error <= self._best.error else self._best
+            if found.error <= self._best.error:
+                self._best, self._best_objective = found, objective
             if found.error == np.inf and self._best.error <= _WORTH_A_LOOK * target:
                 break
         was_stopped = self._best.error > target and self.budget.is_spent

@@ -115,8 +115,18 @@ def test_ctrl_c_stops_within_a_step_and_leaves_the_problem_usable(name, monkeypa
     assert PROBLEMS[name].solve().status == "optimal"
 
 
+def test_an_interior_point_goes_on_where_the_proximal_solver_stops(monkeypatch, capsys):
+    least = PROBLEMS["linear"].solve()
+    monkeypatch.setattr(native, "_MOST_STEPS", 1)
+    found = PROBLEMS["linear"].solve("native", verbose=True)
+    assert "Going on with an interior point" in capsys.readouterr().out
+    assert found.status == "optimal" and found.objective == approx(least.objective, rel=1e-8)
+    assert np.array_equal(found.support, least.support)
+
+
 def test_auto_goes_on_with_clarabel_but_native_never_does(monkeypatch):
     monkeypatch.setattr(native, "_MOST_STEPS", 1)
+    monkeypatch.setattr("robustreg.solvers.interior._solver._MOST_STEPS", 1)
     assert PROBLEMS["linear"].solve().solver == "clarabel"
     with pytest.warns(rr.ConvergenceWarning):
         assert PROBLEMS["linear"].solve("native").solver == "native"

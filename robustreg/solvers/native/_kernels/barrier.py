@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robustreg._support.types import Array
+from robustreg.solvers._pinned import Pinning
 from robustreg.solvers.native._kernels.rows import AffineRows
 
 _SIDES = np.array([[-1.0], [1.0]])
@@ -50,8 +51,17 @@ class Barrier:
 
     def __init__(self, low: Array, high: Array, r: Array, mu: float) -> None:
         """Start on the central path, with the residual `r`."""
-        self.low, self.high = low, high
-        floor = mu / (high - low)
+        self.low, self.high, self._pinning = low, high, Pinning()
+        self._centre(r, mu)
+
+    def unpin(self, move: Move, r: Array, objective: float) -> None:
+        """Start again at the residual `r` if `move` and those before it show the need."""
+        length = min(move.primal, move.dual)
+        if wanted := self._pinning.restart(length, self.complementarity, objective):
+            self._centre(r, wanted / self.room.size)
+
+    def _centre(self, r: Array, mu: float) -> None:
+        floor = mu / (self.high - self.low)
         smaller = floor + 2 * floor**2 / (np.abs(r) + np.hypot(r, 2 * floor))
         parts = smaller + np.maximum(-_SIDES * r, 0)
         self._place(parts, mu / parts)
@@ -133,8 +143,12 @@ class EllipsoidBarrier(Barrier):
     """
 
     def __init__(self, low: Array, high: Array, r: Array, mu: float, d: Array) -> None:
+        self._d = d
         super().__init__(low, high, r, mu)
-        n, slack, self._d = len(r), 0.25, d
+
+    def _centre(self, r: Array, mu: float) -> None:
+        super()._centre(r, mu)
+        n, slack = len(r), 0.25
         weights = np.append(np.ones(n), _ELLIPSOID_WEIGHT * n)
         self._shares = weights / (2 * weights.sum())
         room = np.c_[self.room, [slack] * 2]

@@ -36,7 +36,8 @@ class BarrierNewton(Kernel):
         super().__init__(block, start, budget)
         assert isinstance(block.loss, Pinball | GeneralLoss)
         self._loss, low, high = block.loss, block.loss.low, block.loss.high
-        arguments = low, high, block.y - block.A @ start.x, self._spread(start)
+        self._r = block.y - block.A @ start.x
+        arguments = low, high, self._r, self._spread(start)
         d = self._loss.ellipsoid
         self._barrier = Barrier(*arguments) if d is None else EllipsoidBarrier(*arguments, d)
         self._x, self._guess = start.x, start.u
@@ -56,12 +57,16 @@ class BarrierNewton(Kernel):
             self._sigma /= 4
             return Iterate(newton.x, u), objective
         barrier.take(move := barrier.move(newton.u - u, aim))
-        self._x, self._guess = self._x + move.primal * (newton.x - self._x), newton.u
+        dx, moved = newton.x - self._x, self._r - newton.residuals
+        self._x, self._r = self._x + move.primal * dx, self._r - move.primal * moved
+        self._guess = newton.u
 
         inside, dual = barrier.feasible(newton.u), newton.dual_error()
         self._least = max(_LEAD * min(dual, 1) * objective, target / 10 * block.scale(objective))
-        if dual * objective > barrier.complementarity:
+        is_held_back = dx @ dx / self._sigma > moved @ (moved / rows.theta)
+        if is_held_back or dual * objective > barrier.complementarity:
             self._sigma *= 5 if newton.steps <= _EASY else 1.4
+        barrier.unpin(move, self._r, block.scale(block.objective(self._x, self._r)))
         outside = np.abs(inside - newton.u).sum() / (np.abs(inside).sum() or 1.0)
         error = block.error(objective, self._loss.slack(newton.residuals, inside), dual + outside)
         return Iterate(newton.x, inside, error), objective

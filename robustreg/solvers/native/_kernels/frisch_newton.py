@@ -20,6 +20,10 @@ from robustreg.solvers.native._traits import Trait
 _NEAR_VERTEX = 5e-5
 """From this error on, the iterate usually shows which rows and features the solution uses."""
 
+_OFF_VERTEX = 100
+"""A solution that is not a vertex counts as missing the target by this factor, so that it is the
+answer only if no vertex comes nearer."""
+
 
 class FrischNewton(Kernel):
     needs = Trait.PIECEWISE_LINEAR | Trait.WEIGHTED_L1
@@ -67,6 +71,7 @@ class FrischNewton(Kernel):
         self._r = self._residuals(self._x)
         objective = self._extended(self._r)
         found = self._assess(target, objective)
+        barrier.unpin(move, self._r, block.scale(objective))
         return found, objective if found.x is self._x else block.objective(found.x)
 
     def _assess(self, target: float, objective: float) -> Iterate:
@@ -94,4 +99,6 @@ class FrischNewton(Kernel):
             return Iterate(self._x, u, error)
         x = vertex.degenerate(block, self._x, tightness > 1, self.budget)
         worse = (block.objective(x) - objective) / block.scale(objective)
+        if worse > _OFF_VERTEX * target:
+            return Iterate(self._x, u, _OFF_VERTEX * target)
         return Iterate(x, u, error + max(worse, 0))
