@@ -27,7 +27,7 @@ from robustreg.solvers.blocks._frame import BlockResult, State, between
 from robustreg.solvers.blocks._passes import Asking, answer
 from robustreg.solvers.blocks._probe import LENGTHS, Findings, Linearized, Probe
 from robustreg.solvers.blocks._quadratic import Quadratic
-from robustreg.solvers.blocks._search import SampledLine, best_length, interpolated
+from robustreg.solvers.blocks._search import SampledLine, best_length, interpolated, reflected
 from robustreg.solvers.blocks._setting import Setting, box_width
 from robustreg.solvers.blocks._smooth import has_fitted_scale
 
@@ -216,9 +216,12 @@ class NewtonFit(BlockFit):
         """
         line = SampledLine(self._setting.sampled_rows, start, end)
         slope, curvature = self._along(found, start, end)
-        if abs(2 * line.excess(1) - line.curvature) <= min(curvature, abs(slope)):
+        is_possible = slope + curvature / 2 >= -found.loss
+        if is_possible and abs(2 * line.excess(1) - line.curvature) <= min(curvature, abs(slope)):
             return end
-        return self._best_between(start, end, lambda t: t * slope + line.excess(t))
+        return self._best_between(
+            start, end, lambda t: reflected(t * slope + line.excess(t), found.loss)
+        )
 
     def _best_between(self, start: State, end: State, loss: Callable[[float], float]) -> State:
         """`loss` is a function of the share of the step."""

@@ -18,7 +18,7 @@ from robustreg.solvers.blocks._newton import NewtonFit, Step
 from robustreg.solvers.blocks._passes import Asking, Together
 from robustreg.solvers.blocks._probe import Findings, Probe
 from robustreg.solvers.blocks._resampler import Resampler
-from robustreg.solvers.blocks._search import SampledLine, best_length
+from robustreg.solvers.blocks._search import SampledLine, best_length, reflected
 from robustreg.solvers.blocks._setting import Setting, box_width
 
 _FAST = 30
@@ -164,9 +164,8 @@ class ResampledFit(NewtonFit):
         def value(t: float) -> float:
             point = between(start[0], end[0], t)
             width = box_width(self._model, point) if self._is_boxed else None
-            penalty, change = self._penalty(point), t * slope + line.excess(t, width)
-            change = max(change, -2 * found.loss - change)  # Reflected where the loss would be 0.
-            return change + penalty + (t > known) * max(unseen(t) - allowed, 0)
+            change = reflected(t * slope + line.excess(t, width), found.loss)
+            return change + self._penalty(point) + (t > known) * max(unseen(t) - allowed, 0)
 
         t = best_length(value, longest=self._longest)
         t = t if value(t) < value(1) - self._rounding else 1.0

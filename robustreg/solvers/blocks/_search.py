@@ -30,6 +30,11 @@ def best_length(value: Callable[[float], float], longest: float = LONGEST) -> fl
     return float(np.exp(found.x)) if found.fun < value(1.0) else 1.0
 
 
+def reflected(change: float, loss: float) -> float:
+    """An estimated change in `loss`, which turns back where it would leave less than zero."""
+    return max(change, -2 * loss - change)
+
+
 def searched(value: Callable[[Point], float], start: Point, end: Point, region: Region) -> Point:
     """The point of least value on the ray from `start` through `end`, clipped to the bounds."""
 
