@@ -67,7 +67,7 @@ class Estimate:
         is_crossed = self.pieces.residuals(point) * np.sign(self.pieces.distances) < 0
         return float(np.ptp(self.pieces.slopes, axis=1) @ is_crossed)
 
-    def next_reach(self, least: Result, objective: float) -> float:
+    def next_reach(self, least: Result, objective: float, least_growth: float) -> float:
         """A wider radius if the trust region held the minimum back, or else 0.
 
         It grows most if that cost much of the `objective`, as with separable classes.
@@ -76,7 +76,8 @@ class Estimate:
             return 0.0
         is_reached = np.abs(self.pieces[self._walls].residuals(least.point)) < self._reach / 2
         cost = np.abs(least.dual[self._walls]) @ is_reached * self._reach / (objective or 1.0)
-        return self._reach * np.clip(_WIDENING * cost, 2, _WIDENING) if cost > _HARMLESS else 0.0
+        growth = min(max(_WIDENING * cost, least_growth), _WIDENING)
+        return self._reach * growth if cost > _HARMLESS else 0.0
 
     def noise(self, least: Result) -> float:
         """About how much sampling error lowers the minimum `least`.

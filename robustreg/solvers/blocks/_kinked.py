@@ -42,6 +42,7 @@ Folded: TypeAlias = tuple[FoldedMinorant, Result]
 class KinkedFit(BlockFit):
     _end: PassPlan | None = None
     _reach = 0.0  # The least radius of an estimate's trust region.
+    _growth = 2.0  # The least factor on that radius. It rises while the radius stays too small.
 
     def run(self, start: Point | None = None) -> Asking[BlockResult]:
         setting, plan = self._setting, self._first(start)
@@ -114,7 +115,8 @@ class KinkedFit(BlockFit):
         allowed = setting.settings.tol * (min(found.loss, self._bulk) + self._penalty(point))
         is_near, gain = estimate.unfolded(least.point) <= allowed, value(point) - value(least.point)
         self._is_settled = is_near and gain <= allowed
-        self._reach = max(self._reach, estimate.next_reach(least, self.best.objective))
+        reach = estimate.next_reach(least, self.best.objective, self._growth)
+        self._reach, self._growth = max(self._reach, reach), 4 * self._growth if reach else 2
         folded = None
         if is_near or needs_bound:
             folded = self._raise_bound(FoldedMinorant(sieve, found, setting.model), least.point)

@@ -20,12 +20,12 @@ from robustreg._data.blocks import SUMMED
 from robustreg._data.design import ROUNDING
 from robustreg._support.types import EPSILON, Array
 from robustreg.compiler import Point
-from robustreg.norms import norm_ops
 from robustreg.solvers._certificate import gap_scale
 from robustreg.solvers.blocks._fit import LEAST_TOL, MOST_PASSES, BlockCritical, BlockFit
 from robustreg.solvers.blocks._frame import BlockResult, State, between
 from robustreg.solvers.blocks._passes import Asking, answer
 from robustreg.solvers.blocks._probe import LENGTHS, Findings, Linearized, Probe
+from robustreg.solvers.blocks._proof import proof
 from robustreg.solvers.blocks._quadratic import Quadratic
 from robustreg.solvers.blocks._search import SampledLine, best_length, interpolated, reflected
 from robustreg.solvers.blocks._setting import Setting, box_width
@@ -152,37 +152,11 @@ class NewtonFit(BlockFit):
         return answer(probe)
 
     def _check(self, dual: Linearized, point: Point, scale: float, found: Findings) -> bool:
-        """Keep the bound of `dual`, less the cost of any miss in the products that it predicted.
-
-        Return whether it has one.
-        """
-        (value, total, size, squares), products = found.dual[:4], found.dual[4:]
-        setting, errors = self._setting, products - dual.products
-        misses = np.abs(np.r_[total * self._model.fit_intercept, errors])
-        of_box = 0.0 if dual.price is None else abs(size - dual.price)
-        allowed = ROUNDING * size * np.r_[SUMMED, SUMMED, setting.data.rounded_at]
-        # Along a dependence between columns, a miss is only the rounding of their entries.
-        in_span = np.abs(setting.basis.applied(errors) @ setting.coordinates.of_columns)
-        is_rounding = np.r_[of_box, misses[0], np.minimum(misses[1:], in_span)] <= allowed
-        shrink = min(found.shrink, 1 / np.sqrt(max(squares, 1)))
-        # A miss counts at the optimum, which is allowed to be up to twice as large as the point.
-        value += dual.offset - 2 * misses @ np.abs(np.r_[point.level, point.coef])
-        value -= of_box * scale + self._cost_of(np.where(is_rounding[2:], 0, in_span))
-        if is_feasible := bool(is_rounding[:2].all() and np.isfinite(value)):
-            self._prove(shrink * value, replace(dual, shrink=shrink))
-        return is_feasible
-
-    def _cost_of(self, misses: Array) -> float:
-        """The most that misses·|coef| can be at the optimum, whose penalty is below any objective.
-
-        A column whose rows have no curvature has a product that no step can correct.
-        """
-        penalty = self._model.penalty
-        if not misses.any():
-            return 0.0
-        if not penalty.is_absolute or misses[norm_ops.free(penalty, len(misses))].any():
-            return np.inf
-        return norm_ops.dual_value(penalty, misses) * self.best.objective
+        """Keep the bound of `dual`, and return whether it has one."""
+        penalty, objective = self._model.penalty, self.best.objective
+        if proved := proof(self._setting, penalty, dual, (point, scale), found, objective):
+            self._prove(*proved)
+        return proved is not None
 
     def _backtracked(
         self,
