@@ -18,6 +18,7 @@ from robustreg._support.limits import Limit
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point, Statement, model_for
 from robustreg.errors import SpecificationError
+from robustreg.losses import loss_ops
 from robustreg.norms import Norm, norm_ops
 from robustreg.sets import set_ops
 from robustreg.solvers import (
@@ -69,7 +70,15 @@ class Blocked(Compiled):
 
     @cached_property
     def model(self) -> Model:
-        model = model_for(self.counterpart)
+        model = self._centered(model_for(self.counterpart))
+        if model.loss.exponent == 2 or model.loss.margin:
+            return model
+        # Heavy tails raise the summary's loss far above the data's, and with it a gap's floor.
+        sampled = self._sampled_null_loss(model)
+        is_lower = 0 < sampled < model.null_loss
+        return replace(model, null_share=sampled / model.null_loss) if is_lower else model
+
+    def _centered(self, model: Model) -> Model:
         if not model.fit_intercept:
             rows, rounded_at = self.data.table.values, self.blocks.rounded_at
             return replace(
@@ -83,6 +92,13 @@ class Blocked(Compiled):
             sample = self.blocks.sample.y
             y, center = y + center - np.median(sample), float(np.median(sample))
         return replace(model, design=design, y=y, y_center=center)
+
+    def _sampled_null_loss(self, model: Model) -> float:
+        slab = self.blocks.sample
+        weights = slab.weights * (model.layout.n_samples / slab.weights.sum())
+        layout = Layout(model.layout.features, Axis(len(weights)), weights=weights)
+        loss = loss_ops.bind(model.loss.declared, layout)
+        return loss.value(slab.y - (loss.center(slab.y) if model.fit_intercept else 0.0))
 
     def in_memory(self, purpose: str) -> Compiled:
         if self._whole is None:

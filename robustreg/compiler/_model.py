@@ -44,7 +44,10 @@ class Reduction:
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """min  rule.value(y − design·coef − level, coef) + penalty(coef),  over the region."""
+    """min  rule.value(y − design·coef − level, coef) + penalty(coef),  over the region.
+
+    If the rows are only a summary, `null_share` is the part of their null loss that the data has.
+    """
 
     design: Design
     y: Array
@@ -53,6 +56,7 @@ class Model:
     penalty: Norm
     fit_intercept: bool
     region: Region
+    null_share: float = 1.0
 
     @classmethod
     def of(cls, statement: Statement, rule: Rule) -> "Model":
@@ -75,6 +79,10 @@ class Model:
     def n_features(self) -> int:
         return self.design.shape[1]
 
+    def on_rows(self, design: Design, y: Array, rule: Rule, y_center: float = 0.0) -> "Model":
+        """The same penalty and region, with other rows and their loss."""
+        return replace(self, design=design, y=y, y_center=y_center, rule=rule, null_share=1.0)
+
     def point(self, coef: Array, intercept: float) -> Point:
         return Point(coef, float(intercept - self.y_center + self.design.means @ coef))
 
@@ -91,7 +99,7 @@ class Model:
     @cached_property
     def null_loss(self) -> float:
         """The plain loss with no features. Tolerances are relative to it, never to the units."""
-        return self.loss.value(self.y)
+        return self.null_share * self.loss.value(self.y)
 
     @cached_property
     def structure(self) -> Norm:

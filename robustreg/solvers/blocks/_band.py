@@ -95,7 +95,7 @@ class Pieces:
             loss = loss_ops.bind(model.loss.declared, layout)
         X, y = self.rows[:, :-1], self.rows[:, -1]
         design = design_of(X, weights, model.fit_intercept, rounded_at=model.design.rounded_at)
-        return replace(model, design=design, y=y, y_center=0.0, rule=loss.rule([]))
+        return model.on_rows(design, y, loss.rule([]))
 
 
 @dataclass(frozen=True, eq=False)

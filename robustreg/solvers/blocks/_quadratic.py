@@ -107,9 +107,7 @@ class Quadratic:
         loss = loss_ops.bind(SquaredError(), Layout(model.layout.features, Axis(len(y))))
         rounded_at = np.sqrt(typical) * self._root * setting.data.rounded_at
         design = design_of(M, None, False, rounded_at=rounded_at)
-        self.model = replace(
-            model, design=design, y=y, y_center=0.0, rule=loss.rule([]), fit_intercept=False
-        )
+        self.model = replace(model.on_rows(design, y, loss.rule([])), fit_intercept=False)
 
     def step(self, coef: Array) -> tuple[Point, float, float]:
         """The best point with these coefficients, the step of the scale, and dᵀLLᵀd/2."""

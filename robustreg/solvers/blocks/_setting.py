@@ -172,7 +172,7 @@ class Setting(Columns):
         design = design_of(rows.X, weights, model.fit_intercept, rounded_at=model.design.means)
         center = rows.loss.center(rows.y) if model.fit_intercept else 0.0
         rule = rows.loss.rule(model.rule.effects)
-        return replace(model, design=design, y=rows.y - center, y_center=center, rule=rule)
+        return model.on_rows(design, rows.y - center, rule, center)
 
     @cached_property
     def _drawn(self) -> Slab:

@@ -319,3 +319,14 @@ def test_tools_that_need_all_the_rows_never_see_the_summary():
     for tool in (rr.verify, lambda p: p.solve().worst_case(), lambda p: p.compile().to_cvxpy()):
         with pytest.raises(rr.SpecificationError, match="compute"):
             tool(problem)
+
+
+@pytest.mark.parametrize("loss", [rr.Quantile(0.8), rr.Huber()], ids=repr)
+def test_heavy_tails_do_not_raise_the_floor_of_the_gap(loss):
+    """The moments alone would put the loss with no features at about 20 times its value."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20_000, 6))
+    X[rng.choice(len(X), 12), np.arange(12) % 3] = 1e8
+    y = X[:, :3] @ [1, -1, 1] + rng.normal(size=len(X))
+    blocked, whole = (rr.Problem(given, y, loss=loss) for given in (Counted(X).array, X))
+    assert blocked._compiled.model.null_loss == approx(whole._compiled.model.null_loss, rel=0.3)
