@@ -16,7 +16,7 @@ from robustreg.errors import SpecificationError
 class Settings:
     """`solver` is in lower case, and `deadline` is on the clock of `time.monotonic`.
 
-    A native solve that misses `tol`, but not `good_enough`, is not repeated by a conic solver.
+    A solve that misses `tol`, but not `good_enough`, is not repeated by another route.
     """
 
     solver: str = "auto"

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -24,6 +24,10 @@ _MARGIN = 0.4
 
 _NEARLY_SOLVED = 1e-6
 """A point within this gap shows whether y was clipped too tightly, even if it misses `tol`."""
+
+_SHARPER = 1e-3
+"""An interior point that follows the proximal solver first aims at this share of `tol`. That shows
+the zeros that a faint penalty makes, but rounding can spoil the last steps."""
 
 
 class Solver:
@@ -123,7 +127,7 @@ class _SolverChain:
                 origin = min(origin, inside, key=model.objective)
             return self._conic.solve(scale, origin)
         enough = max(settings.tol, settings.good_enough)
-        for name, route in self._later_routes(model, scale, found.point):
+        for name, route in self._later_routes(model, scale, found):
             if settings.seconds_left <= 0 or settings.options or found.is_within(model, enough):
                 break
             settings.report(f"The gap is still open. Going on with {name}.")
@@ -135,19 +139,31 @@ class _SolverChain:
         return found
 
     def _later_routes(
-        self, model: Model, scale: float, start: Point
+        self, model: Model, scale: float, first: Result
     ) -> Iterator[tuple[str, Callable[[], Result]]]:
         """What may follow the first native solver, with the name of each."""
         if self._is_proximal and interior.missing(model, self.settings) is None:
-            yield "an interior point", lambda: self._inside(model, start)
+            for share in (_SHARPER, 1.0):
+                yield "an interior point", partial(self._after_proximal, model, first, share)
         if self.settings.solver == "auto":
-            yield "Clarabel", lambda: self._conic.solve(scale, _origin(model))
+            yield "Clarabel", partial(self._conic.solve, scale, _origin(model))
+
+    def _after_proximal(self, model: Model, first: Result, share: float) -> Result:
+        """An interior point at this share of `tol`, if its system is small enough for "auto".
+
+        The proximal point has exact zeros, so it is kept if the new bound proves it.
+        """
+        tol = self.settings.tol
+        settings = replace(self.settings, solver="auto", tol=share * tol)
+        found = self._inside(model, settings, first.point)
+        proved = first.merged(replace(found, objective=np.inf))
+        return proved if proved.is_within(model, tol) else found
 
     def _natively(self, model: Model, scale: float, start: Point | None) -> Result | None:
         warm = self._last if start is None else (start, None)
         if self._is_interior:
             try:
-                return self._inside(model, warm[0])
+                return self._inside(model, self.settings, warm[0])
             except interior.UnsuitedError as reason:
                 self._give_up(str(reason))
         if not self._is_proximal:
@@ -156,9 +172,9 @@ class _SolverChain:
             return self._substituted.solve(scale, self.settings, start)
         return self._native.solve(model, self.settings, *warm)
 
-    def _inside(self, model: Model, start: Point | None) -> Result:
+    def _inside(self, model: Model, settings: Settings, start: Point | None) -> Result:
         """An interior point meets the constraints only at its end, and only if they can be met."""
-        found = interior.solve(model, self.settings, start)
+        found = interior.solve(model, settings, start)
         if found.infeasibility <= self.settings.tol and found.objective < np.inf:
             return found
         point = feasible(model, found.point)

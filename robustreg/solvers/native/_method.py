@@ -116,9 +116,8 @@ class Stepwise(Method):
                 break
             if objective < self._cheapest[0]:
                 self._cheapest = objective, found.x
-                # An estimate is too low where a column lets x move much further than its unit.
-                excess = (self._best_objective - objective) / self.block.scale(self._best_objective)
-                self._best = replace(self._best, error=max(self._best.error, excess))
+            if self.is_complete:  # Any other would take the correction for room to progress in.
+                self._correct_best_error()
             self._idle = 0 if self._is_progress(found, objective) else self._idle + 1
             if found.error <= self._best.error:
                 self._best, self._best_objective = found, objective
@@ -126,6 +125,12 @@ class Stepwise(Method):
                 break
         was_stopped = self._best.error > target and self.budget.is_spent
         return replace(self._best, x=self._cheapest[1]) if was_stopped else self._best
+
+    def _correct_best_error(self) -> None:
+        """An estimate is too low where a column lets x move much further than its unit."""
+        excess = (self._best_objective - self._cheapest[0]) / self.block.scale(self._best_objective)
+        if excess > self._best.error:
+            self._best = replace(self._best, error=excess)
 
     def _is_progress(self, found: Iterate, objective: float) -> bool:
         error = min(self._best.error, 1.0)

@@ -63,6 +63,7 @@ class BarrierNewton(Kernel):
 
         inside, dual = barrier.feasible(newton.u), newton.dual_error()
         self._least = max(_LEAD * min(dual, 1) * objective, target / 10 * block.scale(objective))
+        # Whether the proximal term limits the step more than the rows' curvature does.
         is_held_back = dx @ dx / self._sigma > moved @ (moved / rows.theta)
         if is_held_back or dual * objective > barrier.complementarity:
             self._sigma *= 5 if newton.steps <= _EASY else 1.4
