@@ -46,7 +46,8 @@ class Reduction:
 class Model:
     """min  rule.value(y − design·coef − level, coef) + penalty(coef),  over the region.
 
-    If the rows are only a summary, `null_share` is the part of their null loss that the data has.
+    The floor of a gap comes from `null_share` of the null loss. It is below 1 if the rows are only
+    a summary, whose null loss may exceed the data's.
     """
 
     design: Design
@@ -99,7 +100,7 @@ class Model:
     @cached_property
     def null_loss(self) -> float:
         """The plain loss with no features. Tolerances are relative to it, never to the units."""
-        return self.null_share * self.loss.value(self.y)
+        return self.loss.value(self.y)
 
     @cached_property
     def structure(self) -> Norm:

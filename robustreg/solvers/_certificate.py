@@ -63,7 +63,7 @@ class Result:
 
 
 def gap_scale(model: Model, objective: float) -> float:
-    return floored(objective, model.null_loss, model.loss.degree)
+    return floored(objective, model.null_share * model.null_loss, model.loss.degree)
 
 
 def floored(objective: float, null_loss: float, degree: float) -> float:

@@ -116,8 +116,9 @@ class Stepwise(Method):
                 break
             if objective < self._cheapest[0]:
                 self._cheapest = objective, found.x
-            if self.is_complete:  # Any other would take the correction for room to progress in.
-                self._correct_best_error()
+            if self.is_complete:  # The others would go on crawling, where they should hand over.
+                self._best = self._corrected(self._best, self._best_objective)
+                found = self._corrected(found, objective)
             self._idle = 0 if self._is_progress(found, objective) else self._idle + 1
             if found.error <= self._best.error:
                 self._best, self._best_objective = found, objective
@@ -126,11 +127,13 @@ class Stepwise(Method):
         was_stopped = self._best.error > target and self.budget.is_spent
         return replace(self._best, x=self._cheapest[1]) if was_stopped else self._best
 
-    def _correct_best_error(self) -> None:
-        """An estimate is too low where a column lets x move much further than its unit."""
-        excess = (self._best_objective - self._cheapest[0]) / self.block.scale(self._best_objective)
-        if excess > self._best.error:
-            self._best = replace(self._best, error=excess)
+    def _corrected(self, iterate: Iterate, objective: float) -> Iterate:
+        """The iterate, with an error of at least its objective's excess over the lowest one seen.
+
+        An estimate is too low where a column lets x move much further than its unit.
+        """
+        excess = (objective - self._cheapest[0]) / self.block.scale(objective)
+        return replace(iterate, error=excess) if excess > iterate.error else iterate
 
     def _is_progress(self, found: Iterate, objective: float) -> bool:
         error = min(self._best.error, 1.0)
