@@ -26,8 +26,8 @@ _NEARLY_SOLVED = 1e-6
 """A point within this gap shows whether y was clipped too tightly, even if it misses `tol`."""
 
 _SHARPER = 1e-3
-"""An interior point that follows the proximal solver first aims at this share of `tol`. That shows
-the zeros that a faint penalty makes, but rounding can spoil the last steps."""
+"""An interior point that follows the proximal solver aims at this share of `tol`. That shows the
+zeros that a faint penalty makes."""
 
 
 class Solver:
@@ -143,27 +143,25 @@ class _SolverChain:
     ) -> Iterator[tuple[str, Callable[[], Result]]]:
         """What may follow the first native solver, with the name of each."""
         if self._is_proximal and interior.missing(model, self.settings) is None:
-            for share in (_SHARPER, 1.0):
-                yield "an interior point", partial(self._after_proximal, model, first, share)
+            yield "an interior point", partial(self._after_proximal, model, first)
         if self.settings.solver == "auto":
             yield "Clarabel", partial(self._conic.solve, scale, _origin(model))
 
-    def _after_proximal(self, model: Model, first: Result, share: float) -> Result:
-        """An interior point at this share of `tol`, if its system is small enough for "auto".
+    def _after_proximal(self, model: Model, first: Result) -> Result:
+        """An interior point, if its system is small enough for "auto".
 
         The proximal point has exact zeros, so it is kept if the new bound proves it.
         """
-        tol = self.settings.tol
-        settings = replace(self.settings, solver="auto", tol=share * tol)
-        found = self._inside(model, settings, first.point)
+        settings = replace(self.settings, solver="auto")
+        found = _inside(model, settings, first.point, _SHARPER)
         proved = first.merged(replace(found, objective=np.inf))
-        return proved if proved.is_within(model, tol) else found
+        return proved if proved.is_within(model, settings.tol) else found
 
     def _natively(self, model: Model, scale: float, start: Point | None) -> Result | None:
         warm = self._last if start is None else (start, None)
         if self._is_interior:
             try:
-                return self._inside(model, self.settings, warm[0])
+                return _inside(model, self.settings, warm[0])
             except interior.UnsuitedError as reason:
                 self._give_up(str(reason))
         if not self._is_proximal:
@@ -171,14 +169,6 @@ class _SolverChain:
         if self._substituted is not None:
             return self._substituted.solve(scale, self.settings, start)
         return self._native.solve(model, self.settings, *warm)
-
-    def _inside(self, model: Model, settings: Settings, start: Point | None) -> Result:
-        """An interior point meets the constraints only at its end, and only if they can be met."""
-        found = interior.solve(model, settings, start)
-        if found.infeasibility <= self.settings.tol and found.objective < np.inf:
-            return found
-        point = feasible(model, found.point)
-        return replace(found, point=point, objective=model.objective(point), infeasibility=0.0)
 
     def _give_up(self, missing: str) -> None:
         if self.settings.solver == "native":
@@ -197,6 +187,15 @@ class _SolverChain:
         name, tol = self.settings.solver.replace("auto", "clarabel"), self.settings.tol
         found = certify(model, origin, Multipliers(np.zeros(len(model.y))), name, tol)
         return found if found.is_within(model, tol) else None
+
+
+def _inside(model: Model, settings: Settings, start: Point | None, aim: float = 1.0) -> Result:
+    """An interior point meets the constraints only at its end, and only if they can be met."""
+    found = interior.solve(model, settings, start, aim)
+    if found.infeasibility <= settings.tol and found.objective < np.inf:
+        return found
+    point = feasible(model, found.point)
+    return replace(found, point=point, objective=model.objective(point), infeasibility=0.0)
 
 
 def _origin(model: Model) -> Point:

@@ -65,9 +65,10 @@ def missing(model: Model, settings: Settings) -> str | None:
     return None
 
 
-def solve(model: Model, settings: Settings, start: Point | None) -> Result:
+def solve(model: Model, settings: Settings, start: Point | None, aim: float = 1.0) -> Result:
     """Solve a model that has nothing `missing`, from `start` if there is one.
 
+    Once the gap is within `tol`, a few more steps try to bring it to the share `aim` of that.
     Raises `UnsuitedError` if a general conic solver is needed, or would be faster.
     """
     rule = _rule(model)
@@ -79,12 +80,12 @@ def solve(model: Model, settings: Settings, start: Point | None) -> Result:
     if not 0 < model.objective(Point(np.zeros(model.n_features)), model.y) < np.inf:
         raise UnsuitedError("a response that is fitted already")
     if not OrthantNewton.takes(model, terms):
-        return _by_interior_points(model, settings, lines, terms, start)
+        return _by_interior_points(model, settings, lines, terms, start, aim)
     found = OrthantNewton(model, terms, settings).solve(start, _steps(settings))
     if found.is_within(model, settings.tol) or settings.options or settings.seconds_left <= 0:
         return found
     settings.report("Newton's method did not close the gap. Going on with an interior point.")
-    return found.merged(_by_interior_points(model, settings, lines, terms, found.point))
+    return found.merged(_by_interior_points(model, settings, lines, terms, found.point, aim))
 
 
 def _rule(model: Model) -> Rule:
@@ -98,7 +99,12 @@ def _steps(settings: Settings) -> int:
 
 
 def _by_interior_points(
-    model: Model, settings: Settings, lines: RowLines, terms: Widths, start: Point | None
+    model: Model,
+    settings: Settings,
+    lines: RowLines,
+    terms: Widths,
+    start: Point | None,
+    aim: float,
 ) -> Result:
     """`start` only suggests the features to try first."""
     usable = ~norm_ops.pinned(model.structure, model.n_features)
@@ -125,7 +131,8 @@ def _by_interior_points(
                 f"interior point: objective {best.objective:.10g}, gap {best.gap(model)}"
             )
             is_rough = checks == 1 and has_near_zeros(model, point, posed.resolution)
-            if (best.is_within(model, settings.tol) and not is_rough) or checks == _MOST_CHECKS:
+            is_done = best.is_within(model, aim * settings.tol) and not is_rough
+            if is_done or checks == _MOST_CHECKS:
                 return best
         else:
             assert best is not None
