@@ -130,7 +130,7 @@ def outcome(X: Any, y: Any, most: int, compare: bool, **declared: Any) -> str:
     except SeparatedError:
         return "separable"
     passes, objective = sum(reads) // len(X), whole.objective(found.coef, found.intercept)
-    least = whole.solve().objective if compare else objective
+    least = whole.solve(time_limit=60).objective if compare else objective
     is_wrong = found.objective * (1 - found.gap) > least * (1 + 1e-10) + 1e-14
     is_wrong |= not np.isclose(objective, found.objective, rtol=1e-8, atol=1e-14)
     marks = {"+": passes > most, "!": found.status != "optimal", "WRONG": is_wrong}

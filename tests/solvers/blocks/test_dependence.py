@@ -43,6 +43,14 @@ def test_a_penalty_below_rounding_does_not_make_up_for_an_unclear_rank(loss):
     assert problem.replace(penalty=1e9 * rr.L1()).solve().status == "optimal"
 
 
+def test_a_code_in_y_that_the_sample_misses_does_not_make_a_faint_penalty_count():
+    X, y = np.c_[Z[:, :2], Z[:, :2].sum(axis=1).round(13)], np.r_[1e9, Y[1:]]
+    problem = rr.Problem(Counted(X).array, y, loss=rr.Expectile(0.8), penalty=1e-11 * rr.L1())
+    assert problem._compiled.blocks.sample.y.max() < 1e9
+    with pytest.warns(rr.ConvergenceWarning):
+        assert problem.solve().status == "inaccurate"
+
+
 @pytest.mark.parametrize("loss", [rr.L2(), rr.Huber()], ids=repr)
 def test_timestamps_do_not_make_the_penalty_on_rounded_shares_faint(loss):
     rng = np.random.default_rng(0)

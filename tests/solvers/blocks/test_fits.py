@@ -12,6 +12,7 @@ from pytest import approx
 
 import robustreg as rr
 from robustreg._data.blocks import BlockData, survey
+from robustreg.solvers._certificate import gap_scale
 from robustreg.solvers.blocks import _band
 from tests.passes import Counted, scaled_down
 
@@ -329,4 +330,5 @@ def test_heavy_tails_do_not_raise_the_floor_of_the_gap(loss):
     X[rng.choice(len(X), 12), np.arange(12) % 3] = 1e8
     y = X[:, :3] @ [1, -1, 1] + rng.normal(size=len(X))
     blocked, whole = (rr.Problem(given, y, loss=loss) for given in (Counted(X).array, X))
-    assert blocked._compiled.model.null_loss == approx(whole._compiled.model.null_loss, rel=0.3)
+    floor, true_floor = (gap_scale(problem._compiled.model, 0) for problem in (blocked, whole))
+    assert floor == approx(true_floor, rel=0.3)

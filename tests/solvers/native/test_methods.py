@@ -166,3 +166,19 @@ def test_proximal_newton_hands_over_when_it_crawls_after_one_lucky_estimate(monk
     found = Relay(block, start, Budget(300, np.inf)).advance(1e-9)
     assert 1 < len(steps) < 10
     assert model.objective(form.point(found.x)) == approx(optimum("huber", "l1", 80), rel=2e-7)
+
+
+def test_a_kernel_stalls_on_a_point_whose_low_error_is_refuted(monkeypatch):
+    """One step finds a lower objective. All the others return to the first point."""
+    block, steps = standard("quantile", "l1", 80)[2], []
+    first = Iterate(np.zeros(7), np.zeros(80), error=1e-7)
+
+    def cycle(method, target):
+        method.budget.used += 1
+        is_lower = len(steps) == 1
+        steps.append(replace(first, error=0.1) if is_lower else first)
+        return steps[-1], block.objective(first.x) * (1 - 1e-3 * is_lower)
+
+    monkeypatch.setattr(FrischNewton, "_step", cycle)
+    assert started(FrischNewton, block).advance(1e-9).error == approx(1e-3)
+    assert len(steps) < 30
