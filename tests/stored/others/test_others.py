@@ -94,7 +94,9 @@ def test_a_counterpart_is_the_same_problem(stored, name):
 
 def test_the_parts_of_other_objects_still_work(stored):
     assert stored["symbolic"][0].latex() == rr.compile(**STATED["norm"]).latex()
-    assert stored["regularizer"][0]([1, 2, 3]) == counterpart("quantile").regularizer([1, 2, 3])
+    # The stored weight was computed on another machine, which may round its last digit otherwise.
+    fresh = counterpart("quantile").regularizer([1, 2, 3])
+    assert stored["regularizer"][0]([1, 2, 3]) == approx(fresh, rel=1e-14, abs=0)
     assert r"\Delta" in stored["step"][0].latex()
     assert stored["dataset"][0].X[:3]["acid"] == approx(X["acid"][:3])
 
