@@ -33,7 +33,8 @@ _SMALL_DESIGN = 200_000
 _FINEST = 1e-15
 
 _TIGHTENING = 30
-"""If the certificate leaves the gap open, the method is asked for this many times less error."""
+"""If the certificate leaves the gap open, the method is asked for less error: by twice the factor
+that is missing, and at most by this one. To ask for more wastes steps on rounding errors."""
 
 _ROUNDS_WITH_DROPPING = 20
 """After this many rounds the working set only grows, so that the loop must end."""
@@ -133,7 +134,9 @@ class WorkingSet:
                     best = self._certified(leeway, best)
                 if best.is_within(self._model, tol) or self._budget.is_spent or is_last:
                     return best
-            target = fit.error / _TIGHTENING if is_final else max(next(stages, 0), tol / 10)
+                target = fit.error / min(_TIGHTENING, 2 * best.gap(self._model) / tol)
+            else:
+                target = max(next(stages, 0), tol / 10)
 
     def _start(self, start: Point | None, dual: Array | None) -> tuple[Array, Array]:
         form, model = self._form, self._model
