@@ -68,7 +68,7 @@ def missing(model: Model, settings: Settings) -> str | None:
 def solve(model: Model, settings: Settings, start: Point | None, aim: float = 1.0) -> Result:
     """Solve a model that has nothing `missing`, from `start` if there is one.
 
-    Once the gap is within `tol`, a few more steps try to bring it to the share `aim` of that.
+    An interior point aims at the share `aim` of `tol`, for as many steps as it may check.
     Raises `UnsuitedError` if a general conic solver is needed, or would be faster.
     """
     rule = _rule(model)

@@ -116,10 +116,9 @@ class Stepwise(Method):
                 break
             if objective < self._cheapest[0]:
                 self._cheapest = objective, found.x
-            if self.is_complete:  # The others would go on crawling, where they should hand over.
-                self._best = self._corrected(self._best, self._best_objective)
-                found = self._corrected(found, objective)
-            self._idle = 0 if self._is_progress(found, objective) else self._idle + 1
+            self._best = self._corrected(self._best, self._best_objective)
+            is_progress = self._is_progress(self._corrected(found, objective), objective)
+            self._idle = 0 if is_progress else self._idle + 1
             if found.error <= self._best.error:
                 self._best, self._best_objective = found, objective
             if found.error == np.inf and self._best.error <= _WORTH_A_LOOK * target:
@@ -130,10 +129,12 @@ class Stepwise(Method):
     def _corrected(self, iterate: Iterate, objective: float) -> Iterate:
         """The iterate, with an error of at least its objective's excess over the lowest one seen.
 
-        An estimate is too low where a column lets x move much further than its unit.
+        An estimate is too low where a column lets x move much further than its unit. An incomplete
+        method keeps its estimate, since with a larger one it would crawl and not hand over.
         """
         excess = (objective - self._cheapest[0]) / self.block.scale(objective)
-        return replace(iterate, error=excess) if excess > iterate.error else iterate
+        is_refuted = self.is_complete and excess > iterate.error
+        return replace(iterate, error=excess) if is_refuted else iterate
 
     def _is_progress(self, found: Iterate, objective: float) -> bool:
         error = min(self._best.error, 1.0)

@@ -180,5 +180,15 @@ def test_a_kernel_stalls_on_a_point_whose_low_error_is_refuted(monkeypatch):
         return steps[-1], block.objective(first.x) * (1 - 1e-3 * is_lower)
 
     monkeypatch.setattr(FrischNewton, "_step", cycle)
-    assert started(FrischNewton, block).advance(1e-9).error == approx(1e-3)
-    assert len(steps) < 30
+    kernel = started(FrischNewton, block)
+    kernel.advance(1e-9)
+    assert kernel.has_stalled and len(steps) < 30
+
+
+def test_a_rough_point_meets_a_loose_target_whatever_its_objective(monkeypatch):
+    """To choose features by, a kernel zeroes small entries. That may raise the objective much."""
+    block = standard("quantile", "l1", 80)[2]
+    rough = Iterate(np.zeros(7), np.zeros(80), error=1e-4)
+    monkeypatch.setattr(FrischNewton, "_step", lambda *_: (rough, 1.3 * block.objective(rough.x)))
+    kernel = started(FrischNewton, block)
+    assert kernel.advance(1e-3) is rough and not kernel.has_stalled
