@@ -10,6 +10,7 @@ import robustreg as rr
 from robustreg._data.blocks import BlockData, survey
 from robustreg.estimators import RobustClassifier
 from robustreg.solvers.blocks import _band, _huber, _kinked, _sieve
+from robustreg.solvers.blocks._estimate import Estimate
 from robustreg.solvers.blocks._levels import RareLevels
 from tests.passes import Counted, least_rows, passes_of_a_right_fit
 
@@ -316,10 +317,19 @@ def test_a_step_that_promises_more_than_the_whole_loss_is_shortened():
 
 
 @pytest.mark.parametrize("seed", [6, 13])
-def test_a_trust_region_that_stays_too_small_grows_ever_faster(seed):
+def test_a_trust_region_that_stays_too_small_grows_ever_faster(seed, monkeypatch):
+    """The codes make the first radius about 100,000 times too small, which is 17 doublings."""
+    next_reach, widened = Estimate.next_reach, []
+
+    def recorded(*arguments):
+        widened.append(next_reach(*arguments))
+        return widened[-1]
+
+    monkeypatch.setattr(Estimate, "next_reach", recorded)
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(20_000, 8))
     X[rng.choice(len(X), 24), np.arange(24) % 4] = 1e8
     y = X[:, :3] @ [1, -1, 1] + rng.normal(size=len(X)) > 0
     declared = {"loss": rr.Hinge(), "penalty": 0.07 * rr.L1(), "bounds": (0, None)}
-    assert passes_of_a_right_fit(X, y, **declared) <= 12
+    passes_of_a_right_fit(X, y, **declared)
+    assert 0 < np.count_nonzero(widened) <= 6
