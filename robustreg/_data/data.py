@@ -73,6 +73,12 @@ class Layout:
     def is_weighted(self) -> bool:
         return self.weights is not None or self.kept is not None
 
+    def part(self, chosen: Array) -> "Layout":
+        """That of some of the rows that remain, without their X."""
+        weights = None if self.weights is None else self.weights[chosen]
+        kept = self.keep(np.arange(self.rows.size))[chosen]
+        return Layout(self.features, self.rows, None, weights, kept, self.labels)
+
     def keep(self, values: Matrix) -> Matrix:
         """From one value for each of the user's rows, those of the rows that remain."""
         return values if self.kept is None else values[self.kept]

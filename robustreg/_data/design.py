@@ -92,6 +92,9 @@ class Design(Protocol):
     def rows(self, chosen: Array) -> "Design":
         """Some rows, with the centring and the spread of the whole."""
 
+    def recentered(self, chosen: Array, weights: Array | None) -> "Design":
+        """Some rows, with their own centring and spread under their `weights`."""
+
     def matrix(self) -> Matrix:
         """The design plus `offset`, which is sparse if the design is."""
 
@@ -235,6 +238,11 @@ class _InMemory:
 
     def rows(self, chosen: Array) -> Self:
         return replace(self, _stored=self._stored[chosen])
+
+    def recentered(self, chosen: Array, weights: Array | None) -> Design:
+        rows, shift = self._stored[chosen], self.means - self._pending
+        rounded_at = np.maximum(self._rounded_at, np.abs(shift))
+        return design_of(rows, weights, self.is_centered, rounded_at=rounded_at, shift=shift)
 
     def compensated(self) -> "_Compensated | None":
         if not self._is_given or self.shape[0] * self.shape[1] ** 2 > _MOST_COMPENSATED:

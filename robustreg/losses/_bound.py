@@ -102,6 +102,15 @@ class BoundLoss:
         other._layout = layout
         return other
 
+    @property
+    def is_one_sided(self) -> Array:
+        """A mask of the rows that have a term of their own, whose slope has only one sign."""
+        return np.zeros(self.layout.n_rows, bool)
+
+    def part(self, rows: Array) -> tuple["BoundLoss", float]:
+        """If any row `is_one_sided`: a loss on some rows, and the factor that gives their terms."""
+        raise NotImplementedError
+
     def value(self, r: Array) -> float:
         raise NotImplementedError
 

@@ -77,10 +77,18 @@ class RowLoss(BoundLoss):
     def sides(self) -> Array:
         """The directions in which ℓ can rise: one row of signs if it is monotone, else two."""
         ones = np.ones(self.layout.n_rows)
-        low, high = (end * ones for end in self.slope_range)
-        if ((low == 0) | (high == 0)).all():
-            return np.where(high > 0, ones, -ones)[None]
+        if self.is_one_sided.all():
+            return np.where(self.slope_range[1] > 0, ones, -ones)[None]
         return np.array([ones, -ones])
+
+    @property
+    def is_one_sided(self) -> Array:
+        low, high = self.slope_range
+        return np.broadcast_to((low == 0) | (high == 0), self.layout.n_rows)
+
+    def part(self, rows: Array) -> tuple[BoundLoss, float]:
+        counts = self.layout.counts
+        return self.on(self.layout.part(rows)), float(counts[rows].sum() / counts.sum())
 
     @property
     def falls_with_margin(self) -> bool:

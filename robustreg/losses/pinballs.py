@@ -21,6 +21,13 @@ class Pinballs(BoundLoss):
     def slopes(self) -> tuple[Array, Array]:
         return self._low, self._high
 
+    @property
+    def is_one_sided(self) -> Array:
+        return (self._low == 0) | (self._high == 0)
+
+    def part(self, rows: Array) -> tuple[BoundLoss, float]:
+        return Pinballs(self.layout.part(rows), self._low[rows], self._high[rows]), 1.0
+
     def value(self, r: Array) -> float:
         return float(self.subgradient(r) @ r)
 

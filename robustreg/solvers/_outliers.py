@@ -12,7 +12,7 @@ import numpy as np
 from robustreg._support.types import EPSILON, Array
 from robustreg.compiler import Model, Point
 
-_FAR = 1e3
+FAR = 1e3
 """How many typical deviations make an outlier, and how much wider each further attempt is."""
 
 _CLIP_AT = 0.1
@@ -31,10 +31,10 @@ def clipped_models(model: Model) -> Iterator[Model]:
     if loss.margin or (loss.slopes is None and not loss.is_lipschitz):
         return
     sizes = np.abs(model.y)
-    limit = _FAR * typical(sizes)
+    limit = FAR * typical(sizes)
     while sizes.max() > limit:
         yield replace(model, y=model.y.clip(-_CLIP_AT * limit, _CLIP_AT * limit))
-        limit *= _FAR
+        limit *= FAR
 
 
 def is_exact(model: Model, clipped: Model, point: Point) -> bool:

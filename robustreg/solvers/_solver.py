@@ -15,6 +15,7 @@ from robustreg.solvers import _offset, _outliers, interior, native
 from robustreg.solvers._certificate import Result, certify, gap_scale
 from robustreg.solvers._composed import Substituted
 from robustreg.solvers._conic import ConicSolver, feasible
+from robustreg.solvers._far_rows import RowGeneration, far_rows
 from robustreg.solvers._lower_bound import Multipliers
 from robustreg.solvers._relaxation import ConstraintGeneration, Route
 from robustreg.solvers._settings import Settings
@@ -37,25 +38,36 @@ class Solver:
         self.model, self.settings = model, settings
         reduced = model.reduction.model
         inner = settings if reduced is model else replace(settings, tol=_MARGIN * settings.tol)
-        self._clipped = [
-            (version, _route(version, inner)) for version in _outliers.clipped_models(reduced)
-        ]
-        self._reduced, self._whole, self._tol = reduced, _route(reduced, inner), inner.tol
+        self._reduced, route_for = reduced, partial(_Clipping, settings=inner)
+        groups = far_rows(reduced)
+        self._route = (
+            RowGeneration(reduced, groups, inner, route_for) if groups else route_for(reduced)
+        )
 
     def solve(self, scale: float = 1.0, start: Point | None = None) -> Result:
         """Solve from `start`, or else from where the previous solve ended."""
         if scale == 0 and self._reduced is not self.model:  # With no set, there is no way back.
             return Solver(self.model.scaled(0), self.settings).solve(start=start)
-        return restored(self.model.scaled(scale), self._solve_reduced(scale, start))
+        return restored(self.model.scaled(scale), self._route.solve(scale, start))
 
-    def _solve_reduced(self, scale: float, start: Point | None) -> Result:
-        whole, tol = self._reduced, self._tol
+
+class _Clipping:
+    """Solves with the outliers of y pulled in, and ever less so until that changes nothing."""
+
+    def __init__(self, model: Model, settings: Settings) -> None:
+        self._model, self._settings, self._whole = model, settings, _route(model, settings)
+        self._clipped = [
+            (version, _route(version, settings)) for version in _outliers.clipped_models(model)
+        ]
+
+    def solve(self, scale: float, start: Point | None) -> Result:
+        whole, tol = self._model, self._settings.tol
         for clipped, route in self._clipped:
             found = route.solve(scale, start)
             unclipped = _unclipped(found, clipped.scaled(scale), whole.scaled(scale))
             is_exact = _outliers.is_exact(whole, clipped, found.point)
             is_too_tight = not is_exact and found.is_within(clipped, _NEARLY_SOLVED)
-            if is_too_tight and self.settings.seconds_left > 0:
+            if is_too_tight and self._settings.seconds_left > 0:
                 continue
             if not found.is_within(clipped, tol):
                 return unclipped  # With the outliers back, any point would look optimal.

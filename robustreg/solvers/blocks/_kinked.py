@@ -165,7 +165,7 @@ class KinkedFit(BlockFit):
             # The second search is that of parallel tangents (Shah, Buehler and Kempthorne, 1964).
             for start in filter(None, (sieve.plan.point, sieve.plan.before)):
                 prior = searched(value, placed(start), prior, region)
-        noise = estimate.noise(least)
+        noise = min(estimate.noise(least), found.loss, self._bulk)
         point = shrunk(least.point, prior, value(prior) - value(least.point), noise)
         return replace(max(least, newton, key=lambda result: result.infeasibility), point=point)
 
