@@ -165,6 +165,7 @@ class KinkedFit(BlockFit):
             # The second search is that of parallel tangents (Shah, Buehler and Kempthorne, 1964).
             for start in filter(None, (sieve.plan.point, sieve.plan.before)):
                 prior = searched(value, placed(start), prior, region)
+        # Sampling error cannot be worth more than the whole loss, however far out a drawn row is.
         noise = min(estimate.noise(least), found.loss, self._bulk)
         point = shrunk(least.point, prior, value(prior) - value(least.point), noise)
         return replace(max(least, newton, key=lambda result: result.infeasibility), point=point)

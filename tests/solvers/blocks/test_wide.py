@@ -333,3 +333,12 @@ def test_a_trust_region_that_stays_too_small_grows_ever_faster(seed, monkeypatch
     declared = {"loss": rr.Hinge(), "penalty": 0.07 * rr.L1(), "bounds": (0, None)}
     passes_of_a_right_fit(X, y, **declared)
     assert 0 < np.count_nonzero(widened) <= 6
+
+
+@pytest.mark.parametrize("seed", [5, 9, 10])
+def test_codes_in_x_do_not_make_a_good_step_look_like_noise(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(20_000, 24))
+    y = X[:, :3] @ [1, -1, 1] + rng.normal(size=len(X))
+    X[rng.choice(len(X), 80), np.arange(80) % 4] = 1e9
+    assert passes_of_a_right_fit(X, y, loss=rr.Quantile(0.8), penalty=1e-4 * rr.L2()) <= 8
