@@ -8,6 +8,7 @@ import numpy as np
 
 from robustreg._data.axis import Axis
 from robustreg._data.design import Design, design_of
+from robustreg._data.fill_values import warn_of_fill_values
 from robustreg._data.labels import read_labels
 from robustreg._data.tables import (
     Table,
@@ -117,6 +118,8 @@ class Data:
             table, squares = read_with_squares(X) if is_plain else (read_table(X), None)
         weights = read_weights(sample_weight, table.rows)
         layout = make_layout(table.columns, table.rows, table.values, weights)
+        if table is not X:
+            warn_of_fill_values(layout.X, table.columns, squares)
         if margin:
             signs, classes = read_labels(y, table.rows)
             data = cls(table, signs, weights, replace(layout, labels=signs), classes, squares)

@@ -19,6 +19,7 @@ from robustreg._support.arguments import flag, number, numbers, probability, who
 from robustreg._support.parallel import job_count
 from robustreg._support.text import brief, listing
 from robustreg._support.types import Array
+from robustreg._support.warn import warn
 from robustreg.errors import SpecificationError
 from robustreg.estimators._blocks.fit import fitted_in_blocks
 from robustreg.estimators._curve import CrossValidation
@@ -32,7 +33,6 @@ from robustreg.estimators._protocol import Interoperable
 from robustreg.estimators._report import report
 from robustreg.estimators._selection.pivotal import pivotal
 from robustreg.estimators._selection.search import Choice, Search
-from robustreg.estimators._warn import warn
 from robustreg.solvers import Settings
 
 _SPARSE_FORMATS = ["csc", "csr", "coo"]

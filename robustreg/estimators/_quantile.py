@@ -13,6 +13,7 @@ from robustreg._data.tables import Table
 from robustreg._support.arguments import flag, instance, numbers, probability
 from robustreg._support.text import brief, count, listing
 from robustreg._support.types import Array
+from robustreg._support.warn import warn
 from robustreg.errors import SpecificationError
 from robustreg.estimators._blocks.fit import refuse_blocks
 from robustreg.estimators._blocks.predict import blockwise
@@ -23,7 +24,6 @@ from robustreg.estimators._fitting.recipe import Fit, Recipe
 from robustreg.estimators._inference.estimates import InferenceWarning
 from robustreg.estimators._input.sample import Sample
 from robustreg.estimators._regressor import Regressor
-from robustreg.estimators._warn import warn
 from robustreg.losses import Quantile
 from robustreg.norms import L1, Norm
 

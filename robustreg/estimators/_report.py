@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from robustreg._support.warn import warn
 from robustreg.errors import ConvergenceWarning, EmptyFitWarning, SolverError, SpecificationError
 from robustreg.estimators._fitting.fitter import Fitter
 from robustreg.estimators._fitting.recipe import Fit
 from robustreg.estimators._selection.search import Choice
-from robustreg.estimators._warn import warn
 from robustreg.sets import FeatureWise
 from robustreg.solvers import advice, refuse_separable
 

@@ -13,6 +13,7 @@ from robustreg._data.data import Layout, make_layout
 from robustreg._support.arguments import flag, instance, number
 from robustreg._support.text import brief
 from robustreg._support.types import Array
+from robustreg._support.warn import warn
 from robustreg.errors import SpecificationError
 from robustreg.estimators._blocks.fit import fitted_in_blocks
 from robustreg.estimators._estimator import Estimator
@@ -23,7 +24,6 @@ from robustreg.estimators._fitting.recipe import Recipe
 from robustreg.estimators._input.sample import Sample
 from robustreg.estimators._selection.search import Choice, Search
 from robustreg.estimators._selection.tuning import choose
-from robustreg.estimators._warn import warn
 from robustreg.losses import loss_ops
 from robustreg.norms import L1, L2, Norm, norm_ops
 from robustreg.sets import FeatureWise, UncertaintySet, effects, set_ops

@@ -103,12 +103,12 @@ class BoundLoss:
         return other
 
     @property
-    def is_one_sided(self) -> Array:
-        """A mask of the rows that have a term of their own, whose slope has only one sign."""
-        return np.zeros(self.layout.n_rows, bool)
+    def slope_signs(self) -> Array:
+        """±1 for each row that has a term of its own whose slope has only that sign, and else 0."""
+        return np.zeros(self.layout.n_rows)
 
     def part(self, rows: Array) -> tuple["BoundLoss", float]:
-        """If any row `is_one_sided`: a loss on some rows, and the factor that gives their terms."""
+        """With any `slope_signs`: a loss on some rows, and the factor that gives their terms."""
         raise NotImplementedError
 
     def value(self, r: Array) -> float:

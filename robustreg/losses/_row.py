@@ -76,15 +76,13 @@ class RowLoss(BoundLoss):
     @property
     def sides(self) -> Array:
         """The directions in which ℓ can rise: one row of signs if it is monotone, else two."""
-        ones = np.ones(self.layout.n_rows)
-        if self.is_one_sided.all():
-            return np.where(self.slope_range[1] > 0, ones, -ones)[None]
-        return np.array([ones, -ones])
+        signs, ones = self.slope_signs, np.ones(self.layout.n_rows)
+        return signs[None] if signs.all() else np.array([ones, -ones])
 
     @property
-    def is_one_sided(self) -> Array:
+    def slope_signs(self) -> Array:
         low, high = self.slope_range
-        return np.broadcast_to((low == 0) | (high == 0), self.layout.n_rows)
+        return np.where(high == 0, -1.0, low == 0) * np.ones(self.layout.n_rows)
 
     def part(self, rows: Array) -> tuple[BoundLoss, float]:
         counts = self.layout.counts

@@ -22,8 +22,8 @@ class Pinballs(BoundLoss):
         return self._low, self._high
 
     @property
-    def is_one_sided(self) -> Array:
-        return (self._low == 0) | (self._high == 0)
+    def slope_signs(self) -> Array:
+        return np.where(self._high == 0, -1.0, self._low == 0)
 
     def part(self, rows: Array) -> tuple[BoundLoss, float]:
         return Pinballs(self.layout.part(rows), self._low[rows], self._high[rows]), 1.0

@@ -48,6 +48,11 @@ class Effect:
         return False
 
     @property
+    def is_uniform_box(self) -> bool:
+        """Whether each row moves on its own, and all as far. It then suits any of the rows."""
+        return self.is_box and not self.differs_by_row
+
+    @property
     def formula(self) -> Formula:
         size = self._formula()
         return size.times(root_of_n(self.norm)) if self.per_sample else size
@@ -148,6 +153,10 @@ class Reach(Effect):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PerSample(Reach):
     """An effect that is not the ℓq ball of `norm`, but takes its size per sample from that ball."""
+
+    @property
+    def is_uniform_box(self) -> bool:
+        return False
 
     @property
     def sample_formula(self) -> Formula:

@@ -11,6 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
+from robustreg._data.design import ROUNDING
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
 from robustreg.norms import norm_ops
@@ -27,9 +28,12 @@ _HARMLESS = 0.1
 
 
 def far_rows(model: Model) -> list[Array]:
-    """The far rows of each column whose spread they inflate, if all of them can have no loss."""
-    design, can_vanish = model.design, model.loss.is_one_sided
-    if model.rule.effects or not can_vanish.any():
+    """The far rows of each column whose spread they inflate, if their losses are all one-sided.
+
+    The list is empty if those rows are not a minority.
+    """
+    design, is_one_sided = model.design, model.loss.slope_signs != 0
+    if not (is_one_sided.any() and all(effect.is_uniform_box for effect in model.rule.effects)):
         return []
     few = design.rows(np.linspace(0, len(model.y) - 1, _LOOKED_AT).astype(int)).toarray()
     centers = np.median(few, axis=0)
@@ -41,11 +45,12 @@ def far_rows(model: Model) -> list[Array]:
         np.flatnonzero(np.abs(design.columns(at).toarray() - centers[at]) > limits[at])
         for at in np.argwhere((limits > 0) & (design.spread > limits))
     )
-    return [rows for rows in found if rows.size and can_vanish[rows].all()]
+    groups = [rows for rows in found if rows.size and is_one_sided[rows].all()]
+    return groups if groups and 2 * len(_union(groups)) < len(model.y) else []
 
 
 class RowGeneration:
-    """Solves a model on the routes that `route_for` gives. Each of the `groups` returns as one."""
+    """Solves a model on the routes that `route_for` gives. A group's rows come back together."""
 
     def __init__(
         self,
@@ -64,24 +69,17 @@ class RowGeneration:
 
     def solve(self, scale: float, start: Point | None) -> Result:
         model, settings = self._model.scaled(scale), self._settings
-        found, is_harmless = self._without_far_rows(scale, start)
-        enough = max(settings.tol, settings.good_enough)
-        if is_harmless and (settings.options or found.is_within(model, enough)):
-            return found
-        last = self._whole.solve(scale, start)
-        return last if last.is_within(model, settings.tol) else found.merged(last)
-
-    def _without_far_rows(self, scale: float, start: Point | None) -> tuple[Result, bool]:
-        """The last result with any rows left out, and whether those have next to no loss."""
-        model, groups, rest = self._model.scaled(scale), self._groups, self._first
+        groups, rest = self._groups, self._first
         while True:
             found = rest.solve(scale, start)
-            r, size = model.residuals(found.point), gap_scale(model, found.objective)
-            found = replace(found, objective=found.objective + _loss_of(model, rest.left_out, r))
-            allowed = _HARMLESS * self._settings.tol * size / len(groups)
-            harmless = [rows for rows in groups if _loss_of(model, rows, r) <= allowed]
-            if len(harmless) in (0, len(groups)) or self._settings.seconds_left <= 0:
-                return found, len(harmless) == len(groups)
+            allowed = _HARMLESS * settings.tol * gap_scale(model, found.objective) / len(groups)
+            terms = _Terms(model, found.point)
+            harmless = [rows for rows in groups if terms.at_most(rows) <= allowed]
+            found = terms.added_to(found, rest.left_out)
+            if len(harmless) == len(groups) and settings.is_content(found.gap(model)):
+                return found
+            if not 0 < len(harmless) < len(groups) or settings.seconds_left <= 0:
+                return found.merged(self._whole.solve(scale, start))
             groups, rest = harmless, _Remainder(self._model, harmless, self._route_for)
 
 
@@ -91,11 +89,11 @@ class _Remainder:
     def __init__(
         self, whole: Model, groups: list[Array], route_for: Callable[[Model], Route]
     ) -> None:
-        self._whole, self.left_out = whole, np.unique(np.concatenate(groups))
+        self._whole, self.left_out = whole, _union(groups)
         self._kept = kept = np.delete(np.arange(len(whole.y)), self.left_out)
         loss, self._share = whole.loss.part(kept)
         design = whole.design.recentered(kept, loss.layout.weights)
-        model = whole.on_rows(design, whole.y[kept], loss.rule([]), whole.y_center)
+        model = whole.on_rows(design, whole.y[kept], loss.rule(whole.rule.effects), whole.y_center)
         self._model = replace(model, penalty=norm_ops.times(whole.penalty, 1 / self._share))
         self._route = route_for(self._model)
 
@@ -113,10 +111,33 @@ class _Remainder:
         )
 
 
+class _Terms:
+    """What some of a model's one-sided rows add to its objective at a point."""
+
+    def __init__(self, model: Model, point: Point) -> None:
+        self._model, self._coef, self._residuals = model, point.coef, model.residuals(point)
+
+    def at_most(self, rows: Array) -> float:
+        """An upper bound. Where two codes in a row cancel, its residual is mostly rounding."""
+        design = self._model.design
+        sizes = abs(design.rows(rows).matrix()) @ np.abs(self._coef)
+        return self._sum(rows, ROUNDING * (sizes + design.magnitudes @ np.abs(self._coef)))
+
+    def added_to(self, found: Result, rows: Array) -> Result:
+        value = self._sum(rows, 0.0)
+        doubt = self.at_most(rows) - value
+        objective, rounding = found.objective + value, found.rounding + doubt
+        return replace(found, objective=objective, bound=found.bound - doubt, rounding=rounding)
+
+    def _sum(self, rows: Array, errors: Array | float) -> float:
+        loss, share = self._model.loss.part(rows)
+        residuals = self._residuals[rows] + loss.slope_signs * errors
+        return share * loss.rule(self._model.rule.effects).value(residuals, self._coef)
+
+
+def _union(groups: list[Array]) -> Array:
+    return np.unique(np.concatenate(groups))
+
+
 def _moved(point: Point, source: Model, target: Model) -> Point:
     return target.point(point.coef, source.intercept(point))
-
-
-def _loss_of(model: Model, rows: Array, r: Array) -> float:
-    loss, share = model.loss.part(rows)
-    return share * loss.value(r[rows])

@@ -81,11 +81,15 @@ def restored(model: Model, found: Result) -> Result:
     if (reduction := model.reduction).model is model:
         return found
     point = reduction.point(found.point)
-    found = replace(found, point=point, objective=model.objective(point))
+    objective = model.objective(point)
     if found.dual is None:
-        return found
+        return replace(found, point=point, objective=objective)
     bound, dual = reduction.bound(found.bound, found.dual)
-    return replace(found, bound=bound, dual=dual)
+    # The route may have computed its objective with more digits, so its gap must not narrow.
+    own = reduction.bound(found.objective, found.dual)[0]
+    if own - bound > abs(objective - bound):
+        bound = objective - (own - bound)
+    return replace(found, point=point, objective=objective, bound=bound, dual=dual)
 
 
 def _unclipped(found: Result, clipped: Model, whole: Model) -> Result:
@@ -138,9 +142,8 @@ class _SolverChain:
                 )
                 origin = min(origin, inside, key=model.objective)
             return self._conic.solve(scale, origin)
-        enough = max(settings.tol, settings.good_enough)
         for name, route in self._later_routes(model, scale, found):
-            if settings.seconds_left <= 0 or settings.options or found.is_within(model, enough):
+            if settings.is_content(found.gap(model)):
                 break
             settings.report(f"The gap is still open. Going on with {name}.")
             # If a route fails or refuses the size, what was found is still worth returning.

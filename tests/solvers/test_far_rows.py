@@ -1,5 +1,7 @@
 """Margin losses on columns with codes such as 10⁹, against the definition and a linear program."""
 
+from fractions import Fraction
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -24,12 +26,12 @@ def coded(seed=0, code=1e9, noise=0.3):
     return X, np.sign(X[:, :3] @ [1, -1, 1] + 0.5 + noise * rng.normal(size=N))
 
 
-def without_codes(X, y, loss, strength=STRENGTH, weights=None, limits=lambda coef: []):
+def without_codes(X, y, loss, weights=None, limits=lambda coef: [], radius=0.0):
     """The minimum if the coded rows have no loss. They still count towards the mean."""
     shares = np.ones(N) / N if weights is None else weights / weights.sum()
     coef, intercept = cp.Variable(5), cp.Variable()
-    terms = TERMS[loss](cp.multiply(y[CODED:], X[CODED:] @ coef + intercept))
-    return least(shares[CODED:] @ terms + strength * cp.norm1(coef), limits(coef))
+    margins = cp.multiply(y[CODED:], X[CODED:] @ coef + intercept) - radius * cp.norm1(coef)
+    return least(shares[CODED:] @ TERMS[loss](margins) + STRENGTH * cp.norm1(coef), limits(coef))
 
 
 def linear_program(X, y, strength):
@@ -124,3 +126,46 @@ def test_a_fit_that_runs_out_of_time_counts_the_coded_rows():
         found = problem.solve(time_limit=1e-4)
     assert found.objective == pytest.approx(problem.objective(found.coef, found.intercept))
     assert found.objective <= np.log(2)
+
+
+@pytest.mark.parametrize("loss", TERMS, ids=repr)
+def test_a_box_moves_the_rows_that_remain(loss):
+    (X, y), box = coded(code=1e7), rr.EntryWise(0.05)
+    found = rr.Problem(X, y, loss=loss, uncertainty=box, penalty=STRENGTH * rr.L1()).solve()
+    assert found.status == "optimal"
+    assert found.objective == pytest.approx(without_codes(X, y, loss, radius=0.05), rel=1e-7)
+
+
+def exact_objective(X, y, found):
+    """That of the reported fit under `Hinge`, with the margins in rational arithmetic."""
+    coef, intercept = list(map(Fraction, found.coef)), Fraction(found.intercept)
+    fitted = (np.dot(list(map(Fraction, row)), coef) + intercept for row in X)
+    losses = [float(max(1 - int(sign) * f, 0)) for sign, f in zip(y, fitted, strict=True)]
+    return np.mean(losses) + STRENGTH * np.abs(found.coef).sum()
+
+
+@pytest.mark.filterwarnings("ignore::robustreg.ConvergenceWarning")
+@pytest.mark.parametrize("code", [1e9, 1e12])
+def test_a_set_that_compiles_to_a_penalty_does_not_hide_the_rounded_intercept(code):
+    (X, y), ball = coded(code=code), rr.Wasserstein(STRENGTH, rr.Linf())
+    found = rr.Problem(X, y, loss=rr.Hinge(), uncertainty=ball).solve()
+    assert abs(exact_objective(X, y, found) / found.objective - 1) <= 2 * found.gap + 1e-14
+
+
+@pytest.mark.filterwarnings("ignore:X has values", "ignore::robustreg.ConvergenceWarning")
+def test_two_codes_that_cancel_in_a_row_do_not_hide_its_loss():
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(100, 3))
+    y = np.sign(X @ [1, -1, 1] + 0.3 * rng.normal(size=100))
+    X[0, :2], declared = 1e17, {"bounds": (-0.3, 0.3), "fit_intercept": False}
+    found = rr.Problem(X, y, loss=rr.Hinge(), penalty=STRENGTH * rr.L1(), **declared).solve()
+    assert abs(exact_objective(X, y, found) / found.objective - 1) <= 2 * found.gap + 1e-14
+
+
+def test_every_row_has_a_code_in_some_column():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 40))
+    y = np.sign(X[:, 0] + rng.normal(size=200))
+    X[rng.random(X.shape) < 0.2] = 99999
+    found = rr.Problem(X, y, loss=rr.Hinge(), penalty=0.01 * rr.L1()).solve()
+    assert found.objective == pytest.approx(linear_program(X, y, 0.01), rel=1e-7)

@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 from robustreg._data.blocks import View
 from robustreg._support.types import Array
+from robustreg._support.warn import warn
 from robustreg.compiler import Point
 from robustreg.errors import ConvergenceWarning, SpecificationError
 from robustreg.estimators._blocks.fitter import BlockFitter
@@ -22,7 +23,6 @@ from robustreg.estimators._fitting.fitter import Fitter
 from robustreg.estimators._fitting.noise import SHIFTS, NoiseModel
 from robustreg.estimators._selection.search import Choice, Search
 from robustreg.estimators._selection.walk import is_falling
-from robustreg.estimators._warn import warn
 from robustreg.norms import Norm
 from robustreg.solvers import SeparatedError
 from robustreg.solvers.blocks import Asking, answer, share_passes, through

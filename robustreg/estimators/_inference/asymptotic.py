@@ -10,6 +10,7 @@ import numpy as np
 from robustreg._support.arguments import flag, probability
 from robustreg._support.text import brief, count, listing
 from robustreg._support.types import Array
+from robustreg._support.warn import warn
 from robustreg.compiler import Model
 from robustreg.errors import SpecificationError
 from robustreg.estimators._blocks.fit import plan_for_blocks, read_blocks
@@ -28,7 +29,6 @@ from robustreg.estimators._input.sample import Sample, read_labels
 from robustreg.estimators._pipelines import HELD_FIXED, fit_earlier_steps
 from robustreg.estimators._report import report
 from robustreg.estimators._selection.search import Choice
-from robustreg.estimators._warn import warn
 from robustreg.losses import loss_ops
 from robustreg.problem import Problem, model_of
 from robustreg.solvers import not_unique

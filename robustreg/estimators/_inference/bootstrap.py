@@ -11,6 +11,7 @@ from robustreg._support.parallel import job_count, run_all
 from robustreg._support.random import seeds_for
 from robustreg._support.text import count
 from robustreg._support.types import Array
+from robustreg._support.warn import warn
 from robustreg.errors import ConvergenceWarning, SpecificationError
 from robustreg.estimators._blocks.fit import refuse_blocks
 from robustreg.estimators._fitting.recipe import Fit
@@ -19,7 +20,6 @@ from robustreg.estimators._input.folds import takes_groups
 from robustreg.estimators._input.sample import Sample, read_labels
 from robustreg.estimators._pipelines import HELD_FIXED, fit_earlier_steps
 from robustreg.estimators._resamples import Bootstrap
-from robustreg.estimators._warn import warn
 
 
 def bootstrap(

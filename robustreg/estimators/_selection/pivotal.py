@@ -1,8 +1,8 @@
 """The strength that `sizing.pivotal_strength` gives for a fitter's problem."""
 
+from robustreg._support.warn import warn
 from robustreg.errors import SpecificationError
 from robustreg.estimators._fitting.fitter import Fitter
-from robustreg.estimators._warn import warn
 from robustreg.norms import L2
 from robustreg.problem import data_of
 from robustreg.sizing import pivotal_strength

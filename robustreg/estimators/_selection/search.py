@@ -8,6 +8,7 @@ from tqdm import tqdm
 
 from robustreg._support.parallel import run_all
 from robustreg._support.types import Array
+from robustreg._support.warn import warn
 from robustreg.compiler import Point
 from robustreg.errors import ConvergenceWarning, SpecificationError
 from robustreg.estimators._curve import CrossValidation, GridEdgeWarning
@@ -16,7 +17,6 @@ from robustreg.estimators._fitting.recipe import Recipe
 from robustreg.estimators._input.folds import Split
 from robustreg.estimators._input.sample import Sample
 from robustreg.estimators._selection.walk import has_turned, is_falling, is_over, walk_fold
-from robustreg.estimators._warn import warn
 from robustreg.problem import model_of
 
 MIN_RATIO = 1e-4
