@@ -17,6 +17,7 @@ from robustreg._compiled import Compiled
 from robustreg._data.axis import Axis
 from robustreg._data.blocks import BlockData, is_blocked
 from robustreg._data.data import Data
+from robustreg._data.fill_values import warn_of_fill_values
 from robustreg._data.tables import Table, index_of
 from robustreg._render.cards import Card, Displayed
 from robustreg._support.arguments import number, per_feature
@@ -113,6 +114,8 @@ class Problem(Displayed):
         if isinstance(X, BlockData) or is_blocked(X):
             blocks = X if isinstance(X, BlockData) else BlockData(X, y, sample_weight, margin)
             self._compiled = compiled_in_blocks(declared, blocks, bounds, constraints)
+            if blocks is not X and isinstance(self._compiled, Blocked):
+                warn_of_fill_values(blocks.sample.X, blocks.features)
         else:
             data = X if isinstance(X, Data) else Data.read(X, y, sample_weight, margin=margin)
             self._compiled = Compiled(declared.bind(data, bounds, constraints))

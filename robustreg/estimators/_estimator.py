@@ -14,6 +14,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from robustreg._data.axis import Axis
+from robustreg._data.fill_values import warn_of_fill_values
 from robustreg._data.tables import Table, read_table
 from robustreg._support.arguments import flag, number, numbers, probability, whole_number
 from robustreg._support.parallel import job_count
@@ -84,6 +85,7 @@ class Estimator(FormulaMixin, Interoperable):
         if self._encoder is None:
             validate_data(self, X, y, accept_sparse=_SPARSE_FORMATS, skip_check_array=_has_names(X))
         sample = self._sample(X, y, sample_weight)
+        warn_of_fill_values(sample.X, sample.features, sample.weights)
         self._feature_names = sample.features.names
         return sample
 

@@ -76,7 +76,7 @@ class RowGeneration:
             terms = _Terms(model, found.point)
             harmless = [rows for rows in groups if terms.at_most(rows) <= allowed]
             found = terms.added_to(found, rest.left_out)
-            if len(harmless) == len(groups) and settings.is_content(found.gap(model)):
+            if len(harmless) == len(groups) and settings.should_stop(found.gap(model)):
                 return found
             if not 0 < len(harmless) < len(groups) or settings.seconds_left <= 0:
                 return found.merged(self._whole.solve(scale, start))

@@ -44,7 +44,7 @@ class Settings:
     def seconds_left(self) -> float:
         return self.deadline - time.monotonic()
 
-    def is_content(self, gap: float) -> bool:
+    def should_stop(self, gap: float) -> bool:
         """Whether no other route should follow. Options, such as `max_iter`, are for one route."""
         is_close = gap <= max(self.tol, self.good_enough)
         return is_close or bool(self.options) or self.seconds_left <= 0

@@ -85,10 +85,10 @@ def restored(model: Model, found: Result) -> Result:
     if found.dual is None:
         return replace(found, point=point, objective=objective)
     bound, dual = reduction.bound(found.bound, found.dual)
-    # The route may have computed its objective with more digits, so its gap must not narrow.
-    own = reduction.bound(found.objective, found.dual)[0]
-    if own - bound > abs(objective - bound):
-        bound = objective - (own - bound)
+    # The route's objective may have more digits, so its gap is kept if it is the wider one.
+    route_gap = reduction.bound(found.objective, found.dual)[0] - bound
+    if route_gap > abs(objective - bound):
+        bound = objective - route_gap
     return replace(found, point=point, objective=objective, bound=bound, dual=dual)
 
 
@@ -143,7 +143,7 @@ class _SolverChain:
                 origin = min(origin, inside, key=model.objective)
             return self._conic.solve(scale, origin)
         for name, route in self._later_routes(model, scale, found):
-            if settings.is_content(found.gap(model)):
+            if settings.should_stop(found.gap(model)):
                 break
             settings.report(f"The gap is still open. Going on with {name}.")
             # If a route fails or refuses the size, what was found is still worth returning.

@@ -51,6 +51,7 @@ def test_a_categorical_response_is_refused(y):
         rr.Problem([[0], [1]], y)
 
 
+@pytest.mark.filterwarnings("ignore:X has values")
 def test_polars_columns_of_wide_integers_are_read_and_of_bytes_refused():
     wide = pl.Series("a", [1, 2**100], dtype=pl.Int128)
     problem = rr.Problem(wide.to_frame(), wide)

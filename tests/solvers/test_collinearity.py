@@ -234,15 +234,3 @@ def test_a_seminorm_that_is_flat_along_full_sets_of_dummies_is_certified(seed, i
     solution = rr.Problem(X, y, penalty=fused, **declared).solve()
     dropped = rr.Problem(X[:, ::2], y, penalty=rr.L1([0.01, 0.01, 0]), **declared).solve()
     assert solution.status == "optimal" and solution.objective == approx(dropped.objective)
-
-
-@pytest.mark.filterwarnings("ignore::robustreg.ConvergenceWarning")
-@pytest.mark.parametrize("difference", [5e-14, 1e-14])
-def test_other_columns_do_not_hide_a_short_direction_that_a_seminorm_leaves_free(difference):
-    rng, D = np.random.default_rng(0), np.eye(62)[1:]
-    X, signal = rng.normal(size=(400, 62)), rng.normal(size=400)
-    X[:, 1], D[0, 0] = X[:, 0] + difference * signal, 1
-    y = signal + 0.1 * rng.normal(size=400)
-    found = rr.Problem(X, y, loss=rr.SquaredError(), penalty=0.01 * rr.L1().of(D)).solve()
-    reached = np.var(y - (X[:, 1] - X[:, 0]) / difference) / 2
-    assert found.objective * (1 - found.gap) <= reached

@@ -14,7 +14,6 @@ from robustreg._data.blocks.sources import Distributed, Mapped, Source
 from robustreg._data.blocks.survey import SUMMED, Folds, Survey
 from robustreg._data.data import Data, Layout
 from robustreg._data.design import ROUNDING, Design, design_of
-from robustreg._data.fill_values import warn_of_fill_values
 from robustreg._data.labels import check_two
 from robustreg._data.tables import Table, check_not_vanishing, is_lazy
 from robustreg._support.limits import Limit
@@ -92,7 +91,6 @@ class BlockData:
         seen = np.vstack([moments.factor, moments.mean, np.c_[sample.X, sample.y]])
         check_not_vanishing(seen[:, :-1], "X", self.features)
         check_not_vanishing(seen[:, -1:], "y", None)
-        warn_of_fill_values(sample.X, self.features)
         if self.margin and self.folds is None:
             check_two(np.array(sorted(survey.labels.values())))
         return checksum, survey

@@ -14,6 +14,7 @@ from tqdm import tqdm
 from robustreg._blocked import WHAT_RUNS, obstacle_to, refuse_unless_copied, tied_to_rows
 from robustreg._data.axis import Axis
 from robustreg._data.blocks import BlockData, Folds, is_blocked
+from robustreg._data.fill_values import warn_of_fill_values
 from robustreg._data.predictions import by_block
 from robustreg._support.arguments import whole_number
 from robustreg._support.text import brief
@@ -80,6 +81,7 @@ def read_blocks(
     if isinstance(weights, Real):
         weights = by_block(partial(_filled, float(weights)), X)
     blocks = BlockData(X, y, weights, is_classifier(estimator), Folds(n_folds, seed))
+    warn_of_fill_values(blocks.survey.sample.X, blocks.features)
     names = estimator._feature_names = blocks.features.names
     estimator.n_features_in_ = blocks.features.size
     if names is not None and all(isinstance(name, str) for name in names):

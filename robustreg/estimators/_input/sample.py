@@ -11,7 +11,6 @@ from robustreg._data import labels
 from robustreg._data.axis import Axis
 from robustreg._data.data import Data
 from robustreg._data.design import design_of
-from robustreg._data.fill_values import warn_of_fill_values
 from robustreg._data.tables import Table, index_of, read_table
 from robustreg._support.matrices import dense
 from robustreg._support.types import Array, Matrix
@@ -39,7 +38,6 @@ class Sample:
             by_position(y, "y", table.rows),
             by_position(sample_weight, "sample_weight", table.rows),
         )
-        warn_of_fill_values(data.layout.X, table.columns)
         return cls(table.values, data.y, data.weights, table.columns, table.rows)
 
     @property

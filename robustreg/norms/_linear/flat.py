@@ -152,15 +152,16 @@ class NullFlat(Flat):
         return qr((dense(self.rows.basis[:, self._features]) / units).T, mode="economic")[0]
 
     def _visible(self, design: Design) -> Visible:
+        accuracy = ROUNDING * len(self._features)
         if self.dimension <= max(self.rows.rank, design.shape[0]):
             directions = self.rows.null_directions()
-            error = ROUNDING * self.support.sum() + self._error(directions, design.units[:, None])
-            return _visible_among(directions, design, min(error, FLAT))
+            accuracy = min(accuracy + self._error(directions, design.units[:, None]), FLAT)
+            return _visible_among(directions, design, accuracy)
         columns = design.columns(self._features)
         across, projected = self._across(columns.units), columns.toarray()
         projected /= columns.units
         projected -= (projected @ across) @ across.T
-        noise = np.sqrt(len(projected)) * (ROUNDING * len(across) + _rounding(columns).max())
+        noise = np.sqrt(len(projected)) * (accuracy + _rounding(columns).max())
         left, lengths, right = wide_svd(projected, float(noise))
         right -= (right @ across) @ across.T
         directions = np.zeros((self.size, len(lengths)))
