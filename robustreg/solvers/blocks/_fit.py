@@ -96,10 +96,14 @@ class BlockFit:
         return self._passes_before + len(self._history)
 
     @property
+    def _bulk_objective(self) -> float:
+        """The best objective, without what gross outliers add to it."""
+        return min(self.best.objective, self._bulk + self._penalty(self.best.point))
+
+    @property
     def _negligible_scale(self) -> float:
         """Huber's scale adds at most half of itself to the loss. This one is too small to count."""
-        size = min(self.best.objective, self._bulk + self._penalty(self.best.point))
-        return self._setting.inner.good_enough * size
+        return self._setting.inner.good_enough * self._bulk_objective
 
     def _first_point(self, found: Result, start: Point | None, may_move: bool = True) -> Point:
         """The sample's fit `found`, steadied if it `may_move`, unless `start` is about as good."""

@@ -115,7 +115,7 @@ class KinkedFit(BlockFit):
         allowed = setting.settings.tol * (min(found.loss, self._bulk) + self._penalty(point))
         is_near, gain = estimate.unfolded(least.point) <= allowed, value(point) - value(least.point)
         self._is_settled = is_near and gain <= allowed
-        reach = estimate.next_reach(least, self.best.objective, self._growth)
+        reach = estimate.next_reach(least, self._bulk_objective, self._growth)
         self._reach, self._growth = max(self._reach, reach), 4 * self._growth if reach else 2
         folded = None
         if is_near or needs_bound:

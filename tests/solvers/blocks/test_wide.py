@@ -342,3 +342,14 @@ def test_codes_in_x_do_not_make_a_good_step_look_like_noise(seed):
     y = X[:, :3] @ [1, -1, 1] + rng.normal(size=len(X))
     X[rng.choice(len(X), 80), np.arange(80) % 4] = 1e9
     assert passes_of_a_right_fit(X, y, loss=rr.Quantile(0.8), penalty=1e-4 * rr.L2()) <= 8
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_codes_in_y_do_not_hide_what_a_trust_region_costs(seed):
+    """Fitting the coded rows takes a long step, which saves only a little more than it costs."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(40_000, 8))
+    X[rng.choice(len(X), 20), 0] = 1e9
+    y = X[:, :3] @ [1, -1, 1] + 0.01 * rng.normal(size=len(X))
+    declared = {"loss": rr.Quantile(0.8), "penalty": 0.01786 * rr.L1(X.std(axis=0))}
+    assert passes_of_a_right_fit(X, y, **declared) <= 12
