@@ -10,7 +10,7 @@ from robustreg._data.design import ROUNDING
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
 from robustreg.norms import norm_ops
-from robustreg.solvers._certificate import Result
+from robustreg.solvers._certificate import Result, gap_scale
 from robustreg.solvers._critical import Critical
 from robustreg.solvers._outliers import typical
 from robustreg.solvers._solver import Solver
@@ -65,7 +65,7 @@ class BlockFit:
         # After each pass, the objective and its gap to `_own_bound`. An earlier fit's bound would
         # hide this one's progress.
         self._history: list[tuple[float, float]] = []
-        self._own_bound = 0.0
+        self._own_bound = self._allowance = 0.0  # The bound, and what rounding took from it.
         self._refinements = self._passes_before = 0
         self._guess = Point(np.clip(0, self._model.region.lower, self._model.region.upper))
         self.best = BlockResult(self._guess, np.inf, "native")
@@ -172,10 +172,10 @@ class BlockFit:
             best = replace(self.best, point=point, objective=objective, scale=scale)
             self.best = replace(best, n_interpolated=n_interpolated, infeasibility=infeasibility)
 
-    def _prove(self, bound: float, dual_of: Callable[[Slab], Array]) -> None:
+    def _prove(self, bound: float, dual_of: Callable[[Slab], Array], rounding: float = 0.0) -> None:
         if bound <= self._own_bound or not self._setting.has_clear_rank(self._factor):
             return
-        self._own_bound = bound
+        self._own_bound, self._allowance = bound, rounding
         if bound > self.best.bound:
             self.best = replace(self.best, bound=bound, dual_of=dual_of)
 
@@ -192,7 +192,15 @@ class BlockFit:
         settings.report(f"blocks: objective {best.objective:.10g}, gap {best.gap(model):.1e}")
         self._history.append((best.objective, replace(best, bound=self._own_bound).gap(model)))
         self._refinements += best.is_within(model, settings.tol)
-        return self._refinements > _MOST_REFINEMENTS or self._is_closed(loss) or self._has_stalled()
+        is_stuck = self._is_at_rounding() or self._has_stalled()
+        return self._refinements > _MOST_REFINEMENTS or self._is_closed(loss) or is_stuck
+
+    def _is_at_rounding(self) -> bool:
+        """Whether rounding alone keeps the gap open, which no further pass can change."""
+        best = self.best
+        allowed = self._setting.settings.tol * gap_scale(self._model, best.objective)
+        rest = best.objective - best.bound - self._allowance
+        return self._is_settled and rest <= allowed < self._allowance
 
     def _has_stalled(self) -> bool:
         if len(self._history) <= _STALLED:

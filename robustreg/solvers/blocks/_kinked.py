@@ -173,7 +173,7 @@ class KinkedFit(BlockFit):
     def _raise_bound(self, minorant: FoldedMinorant, start: Point) -> Folded:
         found = self._minimum(minorant.model, start, self._factor)
         if found.dual is not None:
-            self._prove(found.bound, minorant.dual(found.dual))
+            self._prove(found.bound, minorant.dual(found.dual), found.rounding)
         return minorant, found
 
     def _handover(

@@ -353,3 +353,14 @@ def test_codes_in_y_do_not_hide_what_a_trust_region_costs(seed):
     y = X[:, :3] @ [1, -1, 1] + 0.01 * rng.normal(size=len(X))
     declared = {"loss": rr.Quantile(0.8), "penalty": 0.01786 * rr.L1(X.std(axis=0))}
     assert passes_of_a_right_fit(X, y, **declared) <= 12
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_no_passes_are_spent_on_a_gap_that_rounding_keeps_open(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(20_000, 6))
+    y, counted = X[:, :3] @ [1, -1, 1] + 1e-5 * rng.normal(size=len(X)), Counted(X)
+    with pytest.warns(rr.ConvergenceWarning):
+        found = rr.Problem(counted.array, y, loss=rr.Quantile(0.8)).solve(tol=1e-12)
+    least = rr.Problem(X, y, loss=rr.Quantile(0.8)).solve().objective
+    assert counted.passes <= 8 and found.objective == approx(least, rel=1e-9, abs=0)
