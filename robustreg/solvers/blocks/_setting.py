@@ -28,6 +28,9 @@ _ENOUGH_STEPS = 60
 _TIED_SHARE = 0.25
 """Folding the tied rows may cost this share of the tolerance."""
 
+_NEIGHBORS = 10
+"""So many rows give the density of the residuals at a kink."""
+
 _HEAVY = 30
 """A column has heavy tails if its standard deviation is over this many interquartile ranges."""
 
@@ -125,12 +128,17 @@ class Setting(Columns):
         """The distance from a kink within which a row is tied.
 
         That is `zero`, unless the rows so near are spread enough for folding them to open the gap.
+        The sample may have none of them, so the density of its next nearest rows counts too.
         """
         rows, zero = self.sampled_rows, self.zero(point)
         terms, r = Rounded(rows), rows.residuals(point)
-        sizes = np.abs(r - terms.kinks)
+        sizes, jumps = np.abs(r - terms.kinks), terms.high - terms.low
         allowed = _TIED_SHARE * self.settings.tol * gap_scale(self.model, terms.exact(r, 0.0))
-        at_stake = ((terms.high - terms.low) * sizes)[sizes <= zero].sum()
+        at_stake, beyond = (jumps * sizes)[sizes <= zero].sum(), sizes > zero
+        if beyond.sum() > _NEIGHBORS:
+            nearest = np.argpartition(sizes[beyond], _NEIGHBORS)[:_NEIGHBORS]
+            density = jumps[beyond][nearest].sum() / sizes[beyond][nearest].max()
+            at_stake = max(at_stake, density * zero**2 / 2)
         return zero if at_stake <= allowed else allowed / self.total_jump
 
     def least_width(self, point: Point) -> float:
