@@ -153,10 +153,18 @@ class BlockFit:
         return Solver(local, replace(inner, tol=tol)).solve(self._factor, start)
 
     def _minimum(
-        self, local: Model, start: Point, scale: float, *, is_rough: bool = False
+        self,
+        local: Model,
+        start: Point,
+        scale: float,
+        *,
+        is_rough: bool = False,
+        to_rounding: bool = False,
     ) -> Result:
         """That of a model whose intercept is this one's level. If rough, by one route only."""
         inner = self._setting.inner
+        if to_rounding:
+            inner = replace(inner, tol=min(LEAST_TOL, inner.tol))
         solver = Solver(local, self._setting.rough if is_rough else inner)
         found = solver.solve(scale, local.point(start.coef, start.level))
         return replace(found, point=Point(found.point.coef, local.intercept(found.point)))

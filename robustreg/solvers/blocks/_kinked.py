@@ -111,13 +111,14 @@ class KinkedFit(BlockFit):
         """The plan of the next pass. The bound is raised if this pass may have settled it."""
         setting, point, estimate = self._setting, sieve.plan.point, self._estimate(sieve, found)
         value = partial(self._value, estimate)
-        chosen = least = self._minimum(estimate.model, point, self._factor)
+        # If a settled point was not proved, the band needs a step that gains too little to see.
+        least = self._minimum(estimate.model, point, self._factor, to_rounding=self._is_settled)
         allowed = setting.settings.tol * (min(found.loss, self._bulk) + self._penalty(point))
         is_near, gain = estimate.unfolded(least.point) <= allowed, value(point) - value(least.point)
         self._is_settled = is_near and gain <= allowed
         reach = estimate.next_reach(least, self._bulk_objective, self._growth)
         self._reach, self._growth = max(self._reach, reach), 4 * self._growth if reach else 2
-        folded = None
+        chosen, folded = least, None
         if is_near or needs_bound:
             folded = self._raise_bound(FoldedMinorant(sieve, found, setting.model), least.point)
         if is_near and self._model.loss.slopes and (known := exact_at(least.point, sieve, found)):

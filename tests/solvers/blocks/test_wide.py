@@ -374,3 +374,11 @@ def test_no_passes_are_spent_on_a_gap_that_rounding_keeps_open(seed):
         found = rr.Problem(counted.array, y, loss=rr.Quantile(0.8)).solve(tol=1e-12)
     least = rr.Problem(X, y, loss=rr.Quantile(0.8)).solve().objective
     assert counted.passes <= 8 and found.objective == approx(least, rel=1e-9, abs=0)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_most_rows_follow_a_formula_to_single_precision(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(30_000, 6))
+    y = X[:, :3] @ [1, -1, 1] + rng.normal(size=len(X)) * (rng.random(len(X)) < 0.4)
+    assert passes_of_a_right_fit(X, y.astype(np.float32), loss=rr.Quantile(0.5)) <= 8
