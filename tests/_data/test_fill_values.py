@@ -48,6 +48,18 @@ def test_it_is_the_differences_between_the_other_entries_that_count(mean, spread
         rr.Problem(X, y)
 
 
+def test_a_column_of_ones_with_a_fill_value():
+    X, y = data(200)
+    X[:, 1] = np.r_[1, 1e20, np.ones(198)]
+    with pytest.warns(UserWarning, match="1 column: 1"):
+        rr.Problem(X, y, fit_intercept=False)
+
+
+def test_a_decay_over_many_digits_has_no_fill_value():
+    (X, y), decay = data(200), 1e4 * np.exp(-np.linspace(0, 60, 200))
+    assert rr.Problem(np.c_[X, decay], y).solve().status == "optimal"
+
+
 def test_a_rare_level_beside_two_fill_values():
     X, y = data(200)
     X[:, 1] = np.r_[0, 1, 1e20, -1e20, np.zeros(196)]

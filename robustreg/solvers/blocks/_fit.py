@@ -204,11 +204,11 @@ class BlockFit:
         return self._refinements > _MOST_REFINEMENTS or self._is_closed(loss) or is_stuck
 
     def _is_at_rounding(self) -> bool:
-        """Whether rounding alone keeps the gap open, which no further pass can change."""
+        """Whether rounding alone keeps the gap open. Further passes hardly change its share."""
         best = self.best
         allowed = self._setting.settings.tol * gap_scale(self._model, best.objective)
         rest = best.objective - best.bound - self._allowance
-        return self._is_settled and rest <= allowed < self._allowance
+        return self._is_settled and rest <= allowed < self._allowance / 2
 
     def _has_stalled(self) -> bool:
         if len(self._history) <= _STALLED:
