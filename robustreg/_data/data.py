@@ -119,7 +119,7 @@ class Data:
         weights = read_weights(sample_weight, table.rows)
         layout = make_layout(table.columns, table.rows, table.values, weights)
         if table is not X:
-            warn_of_fill_values(table.values, table.columns, weights, squares)
+            warn_of_fill_values(layout.X, table.columns, squares=squares)
         if margin:
             signs, classes = read_labels(y, table.rows)
             data = cls(table, signs, weights, replace(layout, labels=signs), classes, squares)

@@ -3,13 +3,10 @@
 import inspect
 import warnings
 
-_INSIDE = "robustreg.", "functools"
-"""The modules whose frames are skipped. A cached property has one in functools."""
-
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn from the first caller outside the library, however deep the call is."""
     frame, level = inspect.currentframe(), 1
-    while frame is not None and frame.f_globals.get("__name__", "").startswith(_INSIDE):
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("robustreg."):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
