@@ -193,9 +193,10 @@ def trace(
     found = compiled.trace((0.0 - negated).tolist(), settings, critical, progress)
     fits = (found if isinstance(found, Fits) else Fits.of(model, found)).take(rows)
     if missed := np.flatnonzero(~(fits.gaps <= settings.tol)).tolist():
+        remedy = advice(model.scaled(float(grid[missed[-1]])), fits.coefs[missed[-1]])
         warnings.warn(
             f"The path is not certified to tol={settings.tol:g} at the indices {listing(missed)}; "
-            f"see its gaps. {advice(model, fits.coefs[missed[-1]])}",
+            f"see its gaps. {remedy}",
             ConvergenceWarning,
             stacklevel=3,
         )

@@ -74,11 +74,17 @@ class Layout:
     def is_weighted(self) -> bool:
         return self.weights is not None or self.kept is not None
 
+    @property
+    def as_given(self) -> "Layout":
+        """That of the user's own rows, or of a sample of them."""
+        return self
+
     def part(self, chosen: Array) -> "Layout":
-        """That of some of the rows that remain, without their X."""
+        """That of some of the rows that remain."""
+        X = None if self.X is None else self.X[chosen]
         weights = None if self.weights is None else self.weights[chosen]
         kept = self.keep(np.arange(self.rows.size))[chosen]
-        return Layout(self.features, self.rows, None, weights, kept, self.labels)
+        return Layout(self.features, self.rows, X, weights, kept, self.labels)
 
     def keep(self, values: Matrix) -> Matrix:
         """From one value for each of the user's rows, those of the rows that remain."""

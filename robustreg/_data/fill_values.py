@@ -4,6 +4,8 @@ A certificate allows each column an error in proportion to its length. Beside a 
 error is as large as the differences between the column's other entries.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -19,11 +21,20 @@ _SWAMPING = 1e12
 _APART = 1e6
 """A fill value is this many times further out than the next entry. A decay has no such jump."""
 
-_SHORTEST = 100
-"""In a shorter column, such tiny differences are taken for traces of rounding."""
+LONG = 100
+"""In a shorter column, such tiny differences are usually traces of rounding."""
 
 _LOOKED_AT = 50
 """So many evenly spaced rows clear most columns, which then need not be sorted."""
+
+
+@dataclass(frozen=True)
+class Fill:
+    """A column's largest entry, and a centre and a deviation of the entries that it hides."""
+
+    value: float
+    center: float
+    deviation: float
 
 
 def warn_of_fill_values(
@@ -32,37 +43,42 @@ def warn_of_fill_values(
     """Rows without weight do not count. `squares` has the columns' mean squares, if known."""
     X = X if weights is None or weights.all() else X[np.flatnonzero(weights)]
     lengths = np.sqrt(mean_squares(X) if squares is None else squares)
-    found = {at: _fill_value(dense(X[:, [at]]), lengths[at]) for at in _suspects(X, lengths)}
-    if filled := [columns.name(at) for at, value in found.items() if value]:
+    if found := fills(X, lengths, np.flatnonzero(lengths > LONG)):
+        largest = max((fill.value for fill in found.values()), key=abs)
         warn(
-            f"X has values such as {max(found.values(), key=abs):g} in "
-            f"{count(len(filled), 'column')}: {listing(filled)}. Rounding hides the smaller "
-            'entries there, so a fit may treat them as equal and still be "optimal". If the large '
-            "values stand for missing ones, drop or fill them."
+            f"X has values such as {largest:g} in {count(len(found), 'column')}: "
+            f"{listing(list(map(columns.name, found)))}. Rounding hides the smaller entries there, "
+            "so a fit may treat them as equal. If the large values stand for missing ones, drop or "
+            "fill them."
         )
 
 
-def _suspects(X: Matrix, lengths: Array) -> Array:
-    """The long columns that seem to have a tiny difference between entries, or a tiny entry."""
-    if not (long := np.flatnonzero(lengths > _SHORTEST)).size:
-        return long
-    few = dense(X[:: 1 + X.shape[0] // _LOOKED_AT][:, long])
-    gaps = np.diff(np.sort(few, axis=0), axis=0)
-    has_tiny = np.asarray(((gaps > 0) & (_SWAMPING * gaps < lengths[long])).any(axis=0))
-    if (unseen := np.flatnonzero(np.count_nonzero(gaps, axis=0) <= 2)).size:
-        entries = sp.coo_array(X[:, long[unseen]])
+def fills(X: Matrix, lengths: Array, chosen: Array) -> dict[int, Fill]:
+    """The chosen columns that have fill values. `lengths` has all columns' root mean squares."""
+    suspects = _suspects(X, lengths, chosen).tolist() if chosen.size else []
+    found = {at: _fill(dense(X[:, [at]]), lengths[at]) for at in suspects}
+    return {at: fill for at, fill in found.items() if fill}
+
+
+def _suspects(X: Matrix, lengths: Array, chosen: Array) -> Array:
+    """The columns that seem to have a tiny difference between entries, or a tiny entry."""
+    few = dense(X[:: 1 + X.shape[0] // _LOOKED_AT][:, chosen])
+    gaps, lengths = np.diff(np.sort(few, axis=0), axis=0), lengths[chosen]
+    has_tiny = np.asarray(((gaps > 0) & (_SWAMPING * gaps < lengths)).any(axis=0))
+    if (unseen := np.flatnonzero((np.count_nonzero(gaps, axis=0) <= 2) & (lengths > LONG))).size:
+        entries = sp.coo_array(X[:, chosen[unseen]])
         sizes, owners = np.abs(entries.data), unseen[entries.col]
-        has_tiny[owners[(sizes > 0) & (_SWAMPING * sizes < lengths[long][owners])]] = True
-    return long[has_tiny]
+        has_tiny[owners[(sizes > 0) & (_SWAMPING * sizes < lengths[owners])]] = True
+    return chosen[has_tiny]
 
 
-def _fill_value(column: Array, length: float) -> float:
-    """The largest entry if it swamps the quarter of the distinct values nearest zero, or else 0."""
+def _fill(column: Array, length: float) -> Fill | None:
+    """None unless the largest entry swamps the quarter of the distinct values nearest zero."""
     values = np.union1d(column, 0)
     center = values[np.argsort(np.abs(values))[(len(values) - 1) // 4]]
     deviations = np.sort(np.abs(values - center))
     deviations = deviations[_SWAMPING * deviations > abs(center)]  # Not the centre's own rounding.
     rest = deviations[(len(deviations) - 1) // 4 :]
     if _SWAMPING * rest[0] < length and (rest[1:] > _APART * rest[:-1]).any():
-        return float(max(values[0], values[-1], key=abs))
-    return 0.0
+        return Fill(max(values[0], values[-1], key=abs), center, rest[0])
+    return None

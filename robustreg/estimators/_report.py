@@ -11,7 +11,7 @@ from robustreg.estimators._fitting.fitter import Fitter
 from robustreg.estimators._fitting.recipe import Fit
 from robustreg.estimators._selection.search import Choice
 from robustreg.sets import FeatureWise
-from robustreg.solvers import advice, refuse_separable
+from robustreg.solvers import refuse_separable
 
 _INTERPOLATED = 1e-6
 """Residuals below this share of y's spread are zero."""
@@ -31,7 +31,7 @@ def report(
         if fitter.ended is not None:
             refuse_separable(*fitter.ended)
         found = [
-            (_inaccurate(fitter, fit), ConvergenceWarning),
+            (_inaccurate(fitter, choice, fit), ConvergenceWarning),
             (_empty(fitter, choice, fit, name), EmptyFitWarning),
             (_undetermined(fitter, choice, fit), UserWarning),
         ]
@@ -41,13 +41,13 @@ def report(
     return tuple(notes)
 
 
-def _inaccurate(fitter: Fitter, fit: Fit) -> str | None:
+def _inaccurate(fitter: Fitter, choice: Choice, fit: Fit) -> str | None:
     if fit.is_accurate:
         return None
     recipe = fitter.recipe
     return (
         f"The fit of {recipe.loss!r} stopped at a gap of {fit.gap:.1e}, and tol is "
-        f"{recipe.settings.tol:g}. {advice(fitter.model, fit.coef * fitter.units)}"
+        f"{recipe.settings.tol:g}. {fitter.advice(choice.strength, fit)}"
     )
 
 

@@ -20,6 +20,7 @@ from robustreg.errors import ConvergenceWarning, InfeasibleError, SolverError, S
 from robustreg.norms import norm_ops
 from robustreg.norms.norm_ops import add_up
 from robustreg.solvers._certificate import Result, certify, gap_scale
+from robustreg.solvers._hidden import hidden_columns
 from robustreg.solvers._lower_bound import Multipliers
 from robustreg.solvers._null import null_fit, refuse_without_null, response_noise
 from robustreg.solvers._outliers import clipped_models, is_exact, typical
@@ -108,7 +109,8 @@ class Critical:
         if self._is_noisy:
             null = null_fit(self._plain.scaled(scale), Settings(tol=_TOL))
         point = model.reduction.point(null.point)
-        if null.dual is not None:  # Solvers find this scale hard, since the fit is about to change.
+        # Solvers find this scale hard, since the fit is about to change.
+        if null.dual is not None and not hidden_columns(model):
             guess = Multipliers(null.dual)
             found = found.merged(certify(model, point, guess, found.solver, _TOL))
         return replace(found, point=point, objective=model.objective(point))

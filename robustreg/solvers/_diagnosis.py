@@ -7,6 +7,7 @@ from robustreg._render.cards import feature_label
 from robustreg._support.text import listing
 from robustreg._support.types import Array
 from robustreg.compiler import Model
+from robustreg.solvers._hidden import fill_advice, hidden_columns
 
 _NEARLY_COLLINEAR = 1e-6
 """Unit columns that cancel to less than this lose enough digits to keep a gap from closing."""
@@ -27,6 +28,7 @@ def not_unique(model: Model, coef: Array | None = None) -> str | None:
     is_loose = model.free & (region.lower < region.upper)
     if coef is not None:
         is_loose &= (region.lower < coef) & (coef < region.upper)
+    is_loose[hidden_columns(model)] = False  # They only seem dependent.
     is_dependent = is_loose & (design.spread == 0)
     if (chosen := np.flatnonzero(is_loose & ~is_dependent)).size:
         is_dependent[chosen] = span_of(design, chosen, model.layout.weights).dependent
@@ -44,6 +46,8 @@ def not_unique(model: Model, coef: Array | None = None) -> str | None:
 def advice(model: Model, coef: Array, *, is_late: bool = False) -> str:
     """What may help a fit that was not certified. Past a time limit, no cause is looked for."""
     design = model.design
+    if not is_late and (cause := fill_advice(model)):
+        return cause
     chosen = np.flatnonzero((model.free | (coef != 0)) & (design.spread > 0))
     if not is_late and 0 < len(chosen) <= min(MOST_FACTORED, model.layout.n_rows):
         span = Span(design, chosen, model.layout.weights)

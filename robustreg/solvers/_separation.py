@@ -26,6 +26,7 @@ from robustreg.compiler import Model, Point
 from robustreg.errors import SpecificationError
 from robustreg.norms import norm_ops
 from robustreg.sets.effects import Relative
+from robustreg.solvers._hidden import fill_advice
 from robustreg.solvers._outliers import typical
 
 _FAR = 1e12
@@ -54,6 +55,11 @@ def separated(model: Model, direction: Array) -> SeparatedError:
     sizes, names = np.abs(direction) * model.design.spread, model.layout.features.names
     used = np.flatnonzero(sizes > _NEGLIGIBLE * sizes.max()).tolist()
     columns = listing(used, lambda at: feature_label(names, at))
+    if cause := fill_advice(model):
+        return SeparatedError(
+            f"The classes seem separable, wholly or for some rows, by the columns {columns}. Then "
+            f"the loss {model.loss!r} has no minimizer. {cause}"
+        )
     is_disturbed = norm_ops.value(model.structure, direction) > 0 and not model.free[used].all()
     despite = ", even under the set's worst disturbance" if is_disturbed else ""
     larger = "enlarge the set, " if is_disturbed else ""

@@ -16,6 +16,7 @@ from robustreg.solvers._certificate import Result, certify, gap_scale
 from robustreg.solvers._composed import Substituted
 from robustreg.solvers._conic import ConicSolver, feasible
 from robustreg.solvers._far_rows import RowGeneration, far_rows
+from robustreg.solvers._hidden import FillCheck
 from robustreg.solvers._lower_bound import Multipliers
 from robustreg.solvers._relaxation import ConstraintGeneration, Route
 from robustreg.solvers._settings import Settings
@@ -38,7 +39,7 @@ class Solver:
         self.model, self.settings = model, settings
         reduced = model.reduction.model
         inner = settings if reduced is model else replace(settings, tol=_MARGIN * settings.tol)
-        self._reduced, route_for = reduced, partial(_Clipping, settings=inner)
+        self._reduced, route_for = reduced, lambda rows: FillCheck(rows, _Clipping(rows, inner))
         groups = far_rows(reduced)
         self._route = (
             RowGeneration(reduced, groups, inner, route_for) if groups else route_for(reduced)

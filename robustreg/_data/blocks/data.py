@@ -40,7 +40,12 @@ class PartLayout(Layout):
 
     total: float = 0.0
     is_whole: bool = True
+    sample: Layout | None = None
     is_summary = True
+
+    @property
+    def as_given(self) -> Layout:
+        return self.sample or self
 
     @cached_property
     def n_samples(self) -> float:
@@ -139,7 +144,10 @@ class BlockData:
         labels = np.resize([-1.0, 1.0], len(rows)) if self.margin else None
         X, y = rows[:, :-1], rows[:, -1] if labels is None else labels
         whole = survey.moments.weight, survey.has_whole_weights
-        layout = PartLayout(self.features, axis, X, weights, None, labels, *whole)
+        slab = self.sample
+        signs = slab.y if self.margin else None
+        sample = Layout(self.features, Axis(len(slab.y)), slab.X, slab.weights, None, signs)
+        layout = PartLayout(self.features, axis, X, weights, None, labels, *whole, sample)
         return Data(Table(X, self.features, axis), y, weights, layout, self.classes)
 
     def centered_summary(self, *, on_medians: bool = False) -> tuple[Design, Array, float]:

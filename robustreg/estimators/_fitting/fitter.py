@@ -21,7 +21,7 @@ from robustreg.estimators._input.sample import Sample
 from robustreg.losses import loss_ops
 from robustreg.problem import Problem, data_of, model_of
 from robustreg.sets import Covariance, Offset
-from robustreg.solvers import Result, Solver, not_unique, typical
+from robustreg.solvers import Result, Solver, advice, not_unique, typical
 from robustreg.solvers.paths import fit_one, fit_path, is_batched
 
 _NEGLIGIBLE = 1e-6
@@ -168,10 +168,17 @@ class Fitter:
 
     def not_unique(self, scale: float, fit: Fit) -> str | None:
         """A note, if other coefficients do as well as the fit at this strength."""
+        return not_unique(self._model_of(scale, fit), fit.coef * self.units)
+
+    def advice(self, scale: float, fit: Fit) -> str:
+        """What may help the fit at this strength, if it was not certified."""
+        return advice(self._model_of(scale, fit), fit.coef * self.units)
+
+    def _model_of(self, scale: float, fit: Fit) -> Model:
         model = self.model.scaled(0 if self.recipe.debias else scale)
         if self.recipe.debias and scale > 0:  # The refit holds the other features at zero.
             model = replace(model, region=confined(model.region, (fit.coef != 0) | self.model.free))
-        return not_unique(model, fit.coef * self.units)
+        return model
 
     def kept(self, fit: Fit) -> Array:
         """The features that debiasing keeps: those in use, and those that were never penalized."""

@@ -15,6 +15,7 @@ from robustreg.norms import norm_ops
 from robustreg.sets.effects import Reach, Shift
 from robustreg.solvers._certificate import Result, gap_scale
 from robustreg.solvers._critical import Critical
+from robustreg.solvers._hidden import hidden_columns
 from robustreg.solvers._separation import SeparatedError
 from robustreg.solvers._settings import Settings
 from robustreg.solvers._solver import Solver
@@ -108,6 +109,8 @@ class BlockSolver:
         objective, bound = (
             reduction.bound(v, np.ones(1))[0] for v in (found.objective, found.bound)
         )
+        if hidden_columns(reduction.model):
+            found, bound = replace(found, dual_of=None), 0.0
         return replace(found, point=reduction.point(found.point), objective=objective, bound=bound)
 
     def loss_at(self, points: Sequence[Point], scale: float) -> Question:

@@ -23,6 +23,7 @@ from robustreg.errors import SolverError
 from robustreg.losses.rules import Minorant, Rule
 from robustreg.norms import L1
 from robustreg.solvers._certificate import gap_scale, intercept_cost
+from robustreg.solvers._hidden import hidden_columns
 from robustreg.solvers._lower_bound import Multipliers, lower_bounds
 
 
@@ -43,7 +44,7 @@ def scale(models: list[Model], points: list[Point]) -> float:
 
 def lower_bound(models: list[Model], points: list[Point], guesses: list[Multipliers]) -> float:
     """The bound on the sum of the objectives that `guesses` prove."""
-    if not all(np.isfinite(guess.u).all() for guess in guesses):
+    if not all(np.isfinite(guess.u).all() for guess in guesses) or hidden_columns(models[0]):
         return 0.0
     low, high = np.moveaxis(np.array([model.loss.slopes for model in models]), 1, 0)
     sizes = np.abs([point.coef for point in points]) @ models[0].design.magnitudes

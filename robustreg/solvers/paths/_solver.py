@@ -12,6 +12,7 @@ from robustreg.compiler import Model, Point
 from robustreg.errors import SolverError
 from robustreg.solvers import simplex
 from robustreg.solvers._certificate import Result
+from robustreg.solvers._hidden import hidden_columns
 from robustreg.solvers._jit import is_at_hand
 from robustreg.solvers._settings import Settings
 from robustreg.solvers._solver import Solver, restored
@@ -141,7 +142,7 @@ def _plan(
     penalty = GroupPenalty.of(model)
     if penalty is None or not penalty.features.size or not model.null_loss:
         return None
-    if is_logistic and penalty.sides is None:
+    if (is_logistic and penalty.sides is None) or hidden_columns(model):
         return None
     kernel = "groups" if penalty.sides is None else "lasso"
     kind = LogisticMethod if is_logistic else LeastSquares

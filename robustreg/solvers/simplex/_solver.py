@@ -7,6 +7,7 @@ import numpy as np
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
 from robustreg.norms import norm_ops
+from robustreg.solvers._hidden import hidden_columns
 from robustreg.solvers._jit import is_at_hand
 from robustreg.solvers._settings import Settings
 from robustreg.solvers.simplex._certificate import Batch, Tasks, certify
@@ -41,6 +42,7 @@ def accepts(model: Model, settings: Settings) -> bool:
         and pinball_of(model) is not None
         and norm_ops.l1_weights(model.penalty, n_columns) is not None
         and 0 < model.null_loss < np.inf
+        and not hidden_columns(model)
         and is_at_hand(_KERNEL, settings)
     )
 

@@ -1,0 +1,121 @@
+"""The columns in which fill values leave a fit without a certificate.
+
+A lower bound is exact for columns that differ from X's by a rounding error of their length. Beside
+a fill value such as 1e20, that error covers all the other entries. The bound still holds if the
+column's coefficient has to be about zero, as it does when the filled rows have a loss otherwise.
+They need not have one if fill values cancel each other, or only raise margins.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import nnls
+
+from robustreg._data.design import ROUNDING, design_of
+from robustreg._data.fill_values import LONG, Fill, fills
+from robustreg._data.span import MOST_FACTORED, Span, span_of
+from robustreg._render.cards import feature_label
+from robustreg._support.matrices import dense
+from robustreg._support.text import listing
+from robustreg._support.types import Array, Matrix
+from robustreg.compiler import Model, Point
+from robustreg.norms import norm_ops
+from robustreg.solvers._certificate import Result
+from robustreg.solvers._relaxation import Route
+
+_NEGLIGIBLE = 1e-9
+"""A share of a penalty, or of a fill value, that counts as zero."""
+
+_LARGEST = 1e150
+"""The square of a larger number may overflow."""
+
+
+def hidden_columns(model: Model) -> list[int]:
+    """The columns whose smaller entries may give a better fit than any bound can see."""
+    design, is_open = model.design, model.region.lower < model.region.upper
+    if not (found := _fills(model, is_open)):
+        return []
+    is_filled = np.isin(np.arange(model.n_features), list(found))
+    if not model.free[is_filled].any() and _is_below_penalty(model, is_filled):
+        return []
+    if model.loss.margin and _can_raise_margins(model, list(found)):
+        return list(found)
+    # To cancel a fill value, a much shorter column needs a coefficient that no penalty allows.
+    is_partner = model.free | (design.spread > _NEGLIGIBLE * design.spread[is_filled].min())
+    partners = np.flatnonzero(is_partner & is_open & (design.spread > 0))
+    dependent = partners[span_of(design, partners, model.layout.weights).dependent]
+    involved = {at: fill for at, fill in found.items() if at in dependent}
+    return list(involved) if involved and _hides_rank(model, dependent, involved) else []
+
+
+def fill_advice(model: Model) -> str | None:
+    """A message that names the hidden columns, if there are any."""
+    if not (hidden := hidden_columns(model)):
+        return None
+    names = listing(hidden, lambda at: feature_label(model.layout.features.names, at))
+    return (
+        f"The largest values in the columns {names} hide the other entries in rounding. If they "
+        "stand for missing values, drop or fill them. If the others are meant as zeros, round them."
+    )
+
+
+class FillCheck:
+    """A route whose results lose their bounds if the model has hidden columns."""
+
+    def __init__(self, model: Model, route: Route) -> None:
+        self._model, self._route = model, route
+
+    def solve(self, scale: float, start: Point | None) -> Result:
+        found, hidden = self._route.solve(scale, start), hidden_columns(self._model.scaled(scale))
+        return replace(found, bound=0.0, dual=None) if hidden else found
+
+
+def _fills(model: Model, is_open: Array) -> dict[int, Fill]:
+    """In a short column, a penalty already keeps the hidden entries from mattering."""
+    design, X = model.design, model.layout.as_given.X
+    if X is None:
+        return {}
+    lengths = np.hypot(design.means, design.spread)
+    chosen = np.flatnonzero(is_open & (design.spread > 0) & (model.free | (lengths > LONG)))
+    if (key := (Fill, chosen.tobytes())) not in design.remembered:
+        design.remembered[key] = fills(X, lengths, chosen)
+    return design.remembered[key]
+
+
+def _is_below_penalty(model: Model, is_filled: Array) -> bool:
+    """Whether the rounding in Xᵀu is negligible beside the penalty of the filled columns."""
+    slope = model.null_loss / (model.loss.residual_size(model.null_loss) or 1.0)
+    noise = ROUNDING * model.design.magnitudes * slope * is_filled
+    return norm_ops.dual_of_errors(model.structure, noise) < _NEGLIGIBLE
+
+
+def _can_raise_margins(model: Model, filled: list[int]) -> bool:
+    """Whether some combination of the fill values raises a margin and lowers none.
+
+    By Stiemke's lemma, none does if the signed rows have a positive combination that is zero.
+    """
+    rows = model.layout.as_given
+    assert rows.X is not None
+    A = rows.signs[:, None] * dense(rows.X[:, filled])
+    A = A / np.abs(A).max(axis=0)
+    A = np.unique(A * (np.abs(A) > _NEGLIGIBLE), axis=0).T
+    return bool(nnls(A, -A.sum(axis=1))[1] > _NEGLIGIBLE)
+
+
+def _hides_rank(model: Model, dependent: Array, involved: dict[int, Fill]) -> bool:
+    """Whether the columns have a higher rank once the filled rows are scaled down to the others."""
+    rows = model.layout.as_given
+    assert rows.X is not None
+    if len(dependent) > MOST_FACTORED:
+        return True
+    centers, deviations = np.transpose([(f.center, f.deviation) for f in involved.values()])
+    sizes = np.abs(dense(rows.X[:, list(involved)]) - centers).clip(max=_LARGEST * deviations)
+    balanced = (sizes / deviations).max(axis=1).clip(min=1) ** -2
+    X, centered = rows.X[:, dependent], model.fit_intercept
+    return _rank(X, balanced, centered) > _rank(X, rows.counts, centered)
+
+
+def _rank(X: Matrix, weights: Array, centered: bool) -> int:
+    design = design_of(X, weights, centered)
+    varying = np.flatnonzero(design.spread > 0)
+    return len(varying) - Span(design, varying, weights).nullity if varying.size else 0

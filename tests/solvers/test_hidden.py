@@ -1,0 +1,128 @@
+"""A fill value such as 1e20 never gives a false "optimal", and safe certificates are kept."""
+
+from fractions import Fraction
+
+import dask.array as da
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import robustreg as rr
+from robustreg.estimators import RobustRegressor, StructuredQuantileRegressor
+
+pytestmark = pytest.mark.filterwarnings("ignore:X has values", "error:The coefficients of")
+
+CONTAINERS = [np.asarray, sp.csr_array, da.from_array]
+PENALTIES = [None, 0.01 * rr.L1()]
+
+
+def table(seed=0, n=120):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, 3))
+    return X, X @ [1, -1, 1] + 0.5 * rng.normal(size=n)
+
+
+def filled_twice(value=1e20, seed=0):
+    """The fill values cancel at the true coefficients, which fit those rows too."""
+    X, y = table(seed)
+    X[:3, :2], y[:3] = value, X[:3, 2]
+    return X, y
+
+
+def classes(labels):
+    X, y = table()
+    X[: len(labels), 0] = 1e20
+    return X, np.r_[labels, np.sign(y + np.resize([1, -1], len(y)))[len(labels) :]]
+
+
+def is_refused(problem, match="columns x0.* hide the other entries"):
+    with pytest.warns(rr.ConvergenceWarning, match=match):
+        found = problem.solve()
+    return found.status == "inaccurate" and found.gap == 1 and found.dual is None
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize("penalty", PENALTIES)
+@pytest.mark.parametrize("loss", [rr.L2(), rr.Quantile(0.5), rr.Huber()])
+def test_fill_values_that_cancel(container, penalty, loss):
+    X, y = filled_twice()
+    assert is_refused(rr.Problem(container(X), y, loss=loss, penalty=penalty))
+
+
+@pytest.mark.filterwarnings("ignore::robustreg.ConvergenceWarning")
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(st.integers(0, 100), st.floats(8, 38), st.sampled_from([1.0, 1e-25]))
+def test_no_optimal_fit_is_worse_than_the_true_coefficients_in_exact_arithmetic(seed, power, unit):
+    X, y = filled_twice(10**power, seed)
+    X, coef = unit * X, [Fraction(sign / unit) for sign in (1, -1, 1)]
+    fitted = [float(sum(Fraction(x) * c for x, c in zip(row, coef, strict=True))) for row in X]
+    found = rr.Problem(X, y).solve()
+    assert found.status != "optimal" or found.objective <= np.linalg.norm(y - fitted)
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_a_fill_value_beside_its_indicator(container):
+    X, y = table()
+    X[:3, 0], X[:, 2] = 1e20, np.arange(len(y)) < 3
+    assert is_refused(rr.Problem(container(X), y))
+    assert rr.Problem(container(X), y, penalty=0.01 * rr.L1()).solve().status == "optimal"
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize("loss", [rr.Hinge(), rr.Logistic()])
+def test_fill_values_in_one_class(container, loss):
+    X, y = classes([1, 1, 1])
+    with pytest.warns(rr.ConvergenceWarning, match="columns x0 hide"):
+        found = rr.Problem(container(X), y, loss=loss, bounds=(-5, 5)).solve()
+    assert found.status == "inaccurate"
+
+
+def test_classes_that_only_seem_separable():
+    with pytest.raises(rr.SpecificationError, match=r"seem separable.*x0 hide"):
+        rr.Problem(*classes([1, 1, 1]), loss=rr.Logistic()).solve()
+
+
+@pytest.mark.parametrize("loss", [rr.SquaredError(), rr.Quantile(0.5)])
+def test_a_path(loss):
+    with pytest.warns(rr.ConvergenceWarning, match="x0, x1 hide"):
+        path = rr.Problem(*filled_twice(), loss=loss, penalty=rr.L1()).path([0.1, 0.01])
+    assert path.gaps.tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        RobustRegressor(scale=0),
+        StructuredQuantileRegressor([0.49, 0.5, 0.51], alpha=0, noncrossing=True),
+    ],
+)
+def test_an_estimator_that_scales_its_columns(model):
+    with pytest.warns(rr.ConvergenceWarning, match="x0, x1 hide"):
+        model.fit(*filled_twice())
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize("loss", [rr.L2(), rr.Quantile(0.5), rr.Hinge()])
+def test_a_coefficient_that_its_filled_rows_hold_at_zero(container, loss):
+    X, y = classes([1, -1, 1])
+    found = rr.Problem(container(X), y, loss=loss).solve()
+    as_dummy = rr.Problem(np.c_[X[:, 0] == 1e20, X[:, 1:]], y, loss=loss).solve()
+    assert found.status == "optimal" and found.objective == pytest.approx(as_dummy.objective)
+
+
+def test_columns_that_bounds_leave_out():
+    X, y = filled_twice()
+    found = rr.Problem(X, y, bounds=([0, 0, -9], [0, 0, 9])).solve()
+    assert found.status == "optimal"
+    assert found.objective == pytest.approx(rr.Problem(X[:, 2:], y).solve().objective)
+
+
+@pytest.mark.parametrize("size", [1, 3e4])
+@pytest.mark.parametrize("loss", [rr.L2(), rr.Logistic()])
+def test_dependent_seasons_whose_zeros_are_traces_of_rounding(size, loss):
+    (X, y), times = table(n=200), np.arange(200)
+    season, is_late = size * np.sin(np.pi * times / 2), times > 90
+    X = np.c_[X[:, 0], season, season * is_late, season * ~is_late]
+    assert rr.Problem(X, np.sign(y), loss=loss).solve().status == "optimal"
