@@ -13,6 +13,7 @@ from robustreg._data.axis import Axis
 from robustreg._data.blocks import BlockData, Slab, is_lazy
 from robustreg._data.data import Data, Layout
 from robustreg._data.design import design_of
+from robustreg._data.fill_values import gross_limit
 from robustreg._data.tables import Table
 from robustreg._support.limits import Limit
 from robustreg._support.types import Array
@@ -71,6 +72,7 @@ class Blocked(Compiled):
     @cached_property
     def model(self) -> Model:
         model = self._centered(model_for(self.counterpart))
+        model = replace(model, y_limit=gross_limit(self.blocks.sample.y, model.fit_intercept))
         if model.loss.exponent == 2 or model.loss.margin:
             return model
         # Heavy tails raise the summary's loss far above the data's, and with it a gap's floor.

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from robustreg._data.axis import Axis
-from robustreg._support.matrices import dense, mean_squares
+from robustreg._support.matrices import dense, mean_squares, typical
 from robustreg._support.text import count, listing
 from robustreg._support.types import Array, Matrix
 from robustreg._support.warn import warn
@@ -23,6 +23,10 @@ _APART = 1e6
 
 LONG = 100
 """In a shorter column, such tiny differences are usually traces of rounding."""
+
+_GROSS = 1e7
+"""A value of y is gross beyond this many typical deviations. With a lower limit, rounding would
+keep exact fits to heavy-tailed data from being certified."""
 
 _LOOKED_AT = 50
 """So many evenly spaced rows clear most columns, which then need not be sorted."""
@@ -48,8 +52,8 @@ def warn_of_fill_values(
         warn(
             f"X has values such as {largest:g} in {count(len(found), 'column')}: "
             f"{listing(list(map(columns.name, found)))}. Rounding hides the smaller entries there, "
-            "so a fit may treat them as equal. If the large values stand for missing ones, drop or "
-            "fill them."
+            "so a fit may treat them as equal, and its gap may be unreliable. If the large values "
+            "stand for missing ones, drop or fill them."
         )
 
 
@@ -58,6 +62,15 @@ def fills(X: Matrix, lengths: Array, chosen: Array) -> dict[int, Fill]:
     suspects = _suspects(X, lengths, chosen).tolist() if chosen.size else []
     found = {at: _fill(dense(X[:, [at]]), lengths[at]) for at in suspects}
     return {at: fill for at, fill in found.items() if fill}
+
+
+def gross_limit(y: Array, centered: bool) -> float:
+    """The distance from y's median, or from zero, beyond which some values are gross, or else ∞."""
+    if np.abs(y).max() <= LONG:
+        return np.inf
+    sizes = np.abs(y - centered * np.partition(y, len(y) // 2)[len(y) // 2])
+    limit = max(_GROSS * typical(sizes), LONG)
+    return limit if limit < sizes.max() else np.inf
 
 
 def _suspects(X: Matrix, lengths: Array, chosen: Array) -> Array:
@@ -75,8 +88,9 @@ def _suspects(X: Matrix, lengths: Array, chosen: Array) -> Array:
 def _fill(column: Array, length: float) -> Fill | None:
     """None unless the largest entry swamps the quarter of the distinct values nearest zero."""
     values = np.union1d(column, 0)
-    center = values[np.argsort(np.abs(values))[(len(values) - 1) // 4]]
-    deviations = np.sort(np.abs(values - center))
+    quarter = (len(values) - 1) // 4
+    center = values[np.argpartition(np.abs(values), quarter)[quarter]]
+    deviations = np.sort(np.abs(values - center), kind="stable")  # It merges the two runs.
     deviations = deviations[_SWAMPING * deviations > abs(center)]  # Not the centre's own rounding.
     rest = deviations[(len(deviations) - 1) // 4 :]
     if _SWAMPING * rest[0] < length and (rest[1:] > _APART * rest[:-1]).any():

@@ -54,3 +54,10 @@ def beside(matrices: Sequence[Matrix]) -> Matrix:
     if any(map(sp.issparse, matrices)):
         return sp.hstack(list(map(sp.csr_array, matrices)), format="csr")
     return np.hstack(matrices)
+
+
+def typical(sizes: Array) -> float:
+    """The median of the sizes that are not zero. Ties at the centre say nothing of the scale."""
+    positive = sizes[sizes > 0]
+    middle = (len(positive) - 1) // 2
+    return float(np.partition(positive, middle)[middle]) if positive.size else 0.0

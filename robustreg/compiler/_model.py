@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from robustreg._data.data import Layout
-from robustreg._data.design import Design
+from robustreg._data.design import ROUNDING, Design
+from robustreg._data.fill_values import gross_limit
 from robustreg._support.types import Array
 from robustreg.compiler._statement import Region, Statement
 from robustreg.losses.loss_ops import BoundLoss
@@ -46,8 +47,8 @@ class Reduction:
 class Model:
     """min  rule.value(y − design·coef − level, coef) + penalty(coef),  over the region.
 
-    The floor of a gap comes from `null_share` of the null loss. It is below 1 if the rows are only
-    a summary, whose null loss may exceed the data's.
+    The floor of a gap comes from `floor_loss`. `null_share` is below 1 if the rows are only a
+    summary, whose null loss may exceed the data's. `y_limit` is that of `gross_limit`.
     """
 
     design: Design
@@ -58,6 +59,7 @@ class Model:
     fit_intercept: bool
     region: Region
     null_share: float = 1.0
+    y_limit: float = np.inf
 
     @classmethod
     def of(cls, statement: Statement, rule: Rule) -> "Model":
@@ -66,7 +68,8 @@ class Model:
         y = data.layout.keep(data.y)
         center = statement.loss.center(y) if centered else 0.0
         penalty = L1(0) if statement.penalty is None else statement.penalty
-        return cls(data.design(centered), y - center, center, rule, penalty, centered, region)
+        design, limit = data.design(centered), gross_limit(y, centered)
+        return cls(design, y - center, center, rule, penalty, centered, region, y_limit=limit)
 
     @property
     def layout(self) -> Layout:
@@ -82,7 +85,7 @@ class Model:
 
     def on_rows(self, design: Design, y: Array, rule: Rule, y_center: float = 0.0) -> "Model":
         """The same penalty and region, with other rows and their loss."""
-        return replace(self, design=design, y=y, y_center=y_center, rule=rule, null_share=1.0)
+        return Model(design, y, y_center, rule, self.penalty, self.fit_intercept, self.region)
 
     def point(self, coef: Array, intercept: float) -> Point:
         return Point(coef, float(intercept - self.y_center + self.design.means @ coef))
@@ -101,6 +104,19 @@ class Model:
     def null_loss(self) -> float:
         """The plain loss with no features. Tolerances are relative to it, never to the units."""
         return self.loss.value(self.y)
+
+    @cached_property
+    def floor_loss(self) -> float:
+        """The data's null loss without y's gross values, which a fit may pass through."""
+        whole, limit = self.null_share * self.null_loss, self.y_limit
+        return whole if limit == np.inf else min(whole, self.loss.value(self.y.clip(-limit, limit)))
+
+    @cached_property
+    def least_resolved(self) -> float:
+        """A smaller objective may only mean that rounding at y's gross values has absorbed it."""
+        if self.y_limit == np.inf:
+            return 0.0
+        return self.loss.value(ROUNDING * self.y)
 
     @cached_property
     def structure(self) -> Norm:

@@ -4,7 +4,7 @@ from robustreg.solvers import simplex
 from robustreg.solvers._certificate import Result, floored
 from robustreg.solvers._critical import Critical
 from robustreg.solvers._diagnosis import advice, not_unique
-from robustreg.solvers._outliers import interpolation_level, typical
+from robustreg.solvers._outliers import interpolation_level
 from robustreg.solvers._separation import SeparatedError, refuse_separable, separating_direction
 from robustreg.solvers._settings import Settings
 from robustreg.solvers._solver import Solver
@@ -25,6 +25,5 @@ __all__ = [
     "refuse_separable",
     "separating_direction",
     "simplex",
-    "typical",
     "why_not_in_blocks",
 ]

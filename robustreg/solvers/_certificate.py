@@ -35,9 +35,10 @@ class Result:
     rounding: float = 0.0
 
     def gap(self, model: Model) -> float:
-        scale = gap_scale(model, self.objective)
+        objective = max(self.objective, model.least_resolved)
+        scale = gap_scale(model, objective)
         # A bound above the objective is rounding, and says as much about accuracy as one below.
-        distance = abs(self.objective - self.bound) / scale if 0 < scale < np.inf else scale
+        distance = abs(objective - self.bound) / scale if 0 < scale < np.inf else scale
         return distance + self.infeasibility
 
     def is_within(self, model: Model, tol: float) -> bool:
@@ -63,7 +64,7 @@ class Result:
 
 
 def gap_scale(model: Model, objective: float) -> float:
-    return floored(objective, model.null_share * model.null_loss, model.loss.degree)
+    return floored(objective, model.floor_loss, model.loss.degree)
 
 
 def floored(objective: float, null_loss: float, degree: float) -> float:

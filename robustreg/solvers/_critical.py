@@ -14,6 +14,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import brentq
 
+from robustreg._support.matrices import typical
 from robustreg._support.types import EPSILON, Array
 from robustreg.compiler import Model, Point
 from robustreg.errors import ConvergenceWarning, InfeasibleError, SolverError, SpecificationError
@@ -23,7 +24,7 @@ from robustreg.solvers._certificate import Result, certify, gap_scale
 from robustreg.solvers._hidden import hidden_columns
 from robustreg.solvers._lower_bound import Multipliers
 from robustreg.solvers._null import null_fit, refuse_without_null, response_noise
-from robustreg.solvers._outliers import clipped_models, is_exact, typical
+from robustreg.solvers._outliers import clipped_models, is_exact
 from robustreg.solvers._separation import refuse_separable
 from robustreg.solvers._settings import Settings
 from robustreg.solvers._solver import Solver

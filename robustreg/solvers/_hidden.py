@@ -2,8 +2,8 @@
 
 A lower bound is exact for columns that differ from X's by a rounding error of their length. Beside
 a fill value such as 1e20, that error covers all the other entries. The bound still holds if the
-column's coefficient has to be about zero, as it does when the filled rows have a loss otherwise.
-They need not have one if fill values cancel each other, or only raise margins.
+filled rows keep the column's coefficient at about zero. They do not if the fill values cancel
+against other columns or against y, or if they only raise margins.
 """
 
 from dataclasses import replace
@@ -36,12 +36,15 @@ def hidden_columns(model: Model) -> list[int]:
     if not (found := _fills(model, is_open)):
         return []
     is_filled = np.isin(np.arange(model.n_features), list(found))
-    if not model.free[is_filled].any() and _is_below_penalty(model, is_filled):
+    if _is_held(model, ROUNDING / _NEGLIGIBLE * design.magnitudes * is_filled):
         return []
-    if model.loss.margin and _can_raise_margins(model, list(found)):
+    if model.y_limit < np.inf or (model.loss.margin and _can_raise_margins(model, list(found))):
         return list(found)
-    # To cancel a fill value, a much shorter column needs a coefficient that no penalty allows.
-    is_partner = model.free | (design.spread > _NEGLIGIBLE * design.spread[is_filled].min())
+    # To cancel a fill value, another column needs a coefficient this much larger, for its spread.
+    ratio = min(design.spread[at] / fill.deviation for at, fill in found.items())
+    is_partner = _is_unheld(model) | is_filled
+    if not _is_held(model, design.spread / ratio * ~is_partner):
+        is_partner[:] = True
     partners = np.flatnonzero(is_partner & is_open & (design.spread > 0))
     dependent = partners[span_of(design, partners, model.layout.weights).dependent]
     involved = {at: fill for at, fill in found.items() if at in dependent}
@@ -54,8 +57,8 @@ def fill_advice(model: Model) -> str | None:
         return None
     names = listing(hidden, lambda at: feature_label(model.layout.features.names, at))
     return (
-        f"The largest values in the columns {names} hide the other entries in rounding. If they "
-        "stand for missing values, drop or fill them. If the others are meant as zeros, round them."
+        f"The largest values in {names} hide the other entries in rounding. If they stand for "
+        "missing values, drop or fill them. If the others are meant as zeros, set them to zero."
     )
 
 
@@ -71,22 +74,37 @@ class FillCheck:
 
 
 def _fills(model: Model, is_open: Array) -> dict[int, Fill]:
-    """In a short column, a penalty already keeps the hidden entries from mattering."""
-    design, X = model.design, model.layout.as_given.X
+    """Those whose hidden entries can move the fit, within the bounds.
+
+    A short column with a penalty of its own is not searched: they would need a huge coefficient.
+    """
+    design, region, X = model.design, model.region, model.layout.as_given.X
     if X is None:
         return {}
     lengths = np.hypot(design.means, design.spread)
-    chosen = np.flatnonzero(is_open & (design.spread > 0) & (model.free | (lengths > LONG)))
+    is_loose = _is_unheld(model) | (lengths > LONG)
+    chosen = np.flatnonzero(is_loose & is_open & (design.spread > 0))
     if (key := (Fill, chosen.tobytes())) not in design.remembered:
         design.remembered[key] = fills(X, lengths, chosen)
-    return design.remembered[key]
+    return {
+        at: fill
+        for at, fill in design.remembered[key].items()
+        if fill.deviation * max(-region.lower[at], region.upper[at])
+        > _NEGLIGIBLE * model.loss.residual_size(model.floor_loss)
+    }
 
 
-def _is_below_penalty(model: Model, is_filled: Array) -> bool:
-    """Whether the rounding in Xᵀu is negligible beside the penalty of the filled columns."""
+def _is_unheld(model: Model) -> Array:
+    """A mask of the coefficients that can grow at no cost, alone or with others."""
+    return model.free | norm_ops.flat_support(model.structure, model.n_features)
+
+
+def _is_held(model: Model, sizes: Array) -> bool:
+    """Whether columns of these root mean squares could gain less than their penalty costs."""
+    if _is_unheld(model)[sizes > 0].any():
+        return False
     slope = model.null_loss / (model.loss.residual_size(model.null_loss) or 1.0)
-    noise = ROUNDING * model.design.magnitudes * slope * is_filled
-    return norm_ops.dual_of_errors(model.structure, noise) < _NEGLIGIBLE
+    return not sizes.any() or norm_ops.dual_of_errors(model.structure, slope * sizes) < 1
 
 
 def _can_raise_margins(model: Model, filled: list[int]) -> bool:

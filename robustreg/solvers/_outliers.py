@@ -9,7 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from robustreg._support.types import EPSILON, Array
+from robustreg._support.matrices import typical
+from robustreg._support.types import EPSILON
 from robustreg.compiler import Model, Point
 
 FAR = 1e3
@@ -50,10 +51,3 @@ def interpolation_level(model: Model, point: Point) -> float:
     """The size below which a residual counts as zero."""
     noise = 16 * EPSILON * (model.design.spread @ np.abs(point.coef))
     return float(_INTERPOLATED * typical(np.abs(model.y)) + noise)
-
-
-def typical(sizes: Array) -> float:
-    """The median of the sizes that are not zero. Ties at the centre say nothing of the scale."""
-    positive = sizes[sizes > 0]
-    middle = (len(positive) - 1) // 2
-    return float(np.partition(positive, middle)[middle]) if positive.size else 0.0

@@ -19,7 +19,7 @@ from robustreg._conic.rays import ray_form
 from robustreg._data.design import ROUNDING, design_of
 from robustreg._data.span import MOST_FACTORED, Span, span_of
 from robustreg._render.cards import feature_label
-from robustreg._support.matrices import beside
+from robustreg._support.matrices import beside, typical
 from robustreg._support.text import listing
 from robustreg._support.types import Array, Matrix
 from robustreg.compiler import Model, Point
@@ -27,7 +27,6 @@ from robustreg.errors import SpecificationError
 from robustreg.norms import norm_ops
 from robustreg.sets.effects import Relative
 from robustreg.solvers._hidden import fill_advice
-from robustreg.solvers._outliers import typical
 
 _FAR = 1e12
 """A fit that separates the classes has no loss left at this multiple of itself."""

@@ -1,4 +1,4 @@
-"""A fill value such as 1e20 never gives a false "optimal", and safe certificates are kept."""
+"""A fit is not "optimal" where fill values may hide a better one. Safe certificates are kept."""
 
 from fractions import Fraction
 
@@ -37,7 +37,7 @@ def classes(labels):
     return X, np.r_[labels, np.sign(y + np.resize([1, -1], len(y)))[len(labels) :]]
 
 
-def is_refused(problem, match="columns x0.* hide the other entries"):
+def is_refused(problem, match="in x0.* hide the other entries"):
     with pytest.warns(rr.ConvergenceWarning, match=match):
         found = problem.solve()
     return found.status == "inaccurate" and found.gap == 1 and found.dual is None
@@ -74,7 +74,7 @@ def test_a_fill_value_beside_its_indicator(container):
 @pytest.mark.parametrize("loss", [rr.Hinge(), rr.Logistic()])
 def test_fill_values_in_one_class(container, loss):
     X, y = classes([1, 1, 1])
-    with pytest.warns(rr.ConvergenceWarning, match="columns x0 hide"):
+    with pytest.warns(rr.ConvergenceWarning, match="in x0 hide"):
         found = rr.Problem(container(X), y, loss=loss, bounds=(-5, 5)).solve()
     assert found.status == "inaccurate"
 
@@ -126,3 +126,52 @@ def test_dependent_seasons_whose_zeros_are_traces_of_rounding(size, loss):
     season, is_late = size * np.sin(np.pi * times / 2), times > 90
     X = np.c_[X[:, 0], season, season * is_late, season * ~is_late]
     assert rr.Problem(X, np.sign(y), loss=loss).solve().status == "optimal"
+
+
+@pytest.mark.filterwarnings("ignore::robustreg.ConvergenceWarning")
+@pytest.mark.parametrize("container", [np.asarray, da.from_array])
+@pytest.mark.parametrize("loss", [rr.L2(), rr.SquaredError(), rr.Quantile(0.5), rr.Huber()])
+@pytest.mark.parametrize("columns", [[0], [0, 1, 2]])
+@pytest.mark.parametrize("value", [1e12, 1e20])
+def test_a_fill_value_in_y_too(container, loss, columns, value):
+    X, y = table()
+    X[:3], y[:3] = value * np.isin(range(3), columns), value
+    found = rr.Problem(container(X), y, loss=loss).solve()
+    # The filled rows only make those columns' coefficients add up to 1.
+    rest = rr.Problem(X[3:], y[3:], loss=loss, constraints=lambda b: [sum(b[columns]) == 1])
+    least = rest.solve().objective
+    assert found.status != "optimal" or rest.objective(found.coef, found.intercept) < 1.001 * least
+
+
+@pytest.mark.parametrize("container", [np.asarray, da.from_array])
+@pytest.mark.parametrize("loss", [rr.L2(), rr.SquaredError(), rr.Quantile(0.5)])
+def test_a_fill_value_in_y_beside_its_indicator(container, loss):
+    X, y = table(n=128)
+    X[:, 2], y[:4] = np.arange(128) < 4, 2.0**70
+    with pytest.warns(rr.ConvergenceWarning):
+        assert rr.Problem(container(X), y, loss=loss).solve().status == "inaccurate"
+
+
+@pytest.mark.parametrize("size", [1, 3e4])
+def test_an_exact_fit_to_a_y_whose_zeros_are_traces_of_rounding(size):
+    season = np.sin(np.pi * np.arange(120) / 2) * (np.arange(120) % 8 < 4)
+    X = np.c_[table()[0], season.round()]
+    assert rr.Problem(X, size * (season + 1e-17 * X[:, 0])).solve().status == "optimal"
+
+
+@pytest.mark.parametrize("penalty", [1e-25 * rr.L1(), rr.L1().of([[0, 0, 1, -1]])])
+def test_an_indicator_that_the_penalty_does_not_hold(penalty):
+    (X, y), rows = table(), np.arange(120)
+    X[:3, 0] = 1e20
+    assert is_refused(rr.Problem(np.c_[X[:, :2], rows < 2, rows == 2], y, penalty=penalty))
+
+
+def test_short_columns_that_cancel_where_a_seminorm_is_zero():
+    X, y = filled_twice()
+    assert is_refused(rr.Problem(X / [1e20, 1e20, 1], y, penalty=rr.L1().of([[1, 1, 0]])))
+
+
+def test_bounded_coefficients_cannot_use_traces_of_rounding():
+    X, y = classes([1, 1, 1])
+    X[:, 0] /= 1e20
+    assert rr.Problem(X, y, loss=rr.Logistic(), bounds=(-5, 5)).solve().status == "optimal"

@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from robustreg._data.axis import Axis
 from robustreg._data.span import span_of
 from robustreg._data.tables import Table
-from robustreg._support.matrices import dense
+from robustreg._support.matrices import dense, typical
 from robustreg._support.types import Array, Matrix
 from robustreg.compiler import Model, Point, Region
 from robustreg.errors import SpecificationError
@@ -21,7 +21,7 @@ from robustreg.estimators._input.sample import Sample
 from robustreg.losses import loss_ops
 from robustreg.problem import Problem, data_of, model_of
 from robustreg.sets import Covariance, Offset
-from robustreg.solvers import Result, Solver, advice, not_unique, typical
+from robustreg.solvers import Result, Solver, advice, not_unique
 from robustreg.solvers.paths import fit_one, fit_path, is_batched
 
 _NEGLIGIBLE = 1e-6

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from robustreg._render.cards import feature_label
-from robustreg._support.matrices import weighted_gram
+from robustreg._support.matrices import typical, weighted_gram
 from robustreg._support.text import count, listing
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
@@ -24,7 +24,7 @@ from robustreg.estimators._inference.sandwich import (
 from robustreg.losses import Quantile
 from robustreg.losses.loss_ops import Derivatives
 from robustreg.problem import Problem, model_of
-from robustreg.solvers import Settings, Solver, typical
+from robustreg.solvers import Settings, Solver
 
 FEW_CLUSTERS = 30
 """With fewer clusters than this, intervals are noticeably too short."""

@@ -7,12 +7,12 @@ import numpy as np
 
 from robustreg._data.blocks import Slab
 from robustreg._data.design import ROUNDING
+from robustreg._support.matrices import typical
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
 from robustreg.norms import norm_ops
 from robustreg.solvers._certificate import Result, gap_scale
 from robustreg.solvers._critical import Critical
-from robustreg.solvers._outliers import typical
 from robustreg.solvers._solver import Solver
 from robustreg.solvers.blocks._frame import BlockResult, State
 from robustreg.solvers.blocks._passes import Asking

@@ -6,6 +6,7 @@ from typing import cast
 
 import numpy as np
 
+from robustreg._support.matrices import typical
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
 from robustreg.errors import SolverError, SpecificationError
@@ -51,7 +52,7 @@ def solve(models: list[Model], separate: list[Point], settings: Settings) -> Joi
     shared = [replace(models[at], y=middle.y, y_center=middle.y_center) for at in order]
     shared = [replace(model, design=middle.design) for model in shared]
     points = [_raised(separate[at], shift) for at, shift in zip(order, shifts, strict=True)]
-    if overlaps(shared, points).max() <= _TOUCHING * _outliers.typical(np.abs(middle.y)):
+    if overlaps(shared, points).max() <= _TOUCHING * typical(np.abs(middle.y)):
         return None
     found = _despite_outliers(shared, points, settings)
     return Joint([_raised(found.points[k], -shifts[k]) for k in np.argsort(order)], found.gap)

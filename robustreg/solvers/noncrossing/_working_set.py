@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from robustreg._support.matrices import typical
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
 from robustreg.norms import norm_ops
-from robustreg.solvers._outliers import typical
 
 _ROWS = 4
 """A level starts with this many times √(n·unknowns) rows, and a pair with this many order

@@ -78,8 +78,9 @@ def certified(
         points = map(Point, coefs, levels.tolist())
         rounding = rounding + np.array(list(map(partial(intercept_cost, model.scaled(0)), points)))
     distances = np.minimum(np.abs(objectives - values) + rounding, objectives)
+    distances += np.maximum(model.least_resolved - objectives, 0)
     power = 1 / model.loss.degree
-    floors = GAP_FLOOR * objectives ** (1 - power) * model.null_loss**power
+    floors = GAP_FLOOR * objectives ** (1 - power) * model.floor_loss**power
     gaps = distances / np.maximum(objectives, floors)
 
     def result(at: int) -> Result:

@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from robustreg._data.span import Span
-from robustreg._support.matrices import weighted_gram
+from robustreg._support.matrices import typical, weighted_gram
 from robustreg._support.types import EPSILON, Array
 from robustreg.compiler import Model, Point
 from robustreg.norms import norm_ops
-from robustreg.solvers._outliers import clipped_models, typical
+from robustreg.solvers._outliers import clipped_models
 from robustreg.solvers.simplex._vertex import Rows
 
 _ZERO = 1e-13
