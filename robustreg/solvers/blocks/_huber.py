@@ -77,7 +77,7 @@ class _AtPositiveScale(ResampledFit):
         self._hand_over_below(start[1], start)
         return start if self.handover else super()._checked(start, end, found)
 
-    def _falls_short(self, rows: Rows, end: State) -> bool:
+    def _falls_short(self, rows: Rows, start: State, end: State) -> bool:
         """At exact ties the scale has no curvature, so a step holds it even if it should grow."""
         scale = best_scale(rows.loss, rows.residuals(end[0]), self._setting.least_width(end[0]))
         return end[1] < 2 * self._negligible_scale and scale > end[1]

@@ -15,12 +15,14 @@ from robustreg.compiler import Model, Point
 from robustreg.errors import SolverError
 from robustreg.solvers._certificate import gap_scale
 from robustreg.solvers._separation import refuse_one_class
+from robustreg.solvers.blocks._calibration import drawn_rows
 from robustreg.solvers.blocks._draws import Draws
 from robustreg.solvers.blocks._frame import BlockResult, Rows, State, between
 from robustreg.solvers.blocks._newton import Step
 from robustreg.solvers.blocks._passes import Asking, Beside
 from robustreg.solvers.blocks._probe import Findings, Linearized, Probe, hessian_of
 from robustreg.solvers.blocks._resampled import Onset, ResampledFit
+from robustreg.solvers.blocks._scaling import with_scaled_levels
 from robustreg.solvers.blocks._search import LONGEST, best_length
 from robustreg.solvers.blocks._separable import overlaps
 from robustreg.solvers.blocks._setting import Setting
@@ -39,6 +41,9 @@ _OVERSAMPLING = 30
 _INTACT, _FLAT = 0.5, 1e-6
 """A dual vector proves overlap if it leaves each row the first share of its slope, and if every
 direction has a curvature of the second share of the loss (Stiemke's lemma)."""
+
+_HAS_LOSS = 20
+"""A row with a wider margin has a loss of about 1e-9 or less."""
 
 _DAMPING = 1e-6
 """A row at a margin of z adds this, or the loss if that is less, over z² to its curvature."""
@@ -150,6 +155,19 @@ class LogisticFit(ResampledFit):
         weights = min(_DAMPING, found.loss) * terms.reweighted(r, scale)
         return hessian_of(rows, weights, terms.scale_column(r, scale), self._setting.basis)
 
+    def _checked(self, start: State, end: State, found: Findings) -> State:
+        point, width = super()._checked(start, end, found)
+        setting, drawn, model = self._setting, self._drawn, self._model
+        if drawn is None or self._is_boxed or model.region.constraints is not None:
+            return point, width
+        rows = drawn_rows(setting, drawn, drawn.represented)
+        return with_scaled_levels(model, rows, setting.levels.columns, point), width
+
+    def _falls_short(self, rows: Rows, start: State, end: State) -> bool:
+        """A step that takes much of a row's slope may be in the tail of the loss."""
+        first, last = (_margins(rows, state) for state in (start, end))
+        return bool(((first < _HAS_LOSS) & (last > first + _INTACT)).any())
+
     def _start_for(self, local: Model, point: Point) -> Point:
         """The best multiple of it, up to 1. One that is far too large has no curvature."""
         zero = Point(np.zeros(len(point.coef)), -self._setting.frame.y_center)
@@ -175,7 +193,7 @@ class LogisticFit(ResampledFit):
         The rows that those stand for are then likely to be about as far on the wrong side.
         """
         layout, n_unknowns = rows.loss.layout, 1 + len(start[0].coef)
-        first, last = (1 - layout.signs * rows.residuals(at) - width for at, width in (start, end))
+        first, last = (_margins(rows, state) for state in (start, end))
         weights = layout.shares * (1 - drawn.chances)
 
         def loss(t: float) -> float:
@@ -201,3 +219,7 @@ class LogisticFit(ResampledFit):
         C = curvature / 2
         D = max(slope + self._penalty(point) + C, C / _MOST_STRETCH**2)
         return max(float(np.sqrt(C / D)) / 1.5, 1.0)
+
+
+def _margins(rows: Rows, state: State) -> Array:
+    return 1 - rows.loss.layout.signs * rows.residuals(state[0]) - state[1]

@@ -75,7 +75,8 @@ class NewtonFit(BlockFit):
                 self._end = point, scale, found
                 break
             if (shorter := self._backtracked(last, point, scale, found, at_last)) is not None:
-                (point, scale), dual, has_failed = shorter, None, True
+                other = None if has_failed else self._recovered((point, scale), found)
+                (point, scale), dual, has_failed = other or shorter, None, True
                 continue
             step = self._step(point, scale, found)
             self._is_settled = step.gain <= self._setting.inner.tol * self._bulk
@@ -177,6 +178,10 @@ class NewtonFit(BlockFit):
         if at_last and (loss := interpolated(found.along, *self._along(at_last, last, end))):
             return self._best_between(last, end, loss)
         return self._partway(last, end, LENGTHS[np.argmin(values[:-1])])
+
+    def _recovered(self, failed: State, found: Findings) -> State | None:
+        """A better place to try than any on the step that led to `failed`, if one is known."""
+        return None
 
     def _rises(self, start: State, end: State, found: Findings) -> bool:
         """Whether the step goes uphill. It must, if its start misses a constraint by a little."""

@@ -128,7 +128,7 @@ class ResampledFit(NewtonFit):
         rows, model = calibrated(self._setting, drawn, start, found)
         line = SampledLine(rows, start, end)
         is_quadratic = abs(2 * line.excess(1) - line.curvature) <= _QUADRATIC * line.curvature
-        if is_quadratic and not self._falls_short(rows, end):
+        if is_quadratic and not self._falls_short(rows, start, end):
             return end
         searched = partial(self._searched, rows, drawn, found, start)
         (t, change), near = searched(end, line, 1), self._start_for(model, start[0])
@@ -143,6 +143,25 @@ class ResampledFit(NewtonFit):
         self._is_settled &= -other_change <= self._setting.inner.tol * self._bulk
         self._infeasibility = least.infeasibility
         return self._partway(start, other, other_t)
+
+    def _recovered(self, failed: State, found: Findings) -> State | None:
+        """The minimum of the draws at a failed step's end, which hold the rows that spoiled it."""
+        if (drawn := self._drawn) is None:
+            return None
+        rows, model = calibrated(self._setting, drawn, failed, found)
+        near = self._start_for(model, failed[0])
+        try:
+            least = self._minimum(model, near, self._factor, is_rough=True)
+        except SolverError:
+            return None
+        other = self._state_at(least.point, rows, failed)
+        t, change = self._searched(
+            rows, drawn, found, failed, other, SampledLine(rows, failed, other), 0
+        )
+        if found.loss + self._penalty(failed[0]) + change >= self.best.objective:
+            return None
+        self._infeasibility = least.infeasibility
+        return self._partway(failed, other, t)
 
     def _searched(
         self,
@@ -181,7 +200,7 @@ class ResampledFit(NewtonFit):
         """The most multiples of a step that a search tries."""
         return 1.0
 
-    def _falls_short(self, rows: Rows, end: State) -> bool:
+    def _falls_short(self, rows: Rows, start: State, end: State) -> bool:
         """Whether these rows ask for more than a step gives, although its model holds."""
         return False
 

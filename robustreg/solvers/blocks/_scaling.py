@@ -1,0 +1,53 @@
+"""Iterative scaling for the rare levels of a logistic fit (Collins, Schapire and Singer, 2002).
+
+If all of a level's rows have wide margins, its loss after a step d is about A·exp(−d) + B·exp(d).
+The minimum is at log(A/B)/2, but Newton's step is never longer than 1.
+"""
+
+import numpy as np
+
+from robustreg._support.types import Array
+from robustreg.compiler import Model, Point
+from robustreg.norms import norm_ops
+from robustreg.solvers.blocks._frame import Rows, between
+from robustreg.solvers.blocks._search import best_length
+from robustreg.solvers.blocks._smooth import terms_for
+
+_LONG = 0.3
+"""Newton's method makes a shorter step well, and has all the rows to make it from."""
+
+_TINY = np.finfo(float).tiny
+
+
+def with_scaled_levels(model: Model, rows: Rows, columns: Array, point: Point) -> Point:
+    """`point`, with those of the `columns` moved that `rows` show to be far from their minima."""
+    terms, r = terms_for(rows), rows.residuals(point)
+    u, curvatures = (values[0] for values in terms.derivatives(r, 0.0))
+    radii, prices = (
+        terms.trust_radii(r, curvatures)[0],
+        norm_ops.subgradient(model.penalty, point.coef),
+    )
+    coef = point.coef.copy()
+    for at in columns:
+        if (own := np.flatnonzero(rows.X[:, at])).size:
+            coef[at] += _step(rows.X[own, at], u[own], prices[at], radii[own].min())
+    if np.array_equal(coef, point.coef):
+        return point
+    end = Point(coef.clip(model.region.lower, model.region.upper), point.level)
+
+    def value(t: float) -> float:
+        moved = between(point, end, t)
+        return terms.exact(rows.residuals(moved), 0.0) + norm_ops.value(model.penalty, moved.coef)
+
+    return between(point, end, best_length(value, longest=1))
+
+
+def _step(x: Array, u: Array, price: float, radius: float) -> float:
+    """That of one column x, whose penalty has the slope `price`.
+
+    The rows that would stop a step beyond `radius` may not have been drawn.
+    """
+    pulls, size = np.r_[x * u, -price], np.abs(x).max()
+    A, B = pulls[pulls > 0].sum(), -pulls[pulls < 0].sum()
+    d = (np.log(A + _TINY) - np.log(B + _TINY)) / 2
+    return float(np.clip(d, -radius, radius) / size) if abs(d) > _LONG else 0.0
