@@ -15,7 +15,7 @@ from robustreg.compiler import Model, Point
 from robustreg.errors import SolverError
 from robustreg.solvers._certificate import gap_scale
 from robustreg.solvers._separation import refuse_one_class
-from robustreg.solvers.blocks._calibration import drawn_rows
+from robustreg.solvers.blocks._calibration import calibrated, drawn_rows
 from robustreg.solvers.blocks._draws import Draws
 from robustreg.solvers.blocks._frame import BlockResult, Rows, State, between
 from robustreg.solvers.blocks._newton import Step
@@ -23,7 +23,7 @@ from robustreg.solvers.blocks._passes import Asking, Beside
 from robustreg.solvers.blocks._probe import Findings, Linearized, Probe, hessian_of
 from robustreg.solvers.blocks._resampled import Onset, ResampledFit
 from robustreg.solvers.blocks._scaling import with_scaled_levels
-from robustreg.solvers.blocks._search import LONGEST, best_length
+from robustreg.solvers.blocks._search import LONGEST, SampledLine, best_length
 from robustreg.solvers.blocks._separable import overlaps
 from robustreg.solvers.blocks._setting import Setting
 from robustreg.solvers.blocks._smooth import terms_for
@@ -162,6 +162,22 @@ class LogisticFit(ResampledFit):
             return point, width
         rows = drawn_rows(setting, drawn, drawn.represented)
         return with_scaled_levels(model, rows, setting.levels.columns, point), width
+
+    def _recovered(self, failed: State, found: Findings) -> State | None:
+        """The minimum of the draws at the failed point, which hold the rows that spoiled it."""
+        if (drawn := self._drawn) is None:
+            return None
+        rows, model = calibrated(self._setting, drawn, failed, found)
+        if (minimum := self._least_of(model, failed[0])) is None:
+            return None
+        end = self._state_at(minimum.point, rows, failed)
+        t, change = self._searched(
+            rows, drawn, found, failed, end, SampledLine(rows, failed, end), 0
+        )
+        if found.loss + self._penalty(failed[0]) + change >= self.best.objective:
+            return None
+        self._infeasibility = minimum.infeasibility
+        return self._partway(failed, end, t)
 
     def _falls_short(self, rows: Rows, start: State, end: State) -> bool:
         """A step that takes much of a row's slope may be in the tail of the loss."""

@@ -10,6 +10,7 @@ from robustreg._data.blocks import SUMMED
 from robustreg._data.design import ROUNDING
 from robustreg.compiler import Model, Point
 from robustreg.errors import SolverError
+from robustreg.solvers._certificate import Result
 from robustreg.solvers.blocks._calibration import calibrated, drawn_rows
 from robustreg.solvers.blocks._draws import FIRST_SEED, Draws
 from robustreg.solvers.blocks._fit import BlockFit
@@ -131,10 +132,8 @@ class ResampledFit(NewtonFit):
         if is_quadratic and not self._falls_short(rows, start, end):
             return end
         searched = partial(self._searched, rows, drawn, found, start)
-        (t, change), near = searched(end, line, 1), self._start_for(model, start[0])
-        try:
-            least = self._minimum(model, near, self._factor, is_rough=True)
-        except SolverError:  # Newton's step is still there.
+        t, change = searched(end, line, 1)
+        if (least := self._least_of(model, start[0])) is None:
             return self._partway(start, end, t)
         other = self._state_at(least.point, rows, start)
         other_t, other_change = searched(other, SampledLine(rows, start, other), 0)
@@ -144,24 +143,12 @@ class ResampledFit(NewtonFit):
         self._infeasibility = least.infeasibility
         return self._partway(start, other, other_t)
 
-    def _recovered(self, failed: State, found: Findings) -> State | None:
-        """The minimum of the draws at a failed step's end, which hold the rows that spoiled it."""
-        if (drawn := self._drawn) is None:
-            return None
-        rows, model = calibrated(self._setting, drawn, failed, found)
-        near = self._start_for(model, failed[0])
+    def _least_of(self, local: Model, near: Point) -> Result | None:
+        """None if the solver fails, since another step is at hand."""
         try:
-            least = self._minimum(model, near, self._factor, is_rough=True)
+            return self._minimum(local, self._start_for(local, near), self._factor, is_rough=True)
         except SolverError:
             return None
-        other = self._state_at(least.point, rows, failed)
-        t, change = self._searched(
-            rows, drawn, found, failed, other, SampledLine(rows, failed, other), 0
-        )
-        if found.loss + self._penalty(failed[0]) + change >= self.best.objective:
-            return None
-        self._infeasibility = least.infeasibility
-        return self._partway(failed, other, t)
 
     def _searched(
         self,
