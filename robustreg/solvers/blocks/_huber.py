@@ -68,6 +68,7 @@ class _AtPositiveScale(ResampledFit):
     """Unless it was handed the fit, it hands over a tested point once the scale seems to vanish."""
 
     _PATIENCE_IF_WIDE = 1  # It is the draws' minimum that shows a vanishing scale.
+    _is_falling = False  # Whether Newton's step lowers the scale about as far as it may.
 
     @cached_property
     def _collapsed(self) -> float:
@@ -75,6 +76,7 @@ class _AtPositiveScale(ResampledFit):
 
     def _checked(self, start: State, end: State, found: Findings) -> State:
         self._hand_over_below(start[1], start)
+        self._is_falling = end[1] < 2 * self._narrowest(start[1])
         return start if self.handover else super()._checked(start, end, found)
 
     def _falls_short(self, rows: Rows, start: State, end: State) -> bool:
@@ -84,8 +86,12 @@ class _AtPositiveScale(ResampledFit):
 
     def _state_at(self, least: Point, rows: Rows, start: State) -> State:
         scale = best_scale(rows.loss, rows.residuals(least), self._setting.least_width(least))
-        self._hand_over_below(scale, start)
-        if scale >= (lowest := self._narrowest(start[1])):
+        lowest = self._narrowest(start[1])
+        if self._is_falling:
+            self._hand_over_below(scale, start)
+        elif scale < lowest:  # The draws have more than their share of the ties.
+            return start
+        if scale >= lowest:
             return least, scale
         return self._partway(start, (least, scale), (start[1] - lowest) / (start[1] - scale))
 
