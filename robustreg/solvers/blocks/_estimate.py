@@ -17,7 +17,7 @@ _CLEARANCE, _REACH = 10, 50
 radius is at least this many."""
 
 _WIDENING, _HARMLESS = 30, 1e-8
-"""A trust region grows by up to this factor, if it has cost over this share of the objective."""
+"""A trust region grows this much if it costs the whole objective, and not at all below this share."""
 
 _CHANGED = 1e-4
 """A solver leaves a slope that has not changed within this share of its jump."""
@@ -76,7 +76,7 @@ class Estimate:
             return 0.0
         is_reached = np.abs(self.pieces[self._walls].residuals(least.point)) < self._reach / 2
         cost = np.abs(least.dual[self._walls]) @ is_reached * self._reach / (objective or 1.0)
-        growth = min(max(_WIDENING * cost, least_growth), _WIDENING)
+        growth = max(_WIDENING * min(cost, 1), least_growth)
         return self._reach * growth if cost > _HARMLESS else 0.0
 
     def noise(self, least: Result) -> float:

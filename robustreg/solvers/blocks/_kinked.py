@@ -35,6 +35,9 @@ _USUAL_PASSES = 4
 _CRITICAL_TOL, _MOST_CRITICAL_PASSES = 1e-3, 6
 """Among ties the critical scale is proved from above, until it seems to be within this share."""
 
+_NEARLY, _UNEVEN = 1e-3, 10
+"""A piece nearly ties within this share of a step, and a cluster is this many times too dense."""
+
 Folded: TypeAlias = tuple[FoldedMinorant, Result]
 """A minorant, and its minimum."""
 
@@ -123,7 +126,7 @@ class KinkedFit(BlockFit):
             folded = self._raise_bound(FoldedMinorant(sieve, found, setting.model), least.point)
         if is_near and self._model.loss.slopes and (known := exact_at(least.point, sieve, found)):
             self._keep(least.point, *known, least.infeasibility)
-        if not is_near and found.holds_ties and not self._is_degenerate(estimate, least.point):
+        if not is_near and found.holds_ties and not self._is_degenerate(estimate, point, least.point):
             chosen = self._combined(sieve, found, estimate, least)
         folded = folded if is_near else None
         if folded and value(folded[1].point) < value(least.point) - allowed / 2:
@@ -152,9 +155,15 @@ class KinkedFit(BlockFit):
     def _value(self, estimate: Estimate, point: Point) -> float:
         return estimate.loss(point) + self._penalty(point)
 
-    def _is_degenerate(self, estimate: Estimate, point: Point) -> bool:
-        """Whether so many pieces tie at `point` that it must not be moved."""
-        return is_degenerate(int(self._tied(estimate.pieces, point).sum()), len(point.coef))
+    def _is_degenerate(self, estimate: Estimate, start: Point, end: Point) -> bool:
+        """Whether so many pieces tie at a step's end that it must not be moved.
+
+        Pieces also count if they tie on the scale of the step, and far outnumber those that an even
+        density of residuals would put so near.
+        """
+        sizes, step = np.abs(estimate.pieces.residuals(end)), self._setting.distance(start, end)
+        near = np.sum(sizes <= _NEARLY * step) - _UNEVEN * _NEARLY * np.sum(sizes <= step)
+        return is_degenerate(max(self._tied(estimate.pieces, end).sum(), near), len(end.coef))
 
     def _combined(self, sieve: Sieve, found: Sifted, estimate: Estimate, least: Result) -> Result:
         """A point that has the best of Newton's step and of the estimate's minimum, `least`."""
