@@ -204,11 +204,14 @@ class BlockFit:
         return self._refinements > _MOST_REFINEMENTS or self._is_closed(loss) or is_stuck
 
     def _is_at_rounding(self) -> bool:
-        """Whether rounding alone keeps the gap open. Further passes hardly change its share."""
+        """Whether rounding alone keeps the gap open. One more pass may halve its share."""
         best = self.best
         allowed = self._setting.settings.tol * gap_scale(self._model, best.objective)
         rest = best.objective - best.bound - self._allowance
-        return self._is_settled and rest <= allowed < self._allowance / 2
+        if not self._is_settled or rest > max(allowed, self._allowance / 10):
+            return False
+        is_confirmed = len(self._history) > 1 and self._history[-2][1] < 2 * self._history[-1][1]
+        return self._allowance > (1 if is_confirmed else 2) * allowed
 
     def _has_stalled(self) -> bool:
         if len(self._history) <= _STALLED:
