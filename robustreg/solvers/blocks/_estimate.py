@@ -17,7 +17,7 @@ _CLEARANCE, _REACH = 10, 50
 radius is at least this many."""
 
 _WIDENING, _HARMLESS = 30, 1e-8
-"""A trust region grows this much if it costs the whole objective, and not at all below this share."""
+"""The growth of a trust region that costs the whole objective, and a share that calls for none."""
 
 _CHANGED = 1e-4
 """A solver leaves a slope that has not changed within this share of its jump."""

@@ -30,6 +30,9 @@ _SUSPECT = 1e-2
 _COLLAPSED = 1e-2
 """A scale that falls to this share of the sample's is probably on its way to zero."""
 
+_AGREED = 2
+"""Two scales agree if they are within this factor."""
+
 _AMPLIFIED = 100
 """A point that just misses very many ties can have a scale of this many times its error."""
 
@@ -68,15 +71,15 @@ class _AtPositiveScale(ResampledFit):
     """Unless it was handed the fit, it hands over a tested point once the scale seems to vanish."""
 
     _PATIENCE_IF_WIDE = 1  # It is the draws' minimum that shows a vanishing scale.
-    _is_falling = False  # Whether Newton's step lowers the scale about as far as it may.
+    _newton_scale = np.inf  # That at the end of the latest step.
 
     @cached_property
     def _collapsed(self) -> float:
         return _COLLAPSED * self._setting.sample_scale(self._factor)
 
     def _checked(self, start: State, end: State, found: Findings) -> State:
+        self._newton_scale = end[1]
         self._hand_over_below(start[1], start)
-        self._is_falling = end[1] < 2 * self._narrowest(start[1])
         return start if self.handover else super()._checked(start, end, found)
 
     def _falls_short(self, rows: Rows, start: State, end: State) -> bool:
@@ -85,18 +88,27 @@ class _AtPositiveScale(ResampledFit):
         return end[1] < 2 * self._negligible_scale and scale > end[1]
 
     def _state_at(self, least: Point, rows: Rows, start: State) -> State:
+        """Near zero the scale depends on the exact share of ties, which draws only estimate.
+
+        So their minimum is passed over if Newton's step, from all the rows, speaks against it.
+        """
         scale = best_scale(rows.loss, rows.residuals(least), self._setting.least_width(least))
-        lowest = self._narrowest(start[1])
-        if self._is_falling:
-            self._hand_over_below(scale, start)
-        elif scale < lowest:  # The draws have more than their share of the ties.
+        self._hand_over_below(scale, start)
+        is_held = start[1] < _AGREED * self._negligible_scale
+        if scale > _AGREED * max(self._newton_scale, start[1]) and not is_held:
             return start
-        if scale >= lowest:
+        if scale >= (lowest := self._narrowest(start[1])):
             return least, scale
+        if not self._is_falling(start):
+            return start
         return self._partway(start, (least, scale), (start[1] - lowest) / (start[1] - scale))
 
+    def _is_falling(self, start: State) -> bool:
+        """Whether Newton's step lowers the scale about as far as it may."""
+        return self._newton_scale < _AGREED * self._narrowest(start[1])
+
     def _hand_over_below(self, scale: float, start: State) -> None:
-        if not self._handed and scale < self._collapsed:
+        if not self._handed and scale < self._collapsed and self._is_falling(start):
             self.handover = start
 
 

@@ -126,7 +126,11 @@ class KinkedFit(BlockFit):
             folded = self._raise_bound(FoldedMinorant(sieve, found, setting.model), least.point)
         if is_near and self._model.loss.slopes and (known := exact_at(least.point, sieve, found)):
             self._keep(least.point, *known, least.infeasibility)
-        if not is_near and found.holds_ties and not self._is_degenerate(estimate, point, least.point):
+        if (
+            not is_near
+            and found.holds_ties
+            and not self._is_degenerate(estimate, point, least.point)
+        ):
             chosen = self._combined(sieve, found, estimate, least)
         folded = folded if is_near else None
         if folded and value(folded[1].point) < value(least.point) - allowed / 2:

@@ -352,7 +352,7 @@ def test_codes_in_y_do_not_hide_what_a_trust_region_costs(seed):
     X[rng.choice(len(X), 20), 0] = 1e9
     y = X[:, :3] @ [1, -1, 1] + 0.01 * rng.normal(size=len(X))
     declared = {"loss": rr.Quantile(0.8), "penalty": 0.01786 * rr.L1(X.std(axis=0))}
-    assert passes_of_a_right_fit(X, y, **declared) <= 12
+    assert passes_of_a_right_fit(X, y, **declared) <= 8
 
 
 def nearly_exact(seed):
@@ -381,4 +381,4 @@ def test_a_fit_is_certified_if_most_rows_follow_a_formula_to_single_precision(se
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(30_000, 6))
     y = X[:, :3] @ [1, -1, 1] + rng.normal(size=len(X)) * (rng.random(len(X)) < 0.4)
-    passes_of_a_right_fit(X, y.astype(np.float32), loss=rr.Quantile(0.5))
+    assert passes_of_a_right_fit(X, y.astype(np.float32), loss=rr.Quantile(0.5)) <= 8

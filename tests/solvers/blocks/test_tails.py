@@ -1,0 +1,51 @@
+"""The limits on passes hold where a few rows decide a wide fit, and the draws can mislead."""
+
+import numpy as np
+import pytest
+
+import robustreg as rr
+from robustreg.solvers.blocks import _logistic, _resampled
+from tests.passes import least_rows, passes_of_a_right_fit
+
+N, M = 50_000, 40
+
+smallest = least_rows()
+
+
+@pytest.fixture(autouse=True)
+def as_if_wide(monkeypatch):
+    monkeypatch.setattr(_logistic, "_NARROW", 0)
+    monkeypatch.setattr(_resampled, "_WIDE", 0)
+
+
+@pytest.mark.parametrize("seed", [30, 34])
+def test_rare_levels_whose_rows_all_have_wide_margins(seed):
+    rng = np.random.default_rng(seed)
+    X = np.c_[rng.normal(size=N), rng.random((N, M - 1)) < 30 / N]
+    y = X[:, :3].sum(axis=1) + 0.01 * rng.normal(size=N) > 0
+    assert passes_of_a_right_fit(X, y, loss=rr.Logistic()) <= 12
+
+
+@pytest.mark.parametrize("seed", [15, 34])
+def test_steps_that_misclassify_a_far_row_that_was_not_drawn(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_cauchy((N, M))
+    y = X[:, :3].sum(axis=1) + 0.5 * rng.normal(size=N) > 0
+    assert passes_of_a_right_fit(X, y, loss=rr.Logistic()) <= 11
+
+
+@pytest.mark.parametrize("seed", [31])
+def test_codes_whose_rows_are_in_the_tail_of_the_logistic_loss(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(N, 6))
+    X[rng.choice(N, 20), 0] = 999_999_999
+    y = X[:, :3].sum(axis=1) + 0.01 * rng.normal(size=N) > 0
+    assert passes_of_a_right_fit(X, y, loss=rr.Logistic()) <= 12
+
+
+@pytest.mark.parametrize("seed", [13, 22, 31, 38])
+def test_a_huber_scale_that_is_barely_above_zero(seed):
+    rng = np.random.default_rng(seed)
+    X, exact = rng.normal(size=(N, 6)), 1 - 1 / rr.Huber().epsilon ** 2
+    y = X[:, :4].sum(axis=1) + rng.normal(size=N) * (rng.random(N) > exact - 0.004)
+    assert passes_of_a_right_fit(X, y, loss=rr.Huber()) <= 12
