@@ -28,6 +28,9 @@ _FAR, _MOST_REFINEMENTS = 100, 6
 """Residuals beyond this many typical ones only inflate a robust loss. Once the gap is closed, this
 many further passes may close it relative to the loss without them."""
 
+_BESIDE_ROUNDING = 0.1
+"""Closing a part of the gap that is this share of the rounding in it is not worth a pass."""
+
 LEAST_TOL = 1e-14
 """Rounding keeps a solver from any smaller gap."""
 
@@ -208,7 +211,7 @@ class BlockFit:
         best = self.best
         allowed = self._setting.settings.tol * gap_scale(self._model, best.objective)
         rest = best.objective - best.bound - self._allowance
-        if not self._is_settled or rest > max(allowed, self._allowance / 10):
+        if not self._is_settled or rest > max(allowed, _BESIDE_ROUNDING * self._allowance):
             return False
         is_confirmed = len(self._history) > 1 and self._history[-2][1] < 2 * self._history[-1][1]
         return self._allowance > (1 if is_confirmed else 2) * allowed

@@ -126,11 +126,8 @@ class KinkedFit(BlockFit):
             folded = self._raise_bound(FoldedMinorant(sieve, found, setting.model), least.point)
         if is_near and self._model.loss.slopes and (known := exact_at(least.point, sieve, found)):
             self._keep(least.point, *known, least.infeasibility)
-        if (
-            not is_near
-            and found.holds_ties
-            and not self._is_degenerate(estimate, point, least.point)
-        ):
+        may_blend = not is_near and found.holds_ties
+        if may_blend and not self._is_degenerate(estimate, point, least.point):
             chosen = self._combined(sieve, found, estimate, least)
         folded = folded if is_near else None
         if folded and value(folded[1].point) < value(least.point) - allowed / 2:
@@ -167,7 +164,8 @@ class KinkedFit(BlockFit):
         """
         sizes, step = np.abs(estimate.pieces.residuals(end)), self._setting.distance(start, end)
         near = np.sum(sizes <= _NEARLY * step) - _UNEVEN * _NEARLY * np.sum(sizes <= step)
-        return is_degenerate(max(self._tied(estimate.pieces, end).sum(), near), len(end.coef))
+        n_tied = max(int(self._tied(estimate.pieces, end).sum()), int(near))
+        return is_degenerate(n_tied, len(end.coef))
 
     def _combined(self, sieve: Sieve, found: Sifted, estimate: Estimate, least: Result) -> Result:
         """A point that has the best of Newton's step and of the estimate's minimum, `least`."""

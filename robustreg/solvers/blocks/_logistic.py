@@ -171,9 +171,8 @@ class LogisticFit(ResampledFit):
         if (minimum := self._least_of(model, failed[0])) is None:
             return None
         end = self._state_at(minimum.point, rows, failed)
-        t, change = self._searched(
-            rows, drawn, found, failed, end, SampledLine(rows, failed, end), 0
-        )
+        line = SampledLine(rows, failed, end)
+        t, change = self._searched(rows, drawn, found, failed, end, line, 0)
         if found.loss + self._penalty(failed[0]) + change >= self.best.objective:
             return None
         self._infeasibility = minimum.infeasibility

@@ -23,11 +23,8 @@ def with_scaled_levels(model: Model, rows: Rows, columns: Array, point: Point) -
     """`point`, with those of the `columns` moved that `rows` show to be far from their minima."""
     terms, r = terms_for(rows), rows.residuals(point)
     u, curvatures = (values[0] for values in terms.derivatives(r, 0.0))
-    radii, prices = (
-        terms.trust_radii(r, curvatures)[0],
-        norm_ops.subgradient(model.penalty, point.coef),
-    )
-    coef = point.coef.copy()
+    radii, coef = terms.trust_radii(r, curvatures)[0], point.coef.copy()
+    prices = norm_ops.subgradient(model.penalty, coef)
     for at in columns:
         if (own := np.flatnonzero(rows.X[:, at])).size:
             coef[at] += _step(rows.X[own, at], u[own], prices[at], radii[own].min())
