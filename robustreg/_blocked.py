@@ -72,7 +72,7 @@ class Blocked(Compiled):
     @cached_property
     def model(self) -> Model:
         model = self._centered(model_for(self.counterpart))
-        model = replace(model, y_limit=gross_limit(self.blocks.sample.y, model.fit_intercept))
+        model = replace(model, y_limit=gross_limit(self.blocks.sample.y))
         if model.loss.exponent == 2 or model.loss.margin:
             return model
         # Heavy tails raise the summary's loss far above the data's, and with it a gap's floor.

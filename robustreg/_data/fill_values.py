@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from robustreg._data.axis import Axis
-from robustreg._support.matrices import dense, mean_squares, typical
+from robustreg._support.matrices import dense, mean_squares
 from robustreg._support.text import count, listing
 from robustreg._support.types import Array, Matrix
 from robustreg._support.warn import warn
@@ -25,7 +25,7 @@ LONG = 100
 """In a shorter column, such tiny differences are usually traces of rounding."""
 
 _GROSS = 1e7
-"""A value of y is gross beyond this many typical deviations. With a lower limit, rounding would
+"""A value of y is gross beyond this many small deviations. With a lower limit, rounding would
 keep exact fits to heavy-tailed data from being certified."""
 
 _LOOKED_AT = 50
@@ -64,13 +64,17 @@ def fills(X: Matrix, lengths: Array, chosen: Array) -> dict[int, Fill]:
     return {at: fill for at, fill in found.items() if fill}
 
 
-def gross_limit(y: Array, centered: bool) -> float:
-    """The distance from y's median, or from zero, beyond which some values are gross, or else ∞."""
-    if np.abs(y).max() <= LONG:
+def gross_limit(y: Array) -> float:
+    """A deviation that only gross values of y exceed, or ∞ if it has none.
+
+    It is at least `LONG`, since the smaller deviations in a short y may be traces of rounding.
+    """
+    largest, gaps = np.abs(y).max(), np.diff(np.unique(y[:: 1 + len(y) // _LOOKED_AT]))
+    if largest <= LONG or (len(gaps) > 2 and _GROSS * gaps.min() > largest):
         return np.inf
-    sizes = np.abs(y - centered * np.partition(y, len(y) // 2)[len(y) // 2])
-    limit = max(_GROSS * typical(sizes), LONG)
-    return limit if limit < sizes.max() else np.inf
+    deviations = _deviations(y)[1]
+    limit = max(_GROSS * deviations[0], LONG)
+    return limit if limit < deviations[-1] and _has_jump(deviations) else np.inf
 
 
 def _suspects(X: Matrix, lengths: Array, chosen: Array) -> Array:
@@ -86,13 +90,24 @@ def _suspects(X: Matrix, lengths: Array, chosen: Array) -> Array:
 
 
 def _fill(column: Array, length: float) -> Fill | None:
-    """None unless the largest entry swamps the quarter of the distinct values nearest zero."""
+    center, rest = _deviations(column)
+    if _SWAMPING * rest[0] < length and _has_jump(rest):
+        return Fill(max(column.min(), column.max(), key=abs), center, rest[0])
+    return None
+
+
+def _deviations(column: Array) -> tuple[float, Array]:
+    """A centre, and the sorted deviations of the distinct values from it, less the lowest quarter.
+
+    The centre is a quarter of the way out from zero, so that fill values may be the majority.
+    """
     values = np.union1d(column, 0)
     quarter = (len(values) - 1) // 4
     center = values[np.argpartition(np.abs(values), quarter)[quarter]]
     deviations = np.sort(np.abs(values - center), kind="stable")  # It merges the two runs.
     deviations = deviations[_SWAMPING * deviations > abs(center)]  # Not the centre's own rounding.
-    rest = deviations[(len(deviations) - 1) // 4 :]
-    if _SWAMPING * rest[0] < length and (rest[1:] > _APART * rest[:-1]).any():
-        return Fill(max(values[0], values[-1], key=abs), center, rest[0])
-    return None
+    return center, deviations[(len(deviations) - 1) // 4 :]
+
+
+def _has_jump(deviations: Array) -> bool:
+    return bool((deviations[1:] > _APART * deviations[:-1]).any())

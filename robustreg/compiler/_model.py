@@ -68,7 +68,7 @@ class Model:
         y = data.layout.keep(data.y)
         center = statement.loss.center(y) if centered else 0.0
         penalty = L1(0) if statement.penalty is None else statement.penalty
-        design, limit = data.design(centered), gross_limit(y, centered)
+        design, limit = data.design(centered), gross_limit(y)
         return cls(design, y - center, center, rule, penalty, centered, region, y_limit=limit)
 
     @property

@@ -3,7 +3,7 @@
 A lower bound is exact for columns that differ from X's by a rounding error of their length. Beside
 a fill value such as 1e20, that error covers all the other entries. The bound still holds if the
 filled rows keep the column's coefficient at about zero. They do not if the fill values cancel
-against other columns or against y, or if they only raise margins.
+against other columns, or if they only raise margins.
 """
 
 from dataclasses import replace
@@ -38,7 +38,7 @@ def hidden_columns(model: Model) -> list[int]:
     is_filled = np.isin(np.arange(model.n_features), list(found))
     if _is_held(model, ROUNDING / _NEGLIGIBLE * design.magnitudes * is_filled):
         return []
-    if model.y_limit < np.inf or (model.loss.margin and _can_raise_margins(model, list(found))):
+    if model.loss.margin and _can_raise_margins(model, list(found)):
         return list(found)
     # To cancel a fill value, another column needs a coefficient this much larger, for its spread.
     ratio = min(design.spread[at] / fill.deviation for at, fill in found.items())
@@ -76,7 +76,7 @@ class FillCheck:
 def _fills(model: Model, is_open: Array) -> dict[int, Fill]:
     """Those whose hidden entries can move the fit, within the bounds.
 
-    A short column with a penalty of its own is not searched: they would need a huge coefficient.
+    A short column with a penalty of its own is not searched, since its coefficient cannot be huge.
     """
     design, region, X = model.design, model.region, model.layout.as_given.X
     if X is None:

@@ -175,3 +175,20 @@ def test_bounded_coefficients_cannot_use_traces_of_rounding():
     X, y = classes([1, 1, 1])
     X[:, 0] /= 1e20
     assert rr.Problem(X, y, loss=rr.Logistic(), bounds=(-5, 5)).solve().status == "optimal"
+
+
+@pytest.mark.filterwarnings("ignore::robustreg.ConvergenceWarning")
+@pytest.mark.parametrize(("n_coded", "is_rare"), [(30, True), (600, False)])
+def test_codes_that_outnumber_the_other_values_of_y(n_coded, is_rare):
+    (X, y), is_coded = table(n=1000), np.arange(1000) < n_coded
+    y = np.where(is_coded, 1e15, y > 4 if is_rare else y)
+    X = np.c_[X * ~is_coded[:, None], is_coded]
+    found, least = rr.Problem(X, y).solve(), rr.Problem(X[n_coded:], y[n_coded:]).solve().objective
+    assert found.status != "optimal" or found.objective == pytest.approx(least, rel=1e-3)
+
+
+@pytest.mark.parametrize("loss", [rr.L2(), rr.Quantile(0.5)])
+def test_a_code_in_y_beside_a_column_with_traces_of_rounding(loss):
+    X, y = table()
+    X[:, 1], y[:3] = np.sin(np.pi * np.arange(len(y)) / 2), 999_999_999
+    assert rr.Problem(X, y, loss=loss).solve().status == "optimal"

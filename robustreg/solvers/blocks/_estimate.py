@@ -17,7 +17,8 @@ _CLEARANCE, _REACH = 10, 50
 radius is at least this many."""
 
 _WIDENING, _HARMLESS = 30, 1e-8
-"""The growth of a trust region that costs the whole objective, and a share that calls for none."""
+"""A trust region grows this much if it costs the whole objective, and not if it costs less than
+this share."""
 
 _CHANGED = 1e-4
 """A solver leaves a slope that has not changed within this share of its jump."""

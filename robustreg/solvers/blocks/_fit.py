@@ -207,7 +207,10 @@ class BlockFit:
         return self._refinements > _MOST_REFINEMENTS or self._is_closed(loss) or is_stuck
 
     def _is_at_rounding(self) -> bool:
-        """Whether rounding alone keeps the gap open. One more pass may halve its share."""
+        """Whether rounding alone keeps the gap open.
+
+        Its share may yet fall by half, unless the last pass has left the gap about as it was.
+        """
         best = self.best
         allowed = self._setting.settings.tol * gap_scale(self._model, best.objective)
         rest = best.objective - best.bound - self._allowance

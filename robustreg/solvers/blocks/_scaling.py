@@ -1,7 +1,8 @@
 """Iterative scaling for the rare levels of a logistic fit (Collins, Schapire and Singer, 2002).
 
 If all of a level's rows have wide margins, its loss after a step d is about A·exp(−d) + B·exp(d).
-The minimum is at log(A/B)/2, but Newton's step is never longer than 1.
+The minimum is at log(A/B)/2, but Newton's step is never longer than 1. A column whose entries
+differ much in size is no level, and is left to Newton's method.
 """
 
 import numpy as np
@@ -16,6 +17,9 @@ from robustreg.solvers.blocks._smooth import terms_for
 _LONG = 0.3
 """Newton's method makes a shorter step well, and has all the rows to make it from."""
 
+_ZERO = 1e-8
+"""Centring leaves the rows outside a level far nearer to zero than this share of the spread."""
+
 _TINY = np.finfo(float).tiny
 
 
@@ -26,7 +30,9 @@ def with_scaled_levels(model: Model, rows: Rows, columns: Array, point: Point) -
     radii, coef = terms.trust_radii(r, curvatures)[0], point.coef.copy()
     prices = norm_ops.subgradient(model.penalty, coef)
     for at in columns:
-        if (own := np.flatnonzero(rows.X[:, at])).size:
+        sizes = np.abs(rows.X[:, at])
+        own = np.flatnonzero(sizes > _ZERO * rows.units[at])
+        if own.size and np.ptp(sizes[own]) < sizes[own].min():
             coef[at] += _step(rows.X[own, at], u[own], prices[at], radii[own].min())
     if np.array_equal(coef, point.coef):
         return point

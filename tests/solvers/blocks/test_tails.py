@@ -49,3 +49,12 @@ def test_a_huber_scale_that_is_barely_above_zero(seed):
     X, exact = rng.normal(size=(N, 6)), 1 - 1 / rr.Huber().epsilon ** 2
     y = X[:, :4].sum(axis=1) + rng.normal(size=N) * (rng.random(N) > exact - 0.004)
     assert passes_of_a_right_fit(X, y, loss=rr.Huber()) <= 12
+
+
+@pytest.mark.parametrize("seed", [3, 17])
+def test_sparse_columns_of_amounts_are_not_scaled_as_levels(seed):
+    rng, n = np.random.default_rng(seed), 12_000
+    tails, is_used = rng.standard_cauchy((n, 3)), rng.random((n, 7)) < 25 / n
+    X = np.c_[tails, is_used * rng.lognormal(0, 2, (n, 1))]
+    y = tails.sum(axis=1) + 0.5 * rng.normal(size=n) > 0
+    assert passes_of_a_right_fit(X, y, loss=rr.Logistic()) <= 12
