@@ -100,7 +100,8 @@ class Blocked(Compiled):
         weights = slab.weights * (model.layout.n_samples / slab.weights.sum())
         layout = Layout(model.layout.features, Axis(len(weights)), weights=weights)
         loss = loss_ops.bind(model.loss.declared, layout)
-        return loss.value(slab.y - (loss.center(slab.y) if model.fit_intercept else 0.0))
+        y = slab.y - (loss.center(slab.y) if model.fit_intercept else 0.0)
+        return loss.value(y.clip(-model.y_limit, model.y_limit))
 
     def in_memory(self, purpose: str) -> Compiled:
         if self._whole is None:

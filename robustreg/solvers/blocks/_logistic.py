@@ -160,8 +160,8 @@ class LogisticFit(ResampledFit):
         setting, drawn, model = self._setting, self._drawn, self._model
         if drawn is None or self._is_boxed or model.region.constraints is not None:
             return point, width
-        rows = drawn_rows(setting, drawn, drawn.represented)
-        return with_scaled_levels(model, rows, setting.levels.columns, point), width
+        rows, steps = drawn_rows(setting, drawn, drawn.represented), end[0].coef - start[0].coef
+        return with_scaled_levels(model, rows, setting.levels.columns, point, steps), width
 
     def _recovered(self, failed: State, found: Findings) -> State | None:
         """The minimum of the draws at the failed point, which hold the rows that spoiled it."""

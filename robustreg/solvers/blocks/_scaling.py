@@ -17,23 +17,32 @@ from robustreg.solvers.blocks._smooth import terms_for
 _LONG = 0.3
 """Newton's method makes a shorter step well, and has all the rows to make it from."""
 
+_WIDE = 2
+"""Beyond this margin, the logistic loss is within 7% of an exponential."""
+
 _ZERO = 1e-8
 """Centring leaves the rows outside a level far nearer to zero than this share of the spread."""
 
 _TINY = np.finfo(float).tiny
 
 
-def with_scaled_levels(model: Model, rows: Rows, columns: Array, point: Point) -> Point:
-    """`point`, with those of the `columns` moved that `rows` show to be far from their minima."""
+def with_scaled_levels(
+    model: Model, rows: Rows, columns: Array, point: Point, steps: Array
+) -> Point:
+    """`point`, with those of the `columns` moved that `rows` show to be far from their minima.
+
+    Newton's `steps`, from all the rows, must be long too. Otherwise it may be sampling error.
+    """
     terms, r = terms_for(rows), rows.residuals(point)
-    u, curvatures = (values[0] for values in terms.derivatives(r, 0.0))
-    radii, coef = terms.trust_radii(r, curvatures)[0], point.coef.copy()
-    prices = norm_ops.subgradient(model.penalty, coef)
+    u, margins = terms.derivatives(r, 0.0)[0][0], 1 - rows.loss.layout.signs * r
+    coef, prices = point.coef.copy(), norm_ops.subgradient(model.penalty, point.coef)
     for at in columns:
         sizes = np.abs(rows.X[:, at])
         own = np.flatnonzero(sizes > _ZERO * rows.units[at])
-        if own.size and np.ptp(sizes[own]) < sizes[own].min():
-            coef[at] += _step(rows.X[own, at], u[own], prices[at], radii[own].min())
+        is_level = own.size and np.ptp(sizes[own]) < sizes[own].min()
+        is_moving = abs(steps[at]) * sizes.max() > _LONG
+        if is_level and is_moving and (least := margins[own].min()) > _WIDE:
+            coef[at] += _step(rows.X[own, at], u[own], prices[at], least)
     if np.array_equal(coef, point.coef):
         return point
     end = Point(coef.clip(model.region.lower, model.region.upper), point.level)
