@@ -69,8 +69,10 @@ def gross_limit(y: Array) -> float:
 
     It is at least `LONG`, since the smaller deviations in a short y may be traces of rounding.
     """
-    largest, gaps = np.abs(y).max(), np.diff(np.unique(y[:: 1 + len(y) // _LOOKED_AT]))
-    if largest <= LONG or (len(gaps) > 2 and _GROSS * gaps.min() > largest):
+    if (largest := np.abs(y).max()) <= LONG:
+        return np.inf
+    gaps = np.diff(np.unique(y[:: 1 + len(y) // _LOOKED_AT]))
+    if len(gaps) > 2 and _GROSS * gaps.min() > largest:
         return np.inf
     deviations = _deviations(y)[1]
     limit = max(_GROSS * deviations[0], LONG)

@@ -105,6 +105,11 @@ class Model:
         """The plain loss with no features. Tolerances are relative to it, never to the units."""
         return self.loss.value(self.y)
 
+    @property
+    def null_slope(self) -> float:
+        """About the null loss's slope, for each unit of the residuals' size."""
+        return self.null_loss / (self.loss.residual_size(self.null_loss) or 1.0)
+
     @cached_property
     def floor_loss(self) -> float:
         """The data's null loss without y's gross values, which a fit may pass through."""

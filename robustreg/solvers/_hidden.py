@@ -103,8 +103,7 @@ def _is_held(model: Model, sizes: Array) -> bool:
     """Whether columns of these root mean squares could gain less than their penalty costs."""
     if _is_unheld(model)[sizes > 0].any():
         return False
-    slope = model.null_loss / (model.loss.residual_size(model.null_loss) or 1.0)
-    return not sizes.any() or norm_ops.dual_of_errors(model.structure, slope * sizes) < 1
+    return not sizes.any() or norm_ops.dual_of_errors(model.structure, model.null_slope * sizes) < 1
 
 
 def _can_raise_margins(model: Model, filled: list[int]) -> bool:

@@ -168,13 +168,14 @@ class Fitter:
 
     def not_unique(self, scale: float, fit: Fit) -> str | None:
         """A note, if other coefficients do as well as the fit at this strength."""
-        return not_unique(self._model_of(scale, fit), fit.coef * self.units)
+        return not_unique(self._solved_by(scale, fit), fit.coef * self.units)
 
     def advice(self, scale: float, fit: Fit) -> str:
         """What may help the fit at this strength, if it was not certified."""
-        return advice(self._model_of(scale, fit), fit.coef * self.units)
+        return advice(self._solved_by(scale, fit), fit.coef * self.units)
 
-    def _model_of(self, scale: float, fit: Fit) -> Model:
+    def _solved_by(self, scale: float, fit: Fit) -> Model:
+        """The model that the fit at this strength solves."""
         model = self.model.scaled(0 if self.recipe.debias else scale)
         if self.recipe.debias and scale > 0:  # The refit holds the other features at zero.
             model = replace(model, region=confined(model.region, (fit.coef != 0) | self.model.free))

@@ -106,8 +106,7 @@ class Columns:
     def _faint_scale(self) -> float:
         """Up to this scale, the penalty on some dependence is below the rounding in products."""
         model, is_penalized = self.model, self._dependences[0] & ~self.model.free
-        slope = model.null_loss / (model.loss.residual_size(model.null_loss) or 1.0)
-        noise = ROUNDING * self.data.rounded_at * slope * is_penalized
+        noise = ROUNDING * self.data.rounded_at * model.null_slope * is_penalized
         return norm_ops.dual_of_errors(model.structure, noise) if noise.any() else 0.0
 
     def _is_clear(self, chosen: Array) -> bool:
