@@ -5,8 +5,8 @@ import time
 import numpy as np
 
 from robustreg._compiled import Compiled
-from robustreg._render.cards import feature_label
-from robustreg._support.text import count, listing
+from robustreg._render.cards import feature_listing
+from robustreg._support.text import count
 from robustreg._support.types import Array
 from robustreg.compiler import Model
 from robustreg.errors import SolverError, SpecificationError
@@ -49,7 +49,7 @@ def _forced(model: Model) -> str | None:
     reach = model.rule.priced(model.rule.unit_prices())[0]
     if not (forced := np.flatnonzero(norm_ops.pinned(reach, model.n_features))).size:
         return None
-    names = listing(forced, lambda at: feature_label(model.layout.features.names, at))
+    names = feature_listing(model.layout.features.names, forced)
     return f"The set is unbounded in {names}, so the coefficient there is forced to zero."
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from robustreg._data.axis import Axis
+from robustreg._data.design import ROUNDING
 from robustreg._support.matrices import dense, mean_squares
 from robustreg._support.text import count, listing
 from robustreg._support.types import Array, Matrix
@@ -33,12 +34,12 @@ _LOOKED_AT = 50
 
 
 @dataclass(frozen=True)
-class Fill:
-    """A column's largest entry, and a centre and a deviation of the entries that it hides."""
+class Swamped:
+    """The entries that a column's length hides: a centre, and the range of distances from it."""
 
-    value: float
     center: float
-    deviation: float
+    least: float
+    most: float
 
 
 def warn_of_fill_values(
@@ -47,8 +48,9 @@ def warn_of_fill_values(
     """Rows without weight do not count. `squares` has the columns' mean squares, if known."""
     X = X if weights is None or weights.all() else X[np.flatnonzero(weights)]
     lengths = np.sqrt(mean_squares(X) if squares is None else squares)
-    if found := fills(X, lengths, np.flatnonzero(lengths > LONG)):
-        largest = max((fill.value for fill in found.values()), key=abs)
+    suspects = _suspects(X, lengths, np.flatnonzero(lengths > LONG))
+    if found := [at for at in suspects if _has_fill(dense(X[:, [at]]), lengths[at])]:
+        largest = max(X[:, found].min(), X[:, found].max(), key=abs)
         warn(
             f"X has values such as {largest:g} in {count(len(found), 'column')}: "
             f"{listing(list(map(columns.name, found)))}. Rounding hides the smaller entries there, "
@@ -57,11 +59,22 @@ def warn_of_fill_values(
         )
 
 
-def fills(X: Matrix, lengths: Array, chosen: Array) -> dict[int, Fill]:
-    """The chosen columns that have fill values. `lengths` has all columns' root mean squares."""
-    suspects = _suspects(X, lengths, chosen).tolist() if chosen.size else []
-    found = {at: _fill(dense(X[:, [at]]), lengths[at]) for at in suspects}
-    return {at: fill for at, fill in found.items() if fill}
+def swamped(X: Matrix, lengths: Array, chosen: Array) -> dict[int, Swamped]:
+    """The chosen columns that hide entries, whether or not their large values stand apart.
+
+    `lengths` has all columns' root mean squares. Entries that are both small and rare are taken
+    for traces of rounding, such as differencing leaves.
+    """
+    found = {}
+    for at in _suspects(X, lengths, chosen):
+        values = np.unique(dense(X[:, [at]]))
+        center = values[np.abs(values).argmin()]
+        sizes = np.abs(values - center)
+        sizes = sizes[sizes > ROUNDING * abs(center)]
+        hidden = sizes[_SWAMPING * sizes < lengths[at]]
+        if hidden.size and (4 * len(hidden) > len(sizes) - 1 or LONG * hidden.max() > 1):
+            found[at] = Swamped(center, hidden.min(), hidden.max())
+    return found
 
 
 def gross_limit(y: Array) -> float:
@@ -71,35 +84,39 @@ def gross_limit(y: Array) -> float:
     """
     if (largest := np.abs(y).max()) <= LONG:
         return np.inf
-    gaps = np.diff(np.unique(y[:: 1 + len(y) // _LOOKED_AT]))
+    gaps = np.diff(np.unique(_few(y)))
     if len(gaps) > 2 and _GROSS * gaps.min() > largest:
         return np.inf
-    deviations = _deviations(y)[1]
+    deviations = _deviations(y)
     limit = max(_GROSS * deviations[0], LONG)
     return limit if limit < deviations[-1] and _has_jump(deviations) else np.inf
 
 
-def _suspects(X: Matrix, lengths: Array, chosen: Array) -> Array:
+def _few(rows: Matrix) -> Matrix:
+    return rows[:: 1 + rows.shape[0] // _LOOKED_AT]
+
+
+def _suspects(X: Matrix, lengths: Array, chosen: Array) -> list[int]:
     """The columns that seem to have a tiny difference between entries, or a tiny entry."""
-    few = dense(X[:: 1 + X.shape[0] // _LOOKED_AT][:, chosen])
+    if not chosen.size:
+        return []
+    few = dense(_few(X)[:, chosen])
     gaps, lengths = np.diff(np.sort(few, axis=0), axis=0), lengths[chosen]
     has_tiny = np.asarray(((gaps > 0) & (_SWAMPING * gaps < lengths)).any(axis=0))
     if (unseen := np.flatnonzero((np.count_nonzero(gaps, axis=0) <= 2) & (lengths > LONG))).size:
         entries = sp.coo_array(X[:, chosen[unseen]])
         sizes, owners = np.abs(entries.data), unseen[entries.col]
         has_tiny[owners[(sizes > 0) & (_SWAMPING * sizes < lengths[owners])]] = True
-    return chosen[has_tiny]
+    return chosen[has_tiny].tolist()
 
 
-def _fill(column: Array, length: float) -> Fill | None:
-    center, rest = _deviations(column)
-    if _SWAMPING * rest[0] < length and _has_jump(rest):
-        return Fill(max(column.min(), column.max(), key=abs), center, rest[0])
-    return None
+def _has_fill(column: Array, length: float) -> bool:
+    deviations = _deviations(column)
+    return _SWAMPING * deviations[0] < length and _has_jump(deviations)
 
 
-def _deviations(column: Array) -> tuple[float, Array]:
-    """A centre, and the sorted deviations of the distinct values from it, less the lowest quarter.
+def _deviations(column: Array) -> Array:
+    """The sorted deviations of the distinct values from a centre, less the lowest quarter.
 
     The centre is a quarter of the way out from zero, so that fill values may be the majority.
     """
@@ -108,7 +125,7 @@ def _deviations(column: Array) -> tuple[float, Array]:
     center = values[np.argpartition(np.abs(values), quarter)[quarter]]
     deviations = np.sort(np.abs(values - center), kind="stable")  # It merges the two runs.
     deviations = deviations[_SWAMPING * deviations > abs(center)]  # Not the centre's own rounding.
-    return center, deviations[(len(deviations) - 1) // 4 :]
+    return deviations[(len(deviations) - 1) // 4 :]
 
 
 def _has_jump(deviations: Array) -> bool:

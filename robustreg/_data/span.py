@@ -10,9 +10,9 @@ from functools import cached_property
 
 import numpy as np
 
-from robustreg._data.design import ROUNDING, Design
+from robustreg._data.design import ROUNDING, Design, design_of
 from robustreg._support.matrices import weighted_gram
-from robustreg._support.types import Array
+from robustreg._support.types import Array, Matrix
 
 _APART = 1e9
 """How many times longer the other directions must be for a dependence to be exact. It is above
@@ -56,6 +56,13 @@ def span_of(design: Design, chosen: Array, weights: Array | None) -> "Span | Spa
         span = (SparseSpan if is_large else Span)(design, chosen, weights)
         known = design.remembered[Span] = chosen, span
     return known[1]
+
+
+def rank_of(X: Matrix, weights: Array | None, centered: bool) -> int:
+    """The number of independent combinations of X's columns that are longer than rounding."""
+    design = design_of(X, weights, centered)
+    varying = np.flatnonzero(design.spread > 0)
+    return len(varying) - Span(design, varying, weights).nullity if varying.size else 0
 
 
 class Span:

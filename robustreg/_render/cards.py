@@ -4,7 +4,7 @@ Every string on a card is plain text, wherever it came from. Only a `Formula` is
 """
 
 import textwrap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from html import escape
 from itertools import starmap
@@ -12,7 +12,7 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 from robustreg._render.formula import Formula, rounded
-from robustreg._support.text import brief, for_stdout
+from robustreg._support.text import brief, for_stdout, listing
 from robustreg.errors import SpecificationError
 
 MAX_ROWS = 30
@@ -222,6 +222,11 @@ def abridged(
 def feature_label(names: Sequence[Any] | None, position: int) -> str:
     """What a display calls a feature."""
     return f"x{position}" if names is None else str(names[position])
+
+
+def feature_listing(names: Sequence[Any] | None, positions: Iterable[int]) -> str:
+    """Some features, for a message."""
+    return listing(positions, lambda at: feature_label(names, at))
 
 
 def declaration_card(source: str, statement: Formula) -> Card:

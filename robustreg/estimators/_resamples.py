@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from robustreg._render.cards import Card, feature_label
-from robustreg._support.text import count, listing
+from robustreg._render.cards import Card, feature_listing
+from robustreg._support.text import count
 from robustreg._support.types import Array
 from robustreg.estimators._inference.covariance import FEW_CLUSTERS
 from robustreg.estimators._inference.tables import Tabulated
@@ -148,7 +148,7 @@ class Bootstrap(Tabulated):
         if self.n_clusters is not None and self.n_clusters < FEW_CLUSTERS:
             yield f"With only {self.n_clusters} clusters, the intervals tend to be too short."
         if (rare := np.flatnonzero(self.constant_frequency)).size:
-            names = listing((feature_label(self.feature_names, at) for at in rare.tolist()), str)
+            names = feature_listing(self.feature_names, rare)
             yield (
                 f"Some resamples had no variation in {names}. They say nothing of those "
                 "coefficients, yet are counted in the table."

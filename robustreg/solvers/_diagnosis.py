@@ -3,8 +3,7 @@
 import numpy as np
 
 from robustreg._data.span import MOST_FACTORED, Span, span_of
-from robustreg._render.cards import feature_label
-from robustreg._support.text import listing
+from robustreg._render.cards import feature_listing
 from robustreg._support.types import Array
 from robustreg.compiler import Model
 from robustreg.solvers._hidden import fill_advice, hidden_columns
@@ -74,4 +73,4 @@ def advice(model: Model, coef: Array, *, is_late: bool = False) -> str:
 
 
 def _names(model: Model, positions: Array) -> str:
-    return listing(positions.tolist(), lambda at: feature_label(model.layout.features.names, at))
+    return feature_listing(model.layout.features.names, positions)

@@ -11,13 +11,12 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import nnls
 
-from robustreg._data.design import ROUNDING, design_of
-from robustreg._data.fill_values import LONG, Fill, fills
-from robustreg._data.span import MOST_FACTORED, Span, span_of
-from robustreg._render.cards import feature_label
+from robustreg._data.design import ROUNDING
+from robustreg._data.fill_values import LONG, Swamped, swamped
+from robustreg._data.span import MOST_FACTORED, rank_of, span_of
+from robustreg._render.cards import feature_listing
 from robustreg._support.matrices import dense
-from robustreg._support.text import listing
-from robustreg._support.types import Array, Matrix
+from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
 from robustreg.norms import norm_ops
 from robustreg.solvers._certificate import Result
@@ -33,21 +32,21 @@ _LARGEST = 1e150
 def hidden_columns(model: Model) -> list[int]:
     """The columns whose smaller entries may give a better fit than any bound can see."""
     design, is_open = model.design, model.region.lower < model.region.upper
-    if not (found := _fills(model, is_open)):
+    if not (found := _swamped(model, is_open)):
         return []
     is_filled = np.isin(np.arange(model.n_features), list(found))
     if _is_held(model, ROUNDING / _NEGLIGIBLE * design.magnitudes * is_filled):
         return []
-    if model.loss.margin and _can_raise_margins(model, list(found)):
+    if model.loss.margin and _can_raise_margins(model, found):
         return list(found)
     # To cancel a fill value, another column needs a coefficient this much larger, for its spread.
-    ratio = min(design.spread[at] / fill.deviation for at, fill in found.items())
+    ratio = min(design.spread[at] / hidden.most for at, hidden in found.items())
     is_partner = _is_unheld(model) | is_filled
     if not _is_held(model, design.spread / ratio * ~is_partner):
         is_partner[:] = True
     partners = np.flatnonzero(is_partner & is_open & (design.spread > 0))
     dependent = partners[span_of(design, partners, model.layout.weights).dependent]
-    involved = {at: fill for at, fill in found.items() if at in dependent}
+    involved = {at: hidden for at, hidden in found.items() if at in dependent}
     return list(involved) if involved and _hides_rank(model, dependent, involved) else []
 
 
@@ -55,7 +54,7 @@ def fill_advice(model: Model) -> str | None:
     """A message that names the hidden columns, if there are any."""
     if not (hidden := hidden_columns(model)):
         return None
-    names = listing(hidden, lambda at: feature_label(model.layout.features.names, at))
+    names = feature_listing(model.layout.features.names, hidden)
     return (
         f"The largest values in {names} hide the other entries in rounding. If they stand for "
         "missing values, drop or fill them. If the others are meant as zeros, set them to zero."
@@ -73,8 +72,8 @@ class FillCheck:
         return replace(found, bound=0.0, dual=None) if hidden else found
 
 
-def _fills(model: Model, is_open: Array) -> dict[int, Fill]:
-    """Those whose hidden entries can move the fit, within the bounds.
+def _swamped(model: Model, is_open: Array) -> dict[int, Swamped]:
+    """The columns whose hidden entries can move the fit, within the bounds.
 
     A short column with a penalty of its own is not searched, since its coefficient cannot be huge.
     """
@@ -84,12 +83,12 @@ def _fills(model: Model, is_open: Array) -> dict[int, Fill]:
     lengths = np.hypot(design.means, design.spread)
     is_loose = _is_unheld(model) | (lengths > LONG)
     chosen = np.flatnonzero(is_loose & is_open & (design.spread > 0))
-    if (key := (Fill, chosen.tobytes())) not in design.remembered:
-        design.remembered[key] = fills(X, lengths, chosen)
+    if (key := (Swamped, chosen.tobytes())) not in design.remembered:
+        design.remembered[key] = swamped(X, lengths, chosen)
     return {
-        at: fill
-        for at, fill in design.remembered[key].items()
-        if fill.deviation * max(-region.lower[at], region.upper[at])
+        at: hidden
+        for at, hidden in design.remembered[key].items()
+        if hidden.most * max(-region.lower[at], region.upper[at])
         > _NEGLIGIBLE * model.loss.residual_size(model.floor_loss)
     }
 
@@ -106,33 +105,32 @@ def _is_held(model: Model, sizes: Array) -> bool:
     return not sizes.any() or norm_ops.dual_of_errors(model.structure, model.null_slope * sizes) < 1
 
 
-def _can_raise_margins(model: Model, filled: list[int]) -> bool:
+def _can_raise_margins(model: Model, found: dict[int, Swamped]) -> bool:
     """Whether some combination of the fill values raises a margin and lowers none.
 
     By Stiemke's lemma, none does if the signed rows have a positive combination that is zero.
     """
-    rows = model.layout.as_given
-    assert rows.X is not None
-    A = rows.signs[:, None] * dense(rows.X[:, filled])
+    A = model.layout.as_given.signs[:, None] * _entries(model, found)
     A = A / np.abs(A).max(axis=0)
     A = np.unique(A * (np.abs(A) > _NEGLIGIBLE), axis=0).T
     return bool(nnls(A, -A.sum(axis=1))[1] > _NEGLIGIBLE)
 
 
-def _hides_rank(model: Model, dependent: Array, involved: dict[int, Fill]) -> bool:
+def _hides_rank(model: Model, dependent: Array, involved: dict[int, Swamped]) -> bool:
     """Whether the columns have a higher rank once the filled rows are scaled down to the others."""
     rows = model.layout.as_given
     assert rows.X is not None
     if len(dependent) > MOST_FACTORED:
         return True
-    centers, deviations = np.transpose([(f.center, f.deviation) for f in involved.values()])
-    sizes = np.abs(dense(rows.X[:, list(involved)]) - centers).clip(max=_LARGEST * deviations)
-    balanced = (sizes / deviations).max(axis=1).clip(min=1) ** -2
+    least = np.array([hidden.least for hidden in involved.values()])
+    sizes = np.abs(_entries(model, involved)).clip(max=_LARGEST * least)
+    balanced = (sizes / least).max(axis=1).clip(min=1) ** -2
     X, centered = rows.X[:, dependent], model.fit_intercept
-    return _rank(X, balanced, centered) > _rank(X, rows.counts, centered)
+    return rank_of(X, balanced, centered) > rank_of(X, rows.counts, centered)
 
 
-def _rank(X: Matrix, weights: Array, centered: bool) -> int:
-    design = design_of(X, weights, centered)
-    varying = np.flatnonzero(design.spread > 0)
-    return len(varying) - Span(design, varying, weights).nullity if varying.size else 0
+def _entries(model: Model, found: dict[int, Swamped]) -> Array:
+    """Those columns as given, each from the centre of its hidden entries."""
+    X = model.layout.as_given.X
+    assert X is not None
+    return dense(X[:, list(found)]) - [hidden.center for hidden in found.values()]

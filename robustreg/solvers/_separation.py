@@ -18,9 +18,8 @@ from robustreg._conic.body import Body
 from robustreg._conic.rays import ray_form
 from robustreg._data.design import ROUNDING, design_of
 from robustreg._data.span import MOST_FACTORED, Span, span_of
-from robustreg._render.cards import feature_label
+from robustreg._render.cards import feature_listing
 from robustreg._support.matrices import beside, typical
-from robustreg._support.text import listing
 from robustreg._support.types import Array, Matrix
 from robustreg.compiler import Model, Point
 from robustreg.errors import SpecificationError
@@ -53,7 +52,7 @@ def separated(model: Model, direction: Array) -> SeparatedError:
     """The error that names the columns of a separating direction."""
     sizes, names = np.abs(direction) * model.design.spread, model.layout.features.names
     used = np.flatnonzero(sizes > _NEGLIGIBLE * sizes.max()).tolist()
-    columns = listing(used, lambda at: feature_label(names, at))
+    columns = feature_listing(names, used)
     if cause := fill_advice(model):
         return SeparatedError(
             f"The classes seem separable, wholly or for some rows, by the columns {columns}. Then "

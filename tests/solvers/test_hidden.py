@@ -40,7 +40,7 @@ def classes(labels):
 def is_refused(problem, match="in x0.* hide the other entries"):
     with pytest.warns(rr.ConvergenceWarning, match=match):
         found = problem.solve()
-    return found.status == "inaccurate" and found.gap == 1 and found.dual is None
+    return found.status == "inaccurate" and found.gap == pytest.approx(1) and found.dual is None
 
 
 @pytest.mark.parametrize("container", CONTAINERS)
@@ -60,6 +60,19 @@ def test_no_optimal_fit_is_worse_than_the_true_coefficients_in_exact_arithmetic(
     fitted = [float(sum(Fraction(x) * c for x, c in zip(row, coef, strict=True))) for row in X]
     found = rr.Problem(X, y).solve()
     assert found.status != "optimal" or found.objective <= np.linalg.norm(y - fitted)
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize(
+    ("values", "offset"),
+    [([1e20, 1e15, 1e10, 1e5], 0), (np.linspace(1e20, 2e20, 100), 0), ([1e20] * 3, 1e13)],
+    ids=["many sizes", "most rows", "offset"],
+)
+def test_large_values_that_do_not_stand_apart(container, values, offset):
+    (X, y), k = table(), len(values)
+    X[:, :2] += offset
+    X[:k, :2], y[:k] = np.c_[values], X[:k, 2]
+    assert is_refused(rr.Problem(container(X), y))
 
 
 @pytest.mark.parametrize("container", CONTAINERS)

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from robustreg._data.blocks import BlockData
-from robustreg._data.design import ROUNDING, design_of
-from robustreg._data.span import INVOLVED, Span
+from robustreg._data.design import ROUNDING
+from robustreg._data.span import INVOLVED, Span, rank_of
 from robustreg._support.types import Array
 from robustreg.compiler import Model
 from robustreg.norms import norm_ops
@@ -115,7 +115,5 @@ class Columns:
         if not (span.nullity and span.has_clear_rank):
             return span.has_clear_rank
         slab, involved = self.data.sample, chosen[span.dependent]
-        rows = design_of(slab.X[:, involved], slab.weights, self.model.fit_intercept)
-        varying = np.flatnonzero(rows.spread > 0)
-        rank = len(varying) - Span(rows, varying, slab.weights).nullity if varying.size else 0
+        rank = rank_of(slab.X[:, involved], slab.weights, self.model.fit_intercept)
         return rank <= len(involved) - span.nullity
