@@ -93,11 +93,12 @@ class ResampledFit(NewtonFit):
     def _resampler(self, state: State) -> Resampler:
         """It is fitted to the last draws, which are then let go."""
         setting, drawn, self._drawn = self._setting, self._drawn, None
-        rows = setting.sampled_rows
+        rows, surplus = setting.sampled_rows, 1.0
         if drawn is not None:
+            surplus = (drawn.cutoff * drawn.wanted).clip(min=1)
             rows = drawn_rows(setting, drawn, drawn.represented)
         boost = max(self._boost, self._least_boost)
-        return Resampler.of(setting, rows, self._drawn_around(rows, state), boost, self._seed)
+        return Resampler.of(setting, rows, surplus, self._drawn_around(rows, state), boost, self._seed)
 
     def _drawn_around(self, rows: Rows, state: State) -> State:
         """Where `Terms.reweighted` sets the chances. `rows` stand for all."""

@@ -44,7 +44,9 @@ class Resampler:
     seed: int
 
     @classmethod
-    def of(cls, setting: Setting, rows: Rows, state: State, boost: float, seed: int) -> "Resampler":
+    def of(
+        cls, setting: Setting, rows: Rows, surplus: Array | float, state: State, boost: float, seed: int
+    ) -> "Resampler":
         """`rows` stand for all. `boost` multiplies every chance."""
         (point, scale), T = state, setting.whitened[0]
         r = rows.residuals(point)
@@ -56,7 +58,7 @@ class Resampler:
         if has_fitted_scale(rows.loss):  # That median is the ties', if there are many.
             typical = 1 / max(bulk_of(setting.sample, setting.sampled_rows.residuals(point)), scale)
         # A ridge in every direction would hide a column's large values behind its few largest.
-        values, axes = np.linalg.eigh(weighted_gram(white, weights) + typical * lacking @ lacking.T)
+        values, axes = np.linalg.eigh(weighted_gram(white, weights / surplus) + typical * lacking @ lacking.T)
         values = values.clip(ROUNDING * values[-1])
         root = Sketch.of(axes / np.sqrt(len(values) * values)).combinations
         root, size = np.r_[T @ root[:-1], root[-1:]], max(band_size(len(T)), ENOUGH_ROWS * len(T))
