@@ -79,6 +79,10 @@ class Rows:
     def residuals(self, point: Point) -> Array:
         return self.y - self.moved(point)
 
+    def margins(self, point: Point, width: float = 0.0) -> Array:
+        """Under a margin loss, after a box has taken its `width`."""
+        return 1 - self.loss.layout.signs * self.residuals(point) - width
+
     @cached_property
     def leverages(self) -> Array:
         """About how fast each residual moves with the fit. The typical row has 1."""

@@ -161,7 +161,8 @@ class LogisticFit(ResampledFit):
         if drawn is None or self._is_boxed or model.region.constraints is not None:
             return point, width
         rows, steps = drawn_rows(setting, drawn, drawn.represented), end[0].coef - start[0].coef
-        return with_scaled_levels(model, rows, setting.levels.columns, point, steps), width
+        columns = setting.levels.columns
+        return with_scaled_levels(model, rows, drawn.chances, columns, point, steps), width
 
     def _recovered(self, failed: State, found: Findings) -> State | None:
         """The minimum of the draws at the failed point, which hold the rows that spoiled it."""
@@ -180,7 +181,7 @@ class LogisticFit(ResampledFit):
 
     def _falls_short(self, rows: Rows, start: State, end: State) -> bool:
         """A step that takes much of a row's slope may be in the tail of the loss."""
-        first, last = (_margins(rows, state) for state in (start, end))
+        first, last = rows.margins(*start), rows.margins(*end)
         return bool(((first < _HAS_LOSS) & (last > first + _INTACT)).any())
 
     def _start_for(self, local: Model, point: Point) -> Point:
@@ -208,7 +209,7 @@ class LogisticFit(ResampledFit):
         The rows that those stand for are then likely to be about as far on the wrong side.
         """
         layout, n_unknowns = rows.loss.layout, 1 + len(start[0].coef)
-        first, last = (_margins(rows, state) for state in (start, end))
+        first, last = rows.margins(*start), rows.margins(*end)
         weights = layout.shares * (1 - drawn.chances)
 
         def loss(t: float) -> float:
@@ -234,7 +235,3 @@ class LogisticFit(ResampledFit):
         C = curvature / 2
         D = max(slope + self._penalty(point) + C, C / _MOST_STRETCH**2)
         return max(float(np.sqrt(C / D)) / 1.5, 1.0)
-
-
-def _margins(rows: Rows, state: State) -> Array:
-    return 1 - rows.loss.layout.signs * rows.residuals(state[0]) - state[1]

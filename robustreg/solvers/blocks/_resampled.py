@@ -98,7 +98,9 @@ class ResampledFit(NewtonFit):
             surplus = (drawn.cutoff * drawn.wanted).clip(min=1)
             rows = drawn_rows(setting, drawn, drawn.represented)
         boost = max(self._boost, self._least_boost)
-        return Resampler.of(setting, rows, surplus, self._drawn_around(rows, state), boost, self._seed)
+        return Resampler.of(
+            setting, rows, surplus, self._drawn_around(rows, state), boost, self._seed
+        )
 
     def _drawn_around(self, rows: Rows, state: State) -> State:
         """Where `Terms.reweighted` sets the chances. `rows` stand for all."""

@@ -45,7 +45,13 @@ class Resampler:
 
     @classmethod
     def of(
-        cls, setting: Setting, rows: Rows, surplus: Array | float, state: State, boost: float, seed: int
+        cls,
+        setting: Setting,
+        rows: Rows,
+        surplus: Array | float,
+        state: State,
+        boost: float,
+        seed: int,
     ) -> "Resampler":
         """`rows` stand for all. `boost` multiplies every chance."""
         (point, scale), T = state, setting.whitened[0]
@@ -58,7 +64,9 @@ class Resampler:
         if has_fitted_scale(rows.loss):  # That median is the ties', if there are many.
             typical = 1 / max(bulk_of(setting.sample, setting.sampled_rows.residuals(point)), scale)
         # A ridge in every direction would hide a column's large values behind its few largest.
-        values, axes = np.linalg.eigh(weighted_gram(white, weights / surplus) + typical * lacking @ lacking.T)
+        values, axes = np.linalg.eigh(
+            weighted_gram(white, weights / surplus) + typical * lacking @ lacking.T
+        )
         values = values.clip(ROUNDING * values[-1])
         root = Sketch.of(axes / np.sqrt(len(values) * values)).combinations
         root, size = np.r_[T @ root[:-1], root[-1:]], max(band_size(len(T)), ENOUGH_ROWS * len(T))

@@ -1,11 +1,12 @@
-"""Iterative scaling for the rare levels of a logistic fit (Collins, Schapire and Singer, 2002).
+"""Coordinate descent for the sparse columns of a logistic fit whose rows all have wide margins.
 
-If all of a level's rows have wide margins, its loss after a step d is about A·exp(−d) + B·exp(d).
-The minimum is at log(A/B)/2, but Newton's step is never longer than 1. A column whose entries
-differ much in size is no level, and is left to Newton's method.
+A level's loss after a step d is then about A·exp(−d) + B·exp(d). The minimum is at log(A/B)/2, as
+in iterative scaling (Collins, Schapire and Singer, 2002), but Newton's step is never longer than 1.
+It is far shorter if the column's entries differ in size, or if they have no loss left.
 """
 
 import numpy as np
+from scipy.optimize import brentq
 
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
@@ -13,6 +14,9 @@ from robustreg.norms import norm_ops
 from robustreg.solvers.blocks._frame import Rows, between
 from robustreg.solvers.blocks._search import best_length
 from robustreg.solvers.blocks._smooth import terms_for
+
+_SIGNIFICANT = 3
+"""A slope of this many standard errors is not sampling error."""
 
 _LONG = 0.3
 """Newton's method makes a shorter step well, and has all the rows to make it from."""
@@ -27,22 +31,28 @@ _TINY = np.finfo(float).tiny
 
 
 def with_scaled_levels(
-    model: Model, rows: Rows, columns: Array, point: Point, steps: Array
+    model: Model, rows: Rows, chances: Array, columns: Array, point: Point, steps: Array
 ) -> Point:
-    """`point`, with those of the `columns` moved that `rows` show to be far from their minima.
+    """`point`, with those of the `columns` moved that the drawn rows show to be far from a minimum.
 
-    Newton's `steps`, from all the rows, must be long too. Otherwise it may be sampling error.
+    If that may be sampling error, Newton's `steps`, from all the rows, must be long too. Even a
+    column with no loss is moved, since a dual vector needs its slopes to cancel.
     """
-    terms, r = terms_for(rows), rows.residuals(point)
-    u, margins = terms.derivatives(r, 0.0)[0][0], 1 - rows.loss.layout.signs * r
+    terms, layout, margins = terms_for(rows), rows.loss.layout, rows.margins(point)
     coef, prices = point.coef.copy(), norm_ops.subgradient(model.penalty, point.coef)
     for at in columns:
-        sizes = np.abs(rows.X[:, at])
-        own = np.flatnonzero(sizes > _ZERO * rows.units[at])
-        is_level = own.size and np.ptp(sizes[own]) < sizes[own].min()
-        is_moving = abs(steps[at]) * sizes.max() > _LONG
-        if is_level and is_moving and (least := margins[own].min()) > _WIDE:
-            coef[at] += _step(rows.X[own, at], u[own], prices[at], least)
+        own = np.flatnonzero(np.abs(rows.X[:, at]) > _ZERO * rows.units[at])
+        if not own.size or (z := margins[own]).min() <= _WIDE:
+            continue
+        x = layout.signs[own] * rows.X[own, at]
+        pulls = x * layout.shares[own] * np.exp(-z)
+        error = np.sqrt(pulls**2 @ (1 - chances[own]))
+        is_off = abs(pulls.sum() - prices[at]) > _SIGNIFICANT * error
+        if is_off or np.abs(steps[at] * x).max() > _LONG:
+            # Beyond the reach of a row that was drawn by chance, others may stop the step.
+            reaches = z / np.abs(x)
+            radius = reaches[chances[own] < 1].min(initial=reaches.max())
+            coef[at] += _step(x, z - np.log(layout.shares[own]), prices[at], radius)
     if np.array_equal(coef, point.coef):
         return point
     end = Point(coef.clip(model.region.lower, model.region.upper), point.level)
@@ -54,12 +64,17 @@ def with_scaled_levels(
     return between(point, end, best_length(value, longest=1))
 
 
-def _step(x: Array, u: Array, price: float, radius: float) -> float:
-    """That of one column x, whose penalty has the slope `price`.
+def _step(x: Array, z: Array, price: float, radius: float) -> float:
+    """The d within `radius` that minimizes Σ exp(−z − x·d) + price·d, or zero if it is short."""
+    pulls, rates = np.r_[x, -price], np.r_[x, 0]
+    logs = np.log(np.abs(pulls) + _TINY) - np.r_[z, 0]
 
-    The rows that would stop a step beyond `radius` may not have been drawn.
-    """
-    pulls, size = np.r_[x * u, -price], np.abs(x).max()
-    A, B = pulls[pulls > 0].sum(), -pulls[pulls < 0].sum()
-    d = (np.log(A + _TINY) - np.log(B + _TINY)) / 2
-    return float(np.clip(d, -radius, radius) / size) if abs(d) > _LONG else 0.0
+    def log_ratio(d: float) -> float:
+        """Of the slopes that pull d up to those that pull it down."""
+        sizes = logs - rates * d
+        return np.logaddexp.reduce(sizes[pulls >= 0]) - np.logaddexp.reduce(sizes[pulls <= 0])
+
+    if abs(first := log_ratio(0.0)) <= 2 * _LONG:
+        return 0.0
+    end = float(np.copysign(radius, first))
+    return end if first * log_ratio(end) > 0 else brentq(log_ratio, 0, end, xtol=_ZERO * radius)

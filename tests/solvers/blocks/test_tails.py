@@ -51,10 +51,10 @@ def test_a_huber_scale_that_is_barely_above_zero(seed):
     assert passes_of_a_right_fit(X, y, loss=rr.Huber()) <= 12
 
 
-@pytest.mark.parametrize("seed", [3, 17])
-def test_sparse_columns_of_amounts_are_not_scaled_as_levels(seed):
+@pytest.mark.parametrize("seed", [3, 17, 9, 81, 10, 18, 106, 208, 412])
+def test_sparse_columns_of_very_unequal_amounts(seed):
     rng, n = np.random.default_rng(seed), 12_000
     tails, is_used = rng.standard_cauchy((n, 3)), rng.random((n, 7)) < 25 / n
     X = np.c_[tails, is_used * rng.lognormal(0, 2, (n, 1))]
-    y = tails.sum(axis=1) + 0.5 * rng.normal(size=n) > 0
+    y = tails.sum(axis=1) + (0.5 if seed % 2 else 0.02) * rng.normal(size=n) > 0
     assert passes_of_a_right_fit(X, y, loss=rr.Logistic()) <= 12
