@@ -15,7 +15,7 @@ from robustreg.compiler import Model, Point
 from robustreg.errors import SolverError
 from robustreg.solvers._certificate import gap_scale
 from robustreg.solvers._separation import refuse_one_class
-from robustreg.solvers.blocks._calibration import calibrated, drawn_rows
+from robustreg.solvers.blocks._calibration import calibrated
 from robustreg.solvers.blocks._draws import Draws
 from robustreg.solvers.blocks._frame import BlockResult, Rows, State, between
 from robustreg.solvers.blocks._newton import Step
@@ -160,9 +160,7 @@ class LogisticFit(ResampledFit):
         setting, drawn, model = self._setting, self._drawn, self._model
         if drawn is None or self._is_boxed or model.region.constraints is not None:
             return point, width
-        rows, steps = drawn_rows(setting, drawn, drawn.represented), end[0].coef - start[0].coef
-        columns = setting.levels.columns
-        return with_scaled_levels(model, rows, drawn.chances, columns, point, steps), width
+        return with_scaled_levels(setting, model.penalty, drawn, start[0], found, point), width
 
     def _recovered(self, failed: State, found: Findings) -> State | None:
         """The minimum of the draws at the failed point, which hold the rows that spoiled it."""

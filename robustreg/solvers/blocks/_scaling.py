@@ -9,14 +9,18 @@ import numpy as np
 from scipy.optimize import brentq
 
 from robustreg._support.types import Array
-from robustreg.compiler import Model, Point
-from robustreg.norms import norm_ops
-from robustreg.solvers.blocks._frame import Rows, between
+from robustreg.compiler import Point
+from robustreg.norms import Norm, norm_ops
+from robustreg.solvers.blocks._calibration import drawn_rows
+from robustreg.solvers.blocks._draws import Draws
+from robustreg.solvers.blocks._frame import between
+from robustreg.solvers.blocks._probe import Expansion
 from robustreg.solvers.blocks._search import best_length
+from robustreg.solvers.blocks._setting import Setting
 from robustreg.solvers.blocks._smooth import terms_for
 
 _SIGNIFICANT = 3
-"""A slope of this many standard errors is not sampling error."""
+"""The draws are trusted with a slope that is this many times their error in it."""
 
 _LONG = 0.3
 """Newton's method makes a shorter step well, and has all the rows to make it from."""
@@ -31,35 +35,34 @@ _TINY = np.finfo(float).tiny
 
 
 def with_scaled_levels(
-    model: Model, rows: Rows, chances: Array, columns: Array, point: Point, steps: Array
+    setting: Setting, penalty: Norm, drawn: Draws, start: Point, found: Expansion, point: Point
 ) -> Point:
-    """`point`, with those of the `columns` moved that the drawn rows show to be far from a minimum.
+    """`point`, with those sparse columns moved that the draws show to be far from their minima.
 
-    If that may be sampling error, Newton's `steps`, from all the rows, must be long too. Even a
-    column with no loss is moved, since a dual vector needs its slopes to cancel.
+    The draws must have about the slope in the column that a pass `found` at `start`. Even a column
+    with no loss is moved, since a dual vector needs its slopes to cancel.
     """
+    rows, columns = drawn_rows(setting, drawn, drawn.represented), setting.levels.columns
     terms, layout, margins = terms_for(rows), rows.loss.layout, rows.margins(point)
-    coef, prices = point.coef.copy(), norm_ops.subgradient(model.penalty, point.coef)
-    for at in columns:
+    coef, prices = point.coef.copy(), norm_ops.subgradient(penalty, point.coef)
+    slopes = found.descent[2:] @ setting.coordinates.of_columns
+    errors = rows.loss.subgradient(rows.residuals(start)) @ rows.X - slopes
+    for at in columns[(_SIGNIFICANT * np.abs(errors) < np.abs(slopes - prices))[columns]]:
         own = np.flatnonzero(np.abs(rows.X[:, at]) > _ZERO * rows.units[at])
-        if not own.size or (z := margins[own]).min() <= _WIDE:
-            continue
-        x = layout.signs[own] * rows.X[own, at]
-        pulls = x * layout.shares[own] * np.exp(-z)
-        error = np.sqrt(pulls**2 @ (1 - chances[own]))
-        is_off = abs(pulls.sum() - prices[at]) > _SIGNIFICANT * error
-        if is_off or np.abs(steps[at] * x).max() > _LONG:
+        if own.size and (z := margins[own]).min() > _WIDE:
+            x = layout.signs[own] * rows.X[own, at]
             # Beyond the reach of a row that was drawn by chance, others may stop the step.
             reaches = z / np.abs(x)
-            radius = reaches[chances[own] < 1].min(initial=reaches.max())
+            radius = reaches[drawn.chances[own] < 1].min(initial=reaches.max())
             coef[at] += _step(x, z - np.log(layout.shares[own]), prices[at], radius)
     if np.array_equal(coef, point.coef):
         return point
-    end = Point(coef.clip(model.region.lower, model.region.upper), point.level)
+    region = setting.model.region
+    end = Point(coef.clip(region.lower, region.upper), point.level)
 
     def value(t: float) -> float:
         moved = between(point, end, t)
-        return terms.exact(rows.residuals(moved), 0.0) + norm_ops.value(model.penalty, moved.coef)
+        return terms.exact(rows.residuals(moved), 0.0) + norm_ops.value(penalty, moved.coef)
 
     return between(point, end, best_length(value, longest=1))
 
