@@ -1,7 +1,7 @@
 """Newton steps that the minimum of a drawn and calibrated sample can replace."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -65,7 +65,7 @@ class ResampledFit(NewtonFit):
 
     _PATIENCE_IF_WIDE = 3  # Such a fit starts far away, but then seldom needs help.
     _last_gain = np.inf
-    _boost = _least_boost = 1.0
+    _least_boost = 1.0
     _drawn: Draws | None = None
 
     def __init__(self, setting: Setting, scale: float, after: BlockFit | None = None) -> None:
@@ -85,22 +85,17 @@ class ResampledFit(NewtonFit):
     def _ask(self, probe: Probe) -> Asking[Findings]:
         if not self._onset.is_due:
             return (yield probe)
-        resampler = self._resampler((probe.point, probe.scale))
-        found, drawn = yield Together([probe, resampler])
-        self._drawn, self._boost = drawn, resampler.next_boost(drawn)
+        found, self._drawn = yield Together([probe, self._resampler((probe.point, probe.scale))])
         return found
 
     def _resampler(self, state: State) -> Resampler:
         """It is fitted to the last draws, which are then let go."""
         setting, drawn, self._drawn = self._setting, self._drawn, None
-        rows, surplus = setting.sampled_rows, 1.0
+        rows = setting.sampled_rows
         if drawn is not None:
-            surplus = (drawn.cutoff * drawn.wanted).clip(min=1)
             rows = drawn_rows(setting, drawn, drawn.represented)
-        boost = max(self._boost, self._least_boost)
-        return Resampler.of(
-            setting, rows, surplus, self._drawn_around(rows, state), boost, self._seed
-        )
+        made = Resampler.of(setting, rows, drawn, self._drawn_around(rows, state), self._seed)
+        return replace(made, boost=max(made.boost, self._least_boost))
 
     def _drawn_around(self, rows: Rows, state: State) -> State:
         """Where `Terms.reweighted` sets the chances. `rows` stand for all."""

@@ -1,7 +1,7 @@
 """The importance sample that a pass draws where Newton's steps are poor."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -45,15 +45,9 @@ class Resampler:
 
     @classmethod
     def of(
-        cls,
-        setting: Setting,
-        rows: Rows,
-        surplus: Array | float,
-        state: State,
-        boost: float,
-        seed: int,
+        cls, setting: Setting, rows: Rows, drawn: Draws | None, state: State, seed: int
     ) -> "Resampler":
-        """`rows` stand for all. `boost` multiplies every chance."""
+        """`rows` stand for all. They are those that were last `drawn`, or else the sample."""
         (point, scale), T = state, setting.whitened[0]
         r = rows.residuals(point)
         weights = terms_for(rows).reweighted(r, scale)
@@ -63,33 +57,45 @@ class Resampler:
         typical = float(np.median(weights / rows.loss.layout.shares))
         if has_fitted_scale(rows.loss):  # That median is the ties', if there are many.
             typical = 1 / max(bulk_of(setting.sample, setting.sampled_rows.residuals(point)), scale)
+        if drawn is not None:  # A row that was sure to be drawn must not crowd out the others.
+            weights = weights / (drawn.cutoff * drawn.wanted).clip(min=1)
         # A ridge in every direction would hide a column's large values behind its few largest.
         values, axes = np.linalg.eigh(
-            weighted_gram(white, weights / surplus) + typical * lacking @ lacking.T
+            weighted_gram(white, weights) + typical * lacking @ lacking.T
         )
         values = values.clip(ROUNDING * values[-1])
         root = Sketch.of(axes / np.sqrt(len(values) * values)).combinations
         root, size = np.r_[T @ root[:-1], root[-1:]], max(band_size(len(T)), ENOUGH_ROWS * len(T))
-        return cls(setting.frame, state, setting.sketch, root, size, boost, seed)
+        resampler = cls(setting.frame, state, setting.sketch, root, size, 1.0, seed)
+        counts = setting.data.survey.n_rows * rows.loss.layout.shares
+        counts = counts if drawn is None else 1 / drawn.chances
+        return replace(resampler, boost=_filling(resampler._wanted(rows, r), counts, size))
 
     @property
     def entries(self) -> int:
         return self.size * (len(self.frame.means) + 1)
 
     def __call__(self, slab: Slab) -> Draws:
-        rows, (point, scale) = self.frame.centered(slab), self.state
-        r, shares = rows.residuals(point), rows.loss.layout.shares
-        masses = _PLAIN * shares * self.plain.squared_leverages(rows.X)
-        squares = np.square(rows.X @ self.root[:-1] + self.root[-1]).sum(axis=1)
-        masses += (1 - _PLAIN) * terms_for(rows).reweighted(r, scale) * squares
-        wanted, uniforms = self.boost * self.size * masses, slab.uniforms(self.seed)
+        rows = self.frame.centered(slab)
+        r, shares = rows.residuals(self.state[0]), rows.loss.layout.shares
+        wanted, uniforms = self._wanted(rows, r), slab.uniforms(self.seed)
         at = np.flatnonzero(uniforms < wanted)
         pieces = Pieces(np.c_[rows.X[at], rows.y[at]], np.outer(shares[at], [0, 1]), r[at])
         return Draws(pieces, uniforms[at], wanted[at], np.zeros(len(at)))
 
-    def next_boost(self, drawn: Draws) -> float:
-        """The factor on the chances that would about have filled the sample."""
-        return min(self.boost * drawn.cutoff * self.size / max(len(drawn.pieces), 1), _MOST_BOOST)
-
     def merged(self, answers: Sequence[Draws]) -> Draws:
         return Draws.merged(answers, self.size)[0]
+
+    def _wanted(self, rows: Rows, r: Array) -> Array:
+        """The chances, which may be above 1."""
+        masses = _PLAIN * rows.loss.layout.shares * self.plain.squared_leverages(rows.X)
+        squares = np.square(rows.X @ self.root[:-1] + self.root[-1]).sum(axis=1)
+        masses += (1 - _PLAIN) * terms_for(rows).reweighted(r, self.state[1]) * squares
+        return self.boost * self.size * masses
+
+
+def _filling(wanted: Array, counts: Array, size: int) -> float:
+    """The factor on the chances that about fills a sample, if each row stands for its count."""
+    boosts = np.geomspace(1, _MOST_BOOST)
+    sizes = np.minimum(np.outer(boosts, wanted), counts).sum(axis=1)
+    return float(np.interp(size, sizes, boosts))
