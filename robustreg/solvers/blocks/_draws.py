@@ -59,6 +59,11 @@ class Draws:
         return (self.cutoff * self.wanted).clip(max=1)
 
     @property
+    def surplus(self) -> Array:
+        """The factor by which each wanted chance was too large to be one."""
+        return (self.cutoff * self.wanted).clip(min=1)
+
+    @property
     def shares_of_weight(self) -> Array:
         """Each row's own, in the draws of a `Resampler`."""
         return self.pieces.slopes[:, 1]

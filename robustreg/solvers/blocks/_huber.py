@@ -4,10 +4,12 @@ The loss is then ε times the mean absolute residual, and has no curvature for N
 fit goes by whichever method suits its scale, and changes over if the sample was wrong about that.
 """
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
+from robustreg._support.types import Array
 from robustreg.compiler import Point
 from robustreg.solvers._certificate import Result
 from robustreg.solvers.blocks._band import Pieces
@@ -18,11 +20,11 @@ from robustreg.solvers.blocks._histogram import scale_of
 from robustreg.solvers.blocks._kinked import Folded, KinkedFit
 from robustreg.solvers.blocks._minorant import FoldedMinorant
 from robustreg.solvers.blocks._passes import Asking
-from robustreg.solvers.blocks._probe import Findings
+from robustreg.solvers.blocks._probe import Findings, Linearized, Probe
 from robustreg.solvers.blocks._resampled import ResampledFit
 from robustreg.solvers.blocks._setting import Setting
 from robustreg.solvers.blocks._sieve import Sieve, Sifted
-from robustreg.solvers.blocks._smooth import best_scale
+from robustreg.solvers.blocks._smooth import TAPER, best_scale
 
 _SUSPECT = 1e-2
 """If the sample's scale is below this share of its loss, that of all the rows may be zero."""
@@ -32,6 +34,10 @@ _COLLAPSED = 1e-2
 
 _AGREED = 2
 """Two scales agree if they are within this factor."""
+
+_HELD_TAPER = 0.03
+"""At a negligible scale the steps only seek a feasible dual vector, which this `TAPER` gives
+sooner. At any other scale it would slow them."""
 
 _AMPLIFIED = 100
 """A point that just misses very many ties can have a scale of this many times its error."""
@@ -72,10 +78,37 @@ class _AtPositiveScale(ResampledFit):
 
     _PATIENCE_IF_WIDE = 1  # It is the draws' minimum that shows a vanishing scale.
     _newton_scale = np.inf  # That at the end of the latest step.
+    _taper = TAPER  # That of the latest pass.
+    _last_pass: tuple[Point, float, Array] | None = None
 
     @cached_property
     def _collapsed(self) -> float:
         return _COLLAPSED * self._setting.sample_scale(self._factor)
+
+    def _probed(
+        self, point: Point, scale: float, last: State, dual: Linearized | None
+    ) -> Asking[Findings]:
+        dual = dual and replace(dual, taper=self._taper)
+        self._taper = _HELD_TAPER if self._is_held(scale) else TAPER
+        found = yield from super()._probed(point, scale, last, dual)
+        self._last_pass = point, scale, found.hessian
+        return found
+
+    def _ask(self, probe: Probe) -> Asking[Findings]:
+        return super()._ask(replace(probe, taper=self._taper))
+
+    def _is_held(self, scale: float) -> bool:
+        return scale < _AGREED * self._negligible_scale < np.inf
+
+    def _vertex(self, point: Point) -> Point:
+        """The least squares fit to the rows that the last pass found in the curved part."""
+        if self._last_pass is None:
+            return point
+        setting, (point, scale, hessian) = self._setting, self._last_pass
+        change = setting.change(self._model.fit_intercept, False)
+        products = change.T @ hessian
+        step = scale * change @ np.linalg.lstsq(products @ change, products[:, 1])[0]
+        return Point(point.coef + setting.basis.coef(step[2:]), point.level + step[0])
 
     def _checked(self, start: State, end: State, found: Findings) -> State:
         self._newton_scale = end[1]
@@ -84,8 +117,7 @@ class _AtPositiveScale(ResampledFit):
 
     def _falls_short(self, rows: Rows, start: State, end: State) -> bool:
         """At exact ties the scale has no curvature, so a step holds it even if it should grow."""
-        scale = best_scale(rows.loss, rows.residuals(end[0]), self._setting.least_width(end[0]))
-        return end[1] < 2 * self._negligible_scale and scale > end[1]
+        return self._is_held(end[1])
 
     def _state_at(self, least: Point, rows: Rows, start: State) -> State:
         """Near zero the scale depends on the exact share of ties, which draws only estimate.
@@ -94,8 +126,7 @@ class _AtPositiveScale(ResampledFit):
         """
         scale = best_scale(rows.loss, rows.residuals(least), self._setting.least_width(least))
         self._hand_over_below(scale, start)
-        is_held = start[1] < _AGREED * self._negligible_scale
-        if scale > _AGREED * max(self._newton_scale, start[1]) and not is_held:
+        if scale > _AGREED * max(self._newton_scale, start[1]) and not self._is_held(start[1]):
             return start
         if scale >= (lowest := self._narrowest(start[1])):
             return least, scale
@@ -131,6 +162,8 @@ class _AtZeroScale(KinkedFit):
         error = setting.distance(sieve.plan.point, end)
         if self._has_many_ties(estimate.pieces, end):
             error *= _AMPLIFIED
+        elif not scale:  # Ties that do not hold the median's fit do not hold Huber's.
+            return end, setting.huber_scale(end)
         elif is_settled:
             error = 0.0
         is_positive = min(scale, setting.huber_scale(end)) > max(error, sieve.tie_width)

@@ -13,7 +13,7 @@ from robustreg.compiler import Point
 from robustreg.solvers.blocks._basis import Basis
 from robustreg.solvers.blocks._frame import Frame, Rows, State
 from robustreg.solvers.blocks._levels import RareLevels
-from robustreg.solvers.blocks._smooth import Concomitant, Terms, terms_for
+from robustreg.solvers.blocks._smooth import TAPER, Concomitant, terms_for
 
 LENGTHS = np.r_[1, 0.5, 4.0 ** -np.arange(1, 6), 0]
 """The shares of a step at which the loss is evaluated."""
@@ -40,10 +40,11 @@ class Linearized:
     offset: float
     price: float | None
     shrink: float = 1.0
+    taper: float = TAPER
 
-    def entries_and_intact(self, rows: Rows, terms: Terms) -> tuple[Array, float]:
+    def entries_and_intact(self, rows: Rows) -> tuple[Array, float]:
         """The entries for some rows, and `Findings.intact` for them."""
-        r = rows.residuals(self.point)
+        terms, r = terms_for(rows, self.taper), rows.residuals(self.point)
         slopes, curvatures = terms.derivatives(r, self.scale)
         of_scale = self.scale_step * terms.scale_column(r, self.scale)
         u = slopes - curvatures * (rows.moved(self.step) + of_scale)
@@ -56,7 +57,7 @@ class Linearized:
 
     def __call__(self, slab: Slab) -> Array:
         rows = self.frame.centered(slab)
-        return self.shrink * self.entries_and_intact(rows, terms_for(rows))[0].sum(axis=0)
+        return self.shrink * self.entries_and_intact(rows)[0].sum(axis=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +110,7 @@ class Probe:
     last: State
     dual: Linearized | None
     zero: float
+    taper: float = TAPER
 
     @property
     def entries(self) -> int:
@@ -116,7 +118,7 @@ class Probe:
 
     def __call__(self, slab: Slab) -> Findings:
         rows = self.frame.centered(slab)
-        terms, r = terms_for(rows), rows.residuals(self.point)
+        terms, r = terms_for(rows, self.taper), rows.residuals(self.point)
         before, scale_before = rows.residuals(self.last[0]), self.last[1]
         along = [
             terms.value(before + t * (r - before), scale_before + t * (self.scale - scale_before))
@@ -125,7 +127,7 @@ class Probe:
         u, curvatures = (values.sum(axis=0) for values in terms.derivatives(r, self.scale))
         dual, shrink, intact = np.zeros(4 + rows.X.shape[1]), 1.0, 1.0
         if self.dual is not None:
-            entries, intact = self.dual.entries_and_intact(rows, terms)
+            entries, intact = self.dual.entries_and_intact(rows)
             (conjugate, shrink), v = terms.conjugate(entries), entries.sum(axis=0)
             squares = v @ (v / terms.shares) if isinstance(terms, Concomitant) else 0.0
             dual = np.r_[rows.y @ v - conjugate, v.sum(), np.abs(v).sum(), squares, v @ rows.X]

@@ -94,12 +94,17 @@ class ResampledFit(NewtonFit):
         rows = setting.sampled_rows
         if drawn is not None:
             rows = drawn_rows(setting, drawn, drawn.represented)
-        made = Resampler.of(setting, rows, drawn, self._drawn_around(rows, state), self._seed)
+        around, vertex = self._drawn_around(rows, state), self._vertex(state[0])
+        made = Resampler.of(setting, rows, drawn, around, vertex, self._seed)
         return replace(made, boost=max(made.boost, self._least_boost))
 
     def _drawn_around(self, rows: Rows, state: State) -> State:
         """Where `Terms.reweighted` sets the chances. `rows` stand for all."""
         return state
+
+    def _vertex(self, point: Point) -> Point | None:
+        """That of `NearMisses`, for a pass at `point`."""
+        return None
 
     @property
     def _seed(self) -> int:

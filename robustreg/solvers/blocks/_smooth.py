@@ -20,9 +20,9 @@ _FALLING = 8
 _CURVED = 2
 """The logistic loss has most of its curvature within this margin of zero."""
 
-_TAPERED = 1e-3
-"""Huber's curvature falls to zero over this last share of a slope's range. So a step that is too
-short for the coefficients' digits cannot take a linearized slope out of range."""
+TAPER = 1e-3
+"""Huber's curvature falls to zero over this last share of a slope's range. So a step that moves no
+residual by this share of the scale cannot take a linearized slope out of range."""
 
 
 class Terms(Protocol):
@@ -61,12 +61,12 @@ class Terms(Protocol):
         return np.full(len(r), np.inf), np.zeros(len(r))
 
 
-def terms_for(rows: Rows) -> Terms:
+def terms_for(rows: Rows, taper: float = TAPER) -> Terms:
     if rows.loss.pieces is not None:
         return Rounded(rows)
     if rows.loss.margin:
         return Boxed(rows.loss)
-    return Concomitant(rows.loss) if has_fitted_scale(rows.loss) else Plain(rows.loss)
+    return Concomitant(rows.loss, taper) if has_fitted_scale(rows.loss) else Plain(rows.loss)
 
 
 def row_derivatives(loss: BoundLoss, r: Array, scale: float) -> Derivatives | None:
@@ -171,8 +171,9 @@ class Rounded(Terms):
 class Concomitant(Terms):
     """Huber's loss at a given scale σ: the largest u·r − σ(u²/share − share)/2 over bounded u."""
 
-    def __init__(self, loss: BoundLoss) -> None:
+    def __init__(self, loss: BoundLoss, taper: float = TAPER) -> None:
         assert loss.dual_ellipsoid is not None and loss.dual_bounds is not None
+        self._taper = taper
         self.shares, (self._low, self._high) = loss.dual_ellipsoid, loss.dual_bounds
 
     def exact(self, r: Array, scale: float) -> float:
@@ -184,7 +185,7 @@ class Concomitant(Terms):
 
     def derivatives(self, r: Array, scale: float) -> tuple[Array, Array]:
         u = (self.shares * r / scale).clip(self._low, self._high)
-        room = (1 - np.abs(u) / self._high) / _TAPERED
+        room = (1 - np.abs(u) / self._high) / self._taper
         return u[None], (room.clip(max=1) * self.shares / scale)[None]
 
     def conjugate(self, u: Array) -> tuple[float, float]:

@@ -43,7 +43,7 @@ def test_codes_whose_rows_are_in_the_tail_of_the_logistic_loss(seed):
     assert passes_of_a_right_fit(X, y, loss=rr.Logistic()) <= 12
 
 
-@pytest.mark.parametrize("seed", [13, 22, 31, 38])
+@pytest.mark.parametrize("seed", [13, 22, 26, 31, 38])
 def test_a_huber_scale_that_is_barely_above_zero(seed):
     rng = np.random.default_rng(seed)
     X, exact = rng.normal(size=(N, 6)), 1 - 1 / rr.Huber().epsilon ** 2
@@ -58,3 +58,11 @@ def test_sparse_columns_of_very_unequal_amounts(seed):
     X = np.c_[tails, is_used * rng.lognormal(0, 2, (n, 1))]
     y = tails.sum(axis=1) + (0.5 if seed % 2 else 0.02) * rng.normal(size=n) > 0
     assert passes_of_a_right_fit(X, y, loss=rr.Logistic()) <= 12
+
+
+@pytest.mark.parametrize("seed", [0])
+def test_a_censored_y_whose_zeros_barely_hold_hubers_fit(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(N, 6))
+    y = np.maximum(X[:, :4].sum(axis=1) + rng.normal(size=N) - rng.uniform(1.3, 1.7), 0)
+    assert passes_of_a_right_fit(X, y, loss=rr.Huber()) <= 12
