@@ -4,7 +4,7 @@ The loss is then ε times the mean absolute residual, and has no curvature for N
 fit goes by whichever method suits its scale, and changes over if the sample was wrong about that.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -34,6 +34,9 @@ _COLLAPSED = 1e-2
 
 _AGREED = 2
 """Two scales agree if they are within this factor."""
+
+_SPANNED = 0.1
+"""Rows span the columns if they have this share of the variance in every direction."""
 
 _HELD_TAPER = 0.03
 """At a negligible scale the steps only seek a feasible dual vector, which this `TAPER` gives
@@ -73,13 +76,40 @@ class HuberFit:
         return self._setting.sample_scale(self._factor) < _SUSPECT * bulk
 
 
+@dataclass(frozen=True, eq=False)
+class _Curved:
+    """The rows that a pass found in the curved part of the loss, as its Hessian shows them."""
+
+    setting: Setting
+    point: Point
+    scale: float
+    hessian: Array
+
+    def fit(self) -> Point:
+        """Their least squares fit."""
+        change, products = self._products
+        step = change @ np.linalg.lstsq(products @ change, self.scale * products[:, 1])[0]
+        coef = self.point.coef + self.setting.basis.coef(step[2:])
+        return Point(coef, self.point.level + step[0])
+
+    def spans(self) -> bool:
+        change, products = self._products
+        return bool((np.linalg.eigvalsh(products @ change) > _SPANNED).all())
+
+    @property
+    def _products(self) -> tuple[Array, Array]:
+        """The whitened columns as unknowns of a pass, and their mean products with all of those."""
+        change = self.setting.change(self.setting.model.fit_intercept, False)
+        return change, self.scale * change.T @ self.hessian
+
+
 class _AtPositiveScale(ResampledFit):
     """Unless it was handed the fit, it hands over a tested point once the scale seems to vanish."""
 
     _PATIENCE_IF_WIDE = 1  # It is the draws' minimum that shows a vanishing scale.
     _newton_scale = np.inf  # That at the end of the latest step.
     _taper = TAPER  # That of the latest pass.
-    _last_pass: tuple[Point, float, Array] | None = None
+    _curved: _Curved | None = None
 
     @cached_property
     def _collapsed(self) -> float:
@@ -91,33 +121,20 @@ class _AtPositiveScale(ResampledFit):
         dual = dual and replace(dual, taper=self._taper)
         self._taper = _HELD_TAPER if self._is_held(scale) else TAPER
         found = yield from super()._probed(point, scale, last, dual)
-        self._last_pass = point, scale, found.hessian
+        self._curved = _Curved(self._setting, point, scale, found.hessian)
         return found
 
     def _ask(self, probe: Probe) -> Asking[Findings]:
         return super()._ask(replace(probe, taper=self._taper))
 
-    def _is_held(self, scale: float) -> bool:
-        return scale < _AGREED * self._negligible_scale < np.inf
-
     def _vertex(self, point: Point) -> Point:
-        """The least squares fit to the rows that the last pass found in the curved part."""
-        if self._last_pass is None:
-            return point
-        setting, (point, scale, hessian) = self._setting, self._last_pass
-        change = setting.change(self._model.fit_intercept, False)
-        products = change.T @ hessian
-        step = scale * change @ np.linalg.lstsq(products @ change, products[:, 1])[0]
-        return Point(point.coef + setting.basis.coef(step[2:]), point.level + step[0])
+        return point if self._curved is None else self._curved.fit()
 
     def _checked(self, start: State, end: State, found: Findings) -> State:
         self._newton_scale = end[1]
-        self._hand_over_below(start[1], start)
+        if start[1] < self._collapsed:
+            self._hand_over(start)
         return start if self.handover else super()._checked(start, end, found)
-
-    def _falls_short(self, rows: Rows, start: State, end: State) -> bool:
-        """At exact ties the scale has no curvature, so a step holds it even if it should grow."""
-        return self._is_held(end[1])
 
     def _state_at(self, least: Point, rows: Rows, start: State) -> State:
         """Near zero the scale depends on the exact share of ties, which draws only estimate.
@@ -125,21 +142,28 @@ class _AtPositiveScale(ResampledFit):
         So their minimum is passed over if Newton's step, from all the rows, speaks against it.
         """
         scale = best_scale(rows.loss, rows.residuals(least), self._setting.least_width(least))
-        self._hand_over_below(scale, start)
+        lowest = self._narrowest(start[1])
+        if scale < self._collapsed:
+            self._hand_over(start, is_zero=scale < lowest and start[1] >= self._collapsed)
         if scale > _AGREED * max(self._newton_scale, start[1]) and not self._is_held(start[1]):
             return start
-        if scale >= (lowest := self._narrowest(start[1])):
+        if scale >= lowest:
             return least, scale
         if not self._is_falling(start):
             return start
         return self._partway(start, (least, scale), (start[1] - lowest) / (start[1] - scale))
 
+    def _is_held(self, scale: float) -> bool:
+        return scale < _AGREED * self._negligible_scale < np.inf
+
     def _is_falling(self, start: State) -> bool:
         """Whether Newton's step lowers the scale about as far as it may."""
         return self._newton_scale < _AGREED * self._narrowest(start[1])
 
-    def _hand_over_below(self, scale: float, start: State) -> None:
-        if not self._handed and scale < self._collapsed and self._is_falling(start):
+    def _hand_over(self, start: State, *, is_zero: bool = False) -> None:
+        """Unless the scale plainly `is_zero`, Newton's method is faster wherever it has curvature."""
+        assert self._curved is not None
+        if not self._handed and self._is_falling(start) and (is_zero or not self._curved.spans()):
             self.handover = start
 
 
