@@ -68,6 +68,11 @@ class Estimate:
         is_crossed = self.pieces.residuals(point) * np.sign(self.pieces.distances) < 0
         return float(np.ptp(self.pieces.slopes, axis=1) @ is_crossed)
 
+    def excess(self, point: Point) -> float:
+        """The sum of `Located.excesses` that a pass at `point` should find."""
+        r, earlier = self.pieces.residuals(point), self.pieces.residuals(self._start)
+        return float(np.ptp(self.pieces.slopes, axis=1) @ (np.abs(r) * (r * earlier < 0)))
+
     def next_reach(self, least: Result, objective: float, least_growth: float) -> float:
         """A wider radius if the trust region held the minimum back, or else 0.
 

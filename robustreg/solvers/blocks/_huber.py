@@ -161,7 +161,7 @@ class _AtPositiveScale(ResampledFit):
         return self._newton_scale < _AGREED * self._narrowest(start[1])
 
     def _hand_over(self, start: State, *, is_zero: bool = False) -> None:
-        """Unless the scale plainly `is_zero`, Newton's method is faster wherever it has curvature."""
+        """Unless the scale plainly `is_zero`, Newton's method is faster if it has curvature."""
         assert self._curved is not None
         if not self._handed and self._is_falling(start) and (is_zero or not self._curved.spans()):
             self.handover = start

@@ -150,8 +150,10 @@ class KinkedFit(BlockFit):
         cells = self._cells(estimate.pieces, replace(least, point=point), replace(last, size=size))
         mobility = Mobility.fitted(estimate.pieces, least.point, setting, size)
         gain = self._value(estimate, before) - self._value(estimate, point)
-        is_dense = done >= _USUAL_PASSES / 2
-        return PassPlan(point, chosen.infeasibility, before, size, cells, mobility, is_dense, gain)
+        # A step from ties can gain little, although half of them cross their kinks.
+        excess = max(gain, estimate.excess(point)) if gain > 0 else 0.0
+        draws = done >= _USUAL_PASSES / 2, excess
+        return PassPlan(point, chosen.infeasibility, before, size, cells, mobility, *draws)
 
     def _value(self, estimate: Estimate, point: Point) -> float:
         return estimate.loss(point) + self._penalty(point)

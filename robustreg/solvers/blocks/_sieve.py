@@ -40,7 +40,7 @@ class PassPlan:
     """The point of a pass, the point `before` it if there was one, and how to sort the rows.
 
     `size` is the most pieces that the band holds. If `is_dense`, more are drawn beside it. The
-    step to the point was expected to lower the objective by `gain`.
+    step to the point was expected to leave the loss up to `excess` above its tangent.
     """
 
     point: Point
@@ -50,7 +50,7 @@ class PassPlan:
     cells: Cells
     mobility: Mobility
     is_dense: bool = False
-    gain: float = 0.0
+    excess: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -208,10 +208,10 @@ class Sieve:
     def lots(self, here: Located, placed: Placed, slab: Slab) -> tuple[Array, Array]:
         """For each piece a uniform number, and the chance below which it is drawn."""
         chances = self.sampler.chances(here, here.masses(self.levels), placed)
-        if self.plan.before is not None and self.plan.gain > 0:
+        if self.plan.before is not None and self.plan.excess > 0:
             # A piece that spoiled the step may now be far from its kink, and would spoil the next.
-            # If the step gained what was expected, this draws no more than a band's worth.
-            wanted = self.plan.size * here.excesses(self.plan.before) / self.plan.gain
+            # If the step went as expected, this draws no more than a band's worth.
+            wanted = self.plan.size * here.excesses(self.plan.before) / self.plan.excess
             chances = np.maximum(chances, wanted.clip(max=MOST_WANTED))
         return np.broadcast_to(slab.uniforms(self.seed), chances.shape), chances
 
