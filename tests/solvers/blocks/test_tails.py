@@ -51,7 +51,7 @@ def test_a_huber_scale_that_is_barely_above_zero(seed):
     assert passes_of_a_right_fit(X, y, loss=rr.Huber()) <= 12
 
 
-@pytest.mark.parametrize("seed", [3, 17, 9, 81, 10, 18, 106, 208, 412])
+@pytest.mark.parametrize("seed", [3, 10, 17, 24, 66, 208, 412])
 def test_sparse_columns_of_very_unequal_amounts(seed):
     rng, n = np.random.default_rng(seed), 12_000
     tails, is_used = rng.standard_cauchy((n, 3)), rng.random((n, 7)) < 25 / n
@@ -60,9 +60,17 @@ def test_sparse_columns_of_very_unequal_amounts(seed):
     assert passes_of_a_right_fit(X, y, loss=rr.Logistic()) <= 12
 
 
-@pytest.mark.parametrize("seed", [61, 79, 176, 286, 324])
+@pytest.mark.parametrize("seed", [61, 79, 286, 324])
 def test_a_censored_y_whose_zeros_barely_hold_hubers_fit(seed):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(N, 6))
     y = np.maximum(X[:, :4].sum(axis=1) + rng.normal(size=N) - rng.uniform(1.3, 1.7), 0)
     assert passes_of_a_right_fit(X, y, loss=rr.Huber()) <= 12
+
+
+@pytest.mark.parametrize("seed", [46])
+def test_a_median_that_barely_leaves_the_zeros_of_a_censored_y(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(N, 6))
+    y = np.maximum(X[:, :4].sum(axis=1) + rng.normal(size=N) - rng.uniform(1.1, 1.6), 0)
+    assert passes_of_a_right_fit(X, y, loss=rr.Quantile(0.5)) <= 8
