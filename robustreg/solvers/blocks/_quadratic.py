@@ -24,8 +24,8 @@ _RIDGE = 1e-6
 """This share of the typical curvature is added in every direction, for those that have none."""
 
 _INFLATION = 1e4
-"""A box's price is a slope in the scale, along which the rows may have no curvature. The step is
-damped so that this slope promises at most this many losses. A larger model would lose digits."""
+"""Rows with wide margins of either sign have no curvature, but may have a slope. A step is damped
+so that no slope promises more than this many losses. A larger model would lose digits."""
 
 _NEGLIGIBLE = 1e-5
 """A dual vector is not corrected along a direction with less than this share of its damping. The
@@ -93,8 +93,8 @@ class Quadratic:
         else:
             damped = self._H + change.T @ damping @ change
         self._reference = L = _factored(damped, typical)
-        if price is not None:  # Not in `_reference`, since a dual vector must match the price.
-            damped[k - 1, k - 1] += found.descent[1] ** 2 / _INFLATION / (found.loss or 1.0)
+        if damping is not None:  # Not in `_reference`, since a dual vector must match the slopes.
+            damped += np.diag((found.descent @ change) ** 2) / _INFLATION / (found.loss or 1.0)
             L = _factored(damped, typical)
         z = solve_triangular(L, self._b, lower=True)
         self._L, self._z = L, z

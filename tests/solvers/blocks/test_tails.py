@@ -68,9 +68,16 @@ def test_a_censored_y_whose_zeros_barely_hold_hubers_fit(seed):
     assert passes_of_a_right_fit(X, y, loss=rr.Huber()) <= 12
 
 
-@pytest.mark.parametrize("seed", [46])
-def test_a_median_that_barely_leaves_the_zeros_of_a_censored_y(seed):
-    rng = np.random.default_rng(seed)
+def test_a_median_that_barely_leaves_the_zeros_of_a_censored_y():
+    rng = np.random.default_rng(46)
     X = rng.normal(size=(N, 6))
     y = np.maximum(X[:, :4].sum(axis=1) + rng.normal(size=N) - rng.uniform(1.1, 1.6), 0)
     assert passes_of_a_right_fit(X, y, loss=rr.Quantile(0.5)) <= 8
+
+
+def test_a_rare_level_that_the_sample_puts_on_the_wrong_bound():
+    rng = np.random.default_rng(28)
+    X = np.c_[rng.normal(size=N), rng.random((N, M - 1)) < 30 / N]
+    y = X[:, :3].sum(axis=1) + 0.01 * rng.normal(size=N) > 0
+    given = {"uncertainty": rr.EntryWise(0.003), "penalty": 1e-9 * rr.L1(), "bounds": (-1e3, 1e3)}
+    assert passes_of_a_right_fit(X, y, loss=rr.Logistic(), **given) <= 12
