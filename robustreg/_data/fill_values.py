@@ -65,16 +65,8 @@ def swamped(X: Matrix, lengths: Array, chosen: Array) -> dict[int, Swamped]:
     `lengths` has all columns' root mean squares. Entries that are both small and rare are taken
     for traces of rounding, such as differencing leaves.
     """
-    found = {}
-    for at in _suspects(X, lengths, chosen):
-        values = np.unique(dense(X[:, [at]]))
-        center = values[np.abs(values).argmin()]
-        sizes = np.abs(values - center)
-        sizes = sizes[sizes > ROUNDING * abs(center)]
-        hidden = sizes[_SWAMPING * sizes < lengths[at]]
-        if hidden.size and (4 * len(hidden) > len(sizes) - 1 or LONG * hidden.max() > 1):
-            found[at] = Swamped(center, hidden.min(), hidden.max())
-    return found
+    found = {at: _swamped(dense(X[:, [at]]), lengths[at]) for at in _suspects(X, lengths, chosen)}
+    return {at: hidden for at, hidden in found.items() if hidden}
 
 
 def gross_limit(y: Array) -> float:
@@ -108,6 +100,20 @@ def _suspects(X: Matrix, lengths: Array, chosen: Array) -> list[int]:
         sizes, owners = np.abs(entries.data), unseen[entries.col]
         has_tiny[owners[(sizes > 0) & (_SWAMPING * sizes < lengths[owners])]] = True
     return chosen[has_tiny].tolist()
+
+
+def _swamped(column: Array, length: float) -> Swamped | None:
+    """The centre is the median of the distinct values that lie too near the next one."""
+    values = np.unique(column)
+    gaps, lower = np.diff(values), values[:-1]
+    crowded = lower[(gaps > ROUNDING * np.abs(lower)) & (_SWAMPING * gaps < length)]
+    if not crowded.size:
+        return None
+    center = crowded[len(crowded) // 2]
+    sizes = np.abs(values - center)
+    hidden = sizes[(sizes > ROUNDING * abs(center)) & (_SWAMPING * sizes < length)]
+    is_real = 4 * len(hidden) >= len(values) - 1 or LONG * hidden.max() > 1
+    return Swamped(center, hidden.min(), hidden.max()) if is_real else None
 
 
 def _has_fill(column: Array, length: float) -> bool:

@@ -47,7 +47,10 @@ def hidden_columns(model: Model) -> list[int]:
     partners = np.flatnonzero(is_partner & is_open & (design.spread > 0))
     dependent = partners[span_of(design, partners, model.layout.weights).dependent]
     involved = {at: hidden for at, hidden in found.items() if at in dependent}
-    return list(involved) if involved and _hides_rank(model, dependent, involved) else []
+    # A column's share of a dependence can be too small to count, and yet be needed for it.
+    groups = [dependent, partners] if len(partners) <= MOST_FACTORED else [dependent]
+    is_hiding = involved and any(_hides_rank(model, group, involved) for group in groups)
+    return list(involved) if is_hiding else []
 
 
 def fill_advice(model: Model) -> str | None:
@@ -116,16 +119,16 @@ def _can_raise_margins(model: Model, found: dict[int, Swamped]) -> bool:
     return bool(nnls(A, -A.sum(axis=1))[1] > _NEGLIGIBLE)
 
 
-def _hides_rank(model: Model, dependent: Array, involved: dict[int, Swamped]) -> bool:
+def _hides_rank(model: Model, chosen: Array, involved: dict[int, Swamped]) -> bool:
     """Whether the columns have a higher rank once the filled rows are scaled down to the others."""
     rows = model.layout.as_given
     assert rows.X is not None
-    if len(dependent) > MOST_FACTORED:
+    if len(chosen) > MOST_FACTORED:
         return True
     least = np.array([hidden.least for hidden in involved.values()])
     sizes = np.abs(_entries(model, involved)).clip(max=_LARGEST * least)
     balanced = (sizes / least).max(axis=1).clip(min=1) ** -2
-    X, centered = rows.X[:, dependent], model.fit_intercept
+    X, centered = rows.X[:, chosen], model.fit_intercept
     return rank_of(X, balanced, centered) > rank_of(X, rows.counts, centered)
 
 

@@ -75,6 +75,16 @@ def test_large_values_that_do_not_stand_apart(container, values, offset):
     assert is_refused(rr.Problem(container(X), y))
 
 
+@pytest.mark.parametrize("loss", [rr.L2(), rr.Hinge()])
+def test_timestamps_between_zeros_and_fill_values(loss):
+    (X, y), rows = classes([1, 1, 1]), np.arange(120)
+    is_filled, is_zero = rows < 3, rows % 20 == 4
+    X[3:, 0] = (1.7e9 + 1e4 * X[3:, 0]) * ~is_zero[3:]
+    X = np.c_[X, is_zero] if loss == rr.Hinge() else np.c_[X, is_zero, is_filled]
+    with pytest.warns(rr.ConvergenceWarning, match="in x0 hide"):
+        assert rr.Problem(X, y, loss=loss).solve().status == "inaccurate"
+
+
 @pytest.mark.parametrize("container", CONTAINERS)
 def test_a_fill_value_beside_its_indicator(container):
     X, y = table()

@@ -60,7 +60,7 @@ class Draws:
 
     @property
     def surplus(self) -> Array:
-        """The factor by which each wanted chance was too large to be one."""
+        """The factor by which each wanted chance exceeds 1, or else 1."""
         return (self.cutoff * self.wanted).clip(min=1)
 
     @property

@@ -22,11 +22,11 @@ from robustreg.solvers.blocks._newton import Step
 from robustreg.solvers.blocks._passes import Asking, Beside
 from robustreg.solvers.blocks._probe import Findings, Linearized, Probe, hessian_of
 from robustreg.solvers.blocks._resampled import Onset, ResampledFit
-from robustreg.solvers.blocks._scaling import with_scaled_levels
 from robustreg.solvers.blocks._search import LONGEST, SampledLine, best_length
 from robustreg.solvers.blocks._separable import overlaps
 from robustreg.solvers.blocks._setting import Setting
 from robustreg.solvers.blocks._smooth import terms_for
+from robustreg.solvers.blocks._sparse_columns import with_balanced_columns
 from robustreg.solvers.blocks._subset import Subset
 
 _NARROW = 100
@@ -160,7 +160,7 @@ class LogisticFit(ResampledFit):
         setting, drawn, model = self._setting, self._drawn, self._model
         if drawn is None or self._is_boxed or model.region.constraints is not None:
             return point, width
-        return with_scaled_levels(setting, model.penalty, drawn, start[0], found, point), width
+        return with_balanced_columns(setting, model.penalty, drawn, start[0], found, point), width
 
     def _recovered(self, failed: State, found: Findings) -> State | None:
         """The minimum of the draws at the failed point, which hold the rows that spoiled it."""

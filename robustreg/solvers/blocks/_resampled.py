@@ -103,7 +103,7 @@ class ResampledFit(NewtonFit):
         return state
 
     def _vertex(self, point: Point) -> Point | None:
-        """That of `NearMisses`, for a pass at `point`."""
+        """A point near `point` at which many rows may tie, if the loss has a scale to fit."""
         return None
 
     @property

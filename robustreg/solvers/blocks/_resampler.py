@@ -26,8 +26,11 @@ _LACKING = 0.01
 _PLAIN = 0.25
 """This share of the rows is drawn by leverages that do not depend on the residuals."""
 
-_MISSED, _TIED = 0.25, 0.25
-"""The first share is drawn as `NearMisses`. A row ties within the second share of the scale."""
+_MISSED = 0.25
+"""This further share is drawn as `NearMisses`."""
+
+_TIED = 0.25
+"""A row ties within this share of the scale, since the vertex is only estimated."""
 
 
 @dataclass(frozen=True, eq=False)

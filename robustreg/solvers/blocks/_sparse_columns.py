@@ -34,7 +34,7 @@ _ZERO = 1e-8
 _TINY = np.finfo(float).tiny
 
 
-def with_scaled_levels(
+def with_balanced_columns(
     setting: Setting, penalty: Norm, drawn: Draws, start: Point, found: Expansion, point: Point
 ) -> Point:
     """`point`, with those sparse columns moved that the draws show to be far from their minima.
