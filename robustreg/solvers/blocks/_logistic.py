@@ -22,11 +22,11 @@ from robustreg.solvers.blocks._newton import Step
 from robustreg.solvers.blocks._passes import Asking, Beside
 from robustreg.solvers.blocks._probe import Findings, Linearized, Probe, hessian_of
 from robustreg.solvers.blocks._resampled import Onset, ResampledFit
-from robustreg.solvers.blocks._search import LONGEST, SampledLine, best_length
+from robustreg.solvers.blocks._search import LONGEST, SampledLine, best_length, matched
 from robustreg.solvers.blocks._separable import overlaps
 from robustreg.solvers.blocks._setting import Setting
 from robustreg.solvers.blocks._smooth import terms_for
-from robustreg.solvers.blocks._sparse_columns import with_balanced_columns
+from robustreg.solvers.blocks._sparse_columns import HAS_LOSS, has_no_loss, with_balanced_columns
 from robustreg.solvers.blocks._subset import Subset
 
 _NARROW = 100
@@ -41,9 +41,6 @@ _OVERSAMPLING = 30
 _INTACT, _FLAT = 0.5, 1e-6
 """A dual vector proves overlap if it leaves each row the first share of its slope, and if every
 direction has a curvature of the second share of the loss (Stiemke's lemma)."""
-
-_HAS_LOSS = 20
-"""A row with a wider margin has a loss of about 1e-9 or less."""
 
 _DAMPING = 1e-6
 """A row at a margin of z adds this, or the loss if that is less, over z² to its curvature."""
@@ -156,10 +153,11 @@ class LogisticFit(ResampledFit):
         return hessian_of(rows, weights, terms.scale_column(r, scale), self._setting.basis)
 
     def _checked(self, start: State, end: State, found: Findings) -> State:
-        point, width = super()._checked(start, end, found)
         setting, drawn, model = self._setting, self._drawn, self._model
         if drawn is None or self._is_boxed or model.region.constraints is not None:
-            return point, width
+            return super()._checked(start, end, found)
+        is_idle = model.free & has_no_loss(setting, drawn, start[0])
+        point, width = super()._checked(start, (matched(end[0], start[0], is_idle), end[1]), found)
         return with_balanced_columns(setting, model.penalty, drawn, start[0], found, point), width
 
     def _recovered(self, failed: State, found: Findings) -> State | None:
@@ -180,7 +178,7 @@ class LogisticFit(ResampledFit):
     def _falls_short(self, rows: Rows, start: State, end: State) -> bool:
         """A step that takes much of a row's slope may be in the tail of the loss."""
         first, last = rows.margins(*start), rows.margins(*end)
-        return bool(((first < _HAS_LOSS) & (last > first + _INTACT)).any())
+        return bool(((first < HAS_LOSS) & (last > first + _INTACT)).any())
 
     def _start_for(self, local: Model, point: Point) -> Point:
         """The best multiple of it, up to 1. One that is far too large has no curvature."""

@@ -13,11 +13,14 @@ from robustreg.compiler import Point
 from robustreg.norms import Norm, norm_ops
 from robustreg.solvers.blocks._calibration import drawn_rows
 from robustreg.solvers.blocks._draws import Draws
-from robustreg.solvers.blocks._frame import between
+from robustreg.solvers.blocks._frame import Rows, between
 from robustreg.solvers.blocks._probe import Expansion
 from robustreg.solvers.blocks._search import best_length
 from robustreg.solvers.blocks._setting import Setting
 from robustreg.solvers.blocks._smooth import terms_for
+
+HAS_LOSS = 20
+"""A row with a wider margin has a loss of about 1e-9 or less."""
 
 _SIGNIFICANT = 3
 """The draws are trusted with a slope that is this many times their error in it."""
@@ -34,6 +37,15 @@ _ZERO = 1e-8
 _TINY = np.finfo(float).tiny
 
 
+def has_no_loss(setting: Setting, drawn: Draws, point: Point) -> Array:
+    """A mask of the sparse columns whose drawn rows have no loss. Newton's step there is noise."""
+    rows, mask = drawn_rows(setting, drawn, drawn.represented), np.zeros(len(point.coef), bool)
+    margins = rows.margins(point)
+    for at in setting.levels.columns:
+        mask[at] = (own := _own(rows, at)).size and margins[own].min() > HAS_LOSS
+    return mask
+
+
 def with_balanced_columns(
     setting: Setting, penalty: Norm, drawn: Draws, start: Point, found: Expansion, point: Point
 ) -> Point:
@@ -48,8 +60,7 @@ def with_balanced_columns(
     slopes = found.descent[2:] @ setting.coordinates.of_columns
     errors = rows.loss.subgradient(rows.residuals(start)) @ rows.X - slopes
     for at in columns[(_SIGNIFICANT * np.abs(errors) < np.abs(slopes - prices))[columns]]:
-        own = np.flatnonzero(np.abs(rows.X[:, at]) > _ZERO * rows.units[at])
-        if own.size and (z := margins[own]).min() > _WIDE:
+        if (own := _own(rows, at)).size and (z := margins[own]).min() > _WIDE:
             x = layout.signs[own] * rows.X[own, at]
             # Beyond the reach of a row that was drawn by chance, others may stop the step.
             reaches = z / np.abs(x)
@@ -65,6 +76,10 @@ def with_balanced_columns(
         return terms.exact(rows.residuals(moved), 0.0) + norm_ops.value(penalty, moved.coef)
 
     return between(point, end, best_length(value, longest=1))
+
+
+def _own(rows: Rows, column: int) -> Array:
+    return np.flatnonzero(np.abs(rows.X[:, column]) > _ZERO * rows.units[column])
 
 
 def _step(x: Array, z: Array, price: float, radius: float) -> float:

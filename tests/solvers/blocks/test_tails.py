@@ -81,3 +81,12 @@ def test_a_rare_level_that_the_sample_puts_on_the_wrong_bound():
     y = X[:, :3].sum(axis=1) + 0.01 * rng.normal(size=N) > 0
     given = {"uncertainty": rr.EntryWise(0.003), "penalty": 1e-9 * rr.L1(), "bounds": (-1e3, 1e3)}
     assert passes_of_a_right_fit(X, y, loss=rr.Logistic(), **given) <= 12
+
+
+@pytest.mark.parametrize("seed", [5, 60, 96])
+def test_rare_levels_with_no_loss_under_very_unequal_weights(seed):
+    rng, n = np.random.default_rng(seed), 15_000
+    X = np.c_[rng.normal(size=(n, 2)), rng.random((n, 10)) < 40 / n]
+    y = X[:, :2].sum(axis=1) + 0.001 * rng.logistic(size=n) > 0
+    weights = rng.exponential(size=n) ** 3 * (rng.random(n) > 0.2)
+    assert passes_of_a_right_fit(X, y, loss=rr.Logistic(), sample_weight=weights) <= 12
