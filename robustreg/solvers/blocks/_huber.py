@@ -168,7 +168,7 @@ class _AtPositiveScale(ResampledFit):
 
 
 class _AtZeroScale(KinkedFit):
-    """It hands over if too few rows tie, or if the minorant cannot show that they hold the fit.
+    """It hands over if too few rows tie, or if nothing shows that the ties hold the fit.
 
     The minorant's cells may be too coarse for that. At a negligible scale, Newton's method has the
     Gram matrix of all the ties.

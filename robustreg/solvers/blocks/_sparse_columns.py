@@ -2,7 +2,7 @@
 
 A level's loss after a step d is then about A·exp(−d) + B·exp(d). The minimum is at log(A/B)/2, as
 in iterative scaling (Collins, Schapire and Singer, 2002), but Newton's step is never longer than 1.
-It is far shorter if the column's entries differ in size, or if they have no loss left.
+It is far shorter if the column's entries differ in size.
 """
 
 import numpy as np
