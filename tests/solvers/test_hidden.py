@@ -40,7 +40,7 @@ def classes(labels):
 def is_refused(problem, match="in x0.* hide the other entries"):
     with pytest.warns(rr.ConvergenceWarning, match=match):
         found = problem.solve()
-    return found.status == "inaccurate" and found.gap == pytest.approx(1) and found.dual is None
+    return found.status == "inaccurate" and found.gap == 1 and found.dual is None
 
 
 @pytest.mark.parametrize("container", CONTAINERS)
@@ -72,7 +72,9 @@ def test_large_values_that_do_not_stand_apart(container, values, offset):
     (X, y), k = table(), len(values)
     X[:, :2] += offset
     X[:k, :2], y[:k] = np.c_[values], X[:k, 2]
-    assert is_refused(rr.Problem(container(X), y))
+    with pytest.warns(rr.ConvergenceWarning, match="in x0.* hide the other entries"):
+        found = rr.Problem(container(X), y).solve()
+    assert found.status == "inaccurate" and found.gap == pytest.approx(1) and found.dual is None
 
 
 @pytest.mark.parametrize("loss", [rr.L2(), rr.Hinge()])

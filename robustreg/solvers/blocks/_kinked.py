@@ -152,8 +152,8 @@ class KinkedFit(BlockFit):
         gain = self._value(estimate, before) - self._value(estimate, point)
         # A step from ties can gain little, although half of them cross their kinks.
         excess = max(gain, estimate.excess(point)) if gain > 0 else 0.0
-        draws = done >= _USUAL_PASSES / 2, excess
-        return PassPlan(point, chosen.infeasibility, before, size, cells, mobility, *draws)
+        is_dense, infeasibility = done >= _USUAL_PASSES / 2, chosen.infeasibility
+        return PassPlan(point, infeasibility, before, size, cells, mobility, is_dense, excess)
 
     def _value(self, estimate: Estimate, point: Point) -> float:
         return estimate.loss(point) + self._penalty(point)

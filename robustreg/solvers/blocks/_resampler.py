@@ -90,7 +90,8 @@ class Resampler:
         root, m = _root(setting, rows, state, surplus), setting.model.n_features
         size = max(band_size(m), ENOUGH_ROWS * m)
         made = cls(setting.frame, state, setting.sketch, root, misses, size, seed)
-        return replace(made, boost=_filling(made._wanted(rows), counts, size))
+        wanted = made._wanted(rows, rows.residuals(state[0]))
+        return replace(made, boost=_filling(wanted, counts, size))
 
     @property
     def entries(self) -> int:
@@ -98,18 +99,18 @@ class Resampler:
 
     def __call__(self, slab: Slab) -> Draws:
         rows = self.frame.centered(slab)
-        wanted, uniforms = self._wanted(rows), slab.uniforms(self.seed)
+        r, shares = rows.residuals(self.state[0]), rows.loss.layout.shares
+        wanted, uniforms = self._wanted(rows, r), slab.uniforms(self.seed)
         at = np.flatnonzero(uniforms < wanted)
-        r, shares = rows.residuals(self.state[0])[at], rows.loss.layout.shares[at]
-        pieces = Pieces(np.c_[rows.X[at], rows.y[at]], np.outer(shares, [0, 1]), r)
+        pieces = Pieces(np.c_[rows.X[at], rows.y[at]], np.outer(shares[at], [0, 1]), r[at])
         return Draws(pieces, uniforms[at], wanted[at], np.zeros(len(at)))
 
     def merged(self, answers: Sequence[Draws]) -> Draws:
         return Draws.merged(answers, self.size)[0]
 
-    def _wanted(self, rows: Rows) -> Array:
-        """The chances, which may be above 1."""
-        weights = terms_for(rows).reweighted(rows.residuals(self.state[0]), self.state[1])
+    def _wanted(self, rows: Rows, r: Array) -> Array:
+        """The chances of rows with these residuals. They may be above 1."""
+        weights = terms_for(rows).reweighted(r, self.state[1])
         masses = _PLAIN * rows.loss.layout.shares * self.plain.squared_leverages(rows.X)
         squares = np.square(rows.X @ self.root[:-1] + self.root[-1]).sum(axis=1)
         masses += (1 - _PLAIN) * weights * squares
