@@ -9,7 +9,7 @@ against other columns, or if they only raise margins.
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import nnls
+from scipy.optimize import linprog
 
 from robustreg._data.design import ROUNDING
 from robustreg._data.fill_values import LONG, Swamped, swamped
@@ -37,18 +37,19 @@ def hidden_columns(model: Model) -> list[int]:
     is_filled = np.isin(np.arange(model.n_features), list(found))
     if _is_held(model, ROUNDING / _NEGLIGIBLE * design.magnitudes * is_filled):
         return []
-    if model.loss.margin and _can_raise_margins(model, found):
-        return list(found)
     # To cancel a fill value, another column needs a coefficient this much larger, for its spread.
     ratio = min(design.spread[at] / hidden.most for at, hidden in found.items())
     is_partner = _is_unheld(model) | is_filled
     if not _is_held(model, design.spread / ratio * ~is_partner):
         is_partner[:] = True
     partners = np.flatnonzero(is_partner & is_open & (design.spread > 0))
+    if model.loss.margin and _can_raise_margins(model, found, partners):
+        return list(found)
     dependent = partners[span_of(design, partners, model.layout.weights).dependent]
     involved = {at: hidden for at, hidden in found.items() if at in dependent}
     # A column's share of a dependence can be too small to count, and yet be needed for it.
-    groups = [dependent, partners] if len(partners) <= MOST_FACTORED else [dependent]
+    is_wider = len(dependent) < len(partners) <= MOST_FACTORED
+    groups = [dependent, partners] if is_wider else [dependent]
     is_hiding = involved and any(_hides_rank(model, group, involved) for group in groups)
     return list(involved) if is_hiding else []
 
@@ -108,15 +109,35 @@ def _is_held(model: Model, sizes: Array) -> bool:
     return not sizes.any() or norm_ops.dual_of_errors(model.structure, model.null_slope * sizes) < 1
 
 
-def _can_raise_margins(model: Model, found: dict[int, Swamped]) -> bool:
-    """Whether some combination of the fill values raises a margin and lowers none.
+def _can_raise_margins(model: Model, found: dict[int, Swamped], partners: Array) -> bool:
+    """Whether the fill values, with the `partners`' help, can raise their margins and lower none."""
+    rows, filled = model.layout.as_given, _entries(model, found)
+    assert rows.X is not None
+    if len(partners) > MOST_FACTORED:
+        return True
+    filled *= np.abs(filled) > _NEGLIGIBLE * np.abs(filled).max(axis=0)
+    others = np.setdiff1d(partners, list(found))
+    ones = np.ones((len(filled), int(model.fit_intercept)))
+    A = np.c_[filled, dense(rows.X[:, others]) - model.design.means[others], ones]
+    A *= rows.signs[:, None] / np.where(A.any(axis=0), np.abs(A).max(axis=0), 1)
+    # The partners alone may raise a filled row. A random sum shows if a filled column can move.
+    mixed = np.random.default_rng(0).normal(size=A.shape[1]) * (np.arange(A.shape[1]) < len(found))
+    return _can_gain(A, filled.any(axis=1) @ A) and (_can_gain(A, mixed) or _can_gain(A, -mixed))
 
-    By Stiemke's lemma, none does if the signed rows have a positive combination that is zero.
-    """
-    A = model.layout.as_given.signs[:, None] * _entries(model, found)
-    A = A / np.abs(A).max(axis=0)
-    A = np.unique(A * (np.abs(A) > _NEGLIGIBLE), axis=0).T
-    return bool(nnls(A, -A.sum(axis=1))[1] > _NEGLIGIBLE)
+
+def _can_gain(A: Array, c: Array) -> bool:
+    """Whether some d with A·d ≥ 0 has c·d > 0. Rows join a linear program once it breaks them."""
+    d, is_in = np.sign(c), np.zeros(len(A), bool)
+    while c @ d > _NEGLIGIBLE * np.abs(c).max(initial=1):
+        margins = np.where(is_in, 0, A @ d)
+        if not (broken := np.flatnonzero(margins < -_NEGLIGIBLE)).size:
+            return True
+        is_in[broken[np.argsort(margins[broken])[: 2 * len(c)]]] = True
+        found = linprog(-c, -A[is_in], np.zeros(is_in.sum()), bounds=(-1, 1))
+        if not found.success:
+            return True
+        d = found.x
+    return False
 
 
 def _hides_rank(model: Model, chosen: Array, involved: dict[int, Swamped]) -> bool:

@@ -8,9 +8,11 @@ import pytest
 import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.optimize import linprog
 
 import robustreg as rr
 from robustreg.estimators import RobustRegressor, StructuredQuantileRegressor
+from robustreg.solvers._hidden import _can_gain
 
 pytestmark = pytest.mark.filterwarnings("ignore:X has values", "error:The coefficients of")
 
@@ -102,6 +104,25 @@ def test_fill_values_in_one_class(container, loss):
     with pytest.warns(rr.ConvergenceWarning, match="in x0 hide"):
         found = rr.Problem(container(X), y, loss=loss, bounds=(-5, 5)).solve()
     assert found.status == "inaccurate"
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_fill_values_whose_wrong_margins_another_column_can_raise(container):
+    (X, y), rows = classes([1, 1, -1, -1]), np.arange(120)
+    is_wrong = (rows == 2) | (rows == 3)
+    assert is_refused(rr.Problem(container(np.c_[X, is_wrong]), y, loss=rr.Hinge()))
+    # A filled row of each class is left to hold the coefficient at zero.
+    assert (
+        rr.Problem(container(np.c_[X, rows == 2]), y, loss=rr.Hinge()).solve().status == "optimal"
+    )
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(st.integers(0, 10_000), st.integers(1, 4), st.integers(1, 40))
+def test_adding_rows_as_needed_agrees_with_the_whole_linear_program(seed, m, n):
+    rng = np.random.default_rng(seed)
+    A, c = rng.integers(-1, 3, (n, m)) * (rng.random((n, m)) < 0.4) / 2, rng.normal(size=m)
+    assert _can_gain(A, c) == (linprog(-c, -A, np.zeros(n), bounds=(-1, 1)).fun < -1e-9)
 
 
 def test_classes_that_only_seem_separable():
