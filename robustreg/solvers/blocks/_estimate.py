@@ -9,6 +9,7 @@ from robustreg._support.types import Array
 from robustreg.compiler import Point
 from robustreg.solvers._certificate import Result
 from robustreg.solvers.blocks._band import Pieces
+from robustreg.solvers.blocks._located import beyond_kinks
 from robustreg.solvers.blocks._setting import Setting
 from robustreg.solvers.blocks._sieve import Sifted
 
@@ -71,7 +72,7 @@ class Estimate:
     def excess(self, point: Point) -> float:
         """The sum of `Located.excesses` that a pass at `point` should find."""
         r, earlier = self.pieces.residuals(point), self.pieces.residuals(self._start)
-        return float(np.ptp(self.pieces.slopes, axis=1) @ (np.abs(r) * (r * earlier < 0)))
+        return float(np.ptp(self.pieces.slopes, axis=1) @ beyond_kinks(r, earlier))
 
     def next_reach(self, least: Result, objective: float, least_growth: float) -> float:
         """A wider radius if the trust region held the minimum back, or else 0.

@@ -80,8 +80,7 @@ class Rows:
         return self.y - self.moved(point)
 
     def margins(self, point: Point, width: float = 0.0) -> Array:
-        """Under a margin loss, after a box has taken its `width`."""
-        return 1 - self.loss.layout.signs * self.residuals(point) - width
+        return margins_of(self.loss, self.residuals(point), width)
 
     @cached_property
     def leverages(self) -> Array:
@@ -109,6 +108,11 @@ class Sketch:
         """Their mean over all the centred rows is about 1."""
         moves = X @ self.combinations
         return (1 + np.einsum("ij,ij->i", moves, moves)) / (1 + self.rank)
+
+
+def margins_of(loss: BoundLoss, r: Array, width: float = 0.0) -> Array:
+    """Under a margin loss, after a box has taken its `width`."""
+    return 1 - loss.layout.signs * r - width
 
 
 def intercept_error(model: Model, point: Point) -> float:

@@ -4,7 +4,7 @@ The loss is then ε times the mean absolute residual, and has no curvature for N
 fit goes by whichever method suits its scale, and changes over if the sample was wrong about that.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -20,7 +20,7 @@ from robustreg.solvers.blocks._histogram import scale_of
 from robustreg.solvers.blocks._kinked import Folded, KinkedFit
 from robustreg.solvers.blocks._minorant import FoldedMinorant
 from robustreg.solvers.blocks._passes import Asking
-from robustreg.solvers.blocks._probe import Findings, Linearized, Probe
+from robustreg.solvers.blocks._probe import Findings, Linearized
 from robustreg.solvers.blocks._resampled import ResampledFit
 from robustreg.solvers.blocks._setting import Setting
 from robustreg.solvers.blocks._sieve import Sieve, Sifted
@@ -108,7 +108,6 @@ class _AtPositiveScale(ResampledFit):
 
     _PATIENCE_IF_WIDE = 1  # It is the draws' minimum that shows a vanishing scale.
     _newton_scale = np.inf  # That at the end of the latest step.
-    _taper = TAPER  # That of the latest pass.
     _curved: _Curved | None = None
 
     @cached_property
@@ -118,14 +117,12 @@ class _AtPositiveScale(ResampledFit):
     def _probed(
         self, point: Point, scale: float, last: State, dual: Linearized | None
     ) -> Asking[Findings]:
-        dual = dual and replace(dual, taper=self._taper)
-        self._taper = _HELD_TAPER if self._is_held(scale) else TAPER
         found = yield from super()._probed(point, scale, last, dual)
         self._curved = _Curved(self._setting, point, scale, found.hessian)
         return found
 
-    def _ask(self, probe: Probe) -> Asking[Findings]:
-        return super()._ask(replace(probe, taper=self._taper))
+    def _taper(self, scale: float) -> float:
+        return _HELD_TAPER if self._is_held(scale) else TAPER
 
     def _vertex(self, point: Point) -> Point:
         return point if self._curved is None else self._curved.fit()

@@ -12,6 +12,11 @@ from robustreg.solvers.blocks._smooth import Rounded
 from robustreg.solvers.blocks._strata import Strata, grouped, stratum_numbers
 
 
+def beyond_kinks(r: Array, earlier: Array) -> Array:
+    """How far each residual has gone past zero since it was `earlier`."""
+    return np.abs(r) * (r * earlier < 0)
+
+
 class Located:
     """Some rows at a point. The arrays have a row for each piece of the loss."""
 
@@ -38,7 +43,7 @@ class Located:
     def excesses(self, before: Point) -> Array:
         """How far each piece's loss is above its tangent at `before`. A tie has 0."""
         r, earlier = (v - self.terms.kinks for v in (self.residuals, self.rows.residuals(before)))
-        return self.jumps * np.abs(r) * ((r * earlier < 0) & ~self.is_tied)
+        return self.jumps * beyond_kinks(r, earlier) * ~self.is_tied
 
     def strata(self, levels: RareLevels) -> Strata:
         numbers = stratum_numbers(levels.of(self.rows.X), self.distances).ravel()

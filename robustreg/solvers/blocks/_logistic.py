@@ -26,7 +26,7 @@ from robustreg.solvers.blocks._search import LONGEST, SampledLine, best_length, 
 from robustreg.solvers.blocks._separable import overlaps
 from robustreg.solvers.blocks._setting import Setting
 from robustreg.solvers.blocks._smooth import terms_for
-from robustreg.solvers.blocks._sparse_columns import HAS_LOSS, has_no_loss, with_balanced_columns
+from robustreg.solvers.blocks._sparse_columns import HAS_LOSS, SparseColumns
 from robustreg.solvers.blocks._subset import Subset
 
 _NARROW = 100
@@ -154,11 +154,13 @@ class LogisticFit(ResampledFit):
 
     def _checked(self, start: State, end: State, found: Findings) -> State:
         setting, drawn, model = self._setting, self._drawn, self._model
-        if drawn is None or self._is_boxed or model.region.constraints is not None:
+        is_coupled = self._is_boxed or model.region.constraints is not None
+        if drawn is None or is_coupled or not setting.levels.columns.size:
             return super()._checked(start, end, found)
-        is_idle = model.free & has_no_loss(setting, drawn, start[0])
+        columns = SparseColumns(setting, drawn)
+        is_idle = model.free & columns.has_no_loss(start[0])
         point, width = super()._checked(start, (matched(end[0], start[0], is_idle), end[1]), found)
-        return with_balanced_columns(setting, model.penalty, drawn, start[0], found, point), width
+        return columns.balanced(point, model.penalty, start[0], found), width
 
     def _recovered(self, failed: State, found: Findings) -> State | None:
         """The minimum of the draws at the failed point, which hold the rows that spoiled it."""

@@ -29,7 +29,7 @@ from robustreg.solvers.blocks._proof import proof
 from robustreg.solvers.blocks._quadratic import Quadratic
 from robustreg.solvers.blocks._search import SampledLine, best_length, interpolated, reflected
 from robustreg.solvers.blocks._setting import Setting, box_width
-from robustreg.solvers.blocks._smooth import has_fitted_scale
+from robustreg.solvers.blocks._smooth import TAPER, has_fitted_scale
 
 NARROWING = 30
 """No step divides a scale by more than this."""
@@ -143,11 +143,15 @@ class NewtonFit(BlockFit):
         """One pass, which may improve `best`."""
         setting = self._setting
         columns = setting.frame, setting.basis, setting.levels
-        found = yield from self._ask(Probe(*columns, point, scale, last, dual, setting.zero(point)))
+        probe = Probe(*columns, point, scale, last, dual, setting.zero(point), self._taper(scale))
+        found = yield from self._ask(probe)
         self._keep(point, found.loss, found.n_interpolated, self._infeasibility, scale)
         if dual is not None:
             self._check(dual, point, scale, found)
         return found
+
+    def _taper(self, scale: float) -> float:
+        return TAPER
 
     def _ask(self, probe: Probe) -> Asking[Findings]:
         return answer(probe)

@@ -1,7 +1,7 @@
 """What one pass finds out for Newton's method."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -39,8 +39,8 @@ class Linearized:
     products: Array
     offset: float
     price: float | None
+    taper: float
     shrink: float = 1.0
-    taper: float = TAPER
 
     def entries_and_intact(self, rows: Rows) -> tuple[Array, float]:
         """The entries for some rows, and `Findings.intact` for them."""
@@ -64,12 +64,14 @@ class Linearized:
 class Expansion:
     """A loss at a point, minus the gradient of its smooth form, and that form's Hessian.
 
-    The unknowns are the level, the scale and the coordinates of the basis.
+    The unknowns are the level, the scale and the coordinates of the basis. Under Huber's loss the
+    Hessian has this `taper`.
     """
 
     loss: float
     descent: Array
     hessian: Array
+    taper: float = field(default=TAPER, kw_only=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +112,7 @@ class Probe:
     last: State
     dual: Linearized | None
     zero: float
-    taper: float = TAPER
+    taper: float
 
     @property
     def entries(self) -> int:
@@ -141,13 +143,14 @@ class Probe:
             self.levels.radius_sums(rows.X, *terms.trust_radii(r, curvatures)),
             shrink,
             intact,
+            taper=self.taper,
         )
 
     def merged(self, answers: Sequence[Findings]) -> Findings:
-        names = (field.name for field in fields(Findings)[:-2])
+        names = "loss", "descent", "hessian", "n_interpolated", "along", "dual", "radius_sums"
         sums: dict[str, Any] = {name: sum(getattr(a, name) for a in answers) for name in names}
         shrink, intact = np.min([(answer.shrink, answer.intact) for answer in answers], axis=0)
-        return Findings(**sums, shrink=shrink, intact=intact)
+        return Findings(**sums, shrink=shrink, intact=intact, taper=self.taper)
 
 
 def hessian_of(rows: Rows, curvatures: Array, scale_column: Array, basis: Basis) -> Array:

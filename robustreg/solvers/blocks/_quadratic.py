@@ -70,7 +70,7 @@ class Quadratic:
         magnified: tuple[Array, float] | None = None,
     ) -> None:
         self._setting, self._point, self._scale, self._price = setting, point, scale, price
-        model, coordinates = setting.model, setting.coordinates
+        model, coordinates, self._taper = setting.model, setting.coordinates, found.taper
         T, B = coordinates.of_white, setting.whitened[1]
         if damping is not None:
             spreads = coordinates.spreads
@@ -137,7 +137,7 @@ class Quadratic:
         along = Point(setting.basis.coef(self._T @ step[k:]), level_step)
         offset = result.bound * (1 - ROUNDING) - (y @ v - len(y) * (v @ v) / 2)
         at = setting.frame, self._point, self._scale
-        return Linearized(*at, along, scale_step, v @ self._M, offset, self._price)
+        return Linearized(*at, along, scale_step, v @ self._M, offset, self._price, self._taper)
 
     def _undamped(self, products: Array) -> Array:
         """H⁻¹·products, but for directions whose curvature is negligible beside their damping.

@@ -12,7 +12,7 @@ from scipy.optimize import minimize_scalar
 
 from robustreg._support.types import Array
 from robustreg.losses.loss_ops import BoundLoss, Derivatives
-from robustreg.solvers.blocks._frame import Rows
+from robustreg.solvers.blocks._frame import Rows, margins_of
 
 _FALLING = 8
 """A row's chance of crossing zero is taken to fall with this power of its distance."""
@@ -129,12 +129,11 @@ class Boxed(Plain):
         return -float(u @ self._loss.layout.signs)
 
     def reweighted(self, r: Array, scale: float) -> Array:
-        layout = self._loss.layout  # A misclassified row counts fully, since it has a slope.
-        return layout.shares / np.maximum(1 - layout.signs * r - scale, _CURVED) ** 2
+        """A misclassified row counts fully, since it has a slope."""
+        return self._loss.layout.shares / margins_of(self._loss, r, scale).clip(min=_CURVED) ** 2
 
     def trust_radii(self, r: Array, curvatures: Array) -> tuple[Array, Array]:
-        layout = self._loss.layout
-        return _CURVED + np.abs(1 - layout.signs * r), layout.shares
+        return _CURVED + np.abs(margins_of(self._loss, r)), self._loss.layout.shares
 
 
 class Rounded(Terms):

@@ -13,7 +13,7 @@ from robustreg.compiler import Point
 from robustreg.norms import Norm, norm_ops
 from robustreg.solvers.blocks._calibration import drawn_rows
 from robustreg.solvers.blocks._draws import Draws
-from robustreg.solvers.blocks._frame import Rows, between
+from robustreg.solvers.blocks._frame import between
 from robustreg.solvers.blocks._probe import Expansion
 from robustreg.solvers.blocks._search import best_length
 from robustreg.solvers.blocks._setting import Setting
@@ -37,49 +37,53 @@ _ZERO = 1e-8
 _TINY = np.finfo(float).tiny
 
 
-def has_no_loss(setting: Setting, drawn: Draws, point: Point) -> Array:
-    """A mask of the sparse columns whose drawn rows have no loss. Newton's step there is noise."""
-    rows, mask = drawn_rows(setting, drawn, drawn.represented), np.zeros(len(point.coef), bool)
-    margins = rows.margins(point)
-    for at in setting.levels.columns:
-        mask[at] = (own := _own(rows, at)).size and margins[own].min() > HAS_LOSS
-    return mask
+class SparseColumns:
+    """The drawn rows, and for each sparse column those of them in which it is not zero."""
 
+    def __init__(self, setting: Setting, drawn: Draws) -> None:
+        self._setting, self._chances = setting, drawn.chances
+        self._rows = rows = drawn_rows(setting, drawn, drawn.represented)
+        self._owned = {
+            at: own
+            for at in setting.levels.columns
+            if (own := np.flatnonzero(np.abs(rows.X[:, at]) > _ZERO * rows.units[at])).size
+        }
 
-def with_balanced_columns(
-    setting: Setting, penalty: Norm, drawn: Draws, start: Point, found: Expansion, point: Point
-) -> Point:
-    """`point`, with those sparse columns moved that the draws show to be far from their minima.
+    def has_no_loss(self, point: Point) -> Array:
+        """A mask of the columns whose rows have no loss. Newton's step there is noise."""
+        margins, mask = self._rows.margins(point), np.zeros(len(point.coef), bool)
+        for at, own in self._owned.items():
+            mask[at] = margins[own].min() > HAS_LOSS
+        return mask
 
-    The draws must have about the slope in the column that a pass `found` at `start`. Even a column
-    with no loss is moved, since a dual vector needs its slopes to cancel.
-    """
-    rows, columns = drawn_rows(setting, drawn, drawn.represented), setting.levels.columns
-    terms, layout, margins = terms_for(rows), rows.loss.layout, rows.margins(point)
-    coef, prices = point.coef.copy(), norm_ops.subgradient(penalty, point.coef)
-    slopes = found.descent[2:] @ setting.coordinates.of_columns
-    errors = rows.loss.subgradient(rows.residuals(start)) @ rows.X - slopes
-    for at in columns[(_SIGNIFICANT * np.abs(errors) < np.abs(slopes - prices))[columns]]:
-        if (own := _own(rows, at)).size and (z := margins[own]).min() > _WIDE:
-            x = layout.signs[own] * rows.X[own, at]
-            # Beyond the reach of a row that was drawn by chance, others may stop the step.
-            reaches = z / np.abs(x)
-            radius = reaches[drawn.chances[own] < 1].min(initial=reaches.max())
-            coef[at] += _step(x, z - np.log(layout.shares[own]), prices[at], radius)
-    if np.array_equal(coef, point.coef):
-        return point
-    region = setting.model.region
-    end = Point(coef.clip(region.lower, region.upper), point.level)
+    def balanced(self, point: Point, penalty: Norm, start: Point, found: Expansion) -> Point:
+        """`point`, with those columns moved that the draws show to be far from their minima.
 
-    def value(t: float) -> float:
-        moved = between(point, end, t)
-        return terms.exact(rows.residuals(moved), 0.0) + norm_ops.value(penalty, moved.coef)
+        The draws must have about the slope in the column that a pass `found` at `start`. Even a
+        column with no loss is moved, since a dual vector needs its slopes to cancel.
+        """
+        rows, region = self._rows, self._setting.model.region
+        terms, layout, margins = terms_for(rows), rows.loss.layout, rows.margins(point)
+        coef, prices = point.coef.copy(), norm_ops.subgradient(penalty, point.coef)
+        slopes = found.descent[2:] @ self._setting.coordinates.of_columns
+        errors = rows.loss.subgradient(rows.residuals(start)) @ rows.X - slopes
+        is_trusted = _SIGNIFICANT * np.abs(errors) < np.abs(slopes - prices)
+        for at, own in self._owned.items():
+            if is_trusted[at] and (z := margins[own]).min() > _WIDE:
+                x = layout.signs[own] * rows.X[own, at]
+                # Beyond the reach of a row that was drawn by chance, others may stop the step.
+                reaches = z / np.abs(x)
+                radius = reaches[self._chances[own] < 1].min(initial=reaches.max())
+                coef[at] += _step(x, z - np.log(layout.shares[own]), prices[at], radius)
+        if np.array_equal(coef, point.coef):
+            return point
+        end = Point(coef.clip(region.lower, region.upper), point.level)
 
-    return between(point, end, best_length(value, longest=1))
+        def value(t: float) -> float:
+            moved = between(point, end, t)
+            return terms.exact(rows.residuals(moved), 0.0) + norm_ops.value(penalty, moved.coef)
 
-
-def _own(rows: Rows, column: int) -> Array:
-    return np.flatnonzero(np.abs(rows.X[:, column]) > _ZERO * rows.units[column])
+        return between(point, end, best_length(value, longest=1))
 
 
 def _step(x: Array, z: Array, price: float, radius: float) -> float:
