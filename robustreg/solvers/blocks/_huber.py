@@ -14,6 +14,7 @@ from robustreg.compiler import Point
 from robustreg.solvers._certificate import Result
 from robustreg.solvers.blocks._band import Pieces
 from robustreg.solvers.blocks._estimate import Estimate
+from robustreg.solvers.blocks._favored import NearMisses
 from robustreg.solvers.blocks._fit import BlockCritical, BlockFit, bulk_of
 from robustreg.solvers.blocks._frame import BlockResult, Rows, State
 from robustreg.solvers.blocks._histogram import scale_of
@@ -124,8 +125,9 @@ class _AtPositiveScale(ResampledFit):
     def _taper(self, scale: float) -> float:
         return _HELD_TAPER if self._is_held(scale) else TAPER
 
-    def _vertex(self, point: Point) -> Point:
-        return point if self._curved is None else self._curved.fit()
+    def _favored(self, rows: Rows, counts: Array, state: State) -> NearMisses:
+        vertex = state[0] if self._curved is None else self._curved.fit()
+        return NearMisses.of(vertex, state[1], rows)
 
     def _checked(self, start: State, end: State, found: Findings) -> State:
         self._newton_scale = end[1]

@@ -17,26 +17,25 @@ from robustreg.solvers._certificate import gap_scale
 from robustreg.solvers._separation import refuse_one_class
 from robustreg.solvers.blocks._calibration import calibrated
 from robustreg.solvers.blocks._draws import Draws
+from robustreg.solvers.blocks._favored import NarrowMargins
 from robustreg.solvers.blocks._frame import BlockResult, Rows, State, between
 from robustreg.solvers.blocks._newton import Step
 from robustreg.solvers.blocks._passes import Asking, Beside
 from robustreg.solvers.blocks._probe import Findings, Linearized, Probe, hessian_of
 from robustreg.solvers.blocks._resampled import Onset, ResampledFit
+from robustreg.solvers.blocks._resampler import draws_size
 from robustreg.solvers.blocks._search import LONGEST, SampledLine, best_length, matched
-from robustreg.solvers.blocks._separable import overlaps
+from robustreg.solvers.blocks._separable import Witnesses, overlaps
 from robustreg.solvers.blocks._setting import Setting
 from robustreg.solvers.blocks._smooth import terms_for
 from robustreg.solvers.blocks._sparse_columns import HAS_LOSS, SparseColumns
 from robustreg.solvers.blocks._subset import Subset
 
 _NARROW = 100
-"""Up to this many columns, draws and the search cost little."""
+"""Up to this many columns, the search costs little."""
 
 _TO_PROVE_OVERLAP = 6
 """Newton's steps have this many passes to prove overlap, unless the data is narrow."""
-
-_OVERSAMPLING = 30
-"""A few rows can take most of the chances, so narrow data offers this many times as many draws."""
 
 _INTACT, _FLAT = 0.5, 1e-6
 """A dual vector proves overlap if it leaves each row the first share of its slope, and if every
@@ -47,6 +46,9 @@ _DAMPING = 1e-6
 
 _LEFT_OUT = 0.1
 """The rows that were not drawn have no loss if it is below this share of the tolerance."""
+
+_FAR = 0.25
+"""A step that promises this share of the objective starts too far away for its quadratic model."""
 
 _MOST_STRETCH = 8
 """The model of `_stretch` is trusted up to this multiple of the point."""
@@ -59,18 +61,18 @@ class LogisticFit(ResampledFit):
     """
 
     _last_step: tuple[Point, Findings, Step]
+    _witnesses: Witnesses | None = None  # Some of the latest draws, for the search to begin with.
+    _visited: tuple[State, ...] = ()  # Those at which rows were drawn.
 
     def __init__(self, setting: Setting, scale: float) -> None:
         super().__init__(setting, scale)
         refuse_one_class(setting.sample)  # It has a row of every class that has a weight.
-        self._search, self._has_overlap = Beside(overlaps(setting, scale)), False
-        self._until_search = _TO_PROVE_OVERLAP
-        if self._model.n_features <= _NARROW:
-            self._until_search, self._least_boost = 1, _OVERSAMPLING
+        self._search, self._has_overlap = Beside(self._overlaps()), False
+        self._until_search = 1 if self._model.n_features <= _NARROW else _TO_PROVE_OVERLAP
 
     def run(self, start: Point | None = None) -> Asking[BlockResult]:
         setting, tol = self._setting, self._setting.settings.tol
-        if setting.has_heavy_tails:
+        if setting.has_heavy_tails or not self._is_wide:
             # Unless the sample's own fit can be the start, Newton's first steps would be lost.
             self._onset = Onset(0 if setting.may_be_separable(self._factor) else 1)
         found = yield from super().run(start)
@@ -83,6 +85,7 @@ class LogisticFit(ResampledFit):
                 is_decided = yield from overlaps(setting, self._factor, found.point)
             if is_decided:
                 self.best = found
+        self._witnesses = None
         return self.best
 
     def approach(self) -> Asking[tuple[BlockResult, bool]]:
@@ -100,13 +103,23 @@ class LogisticFit(ResampledFit):
             is_settled &= yield from self._search.finished()
         return found, is_settled
 
+    def _overlaps(self) -> Asking[bool]:
+        """As a generator, it takes the witnesses that there are when it begins."""
+        return (yield from overlaps(self._setting, self._factor, known=self._witnesses))
+
+    def _favored(self, rows: Rows, counts: Array, state: State) -> NarrowMargins:
+        self._visited += (state,)
+        return NarrowMargins.of(self._visited, rows, counts, draws_size(self._model.n_features))
+
     def _probed(
         self, point: Point, scale: float, last: State, dual: Linearized | None
     ) -> Asking[Findings]:
         found = yield from super()._probed(point, scale, last, dual)
         is_near = self._last_gain <= np.sqrt(self._setting.settings.tol) * self.best.objective
-        if self._drawn is not None and is_near and not self._is_closed(found.loss):
-            self._prove_on(Subset(self._setting, self._drawn, self._seed), (point, scale), found)
+        if (drawn := self._drawn) is not None:
+            self._witnesses = Witnesses.of(self._setting.frame, drawn)
+            if is_near and not self._is_closed(found.loss):
+                self._prove_on(Subset(self._setting, drawn, self._seed), (point, scale), found)
         return found
 
     def _prove_on(self, subset: Subset, state: State, found: Findings) -> None:
@@ -127,7 +140,7 @@ class LogisticFit(ResampledFit):
     def _step(self, point: Point, scale: float, found: Findings) -> Step:
         step = super()._step(point, scale, found)
         self._last_step = point, found, step
-        if step.gain > found.loss + self._penalty(point):
+        if step.gain > _FAR * (found.loss + self._penalty(point)):
             self._onset.hasten(self._passes)
         return step
 

@@ -76,6 +76,8 @@ class NewtonFit(BlockFit):
                 break
             if (shorter := self._backtracked(last, point, scale, found, at_last)) is not None:
                 other = None if has_failed else self._recovered((point, scale), found)
+                if other and at_last and self._rises(last, other, at_last):
+                    other = None  # By convexity it is worse than `last`, and so is the way to it.
                 (point, scale), dual, has_failed = other or shorter, None, True
                 continue
             step = self._step(point, scale, found)

@@ -1,18 +1,20 @@
 """Newton steps that the minimum of a drawn and calibrated sample can replace."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 
 from robustreg._data.blocks import SUMMED
 from robustreg._data.design import ROUNDING
+from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
 from robustreg.errors import SolverError
 from robustreg.solvers._certificate import Result
 from robustreg.solvers.blocks._calibration import calibrated, drawn_rows
 from robustreg.solvers.blocks._draws import FIRST_SEED, Draws
+from robustreg.solvers.blocks._favored import Favored
 from robustreg.solvers.blocks._fit import BlockFit
 from robustreg.solvers.blocks._frame import BlockResult, Rows, State, between
 from robustreg.solvers.blocks._newton import NewtonFit, Step
@@ -65,12 +67,12 @@ class ResampledFit(NewtonFit):
 
     _PATIENCE_IF_WIDE = 3  # Such a fit starts far away, but then seldom needs help.
     _last_gain = np.inf
-    _least_boost = 1.0
     _drawn: Draws | None = None
 
     def __init__(self, setting: Setting, scale: float, after: BlockFit | None = None) -> None:
         super().__init__(setting, scale, after)
-        patience = self._PATIENCE_IF_WIDE if self._model.n_features > _WIDE else 1
+        self._is_wide = self._model.n_features > _WIDE
+        patience = self._PATIENCE_IF_WIDE if self._is_wide else 1
         self._onset = Onset(0 if self._handed else patience)
 
     def run(self, start: Point | None = None) -> Asking[BlockResult]:
@@ -91,19 +93,21 @@ class ResampledFit(NewtonFit):
     def _resampler(self, state: State) -> Resampler:
         """It is fitted to the last draws, which are then let go."""
         setting, drawn, self._drawn = self._setting, self._drawn, None
-        rows = setting.sampled_rows
-        if drawn is not None:
-            rows = drawn_rows(setting, drawn, drawn.represented)
-        around, vertex = self._drawn_around(rows, state), self._vertex(state[0])
-        made = Resampler.of(setting, rows, drawn, around, vertex, self._seed)
-        return replace(made, boost=max(made.boost, self._least_boost))
+        if drawn is None:
+            rows, surplus = setting.sampled_rows, np.ones(1)
+            counts = setting.data.survey.n_rows * rows.loss.layout.shares
+        else:
+            rows, surplus = drawn_rows(setting, drawn, drawn.represented), drawn.surplus
+            counts = 1 / drawn.chances
+        around, favored = self._drawn_around(rows, state), self._favored(rows, counts, state)
+        return Resampler.of(setting, rows, counts, surplus, around, favored, self._seed)
 
     def _drawn_around(self, rows: Rows, state: State) -> State:
         """Where `Terms.reweighted` sets the chances. `rows` stand for all."""
         return state
 
-    def _vertex(self, point: Point) -> Point | None:
-        """A point near `point` at which many rows may tie, if the loss has a scale to fit."""
+    def _favored(self, rows: Rows, counts: Array, state: State) -> Favored | None:
+        """Those of a pass at `state`. `rows` stand for all, each for its count."""
         return None
 
     @property

@@ -9,9 +9,9 @@ from robustreg._data.blocks import Slab
 from robustreg._data.design import ROUNDING
 from robustreg._support.matrices import weighted_gram
 from robustreg._support.types import Array
-from robustreg.compiler import Point
 from robustreg.solvers.blocks._band import ENOUGH_ROWS, Pieces, band_size
 from robustreg.solvers.blocks._draws import Draws
+from robustreg.solvers.blocks._favored import Favored
 from robustreg.solvers.blocks._fit import bulk_of
 from robustreg.solvers.blocks._frame import Frame, Rows, Sketch, State
 from robustreg.solvers.blocks._setting import Setting
@@ -26,31 +26,9 @@ _LACKING = 0.01
 _PLAIN = 0.25
 """This share of the rows is drawn by leverages that do not depend on the residuals."""
 
-_MISSED = 0.25
-"""This further share is drawn as `NearMisses`."""
 
-_TIED = 0.25
-"""A row ties within this share of the scale, since the vertex is only estimated."""
-
-
-@dataclass(frozen=True, eq=False)
-class NearMisses:
-    """Masses for the rows that a `vertex` nearly fits. Over all the rows they add up to about 1.
-
-    If most rows near Huber's fit tie at the vertex, these few others decide the scale.
-    """
-
-    vertex: Point
-    scale: float
-    total: float = 1.0
-
-    @classmethod
-    def of(cls, vertex: Point, scale: float, rows: Rows) -> "NearMisses":
-        return cls(vertex, scale, cls(vertex, scale).masses(rows).sum() or np.inf)
-
-    def masses(self, rows: Rows) -> Array:
-        sizes = np.abs(rows.residuals(self.vertex)) / self.scale
-        return rows.loss.layout.shares * (sizes > _TIED) / sizes.clip(min=1) / self.total
+def draws_size(n_columns: int) -> int:
+    return max(band_size(n_columns), ENOUGH_ROWS * n_columns)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +45,7 @@ class Resampler:
     state: State
     plain: Sketch
     root: Array
-    misses: NearMisses | None
+    favored: Favored | None
     size: int
     seed: int
     boost: float = 1.0
@@ -77,19 +55,15 @@ class Resampler:
         cls,
         setting: Setting,
         rows: Rows,
-        drawn: Draws | None,
+        counts: Array,
+        surplus: Array,
         state: State,
-        vertex: Point | None,
+        favored: Favored | None,
         seed: int,
     ) -> "Resampler":
-        """`rows` stand for all. They are those that were last `drawn`, or else the sample."""
-        counts, surplus = setting.data.survey.n_rows * rows.loss.layout.shares, np.ones(1)
-        if drawn is not None:
-            counts, surplus = 1 / drawn.chances, drawn.surplus
-        misses = None if vertex is None else NearMisses.of(vertex, state[1], rows)
-        root, m = _root(setting, rows, state, surplus), setting.model.n_features
-        size = max(band_size(m), ENOUGH_ROWS * m)
-        made = cls(setting.frame, state, setting.sketch, root, misses, size, seed)
+        """`rows` stand for all, each for its count. They have the `Draws.surplus` that is given."""
+        root, size = _root(setting, rows, state, surplus), draws_size(setting.model.n_features)
+        made = cls(setting.frame, state, setting.sketch, root, favored, size, seed)
         wanted = made._wanted(rows, rows.residuals(state[0]))
         return replace(made, boost=_filling(wanted, counts, size))
 
@@ -114,9 +88,8 @@ class Resampler:
         masses = _PLAIN * rows.loss.layout.shares * self.plain.squared_leverages(rows.X)
         squares = np.square(rows.X @ self.root[:-1] + self.root[-1]).sum(axis=1)
         masses += (1 - _PLAIN) * weights * squares
-        if self.misses is not None:
-            masses += _MISSED * self.misses.masses(rows)
-        return self.boost * self.size * masses
+        added = 0.0 if self.favored is None else self.favored.chances(rows, self.size)
+        return self.boost * (self.size * masses + added)
 
 
 def _root(setting: Setting, rows: Rows, state: State, surplus: Array) -> Array:

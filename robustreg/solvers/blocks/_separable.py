@@ -20,7 +20,7 @@ from robustreg.norms import norm_ops
 from robustreg.solvers._separation import separated, separating_direction
 from robustreg.solvers._solver import Solver
 from robustreg.solvers.blocks._band import band_size
-from robustreg.solvers.blocks._draws import FIRST_SEED
+from robustreg.solvers.blocks._draws import FIRST_SEED, Draws
 from robustreg.solvers.blocks._frame import Frame, Rows
 from robustreg.solvers.blocks._passes import Asking
 from robustreg.solvers.blocks._setting import Setting, box_width
@@ -34,12 +34,14 @@ _UNSEEN = 1e-6
 """Some rows lack a direction in which they have less than this share of the whole spread."""
 
 
-def overlaps(setting: Setting, scale: float, fit: Point | None = None) -> Asking[bool]:
+def overlaps(
+    setting: Setting, scale: float, fit: Point | None = None, known: "Witnesses | None" = None
+) -> Asking[bool]:
     """Raise if the classes are separable. Return False if that could not be decided.
 
     The search begins with the sample, or else with rows that a pass draws around `fit`. That is for
     passes which see only some of the rows, since the sample also has the others, and for a fit that
-    seems to separate them.
+    seems to separate them. Any rows that are `known` are added.
     """
     model, rows, frame = setting.model.scaled(scale), setting.sampled_rows, setting.frame
     is_free = norm_ops.free(model.penalty, model.n_features)
@@ -48,6 +50,8 @@ def overlaps(setting: Setting, scale: float, fit: Point | None = None) -> Asking
     if fit is not None:
         around = replace(fit, level=fit.level + frame.y_center)
         rows = _joined(frame, None, (yield Trial(frame, around, box_width(model, fit), -np.inf, 0)))
+    if known is not None:
+        rows = _joined(frame, rows, known)
     if (unseen := _unseen(setting, model, rows)) is not None:
         rows = _joined(frame, rows, (yield Trial(frame, unseen, 0.0, _UNSEEN**0.5, 1)))
     elif fit is None and not setting.may_be_separable(scale):
@@ -77,6 +81,15 @@ class Witnesses:
 
     rows: Array
     keys: Array
+
+    @classmethod
+    def of(cls, frame: Frame, drawn: Draws) -> "Witnesses":
+        """A band's worth of the drawn rows, which a smaller sample would have kept."""
+        keys = drawn.uniforms / drawn.wanted
+        kept = np.argsort(keys)[: band_size(len(frame.means))]
+        rows = drawn.pieces.rows[kept]
+        rows[:, -1] = np.sign(rows[:, -1] + frame.y_center)
+        return cls(rows, keys[kept])
 
     def first(self, size: int) -> "Witnesses":
         """At most this many of each class and sign."""
