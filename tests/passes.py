@@ -6,6 +6,8 @@ import pytest
 
 import robustreg as rr
 from robustreg._data.blocks import survey
+from robustreg.problem import model_of
+from robustreg.solvers._certificate import gap_scale
 from robustreg.solvers.blocks import _band
 
 
@@ -56,7 +58,9 @@ class Counted:
 def passes_of_a_right_fit(X, y, tol=1e-8, **declared):
     counted = Counted(X)
     solution = rr.Problem(counted.array, y, **declared).solve(tol=tol)
-    least = rr.Problem(X, y, **declared).solve().objective
-    assert solution.status == "optimal" and solution.objective == pytest.approx(least, rel=tol)
-    assert solution.objective * (1 - solution.gap) <= least * (1 + 1e-11)
+    whole = rr.Problem(X, y, **declared)
+    least = whole.solve().objective
+    scale = gap_scale(model_of(whole), solution.objective)  # The objective, unless it is tiny.
+    assert solution.status == "optimal" and abs(solution.objective - least) <= tol * scale
+    assert solution.objective - least <= (solution.gap + 1e-11) * scale
     return counted.passes

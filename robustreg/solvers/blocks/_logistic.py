@@ -63,6 +63,7 @@ class LogisticFit(ResampledFit):
     _last_step: tuple[Point, Findings, Step]
     _witnesses: Witnesses | None = None  # Some of the latest draws, for the search to begin with.
     _visited: tuple[State, ...] = ()  # Those at which rows were drawn.
+    _subset_gain = 0.0  # What the minimum of the latest `Subset` gains, if that was sought.
 
     def __init__(self, setting: Setting, scale: float) -> None:
         super().__init__(setting, scale)
@@ -72,7 +73,7 @@ class LogisticFit(ResampledFit):
 
     def run(self, start: Point | None = None) -> Asking[BlockResult]:
         setting, tol = self._setting, self._setting.settings.tol
-        if setting.has_heavy_tails or not self._is_wide:
+        if setting.has_heavy_tails:
             # Unless the sample's own fit can be the start, Newton's first steps would be lost.
             self._onset = Onset(0 if setting.may_be_separable(self._factor) else 1)
         found = yield from super().run(start)
@@ -116,6 +117,7 @@ class LogisticFit(ResampledFit):
     ) -> Asking[Findings]:
         found = yield from super()._probed(point, scale, last, dual)
         is_near = self._last_gain <= np.sqrt(self._setting.settings.tol) * self.best.objective
+        self._subset_gain = 0.0
         if (drawn := self._drawn) is not None:
             self._witnesses = Witnesses.of(self._setting.frame, drawn)
             if is_near and not self._is_closed(found.loss):
@@ -129,6 +131,8 @@ class LogisticFit(ResampledFit):
             return
         with suppress(SolverError):  # The next pass still tests Newton's dual vector.
             least = self._minimum(subset.model(), state[0], self._factor)
+            objective = found.loss + self._penalty(state[0])
+            self._subset_gain = objective - subset.share * least.objective
             if least.dual is not None:
                 self._prove(subset.share * least.bound, subset.dual(least.dual))
 
@@ -191,7 +195,12 @@ class LogisticFit(ResampledFit):
         return self._partway(failed, end, t)
 
     def _falls_short(self, rows: Rows, start: State, end: State) -> bool:
-        """A step that takes much of a row's slope may be in the tail of the loss."""
+        """A step that takes much of a row's slope may be in the tail of the loss.
+
+        One that gains far less than the subset's minimum is held back by its damping.
+        """
+        if self._subset_gain > 2 * self._last_gain + self._rounding:
+            return True
         first, last = rows.margins(*start), rows.margins(*end)
         return bool(((first < HAS_LOSS) & (last > first + _INTACT)).any())
 

@@ -71,8 +71,7 @@ class ResampledFit(NewtonFit):
 
     def __init__(self, setting: Setting, scale: float, after: BlockFit | None = None) -> None:
         super().__init__(setting, scale, after)
-        self._is_wide = self._model.n_features > _WIDE
-        patience = self._PATIENCE_IF_WIDE if self._is_wide else 1
+        patience = self._PATIENCE_IF_WIDE if self._model.n_features > _WIDE else 1
         self._onset = Onset(0 if self._handed else patience)
 
     def run(self, start: Point | None = None) -> Asking[BlockResult]:

@@ -93,7 +93,7 @@ class Method:
 class Stepwise(Method):
     """A method that takes one step at a time, and keeps the best iterate."""
 
-    _PATIENCE = 20
+    _patience = 20
     """After this many steps without progress, the method has stalled."""
 
     def __init__(self, block: Block, start: Iterate, budget: Budget) -> None:
@@ -104,7 +104,7 @@ class Stepwise(Method):
 
     @property
     def has_stalled(self) -> bool:
-        return self._idle >= self._PATIENCE or self.budget.is_spent
+        return self._idle >= self._patience or self.budget.is_spent
 
     def advance(self, target: float) -> Iterate:
         while self._best.error > target and not self.has_stalled:
@@ -112,7 +112,7 @@ class Stepwise(Method):
                 with np.errstate(over="raise", invalid="raise", divide="raise"):
                     found, objective = self._step(target)
             except (ArithmeticError, np.linalg.LinAlgError, TimeoutError):
-                self._idle = self._PATIENCE  # The certificate will judge the best point so far.
+                self._idle = self._patience  # The certificate will judge the best point so far.
                 break
             if objective < self._cheapest[0]:
                 self._cheapest = objective, found.x

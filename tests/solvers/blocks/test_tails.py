@@ -83,7 +83,7 @@ def test_a_rare_level_that_the_sample_puts_on_the_wrong_bound():
     assert passes_of_a_right_fit(X, y, loss=rr.Logistic(), **given) <= 12
 
 
-@pytest.mark.parametrize("seed", [60, 92, 99])
+@pytest.mark.parametrize("seed", [5, 13, 23, 41, 50, 60, 91, 92, 99, 137, 220, 300])
 def test_rare_levels_with_no_loss_under_very_unequal_weights(seed):
     rng, n = np.random.default_rng(seed), 15_000
     X = np.c_[rng.normal(size=(n, 2)), rng.random((n, 10)) < 40 / n]

@@ -8,8 +8,10 @@ import pytest
 import scipy.sparse as sp
 from pytest import approx
 from scipy.optimize import linprog
+from scipy.special import expit
 
 import robustreg as rr
+from robustreg.solvers.native._kernels.augmented_lagrangian import AugmentedLagrangian
 from tests import reference
 
 
@@ -199,3 +201,16 @@ def test_the_hinge_loss_on_heavy_tailed_columns_needs_no_conic_solver(seed):
     y = X[:, :3].sum(axis=1) + rng.normal(size=len(X)) > 0
     solution = rr.Problem(X, y, loss=rr.Hinge(), penalty=1e-3 * rr.L2()).solve("native")
     assert solution.status == "optimal"
+
+
+@pytest.mark.parametrize("seed", [39, 68, 86, 143])
+def test_newtons_method_fits_rare_levels_whose_margins_are_wide(monkeypatch, seed):
+    rng, n = np.random.default_rng(seed), 15_000
+    X = np.c_[rng.normal(size=(n, 2)), rng.random((n, 10)) < 40 / n]
+    signs = np.sign(X[:, :2].sum(axis=1) + 0.001 * rng.logistic(size=n))
+    weights = rng.exponential(size=n) ** 3 * (rng.random(n) > 0.2)
+    monkeypatch.delattr(AugmentedLagrangian, "_step")  # It takes a hundred times as long.
+    found = rr.Problem(X, signs, loss=rr.Logistic(), sample_weight=weights).solve()
+    slopes = weights * expit(-signs * found.predict(X))
+    gradient = signs * slopes @ np.c_[X, np.ones(n)]
+    assert found.status == "optimal" and np.abs(gradient).max() <= 1e-5 * slopes.sum()

@@ -30,7 +30,7 @@ _EASY = 3
 
 class BarrierNewton(Kernel):
     needs = Trait.DUAL_BOX | Trait.PENALTY_PROX
-    _PATIENCE = 30
+    _patience = 30
 
     def __init__(self, block: Block, start: Iterate, budget: Budget) -> None:
         super().__init__(block, start, budget)

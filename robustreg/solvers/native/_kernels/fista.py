@@ -29,7 +29,7 @@ _POWER_STEPS = 6
 
 class Fista(Kernel):
     needs, is_complete = Trait.EUCLIDEAN | Trait.PENALTY_PROX, False
-    _PATIENCE = 3
+    _patience = 3
 
     def __init__(self, block: Block, start: Iterate, budget: Budget) -> None:
         super().__init__(block, start, budget)

@@ -4,6 +4,9 @@ Each step minimizes a quadratic model of the loss plus the whole penalty. With n
 iteratively reweighted least squares. Where the loss turns out not to be smooth, as Huber's is not
 once its scale vanishes, the next method takes over.
 
+The logistic loss is always smooth, but rows with wide margins have no curvature to hold a step
+back. A short step then brings on a damping, in the manner of Levenberg and Marquardt.
+
 Lee, Sun and Saunders (2014), "Proximal Newton-type methods for minimizing composite functions".
 """
 
@@ -42,10 +45,16 @@ along the residuals, and the full Hessian would overshoot."""
 _ARMIJO, _SHORTEST = 1e-2, 1e-6
 """A step must gain the first share of what its slope promises, and is halved down to the second."""
 
+_BLOCKED, _RELAXING = 0.1, 10
+"""The damping rises after a step shorter than the first. A full step divides it by the second."""
+
+_DAMPED_PATIENCE = 16
+"""A damping takes some steps to relax."""
+
 
 class ProximalNewton(Stepwise):
     needs, is_complete = Trait.HESSIAN | Trait.PENALTY_PROX, False
-    _PATIENCE = 4
+    _patience = 4
 
     @staticmethod
     def pays(block: Block) -> bool:
@@ -61,6 +70,9 @@ class ProximalNewton(Stepwise):
         self._loss, self._choose = block.loss, choose
         self._hessian: Array | None = None
         self._ridge, self._least_violation = _RIDGE, np.inf
+        self._damping, self._shortest = 0.0, _SHORTEST
+        if self._loss.has_flat_tails:
+            self._shortest, self._patience = EPSILON, _DAMPED_PATIENCE
         self._is_costly = len(block.y) * len(start.x) ** 2 > _COSTLY
         self._move_to(start.x, block.y - block.A @ start.x, self._cheapest[0])
 
@@ -81,6 +93,12 @@ class ProximalNewton(Stepwise):
         moved = block.A @ (goal - x)
         length, objective = self._searched(goal, moved)
         point = goal if length == 1 else x + length * (goal - x)
+        if length < _BLOCKED and self._loss.has_flat_tails:
+            # This much more would have made the step about as short.
+            curvature = (goal - x) @ hessian @ (goal - x) + ridge * scales @ (goal - x) ** 2
+            self._damping += curvature / length / (self._loss.barrier(self._r) @ moved**2)
+        elif length == 1:
+            self._damping /= _RELAXING
         self._move_to(point, self._r - length * moved, objective)
         self._ridge = self._ridge / 100 if length == 1 else _RIDGE
         is_good = self._is_costly and self._violation <= _STILL_GOOD * violation
@@ -103,7 +121,7 @@ class ProximalNewton(Stepwise):
         length, promised = 1.0, self._u @ moved + block.penalty(x) - block.penalty(goal)
         ceiling = self._objective * (1 + 100 * EPSILON)  # The last steps gain less than rounding.
         while (objective := value(length)) > ceiling - _ARMIJO * length * promised:
-            if (length := length / 2) < _SHORTEST:
+            if (length := length / 2) < self._shortest:
                 raise ArithmeticError("The quadratic model does not describe the loss.")
         if length == 1:
             return length, objective
@@ -127,6 +145,8 @@ class ProximalNewton(Stepwise):
 
     def _exact_hessian(self) -> Array:
         A, (diagonal, vector) = self.block.A, self._loss.hessian(self._r)
+        if self._damping:
+            diagonal = diagonal + self._damping * self._loss.barrier(self._r)
         hessian = A.gram(diagonal)
         if vector is not None and self._error < _NEAR:
             along = vector @ A
