@@ -57,8 +57,10 @@ class BlockFit:
     ----------
     best
         What has been found and proved so far.
+    is_proved
+        Whether `run` has ended with its gap closed.
     handover
-        A point and Huber's scale, if `run` ended because the other method suits that scale.
+        A point and Huber's scale, if the other method seems to suit that scale.
     """
 
     def __init__(self, setting: Setting, scale: float, after: "BlockFit | None" = None) -> None:
@@ -72,6 +74,7 @@ class BlockFit:
         self._refinements = self._passes_before = 0
         self._guess = Point(np.clip(0, self._model.region.lower, self._model.region.upper))
         self.best = BlockResult(self._guess, np.inf, "native")
+        self.is_proved = False
         self.handover: State | None = None
         self._handed = None if after is None else after.handover
         if after is not None:
@@ -204,7 +207,8 @@ class BlockFit:
         self._history.append((best.objective, replace(best, bound=self._own_bound).gap(model)))
         self._refinements += best.is_within(model, settings.tol)
         is_stuck = self._is_at_rounding() or self._has_stalled()
-        return self._refinements > _MOST_REFINEMENTS or self._is_closed(loss) or is_stuck
+        self.is_proved = self._refinements > _MOST_REFINEMENTS or self._is_closed(loss)
+        return self.is_proved or is_stuck
 
     def _is_at_rounding(self) -> bool:
         """Whether rounding alone keeps the gap open.

@@ -1,10 +1,10 @@
 """Huber's loss, whose scale is zero where a fit passes through about half of the weight.
 
 The loss is then ε times the mean absolute residual, and has no curvature for Newton's method. So a
-fit goes by whichever method suits its scale, and changes over if the sample was wrong about that.
+fit goes by whichever method suits its scale, and turns to the other if the sample was wrong.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -20,7 +20,7 @@ from robustreg.solvers.blocks._frame import BlockResult, Rows, State
 from robustreg.solvers.blocks._histogram import scale_of
 from robustreg.solvers.blocks._kinked import Folded, KinkedFit
 from robustreg.solvers.blocks._minorant import FoldedMinorant
-from robustreg.solvers.blocks._passes import Asking
+from robustreg.solvers.blocks._passes import Asking, Beside
 from robustreg.solvers.blocks._probe import Findings, Linearized
 from robustreg.solvers.blocks._resampled import ResampledFit
 from robustreg.solvers.blocks._setting import Setting
@@ -50,24 +50,42 @@ _AMPLIFIED = 100
 class HuberFit:
     def __init__(self, setting: Setting, scale: float) -> None:
         self._setting, self._factor = setting, scale
-        self._fit: BlockFit = _AtPositiveScale(setting, scale)
+        self._fits: list[BlockFit] = [_AtPositiveScale(setting, scale)]  # Those that still count.
 
     @property
     def result(self) -> BlockResult:
-        return self._fit.result
+        results = [fit.result for fit in self._fits]
+        proof = max(results, key=lambda result: result.bound)
+        best = min(results, key=lambda result: result.objective)
+        return replace(best, bound=proof.bound, dual_of=proof.dual_of)
 
     def run(self, start: Point | None = None) -> Asking[BlockResult]:
         if self._has_no_scale():
-            self._fit = _AtZeroScale(self._setting, self._factor)
-        yield from self._fit.run(start)
-        while self._fit.handover is not None:
-            other = _AtZeroScale if isinstance(self._fit, ResampledFit) else _AtPositiveScale
-            self._fit = other(self._setting, self._factor, after=self._fit)
-            yield from self._fit.run()
-        return self._fit.best
+            self._fits = []
+            yield from self._from_zero_scale(start)
+        else:
+            yield from self._from_positive_scale(start)
+        return self.result
 
     def critical(self) -> Asking[BlockCritical | None]:
-        return self._fit.critical()
+        return min(self._fits, key=lambda fit: fit.best.objective).critical()
+
+    def _from_positive_scale(self, start: Point | None) -> Asking[None]:
+        """A scale that seems to vanish may only be small, so both methods then share the passes."""
+        (first,) = self._fits
+        newton = Beside(first.run(start))
+        yield from Beside.until(lambda: first.handover is not None, newton)
+        if first.handover is not None:
+            other = Beside(self._from_zero_scale(None, first))
+            yield from Beside.until(lambda: any(f.is_proved for f in self._fits), newton, other)
+            self._fits = [fit for fit in self._fits if fit.is_proved] or self._fits
+
+    def _from_zero_scale(self, start: Point | None, after: BlockFit | None = None) -> Asking[None]:
+        self._fits.append(_AtZeroScale(self._setting, self._factor, after))
+        yield from self._fits[-1].run(start)
+        if self._fits[-1].handover is not None:
+            self._fits[-1] = _AtPositiveScale(self._setting, self._factor, after=self._fits[-1])
+            yield from self._fits[-1].run()
 
     def _has_no_scale(self) -> bool:
         sample, point = self._setting.sample, self._setting.sample_fit(self._factor).point
@@ -105,7 +123,7 @@ class _Curved:
 
 
 class _AtPositiveScale(ResampledFit):
-    """Unless it was handed the fit, it hands over a tested point once the scale seems to vanish."""
+    """Unless it was handed the fit, it offers a tested point once the scale seems to vanish."""
 
     _PATIENCE_IF_WIDE = 1  # It is the draws' minimum that shows a vanishing scale.
     _newton_scale = np.inf  # That at the end of the latest step.
@@ -133,7 +151,7 @@ class _AtPositiveScale(ResampledFit):
         self._newton_scale = end[1]
         if start[1] < self._collapsed:
             self._hand_over(start)
-        return start if self.handover else super()._checked(start, end, found)
+        return super()._checked(start, end, found)
 
     def _state_at(self, least: Point, rows: Rows, start: State) -> State:
         """Near zero the scale depends on the exact share of ties, which draws only estimate.
@@ -162,7 +180,8 @@ class _AtPositiveScale(ResampledFit):
     def _hand_over(self, start: State, *, is_zero: bool = False) -> None:
         """Unless the scale plainly `is_zero`, Newton's method is faster if it has curvature."""
         assert self._curved is not None
-        if not self._handed and self._is_falling(start) and (is_zero or not self._curved.spans()):
+        is_first = not self._handed and not self.handover
+        if is_first and self._is_falling(start) and (is_zero or not self._curved.spans()):
             self.handover = start
 
 

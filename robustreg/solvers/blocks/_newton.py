@@ -91,8 +91,6 @@ class NewtonFit(BlockFit):
                 last, at_last = (point, scale), None
             else:
                 point, scale = self._checked(last, (point, scale), found)
-            if self.handover:
-                break
         return self.best
 
     def critical(self) -> Asking[BlockCritical | None]:

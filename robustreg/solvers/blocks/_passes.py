@@ -81,6 +81,18 @@ class Beside(Generic[T]):
             self._advance((yield question))
         return self._result
 
+    @staticmethod
+    def until(is_over: Callable[[], bool], *several: "Beside[Any]") -> Asking[None]:
+        """Shared passes for these, until all have ended or it `is_over`."""
+        while not is_over():
+            asked = {one: question for one in several if (question := one._pending()) is not None}
+            if not asked:
+                return
+            answers = yield Together(list(asked.values()))
+            for one in asked:
+                if not is_over():
+                    one._advance(answers.pop(0))
+
     def _added_to(self, question: Question) -> Asking[Any]:
         if (own := self._pending()) is None:
             return (yield question)

@@ -60,7 +60,7 @@ def test_sparse_columns_of_very_unequal_amounts(seed):
     assert passes_of_a_right_fit(X, y, loss=rr.Logistic()) <= 12
 
 
-@pytest.mark.parametrize("seed", [61, 79, 286, 324])
+@pytest.mark.parametrize("seed", [61, 79, 286, 324, 395, 1237, 1257, 1309])
 def test_a_censored_y_whose_zeros_barely_hold_hubers_fit(seed):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(N, 6))
