@@ -151,7 +151,10 @@ class _AtPositiveScale(ResampledFit):
         self._newton_scale = end[1]
         if start[1] < self._collapsed:
             self._hand_over(start)
-        return super()._checked(start, end, found)
+        checked = super()._checked(start, end, found)
+        # The draws only estimate the share of ties, and may hold a small scale back for many passes.
+        is_growing = self._widest(start[1]) > _AGREED * start[1] and self._is_sharp(start[1])
+        return end if is_growing and checked[1] < min(end[1], _AGREED * start[1]) else checked
 
     def _state_at(self, least: Point, rows: Rows, start: State) -> State:
         """Near zero the scale depends on the exact share of ties, which draws only estimate.
@@ -162,13 +165,22 @@ class _AtPositiveScale(ResampledFit):
         lowest = self._narrowest(start[1])
         if scale < self._collapsed:
             self._hand_over(start, is_zero=scale < lowest and start[1] >= self._collapsed)
-        if scale > _AGREED * max(self._newton_scale, start[1]) and not self._is_held(start[1]):
+        if scale > _AGREED * self._widest(start[1]) and not self._is_held(start[1]):
             return start
         if scale >= lowest:
             return least, scale
         if not self._is_falling(start):
             return start
         return self._partway(start, (least, scale), (start[1] - lowest) / (start[1] - scale))
+
+    def _widest(self, scale: float) -> float:
+        """The most that Newton's step from this scale allows the best one to be.
+
+        Until more rows enter its curved part, the least loss at a scale σ is a + b/σ + c·σ. The
+        step shows where that has its minimum, although it goes only part of the way.
+        """
+        left = 1 - 2 * max(self._newton_scale / scale - 1, 0)
+        return scale / np.sqrt(left) if left > 0 else np.inf
 
     def _is_held(self, scale: float) -> bool:
         return scale < _AGREED * self._negligible_scale < np.inf

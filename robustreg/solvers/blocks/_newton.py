@@ -260,8 +260,7 @@ class NewtonFit(BlockFit):
     ) -> Step:
         found = replace(found, loss=min(found.loss, self._bulk))
         posed = partial(Quadratic, self._setting, point, scale, found, damping, **given)
-        is_sharp = has_fitted_scale(self._model.loss) and self.best.objective > _SHARP * scale
-        quadratic = posed()
+        is_sharp, quadratic = self._is_sharp(scale), posed()
         whole = quadratic.model.scaled(self._factor)
         result = self._solve(quadratic.model, Point(point.coef), to_rounding=is_sharp)
         self._infeasibility, coef = result.infeasibility, result.point.coef
@@ -285,6 +284,9 @@ class NewtonFit(BlockFit):
             if whole.objective(Point(limited)) <= whole.objective(Point(point.coef)):
                 coef = limited
         return Step(*quadratic.step(coef)[:2], gain, lambda: quadratic.dual(result))
+
+    def _is_sharp(self, scale: float) -> bool:
+        return has_fitted_scale(self._model.loss) and self.best.objective > _SHARP * scale
 
     def _stretch(self, point: Point, found: Findings) -> float:
         """A factor by which to multiply the step's end."""
