@@ -46,6 +46,9 @@ sooner. At any other scale it would slow them."""
 _AMPLIFIED = 100
 """A point that just misses very many ties can have a scale of this many times its error."""
 
+_CONFIRMING = 2
+"""A settled fit is proved within this many passes, unless its scale is hidden among the ties."""
+
 
 class HuberFit:
     def __init__(self, setting: Setting, scale: float) -> None:
@@ -204,6 +207,8 @@ class _AtZeroScale(KinkedFit):
     Gram matrix of all the ties.
     """
 
+    _n_settled = 0  # The passes after which the estimate had nothing to gain.
+
     def _handover(
         self, sieve: Sieve, found: Sifted, estimate: Estimate, end: Point, folded: Folded | None
     ) -> State | None:
@@ -222,7 +227,8 @@ class _AtZeroScale(KinkedFit):
             error = 0.0
         is_positive = min(scale, setting.huber_scale(end)) > max(error, sieve.tie_width)
         # It waits until the vertex is exact, since Newton's method has no curvature to find it by.
-        if is_positive or (of_minorant and is_settled):
+        self._n_settled += is_settled
+        if is_positive or (is_settled and (of_minorant or self._n_settled > _CONFIRMING)):
             return end, max(scale, self._negligible_scale)
         return None
 
