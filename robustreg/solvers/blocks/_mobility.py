@@ -3,6 +3,8 @@
 The fit is uncertain along directions in which few rows are near a kink: a rare level, or one whose
 y is spread widely. Rows are ranked by their residuals over their mobilities, so that each direction
 gets its part of a band. The mobility is the extent of a Dikin ellipsoid, which the near rows shape.
+Its weights fall faster than a barrier's. Those would overstate the curvature along a ray from a
+point where very many rows tie, since no such row changes sides on that ray.
 """
 
 from dataclasses import dataclass
@@ -48,7 +50,8 @@ class Mobility:
         n_near = min(size, len(r)) // 2
         for _ in range(_ROUNDS):
             widths = sizes * np.partition(r / sizes, n_near)[n_near]
-            values, axes = np.linalg.eigh(weighted_gram(white, jumps / (r**2 + widths**2)))
+            curvatures = jumps * (widths / (r**2 + widths**2)) ** 2
+            values, axes = np.linalg.eigh(weighted_gram(white, curvatures))
             root = axes / np.sqrt((values / values[-1]).clip(_LEAST**2))
             sizes = _lengths(white @ root) + _LEAST * leverages
             low, high = np.quantile(sizes / leverages, [0.01, 0.999])
