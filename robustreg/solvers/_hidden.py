@@ -110,7 +110,7 @@ def _is_held(model: Model, sizes: Array) -> bool:
 
 
 def _can_raise_margins(model: Model, found: dict[int, Swamped], partners: Array) -> bool:
-    """Whether the fill values, with the `partners`' help, can raise their margins and lower none."""
+    """Whether the fill values, with the `partners`, can raise their margins and lower none."""
     rows, filled = model.layout.as_given, _entries(model, found)
     assert rows.X is not None
     if len(partners) > MOST_FACTORED:

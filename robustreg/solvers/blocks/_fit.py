@@ -22,7 +22,8 @@ from robustreg.solvers.blocks._setting import Setting
 MOST_PASSES = 30
 
 _STALLED = 5
-"""A fit ends once so many passes have neither halved the gap nor lowered the objective by `tol`."""
+"""A fit ends once so many passes have neither halved the gap nor lowered the objective by `tol`.
+One that has no bound must also have come to rest."""
 
 _FAR, _MOST_REFINEMENTS = 100, 6
 """Residuals beyond this many typical ones only inflate a robust loss. Once the gap is closed, this
@@ -71,6 +72,7 @@ class BlockFit:
         # hide this one's progress.
         self._history: list[tuple[float, float]] = []
         self._own_bound = self._allowance = 0.0  # The bound, and what rounding took from it.
+        self._last_two = np.inf, np.inf  # The objectives at the latest points, best or not.
         self._refinements = self._passes_before = 0
         self._guess = Point(np.clip(0, self._model.region.lower, self._model.region.upper))
         self.best = BlockResult(self._guess, np.inf, "native")
@@ -182,6 +184,7 @@ class BlockFit:
         # A constant y is fitted without error, and Huber's loss at any scale would overstate that.
         is_exact = n_interpolated == self._setting.data.survey.n_rows and not point.coef.any()
         objective = (0.0 if is_exact and not self._model.null_loss else loss) + self._penalty(point)
+        self._last_two = self._last_two[1], objective
         if objective <= self.best.objective * (1 + ROUNDING):  # A later point is nearer the end.
             best = replace(self.best, point=point, objective=objective, scale=scale)
             self.best = replace(best, n_interpolated=n_interpolated, infeasibility=infeasibility)
@@ -227,6 +230,8 @@ class BlockFit:
         if len(self._history) <= _STALLED:
             return False
         (earlier, earlier_gap), (objective, gap) = self._history[-1 - _STALLED], self._history[-1]
+        if not self._own_bound:  # Then it may not have come near enough to seek one.
+            earlier = max(earlier, *self._last_two)
         tol = self._setting.settings.tol
         is_level = earlier - objective <= max(
             tol * min(objective, self._bulk), ROUNDING * objective

@@ -155,7 +155,7 @@ class _AtPositiveScale(ResampledFit):
         if start[1] < self._collapsed:
             self._hand_over(start)
         checked = super()._checked(start, end, found)
-        # The draws only estimate the share of ties, and may hold a small scale back for many passes.
+        # The draws only estimate the share of ties, and so may hold a small scale back.
         is_growing = self._widest(start[1]) > _AGREED * start[1] and self._is_sharp(start[1])
         return end if is_growing and checked[1] < min(end[1], _AGREED * start[1]) else checked
 

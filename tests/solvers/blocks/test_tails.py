@@ -75,6 +75,30 @@ def test_a_median_that_barely_leaves_the_zeros_of_a_censored_y():
     assert passes_of_a_right_fit(X, y, loss=rr.Quantile(0.5)) <= 8
 
 
+@pytest.mark.parametrize("seed", [124, 125, 153])
+def test_a_wide_median_that_barely_leaves_the_zeros(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(N, M))
+    y = np.maximum(X[:, :4].sum(axis=1) + rng.normal(size=N) - rng.uniform(1.28, 1.33), 0)
+    assert passes_of_a_right_fit(X, y, loss=rr.Quantile(0.5)) <= 8
+
+
+def test_a_fit_that_has_left_its_best_point_goes_on():
+    rng = np.random.default_rng(63)
+    X = rng.normal(size=(N, 6))
+    y = np.maximum(X[:, :4].sum(axis=1) + rng.normal(size=N) - rng.uniform(1.26, 1.36), 0)
+    assert passes_of_a_right_fit(X, y, loss=rr.Quantile(0.5)) < 30
+
+
+@pytest.mark.parametrize("epsilon", [1.05, 4])
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_a_huber_scale_far_above_a_cluster_of_tiny_residuals(epsilon, seed):
+    rng = np.random.default_rng(seed)
+    X, is_far = rng.normal(size=(N, 10)), rng.random(N) > 1 - 1 / epsilon**2 - 0.01
+    y = X[:, :4].sum(axis=1) + rng.normal(size=N) * np.where(is_far, 1, 1e-8)
+    assert passes_of_a_right_fit(X, y, 1e-10, loss=rr.Huber(epsilon)) <= 12
+
+
 def test_a_rare_level_that_the_sample_puts_on_the_wrong_bound():
     rng = np.random.default_rng(28)
     X = np.c_[rng.normal(size=N), rng.random((N, M - 1)) < 30 / N]
