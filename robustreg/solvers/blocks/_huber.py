@@ -226,8 +226,8 @@ class _AtZeroScale(KinkedFit):
         elif is_settled:
             error = 0.0
         is_positive = min(scale, setting.huber_scale(end)) > max(error, sieve.tie_width)
-        # It waits until the vertex is exact, since Newton's method has no curvature to find it by.
         self._n_settled += is_settled
+        # It waits until the vertex is exact, since Newton's method has no curvature to find it by.
         if is_positive or (is_settled and (of_minorant or self._n_settled > _CONFIRMING)):
             return end, max(scale, self._negligible_scale)
         return None

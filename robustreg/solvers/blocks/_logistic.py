@@ -191,7 +191,7 @@ class LogisticFit(ResampledFit):
         t, change = self._searched(rows, drawn, found, failed, end, line, 0)
         if found.loss + self._penalty(failed[0]) + change >= self.best.objective:
             return None
-        self._infeasibility = minimum.infeasibility
+        self._infeasibility = max(self._infeasibility, minimum.infeasibility)
         return self._partway(failed, end, t)
 
     def _falls_short(self, rows: Rows, start: State, end: State) -> bool:

@@ -146,7 +146,7 @@ class ResampledFit(NewtonFit):
         if change <= other_change + self._rounding:
             return self._partway(start, end, t)
         self._is_settled &= -other_change <= self._setting.inner.tol * self._bulk
-        self._infeasibility = least.infeasibility
+        self._infeasibility = max(self._infeasibility, least.infeasibility)
         return self._partway(start, other, other_t)
 
     def _least_of(self, local: Model, near: Point) -> Result | None:

@@ -90,13 +90,20 @@ def test_a_fit_that_has_left_its_best_point_goes_on():
     assert passes_of_a_right_fit(X, y, loss=rr.Quantile(0.5)) < 30
 
 
-@pytest.mark.parametrize("epsilon", [1.05, 4])
-@pytest.mark.parametrize("seed", [0, 1, 2])
-def test_a_huber_scale_far_above_a_cluster_of_tiny_residuals(epsilon, seed):
-    rng = np.random.default_rng(seed)
-    X, is_far = rng.normal(size=(N, 10)), rng.random(N) > 1 - 1 / epsilon**2 - 0.01
-    y = X[:, :4].sum(axis=1) + rng.normal(size=N) * np.where(is_far, 1, 1e-8)
-    assert passes_of_a_right_fit(X, y, 1e-10, loss=rr.Huber(epsilon)) <= 12
+@pytest.mark.parametrize("seed", [12, 17])
+def test_a_huber_scale_that_is_hidden_among_the_ties(seed):
+    rng, n = np.random.default_rng(seed), 12_000
+    X, is_far = rng.normal(size=(n, 1)).round(), rng.random(n) > 1 - 1 / 1.05**2 + 0.01
+    y = X[:, 0] + rng.normal(size=n) * np.where(is_far, 1, 1e-8)
+    assert passes_of_a_right_fit(X, y, 1e-10, loss=rr.Huber(1.05), fit_intercept=False) <= 12
+
+
+@pytest.mark.parametrize("seed", [0, 3, 17, 19])
+def test_a_huber_scale_that_the_draws_would_keep_at_zero(seed):
+    rng, n = np.random.default_rng(seed), 12_000
+    X, is_far = np.eye(10)[rng.integers(10, size=n)], rng.random(n) > 1 - 1 / 1.05**2 + 0.003
+    y = X @ rng.integers(-2, 3, 10) + is_far * rng.choice([-2, -1, 1, 2], n)
+    assert passes_of_a_right_fit(X, y, loss=rr.Huber(1.05), fit_intercept=False) <= 12
 
 
 def test_a_rare_level_that_the_sample_puts_on_the_wrong_bound():
