@@ -46,6 +46,9 @@ sooner. At any other scale it would slow them."""
 _AMPLIFIED = 100
 """A point that just misses very many ties can have a scale of this many times its error."""
 
+_MOST_GROWTH = 1e4
+"""The draws may multiply the scale by this. A longer step would take many passes to take back."""
+
 _CONFIRMING = 2
 """A settled fit is proved within this many passes, unless its scale is hidden among the ties."""
 
@@ -170,6 +173,8 @@ class _AtPositiveScale(ResampledFit):
             self._hand_over(start, is_zero=scale < lowest and start[1] >= self._collapsed)
         if scale > _AGREED * self._widest(start[1]) and not self._is_held(start[1]):
             return start
+        if scale > _MOST_GROWTH * start[1] and not self._is_held(start[1]):
+            return self._partway(start, (least, scale), _MOST_GROWTH * start[1] / scale)
         if scale >= lowest:
             return least, scale
         if not self._is_falling(start):

@@ -90,7 +90,7 @@ def test_a_fit_that_has_left_its_best_point_goes_on():
     assert passes_of_a_right_fit(X, y, loss=rr.Quantile(0.5)) < 30
 
 
-@pytest.mark.parametrize("seed", [12, 17])
+@pytest.mark.parametrize("seed", [12, 16, 19])
 def test_a_huber_scale_that_is_hidden_among_the_ties(seed):
     rng, n = np.random.default_rng(seed), 12_000
     X, is_far = rng.normal(size=(n, 1)).round(), rng.random(n) > 1 - 1 / 1.05**2 + 0.01
