@@ -15,7 +15,7 @@ from robustreg._data.design import ROUNDING
 from robustreg._data.fill_values import LONG, Swamped, swamped
 from robustreg._data.span import MOST_FACTORED, rank_of, span_of
 from robustreg._render.cards import feature_listing
-from robustreg._support.matrices import dense
+from robustreg._support.matrices import dense, mean_squares
 from robustreg._support.types import Array
 from robustreg.compiler import Model, Point
 from robustreg.norms import norm_ops
@@ -24,6 +24,9 @@ from robustreg.solvers._relaxation import Route
 
 _NEGLIGIBLE = 1e-9
 """A share of a penalty, or of a fill value, that counts as zero."""
+
+_MOST_PARTNERS = 50
+"""To keep a linear program small, it has only the columns that are largest in the filled rows."""
 
 _LARGEST = 1e150
 """The square of a larger number may overflow."""
@@ -110,19 +113,23 @@ def _is_held(model: Model, sizes: Array) -> bool:
 
 
 def _can_raise_margins(model: Model, found: dict[int, Swamped], partners: Array) -> bool:
-    """Whether the fill values, with the `partners`, can raise their margins and lower none."""
-    rows, filled = model.layout.as_given, _entries(model, found)
+    """Whether the fill values, with some `partners`, can raise their margins and lower none.
+
+    Bounds are ignored, which can only give a false alarm.
+    """
+    rows, design, filled = model.layout.as_given, model.design, _entries(model, found)
     assert rows.X is not None
-    if len(partners) > MOST_FACTORED:
-        return True
     filled *= np.abs(filled) > _NEGLIGIBLE * np.abs(filled).max(axis=0)
-    others = np.setdiff1d(partners, list(found))
+    is_filled, others = filled.any(axis=1), np.setdiff1d(partners, list(found))
+    sizes = np.sqrt(mean_squares(rows.X[np.flatnonzero(is_filled)]))[others]
+    order = np.argsort(-sizes / np.hypot(design.means, design.spread)[others])
+    others = others[order[:_MOST_PARTNERS]]
     ones = np.ones((len(filled), int(model.fit_intercept)))
-    A = np.c_[filled, dense(rows.X[:, others]) - model.design.means[others], ones]
+    A = np.c_[filled, dense(rows.X[:, others]) - design.means[others], ones]
     A *= rows.signs[:, None] / np.where(A.any(axis=0), np.abs(A).max(axis=0), 1)
     # The partners alone may raise a filled row. A random sum shows if a filled column can move.
     mixed = np.random.default_rng(0).normal(size=A.shape[1]) * (np.arange(A.shape[1]) < len(found))
-    return _can_gain(A, filled.any(axis=1) @ A) and (_can_gain(A, mixed) or _can_gain(A, -mixed))
+    return _can_gain(A, is_filled @ A) and (_can_gain(A, mixed) or _can_gain(A, -mixed))
 
 
 def _can_gain(A: Array, c: Array) -> bool:

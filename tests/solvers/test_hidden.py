@@ -12,7 +12,8 @@ from scipy.optimize import linprog
 
 import robustreg as rr
 from robustreg.estimators import RobustRegressor, StructuredQuantileRegressor
-from robustreg.solvers._hidden import _can_gain
+from robustreg.problem import model_of
+from robustreg.solvers._hidden import _can_gain, hidden_columns
 
 pytestmark = pytest.mark.filterwarnings("ignore:X has values", "error:The coefficients of")
 
@@ -115,6 +116,15 @@ def test_fill_values_whose_wrong_margins_another_column_can_raise(container):
     assert (
         rr.Problem(container(np.c_[X, rows == 2]), y, loss=rr.Hinge()).solve().status == "optimal"
     )
+
+
+@pytest.mark.parametrize("is_helped", [False, True])
+def test_fill_values_in_both_classes_beside_very_many_columns(is_helped):
+    rng, rows = np.random.default_rng(0), np.arange(4000)
+    X, y = rng.normal(size=(len(rows), 1100)), np.resize([1, -1], len(rows))
+    X[:20, 0] = 1e20
+    X[:, -1] = (rows < 20) & (y < 0) if is_helped else X[:, -1]
+    assert hidden_columns(model_of(rr.Problem(X, y, loss=rr.Hinge()))) == [0] * is_helped
 
 
 @settings(max_examples=60, deadline=None, derandomize=True)

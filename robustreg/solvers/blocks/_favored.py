@@ -16,7 +16,7 @@ _MISSED = 0.25
 _TIED = 0.25
 """A row ties within this share of the scale, since the vertex is only estimated."""
 
-_NARROW = 30
+_NO_LOSS = 30
 """A row with a wider margin has a loss below 1e-13."""
 
 _ROOM = 0.5
@@ -70,11 +70,12 @@ class NarrowMargins:
         """As many states as there is room for, the last first. Each row stands for its count."""
         kept, is_narrow = [], np.zeros(len(counts), bool)
         for state in reversed(states):
-            joined = is_narrow | (rows.margins(*state) < _NARROW)
+            joined = is_narrow | (rows.margins(*state) < _NO_LOSS)
             if counts @ joined < _ROOM * size:
                 kept.append(state)
                 is_narrow = joined
         return cls(tuple(kept))
 
     def chances(self, rows: Rows, size: int) -> Array:
-        return _SURE * np.any([rows.margins(*state) < _NARROW for state in self.states], axis=0)
+        margins = np.reshape([rows.margins(*state) for state in self.states], (-1, len(rows.y)))
+        return _SURE * (margins < _NO_LOSS).any(axis=0)

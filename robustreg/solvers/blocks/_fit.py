@@ -23,7 +23,7 @@ MOST_PASSES = 30
 
 _STALLED = 5
 """A fit ends once so many passes have neither halved the gap nor lowered the objective by `tol`.
-One that has no bound must also have come to rest."""
+If it has no bound, its last two points must also be within `tol` of its best."""
 
 _FAR, _MOST_REFINEMENTS = 100, 6
 """Residuals beyond this many typical ones only inflate a robust loss. Once the gap is closed, this
@@ -59,7 +59,7 @@ class BlockFit:
     best
         What has been found and proved so far.
     is_proved
-        Whether `run` has ended with its gap closed.
+        Whether the latest pass closed the gap, which ends the passes.
     handover
         A point and Huber's scale, if the other method seems to suit that scale.
     """

@@ -87,11 +87,13 @@ class HuberFit:
             self._fits = [fit for fit in self._fits if fit.is_proved] or self._fits
 
     def _from_zero_scale(self, start: Point | None, after: BlockFit | None = None) -> Asking[None]:
-        self._fits.append(_AtZeroScale(self._setting, self._factor, after))
-        yield from self._fits[-1].run(start)
-        if self._fits[-1].handover is not None:
-            self._fits[-1] = _AtPositiveScale(self._setting, self._factor, after=self._fits[-1])
-            yield from self._fits[-1].run()
+        others, median = self._fits, _AtZeroScale(self._setting, self._factor, after)
+        self._fits = [*others, median]
+        yield from median.run(start)
+        if median.handover is not None:
+            newton = _AtPositiveScale(self._setting, self._factor, after=median)
+            self._fits = [*others, newton]
+            yield from newton.run()
 
     def _has_no_scale(self) -> bool:
         sample, point = self._setting.sample, self._setting.sample_fit(self._factor).point

@@ -70,9 +70,7 @@ class ProximalNewton(Stepwise):
         self._loss, self._choose = block.loss, choose
         self._hessian: Array | None = None
         self._ridge, self._least_violation = _RIDGE, np.inf
-        self._damping, self._shortest = 0.0, _SHORTEST
-        if self._loss.has_flat_tails:
-            self._shortest, self._patience = EPSILON, _DAMPED_PATIENCE
+        self._damping, self._shortest = 0.0, EPSILON if self._loss.has_flat_tails else _SHORTEST
         self._is_costly = len(block.y) * len(start.x) ** 2 > _COSTLY
         self._move_to(start.x, block.y - block.A @ start.x, self._cheapest[0])
 
@@ -97,6 +95,7 @@ class ProximalNewton(Stepwise):
             # This much more would have made the step about as short.
             curvature = (goal - x) @ hessian @ (goal - x) + ridge * scales @ (goal - x) ** 2
             self._damping += curvature / length / (self._loss.barrier(self._r) @ moved**2)
+            self._patience = _DAMPED_PATIENCE
         elif length == 1:
             self._damping /= _RELAXING
         self._move_to(point, self._r - length * moved, objective)
