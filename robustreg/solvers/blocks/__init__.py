@@ -6,8 +6,8 @@ of fits can share each pass.
 The ℓ2 and squared losses are in `_euclidean`. Smooth losses are in `_newton`, which asks a
 `_probe`. Piecewise-linear ones are in `_kinked`, which asks a `_sieve` and solves an `_estimate`
 and a `_minorant`. Both use the line searches of `_search`, and take care of the rare `_levels` of
-factors. `_huber` runs one of the two, or both. Where Newton's steps are poor, `_resampled` also asks
-a `_resampler`, which draws some `_favored` rows more often, and solves the `_calibration` of the
+factors. `_huber` runs one of the two, or both. Where Newton's steps are poor, `_resampled` asks a
+`_resampler`, which draws some `_favored` rows more often, and solves the `_calibration` of the
 answer. `_logistic` does that too, and has `_separable` decide whether there is a minimizer.
 """
 

@@ -135,7 +135,12 @@ class _AtPositiveScale(ResampledFit):
 
     _PATIENCE_IF_WIDE = 1  # It is the draws' minimum that shows a vanishing scale.
     _newton_scale = np.inf  # That at the end of the latest step.
+    _has_vanished = False  # Whether the latest pass had a scale that was zero, or on its way there.
     _curved: _Curved | None = None
+
+    def critical(self) -> Asking[BlockCritical | None]:
+        """At a zero scale the gradient is one of many dual vectors, and may be far too large."""
+        return None if self._has_vanished else (yield from super().critical())
 
     @cached_property
     def _collapsed(self) -> float:
@@ -146,6 +151,7 @@ class _AtPositiveScale(ResampledFit):
     ) -> Asking[Findings]:
         found = yield from super()._probed(point, scale, last, dual)
         self._curved = _Curved(self._setting, point, scale, found.hessian)
+        self._has_vanished = self._is_held(scale) or _AGREED * scale < last[1]
         return found
 
     def _taper(self, scale: float) -> float:

@@ -1,5 +1,6 @@
 """The limits on passes hold where a few rows decide a wide fit, and the draws can mislead."""
 
+import dask.array as da
 import numpy as np
 import pytest
 
@@ -104,6 +105,21 @@ def test_a_huber_scale_that_the_draws_would_keep_at_zero(seed):
     X, is_far = np.eye(10)[rng.integers(10, size=n)], rng.random(n) > 1 - 1 / 1.05**2 + 0.003
     y = X @ rng.integers(-2, 3, 10) + is_far * rng.choice([-2, -1, 1, 2], n)
     assert passes_of_a_right_fit(X, y, loss=rr.Huber(1.05), fit_intercept=False) <= 12
+
+
+@pytest.mark.parametrize("seed", [12, 21, 22])
+def test_a_critical_scale_near_a_huber_scale_of_zero_is_right_or_is_warned_of(seed):
+    rng, n = np.random.default_rng(seed), 20_000
+    X = rng.normal(size=(n, 6))
+    noise = rng.normal(size=n) * (rng.random(n) > 1 - 1 / 1.35**2 + rng.uniform(-0.004, 0.01))
+    X = np.c_[X, np.random.default_rng(seed).normal(size=(n, 2))]
+    y, given = X[:, :4].sum(axis=1) + noise, {"loss": rr.Huber(), "penalty": rr.L1().on([6, 7])}
+    problem = rr.Problem(da.from_array(X, (5000, -1)), y, **given)
+    if exact := rr.Problem(X, y, **given).critical_scale():
+        assert problem.critical_scale() == pytest.approx(exact, rel=1e-5)
+    else:
+        with pytest.warns(rr.ConvergenceWarning, match="only an estimate"):
+            problem.critical_scale()
 
 
 def test_a_rare_level_that_the_sample_puts_on_the_wrong_bound():
