@@ -78,4 +78,4 @@ class NarrowMargins:
 
     def chances(self, rows: Rows, size: int) -> Array:
         margins = np.reshape([rows.margins(*state) for state in self.states], (-1, len(rows.y)))
-        return _SURE * (margins < _NO_LOSS).any(axis=0)
+        return np.where((margins < _NO_LOSS).any(axis=0), _SURE, 0.0)
