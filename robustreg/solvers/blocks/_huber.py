@@ -231,14 +231,14 @@ class _AtZeroScale(KinkedFit):
         # The estimate is of the absolute residuals, whose minimum is Huber's only at a zero scale.
         self._is_settled = is_settled and not scale and not of_minorant
         # A scale that is not larger than the point's error may be on its way to zero.
-        error = setting.distance(sieve.plan.point, end)
+        error, at_end = setting.distance(sieve.plan.point, end), setting.huber_scale(end)
         if self._has_many_ties(estimate.pieces, end):
             error *= _AMPLIFIED
-        elif not scale:  # Ties that do not hold the median's fit do not hold Huber's.
-            return end, setting.huber_scale(end)
+        elif not scale and at_end > sieve.tie_width:
+            return end, at_end  # Ties that do not hold the median's fit do not hold Huber's.
         elif is_settled:
             error = 0.0
-        is_positive = min(scale, setting.huber_scale(end)) > max(error, sieve.tie_width)
+        is_positive = min(scale, at_end) > max(error, sieve.tie_width)
         self._n_settled += is_settled
         # It waits until the vertex is exact, since Newton's method has no curvature to find it by.
         if is_positive or (is_settled and (of_minorant or self._n_settled > _CONFIRMING)):
