@@ -55,12 +55,18 @@ class Counted:
         return block
 
 
-def passes_of_a_right_fit(X, y, tol=1e-8, **declared):
+def passes_of_a_right_fit(X, y, tol=1e-8, *, may_be_tiny=False, **declared):
+    """If the loss `may_be_tiny`, errors are relative to the gap's floor where that is larger."""
     counted = Counted(X)
     solution = rr.Problem(counted.array, y, **declared).solve(tol=tol)
     whole = rr.Problem(X, y, **declared)
     least = whole.solve().objective
-    scale = gap_scale(model_of(whole), solution.objective)  # The objective, unless it is tiny.
-    assert solution.status == "optimal" and abs(solution.objective - least) <= tol * scale
-    assert solution.objective - least <= (solution.gap + 1e-11) * scale
+    assert solution.status == "optimal"
+    if may_be_tiny:
+        scale = gap_scale(model_of(whole), solution.objective)
+        assert abs(solution.objective - least) <= tol * scale
+        assert solution.objective - least <= (solution.gap + 1e-11) * scale
+    else:
+        assert solution.objective == pytest.approx(least, rel=tol)
+        assert solution.objective * (1 - solution.gap) <= least * (1 + 1e-11)
     return counted.passes
