@@ -2,6 +2,8 @@
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.linalg import qr, solve_triangular
+from scipy.linalg.lapack import dormqr
 
 from robustreg._support.cholesky import SMALL, factorize
 from robustreg._support.matrices import weighted_gram
@@ -48,6 +50,32 @@ class Saddle:
         # Dividing by a tiny E magnifies the rounding in u. One refinement takes that out of w.
         rest = self._factor.solve(b - Z @ w - self._theta * u)
         return u + rest, w + (Z.T @ rest) / self._E
+
+
+class StiffSaddle:
+    """The system of `Saddle` for a dense Z, by a QR factorization with the largest rows first.
+
+    It costs a few times as much, but holds however widely Θ varies. In the normal equations a few
+    rows can hide all the others (Cox and Higham, 1998).
+    """
+
+    def __init__(self, Z: Array, theta: Array, E: Array) -> None:
+        self._roots = theta**-0.5
+        rows = np.r_[Z * self._roots[:, None], np.diag(np.sqrt(E))]
+        self._order = np.argsort(-np.abs(rows).max(axis=1))
+        rows = np.asfortranarray(rows[self._order])
+        self._reflections, self._R = qr(rows, overwrite_a=True, mode="raw", check_finite=False)
+
+    def solve(self, b: Array, c: Array) -> tuple[Array, Array]:
+        rotated = self._times_q(np.r_[self._roots * b, np.zeros(len(c))][self._order], "T")
+        fixed = solve_triangular(self._R, c, trans="T", check_finite=False)
+        w = solve_triangular(self._R, rotated[: len(c)] - fixed, check_finite=False)
+        scaled = np.empty(len(rotated))
+        scaled[self._order] = self._times_q(np.r_[fixed, rotated[len(c) :]], "N")
+        return self._roots * scaled[: len(b)], w
+
+    def _times_q(self, v: Array, trans: str) -> Array:
+        return dormqr("L", trans, *self._reflections, v[:, None], lwork=1)[0][:, 0]
 
 
 class Product:

@@ -11,6 +11,7 @@ from scipy.optimize import linprog
 from scipy.special import expit
 
 import robustreg as rr
+from robustreg.solvers import interior
 from robustreg.solvers.native._kernels.augmented_lagrangian import AugmentedLagrangian
 from tests import reference
 
@@ -214,3 +215,27 @@ def test_newtons_method_fits_rare_levels_whose_margins_are_wide(monkeypatch, see
     slopes = weights * expit(-signs * found.predict(X))
     gradient = signs * slopes @ np.c_[X, np.ones(n)]
     assert found.status == "optimal" and np.abs(gradient).max() <= 1e-5 * slopes.sum()
+
+
+@pytest.mark.parametrize("weight", [1e6, 1e8])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_few_very_heavy_rows_act_as_constraints(seed, weight, monkeypatch):
+    monkeypatch.setattr(interior, "missing", lambda *_: "its turn")
+    X, y = data(10_000, 8, seed)
+    weights = np.where(np.arange(10_000) < 3, weight, 1)
+    found = quantile_fit(X, y, 0.5, sample_weight=weights)
+    limits = [(None, None)] * 3 + [(-0.5, 0.5)] * 9997
+    least = -linprog(-y, A_eq=np.c_[X, np.ones(len(y))].T, b_eq=np.zeros(9), bounds=limits).fun
+    assert found.status == "optimal" and found.objective * weights.sum() == approx(least, rel=1e-7)
+
+
+@pytest.mark.parametrize("seed", [0, 1, 26])
+def test_a_median_that_its_ties_nearly_hold_needs_no_second_solver(seed, monkeypatch):
+    """Its steps are short, but they lead to the optimum."""
+    monkeypatch.setattr(interior, "missing", lambda *_: "its turn")
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(10_000, 8))
+    y = np.maximum(X[:, :4].sum(axis=1) + rng.standard_t(3, 10_000) - 1.25, 0)
+    found = quantile_fit(X, y, 0.5, 1e-5 * rr.L1())
+    assert found.status == "optimal"
+    assert found.objective == approx(dual_program(X, y, 0.5, 1e-5), rel=1e-8)

@@ -15,7 +15,7 @@ from robustreg.solvers.native._kernels.augmented_lagrangian import AugmentedLagr
 from robustreg.solvers.native._kernels.barrier_newton import BarrierNewton
 from robustreg.solvers.native._kernels.fista import Fista
 from robustreg.solvers.native._kernels.frisch_newton import FrischNewton
-from robustreg.solvers.native._linear import Saddle
+from robustreg.solvers.native._linear import Saddle, StiffSaddle
 from robustreg.solvers.native._method import Budget, Iterate, Kernel
 from robustreg.solvers.native._outer.standard import Standard
 from robustreg.solvers.native._reductions.compressed import Compressed
@@ -142,6 +142,15 @@ def test_the_saddle_system_is_solved_in_every_shape(shape, density):
     (theta, b), (E, c) = (rng.uniform(0.1, 2, (2, size)) for size in shape)
     u, w = Saddle(Z, theta, E).solve(b, c)
     assert np.r_[theta * u + Z @ w, Z.T @ u - E * w] == approx(np.r_[b, c], rel=1e-9)
+
+
+def test_a_few_rows_do_not_hide_the_others_from_the_stiff_system():
+    """Two rows with no Θ are constraints, and the whole system is then well conditioned."""
+    rng = np.random.default_rng(0)
+    Z, b, c, E = rng.normal(size=(30, 5)), rng.normal(size=30), rng.normal(size=5), np.arange(5.0)
+    theta = np.r_[np.ones(28), 1e-18, 1e-18]
+    expected = np.linalg.solve(np.block([[np.diag(theta), Z], [Z.T, -np.diag(E)]]), np.r_[b, c])
+    assert np.hstack(StiffSaddle(Z, theta, E).solve(b, c)) == approx(expected, rel=1e-9)
 
 
 def test_proximal_newton_finishes_a_huber_fit_with_many_free_sparse_columns(monkeypatch):

@@ -12,7 +12,7 @@ from robustreg._support.types import Array
 from robustreg.solvers.native._block import Block
 from robustreg.solvers.native._kernels import vertex
 from robustreg.solvers.native._kernels.barrier import Barrier, Move
-from robustreg.solvers.native._linear import Saddle, normal_matrix
+from robustreg.solvers.native._linear import Saddle, StiffSaddle, normal_matrix
 from robustreg.solvers.native._losses import Pinball
 from robustreg.solvers.native._method import Budget, Iterate, Kernel
 from robustreg.solvers.native._traits import Trait
@@ -24,6 +24,10 @@ _OFF_VERTEX = 100
 """A solution that is not a vertex counts as missing the target by this factor, so that it is the
 answer only if no vertex comes nearer."""
 
+_STIFF = 1e-10
+"""Once rounding adds this share of ‖u‖₁ to the imbalance in a step, the normal equations would keep
+the gap open. That happens beside a few very heavy rows."""
+
 
 class FrischNewton(Kernel):
     needs = Trait.PIECEWISE_LINEAR | Trait.WEIGHTED_L1
@@ -33,6 +37,7 @@ class FrischNewton(Kernel):
         loss, weights = block.loss, block.penalty.l1_weights
         assert isinstance(loss, Pinball) and weights is not None
         self._x, self._weights, self._has_drifted = start.x, weights, False
+        self._is_stiff = False
         low, high = np.concatenate([loss.low, -weights]), np.concatenate([loss.high, weights])
         self._extended, self._r = Pinball(low, high), self._residuals(start.x)
         self._barrier = Barrier(low, high, self._r, self._spread(start))
@@ -41,15 +46,26 @@ class FrischNewton(Kernel):
         block = self.block
         return np.concatenate([block.y - block.A.dot(x), -x[block.penalty.n_free :]])
 
+    def _imbalance(self) -> Array:
+        """Aᵀu + s."""
+        n, u = len(self.block.y), self._barrier.u
+        imbalance = self.block.A.T.dot(u[:n])
+        imbalance[self.block.penalty.n_free :] += u[n:]
+        return imbalance
+
+    def _system(self, theta: Array, E: Array) -> Saddle | StiffSaddle:
+        A = self.block.A
+        if self._is_stiff and isinstance(A, np.ndarray) and len(A) > A.shape[1]:
+            return StiffSaddle(A, theta, E)
+        gram = normal_matrix(A, 1 / theta) if self._has_drifted else None
+        return Saddle(A, theta, E, gram, self.budget.deadline)
+
     def _step(self, target: float) -> tuple[Iterate, float]:
         block, barrier, n = self.block, self._barrier, len(self.block.y)
-        n_free, theta, u = block.penalty.n_free, barrier.theta, barrier.u
+        n_free, theta = block.penalty.n_free, barrier.theta
         self.budget.used += 1
         E = np.concatenate([np.zeros(n_free), 1 / theta[n:]])
-        gram = normal_matrix(block.A, 1 / theta[:n]) if self._has_drifted else None
-        system = Saddle(block.A, theta[:n], E, gram, self.budget.deadline)
-        imbalance, penalized = block.A.T.dot(u[:n]), E[n_free:]
-        imbalance[n_free:] += u[n:]
+        system, imbalance, penalized = self._system(theta[:n], E), self._imbalance(), E[n_free:]
 
         def newton(b: Array) -> tuple[Array, Array]:
             c = -imbalance
@@ -70,8 +86,12 @@ class FrischNewton(Kernel):
         self._x = self._x + move.primal * dx
         self._r = self._residuals(self._x)
         objective = self._extended(self._r)
-        found = self._assess(target, objective)
-        barrier.unpin(move, self._r, block.scale(objective))
+        found, scale = self._assess(target, objective), block.scale(objective)
+        left, size = self._imbalance(), np.abs(barrier.u).sum()
+        self._is_stiff |= np.abs(left - (1 - move.dual) * imbalance).max() > _STIFF * size
+        # While the imbalance keeps up, the complementarity is the true gap, and cannot pin a step.
+        if np.abs(left).max() > barrier.complementarity / scale * size:
+            barrier.unpin(move, self._r, scale)
         return found, objective if found.x is self._x else block.objective(found.x)
 
     def _assess(self, target: float, objective: float) -> Iterate:
