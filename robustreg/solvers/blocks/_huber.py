@@ -36,9 +36,6 @@ _COLLAPSED = 1e-2
 _AGREED = 2
 """Two scales agree if they are within this factor."""
 
-_SPANNED = 0.1
-"""Rows span the columns if they have this share of the variance in every direction."""
-
 _HELD_TAPER = 0.03
 """At a negligible scale the steps only seek a feasible dual vector, which this `TAPER` gives
 sooner. At any other scale it would slow them."""
@@ -114,20 +111,11 @@ class _Curved:
 
     def fit(self) -> Point:
         """Their least squares fit."""
-        change, products = self._products
+        change = self.setting.change(self.setting.model.fit_intercept, False)
+        products = self.scale * change.T @ self.hessian  # Of the whitened columns with all others.
         step = change @ np.linalg.lstsq(products @ change, self.scale * products[:, 1])[0]
         coef = self.point.coef + self.setting.basis.coef(step[2:])
         return Point(coef, self.point.level + step[0])
-
-    def spans(self) -> bool:
-        change, products = self._products
-        return bool((np.linalg.eigvalsh(products @ change) > _SPANNED).all())
-
-    @property
-    def _products(self) -> tuple[Array, Array]:
-        """The whitened columns as unknowns of a pass, and their mean products with all of those."""
-        change = self.setting.change(self.setting.model.fit_intercept, False)
-        return change, self.scale * change.T @ self.hessian
 
 
 class _AtPositiveScale(ResampledFit):
@@ -178,7 +166,7 @@ class _AtPositiveScale(ResampledFit):
         scale = best_scale(rows.loss, rows.residuals(least), self._setting.least_width(least))
         lowest = self._narrowest(start[1])
         if scale < self._collapsed:
-            self._hand_over(start, is_zero=scale < lowest and start[1] >= self._collapsed)
+            self._hand_over(start)
         if scale > _AGREED * self._widest(start[1]) and not self._is_held(start[1]):
             return start
         if scale > _MOST_GROWTH * start[1] and not self._is_held(start[1]):
@@ -205,11 +193,8 @@ class _AtPositiveScale(ResampledFit):
         """Whether Newton's step lowers the scale about as far as it may."""
         return self._newton_scale < _AGREED * self._narrowest(start[1])
 
-    def _hand_over(self, start: State, *, is_zero: bool = False) -> None:
-        """Unless the scale plainly `is_zero`, Newton's method is faster if it has curvature."""
-        assert self._curved is not None
-        is_first = not self._handed and not self.handover
-        if is_first and self._is_falling(start) and (is_zero or not self._curved.spans()):
+    def _hand_over(self, start: State) -> None:
+        if not self._handed and not self.handover and self._is_falling(start):
             self.handover = start
 
 
