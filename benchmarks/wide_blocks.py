@@ -23,15 +23,28 @@ LOSSES = {
     "huber": rr.Huber(),
     "quantile": rr.Quantile(0.9),
     "zeros": rr.Quantile(0.7),
+    "censored": rr.Quantile(0.5),
+    "censored-huber": rr.Huber(),
+    "close": rr.Huber(),
+    "rare": rr.Logistic(),
 }
+
+_ROWS_OF_A_LEVEL = 40
 
 
 def response(name, signal, rng):
-    """Under "zeros" the quantile is just where the zeros end, which is the hardest place."""
+    """The shares of tied and of closely fitted rows are those that are hardest for the loss."""
     noise, chance = rng.normal(size=len(signal)), rng.random(len(signal))
-    if name == "zeros":
-        return np.exp(signal / 4 + noise) * (chance > 0.7)
-    return signal + noise > 1 if name == "logistic" else signal + noise
+    censored = np.maximum(signal + noise - 1.3, 0)
+    special = {
+        "logistic": signal + noise > 1,
+        "zeros": np.exp(signal / 4 + noise) * (chance > 0.7),
+        "censored": censored,
+        "censored-huber": censored,
+        "close": signal + noise * np.where(chance < 0.46, 1e-8, 1),
+        "rare": signal + noise / 100 > 0,
+    }
+    return special.get(name, signal + noise)
 
 
 def main():
@@ -42,18 +55,23 @@ def main():
     given = parser.parse_args()
     shape = _BLOCK_ENTRIES // given.columns, given.columns
     n_blocks, rng, reads = given.rows // shape[0], np.random.default_rng(given.seed + 99), []
-    useful = rng.normal(size=(n_blocks, shape[0], 4))
+    useful, is_rare = rng.normal(size=(n_blocks, shape[0], 4)), given.name == "rare"
 
     def block(at):
         reads.append(at)
-        values = (np.random.default_rng([given.seed, at]).random(shape) - 0.5) * 12**0.5
+        values = np.random.default_rng([given.seed, at]).random(shape)
+        if is_rare:
+            values[:] = values < _ROWS_OF_A_LEVEL / given.rows
+        else:
+            values = (values - 0.5) * 12**0.5
         values[:, :4] = useful[at]
         return values
 
     blocks = [da.from_delayed(dask.delayed(block)(at), shape, float) for at in range(n_blocks)]
-    y, start = response(given.name, useful.sum(axis=2).ravel(), rng), time.process_time()
+    X, y = da.concatenate(blocks), response(given.name, useful.sum(axis=2).ravel(), rng)
+    weights, start = rng.exponential(size=len(y)) ** 3 if is_rare else None, time.process_time()
     with dask.config.set(scheduler="synchronous"):
-        solution = rr.Problem(da.concatenate(blocks), y, loss=LOSSES[given.name]).solve()
+        solution = rr.Problem(X, y, loss=LOSSES[given.name], sample_weight=weights).solve()
     seconds, peak = time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     print(f"{len(reads) // n_blocks} passes, {solution.status}, {seconds:.0f} s, {peak >> 10} MB")
 
