@@ -119,7 +119,8 @@ class LogisticFit(ResampledFit):
         is_near = self._last_gain <= np.sqrt(self._setting.settings.tol) * self.best.objective
         self._subset_gain = 0.0
         if (drawn := self._drawn) is not None:
-            self._witnesses = Witnesses.of(self._setting.frame, drawn)
+            if not self._has_overlap and not self._search.has_begun:
+                self._witnesses = Witnesses.of(self._setting.frame, drawn)
             if is_near and not self._is_closed(found.loss):
                 self._prove_on(Subset(self._setting, drawn, self._seed), (point, scale), found)
         return found

@@ -70,11 +70,13 @@ class Beside(Generic[T]):
     _result: T
 
     def __init__(self, asking: Asking[T]) -> None:
-        self._asking, self._has_begun = asking, False
+        self._asking, self.has_begun = asking, False
 
     def during(self, other: Asking[U]) -> Asking[U]:
         """`other`, with this one's questions added to its own."""
-        return _relayed(other, self._added_to)
+        leader = Beside(other)
+        yield from Beside.until(lambda: leader._pending() is None, self, leader)
+        return leader._result
 
     def finished(self) -> Asking[T]:
         while (question := self._pending()) is not None:
@@ -93,16 +95,9 @@ class Beside(Generic[T]):
                 if not is_over():
                     one._advance(answers.pop(0))
 
-    def _added_to(self, question: Question) -> Asking[Any]:
-        if (own := self._pending()) is None:
-            return (yield question)
-        found, for_own = yield Together([question, own])
-        self._advance(for_own)
-        return found
-
     def _pending(self) -> Question | None:
-        if not self._has_begun:
-            self._has_begun = True
+        if not self.has_begun:
+            self.has_begun = True
             self._advance(None)
         return self._question
 
@@ -119,18 +114,13 @@ def answer(question: Question) -> Asking[Any]:
 
 def through(view: View, asking: Asking[T]) -> Asking[T]:
     """`asking`, about the rows as `view` shows them."""
-    return _relayed(asking, lambda question: answer(_Through(view, question)))
-
-
-def _relayed(asking: Asking[T], ask: Callable[[Question], Asking[Any]]) -> Asking[T]:
-    """`asking`, with each of its questions answered by `ask`."""
     found = None
     while True:
         try:
             question = asking.send(found)
         except StopIteration as stop:
             return stop.value
-        found = yield from ask(question)
+        found = yield _Through(view, question)
 
 
 def share_passes(

@@ -99,15 +99,6 @@ class GeneralLoss:
         (diagonal, vector), factor = self.loss.hessian(self.size * r), self.size / self.dual_unit
         return factor * diagonal, None if vector is None else np.sqrt(factor) * vector
 
-    @property
-    def has_flat_tails(self) -> bool:
-        """Whether the curvature, although never zero, vanishes fast as a margin widens."""
-        return self.loss.falls_for_ever
-
-    def barrier(self, r: Array) -> Array:
-        """Curvatures for such a loss that limit each margin's change relative to its size."""
-        return self.loss.layout.shares / (1 + np.abs(self.size * r)) ** 2
-
     def prox(self, v: Array, step: float) -> tuple[Array, Array, Array | None]:
         point, diagonal, vector = self.loss.prox(self.size * v, step * self.size / self.dual_unit)
         return point / self.size, diagonal, vector

@@ -70,7 +70,7 @@ class ProximalNewton(Stepwise):
         self._loss, self._choose = block.loss, choose
         self._hessian: Array | None = None
         self._ridge, self._least_violation = _RIDGE, np.inf
-        self._damping, self._shortest = 0.0, EPSILON if self._loss.has_flat_tails else _SHORTEST
+        self._damping, self._may_damp = 0.0, block.loss.loss.falls_for_ever
         self._is_costly = len(block.y) * len(start.x) ** 2 > _COSTLY
         self._move_to(start.x, block.y - block.A @ start.x, self._cheapest[0])
 
@@ -91,10 +91,10 @@ class ProximalNewton(Stepwise):
         moved = block.A @ (goal - x)
         length, objective = self._searched(goal, moved)
         point = goal if length == 1 else x + length * (goal - x)
-        if length < _BLOCKED and self._loss.has_flat_tails:
+        if length < _BLOCKED and self._may_damp:
             # This much more would have made the step about as short.
             curvature = (goal - x) @ hessian @ (goal - x) + ridge * scales @ (goal - x) ** 2
-            self._damping += curvature / length / (self._loss.barrier(self._r) @ moved**2)
+            self._damping += curvature / length / (self._barrier() @ moved**2)
             self._patience = _DAMPED_PATIENCE
         elif length == 1:
             self._damping /= _RELAXING
@@ -120,7 +120,7 @@ class ProximalNewton(Stepwise):
         length, promised = 1.0, self._u @ moved + block.penalty(x) - block.penalty(goal)
         ceiling = self._objective * (1 + 100 * EPSILON)  # The last steps gain less than rounding.
         while (objective := value(length)) > ceiling - _ARMIJO * length * promised:
-            if (length := length / 2) < self._shortest:
+            if (length := length / 2) < (EPSILON if self._may_damp else _SHORTEST):
                 raise ArithmeticError("The quadratic model does not describe the loss.")
         if length == 1:
             return length, objective
@@ -142,10 +142,14 @@ class ProximalNewton(Stepwise):
         self._violation = penalty.violation(penalty.prox(v, step), x, v, step, self._u)
         self._error = block.error(objective, 0.0, self._violation)
 
+    def _barrier(self) -> Array:
+        """Curvatures that limit each margin's change relative to its size."""
+        return self._loss.loss.layout.shares / (1 + np.abs(self._loss.size * self._r)) ** 2
+
     def _exact_hessian(self) -> Array:
         A, (diagonal, vector) = self.block.A, self._loss.hessian(self._r)
         if self._damping:
-            diagonal = diagonal + self._damping * self._loss.barrier(self._r)
+            diagonal = diagonal + self._damping * self._barrier()
         hessian = A.gram(diagonal)
         if vector is not None and self._error < _NEAR:
             along = vector @ A
