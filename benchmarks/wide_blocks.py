@@ -33,14 +33,13 @@ _ROWS_OF_A_LEVEL = 40
 
 
 def response(name, signal, rng):
-    """The shares of tied and of closely fitted rows are those that are hardest for the loss."""
+    """The rows that tie, or nearly, are about just enough to hold the fit, which is hardest."""
     noise, chance = rng.normal(size=len(signal)), rng.random(len(signal))
-    censored = np.maximum(signal + noise - 1.3, 0)
     special = {
         "logistic": signal + noise > 1,
         "zeros": np.exp(signal / 4 + noise) * (chance > 0.7),
-        "censored": censored,
-        "censored-huber": censored,
+        "censored": np.maximum(signal + noise - 1.3, 0),
+        "censored-huber": np.maximum(signal + noise - 1.5, 0),
         "close": signal + noise * np.where(chance < 0.46, 1e-8, 1),
         "rare": signal + noise / 100 > 0,
     }
