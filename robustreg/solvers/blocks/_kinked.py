@@ -126,13 +126,13 @@ class KinkedFit(BlockFit):
             folded = self._raise_bound(FoldedMinorant(sieve, found, setting.model), least.point)
         if is_near and self._model.loss.slopes and (known := exact_at(least.point, sieve, found)):
             self._keep(least.point, *known, least.infeasibility)
-        may_blend = not is_near and found.holds_ties
-        if may_blend and not self._is_degenerate(estimate, point, least.point):
-            chosen = self._combined(sieve, found, estimate, least)
         folded = folded if is_near else None
         if folded and value(folded[1].point) < value(least.point) - allowed / 2:
             chosen = folded[1]  # The estimate's walls can keep a solver from its minimum.
-        self.handover = self._handover(sieve, found, estimate, chosen.point, folded)
+        vertex, may_blend = chosen.point, not is_near and found.holds_ties
+        if may_blend and not self._is_degenerate(estimate, point, vertex):
+            chosen = self._combined(sieve, found, estimate, least)
+        self.handover = self._handover(sieve, found, estimate, vertex, chosen.point, folded)
         # A pass that only confirms the point needs neither a large band nor many draws.
         expected = found.loss + self._penalty(point) - gain
         is_proved = is_near and expected <= self.best.bound + allowed
@@ -191,9 +191,18 @@ class KinkedFit(BlockFit):
         return minorant, found
 
     def _handover(
-        self, sieve: Sieve, found: Sifted, estimate: Estimate, end: Point, folded: Folded | None
+        self,
+        sieve: Sieve,
+        found: Sifted,
+        estimate: Estimate,
+        vertex: Point,
+        end: Point,
+        folded: Folded | None,
     ) -> State | None:
-        """A start for Newton's method, if that suits the loss better. The step goes to `end`."""
+        """A start for Newton's method, if that suits the loss better.
+
+        The step goes to `end`. If that is a blend, it lacks the ties of the `vertex`.
+        """
         return None
 
     def _newton(self, sieve: Sieve, found: Sifted) -> Result:
