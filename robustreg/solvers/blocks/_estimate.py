@@ -51,10 +51,16 @@ class Estimate:
         drawn, added = found.strata.calibrated(drawn, exact, setting.levels)
         walls = _walls(start, self._reach, setting)
         self.pieces = Pieces.joined([drawn, added, walls, exact, linear])
-        self._chances = np.r_[chances, np.zeros(len(added) + len(walls))]
-        self._walls = slice(len(self._chances) - len(walls), len(self._chances))
-        self._drawn = self.pieces[: len(self._chances)]
+        counts = len(added) + len(walls), len(exact), len(linear)
+        self._chances = np.r_[chances, np.repeat([0, 1, 0], counts)]
+        self._drawn = self.pieces[: len(chances) + counts[0]]
+        self._walls = slice(len(self._drawn) - len(walls), len(self._drawn))
         self.model = self.pieces.model(setting.model)
+
+    @property
+    def own_jumps(self) -> Array:
+        """Each piece's jump in the data, without the others that it stands for."""
+        return np.ptp(self.pieces.slopes, axis=1) * self._chances
 
     def loss(self, point: Point) -> float:
         """The estimate, up to a constant."""
@@ -105,8 +111,8 @@ class Estimate:
         columns = pieces.rows[is_used]
         columns[:, -1] = self.model.fit_intercept
         columns[:, :-1] *= least.point.coef != 0
-        chances = np.r_[self._chances, np.ones(len(pieces) - len(self._chances))][is_used]
-        return float(changes * moves * (1 - chances) @ _leverages(columns, curvatures) / 2)
+        gains = changes * moves * (1 - self._chances[is_used])
+        return float(gains @ _leverages(columns, curvatures) / 2)
 
 
 def _walls(start: Point, reach: float, setting: Setting) -> Pieces:

@@ -208,13 +208,7 @@ class _AtZeroScale(KinkedFit):
     _n_settled = 0  # The passes after which the estimate had nothing to gain.
 
     def _handover(
-        self,
-        sieve: Sieve,
-        found: Sifted,
-        estimate: Estimate,
-        vertex: Point,
-        end: Point,
-        folded: Folded | None,
+        self, sieve: Sieve, found: Sifted, estimate: Estimate, end: Point, folded: Folded | None
     ) -> State | None:
         setting, is_settled = self._setting, self._is_settled
         scale = scale_of(found.histogram, sieve.tie_width, setting.total_jump / 2)
@@ -223,7 +217,7 @@ class _AtZeroScale(KinkedFit):
         self._is_settled = is_settled and not scale and not of_minorant
         # A scale that is not larger than the point's error may be on its way to zero.
         error, at_end = setting.distance(sieve.plan.point, end), setting.huber_scale(end)
-        if self._has_many_ties(estimate.pieces, vertex):
+        if self._has_many_ties(estimate.pieces, end):
             error *= _AMPLIFIED
         elif not scale and at_end > sieve.tie_width:
             return end, at_end  # Ties that do not hold the median's fit do not hold Huber's.

@@ -126,13 +126,13 @@ class KinkedFit(BlockFit):
             folded = self._raise_bound(FoldedMinorant(sieve, found, setting.model), least.point)
         if is_near and self._model.loss.slopes and (known := exact_at(least.point, sieve, found)):
             self._keep(least.point, *known, least.infeasibility)
+        may_blend = not is_near and found.holds_ties
+        if may_blend and not self._is_degenerate(estimate, point, least.point):
+            chosen = self._combined(sieve, found, estimate, least)
         folded = folded if is_near else None
         if folded and value(folded[1].point) < value(least.point) - allowed / 2:
             chosen = folded[1]  # The estimate's walls can keep a solver from its minimum.
-        vertex, may_blend = chosen.point, not is_near and found.holds_ties
-        if may_blend and not self._is_degenerate(estimate, point, vertex):
-            chosen = self._combined(sieve, found, estimate, least)
-        self.handover = self._handover(sieve, found, estimate, vertex, chosen.point, folded)
+        self.handover = self._handover(sieve, found, estimate, chosen.point, folded)
         # A pass that only confirms the point needs neither a large band nor many draws.
         expected = found.loss + self._penalty(point) - gain
         is_proved = is_near and expected <= self.best.bound + allowed
@@ -145,7 +145,7 @@ class KinkedFit(BlockFit):
         """For a pass at `chosen`. Its band and its draws grow with the passes `done`."""
         setting, point, before = self._setting, chosen.point, last.point
         # After a step across more than a band of kinks, the large band comes one pass earlier.
-        crossed = estimate.crossed(point) / setting.total_jump * setting.data.survey.n_rows
+        crossed = self._in_rows(estimate.crossed(point))
         size = band_size(len(point.coef), is_slow=done + (crossed > last.size) >= _USUAL_PASSES)
         cells = self._cells(estimate.pieces, replace(least, point=point), replace(last, size=size))
         mobility = Mobility.fitted(estimate.pieces, least.point, setting, size)
@@ -159,15 +159,21 @@ class KinkedFit(BlockFit):
         return estimate.loss(point) + self._penalty(point)
 
     def _is_degenerate(self, estimate: Estimate, start: Point, end: Point) -> bool:
-        """Whether so many pieces tie at a step's end that it must not be moved.
+        """Whether so many pieces tie at a step's end, or such heavy ones, that it must not be moved.
 
         Pieces also count if they tie on the scale of the step, and far outnumber those that an even
         density of residuals would put so near.
         """
         sizes, step = np.abs(estimate.pieces.residuals(end)), self._setting.distance(start, end)
         near = np.sum(sizes <= _NEARLY * step) - _UNEVEN * _NEARLY * np.sum(sizes <= step)
-        n_tied = max(int(self._tied(estimate.pieces, end).sum()), int(near))
-        return is_degenerate(n_tied, len(end.coef))
+        is_tied, n_columns = self._tied(estimate.pieces, end), len(end.coef)
+        # Just off their kinks, heavy pieces would be taken for a crowd that fills the next band.
+        is_heavy = self._in_rows(estimate.own_jumps @ is_tied) > band_size(n_columns)
+        return is_heavy or is_degenerate(max(int(is_tied.sum()), int(near)), n_columns)
+
+    def _in_rows(self, jump: float) -> float:
+        """The number of average rows whose jumps have this sum."""
+        return float(jump / self._setting.total_jump * self._setting.data.survey.n_rows)
 
     def _combined(self, sieve: Sieve, found: Sifted, estimate: Estimate, least: Result) -> Result:
         """A point that has the best of Newton's step and of the estimate's minimum, `least`."""
@@ -191,18 +197,9 @@ class KinkedFit(BlockFit):
         return minorant, found
 
     def _handover(
-        self,
-        sieve: Sieve,
-        found: Sifted,
-        estimate: Estimate,
-        vertex: Point,
-        end: Point,
-        folded: Folded | None,
+        self, sieve: Sieve, found: Sifted, estimate: Estimate, end: Point, folded: Folded | None
     ) -> State | None:
-        """A start for Newton's method, if that suits the loss better.
-
-        The step goes to `end`. If that is a blend, it lacks the ties of the `vertex`.
-        """
+        """A start for Newton's method, if that suits the loss better. The step goes to `end`."""
         return None
 
     def _newton(self, sieve: Sieve, found: Sifted) -> Result:
