@@ -55,8 +55,8 @@ class Saddle:
 class StiffSaddle:
     """The system of `Saddle` for a dense Z, by a QR factorization with the largest rows first.
 
-    It costs a few times as much, but holds however widely Θ varies. In the normal equations a few
-    rows can hide all the others (Cox and Higham, 1998).
+    It costs a few times as much, but a few rows do not hide all the others, as they can in the
+    normal equations (Cox and Higham, 1998). The system must be regular.
     """
 
     def __init__(self, Z: Array, theta: Array, E: Array) -> None:

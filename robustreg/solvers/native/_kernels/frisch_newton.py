@@ -25,8 +25,8 @@ _OFF_VERTEX = 100
 answer only if no vertex comes nearer."""
 
 _STIFF = 1e-10
-"""Once rounding adds this share of ‖u‖₁ to the imbalance in a step, the normal equations would keep
-the gap open. That happens beside a few very heavy rows."""
+"""Once a step's rounding adds more to the imbalance than both the gap and this share of ‖u‖₁, the
+normal equations would keep the gap open. That happens beside a few very heavy rows."""
 
 
 class FrischNewton(Kernel):
@@ -87,10 +87,12 @@ class FrischNewton(Kernel):
         self._r = self._residuals(self._x)
         objective = self._extended(self._r)
         found, scale = self._assess(target, objective), block.scale(objective)
-        left, size = self._imbalance(), np.abs(barrier.u).sum()
-        self._is_stiff |= np.abs(left - (1 - move.dual) * imbalance).max() > _STIFF * size
-        # While the imbalance keeps up, the complementarity is the true gap, and cannot pin a step.
-        if np.abs(left).max() > barrier.complementarity / scale * size:
+        remaining, size = self._imbalance(), np.abs(barrier.u).sum()
+        rounding = np.abs(remaining - (1 - move.dual) * imbalance).max()
+        gap = barrier.complementarity / scale
+        self._is_stiff |= rounding > max(gap, _STIFF) * size
+        # A new start helps only if the gap understates the error, which takes a larger imbalance.
+        if np.abs(remaining).max() > gap * size:
             barrier.unpin(move, self._r, scale)
         return found, objective if found.x is self._x else block.objective(found.x)
 
