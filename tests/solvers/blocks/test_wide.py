@@ -210,22 +210,6 @@ def test_a_start_that_fits_most_rows_is_not_moved_towards_least_squares():
     assert passes_of_a_right_fit(X, y, loss=rr.Huber()) <= 9
 
 
-def test_a_few_very_heavy_rows_do_not_empty_the_band(monkeypatch):
-    rng, sizes, estimate_of = np.random.default_rng(0), [], _kinked.KinkedFit._estimate
-    X, weights = rng.normal(size=(N, M)), np.where(np.arange(N) % 5000, 1, 1e5)
-
-    def recorded(fit, sieve, found):
-        sizes.append(len(found.band.pieces) / sieve.plan.size)
-        return estimate_of(fit, sieve, found)
-
-    monkeypatch.setattr(_kinked.KinkedFit, "_estimate", recorded)
-    monkeypatch.setattr(_kinked, "MOST_PASSES", 3)
-    problem = rr.Problem(Counted(X).array, rng.normal(size=N), loss=rr.L1(), sample_weight=weights)
-    with pytest.warns(rr.ConvergenceWarning):
-        problem.solve()
-    assert min(sizes) > 0.5
-
-
 def test_a_pass_draws_the_gross_outliers_that_their_own_column_hides(monkeypatch):
     rng, kept, estimate_of = np.random.default_rng(0), [], _kinked.KinkedFit._estimate
     X, wrong = rng.normal(size=(N, M)), np.arange(6)

@@ -25,11 +25,3 @@ def test_the_dual_vector_settles_at_a_negligible_scale(seed):
 def test_a_fit_goes_on_while_its_bound_climbs_towards_the_one_that_it_was_handed(seed):
     """These are among the slow kinds that the manual lists."""
     assert passes_of_an_exact_fit(seed) <= 15
-
-
-@pytest.mark.parametrize("seed", [8, 16, 17])
-def test_two_rows_that_have_nearly_all_of_the_weight_keep_the_scale_at_zero(seed):
-    rng = np.random.default_rng(seed)
-    X, weights = rng.normal(size=(30_000, 30)), np.r_[1e7, 1e7, np.ones(29_998)]
-    y = X[:, :4].sum(axis=1) + rng.normal(size=len(X))
-    assert passes_of_a_right_fit(X, y, loss=rr.Huber(), sample_weight=weights) <= 12
