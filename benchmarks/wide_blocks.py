@@ -3,6 +3,10 @@
     python -m benchmarks.wide_blocks NAME [--rows 200000] [--columns 2000] [--seed 0]
 
 The blocks are drawn again in every pass, so X is never held. All the work is in this process.
+
+Four names are those of losses. The others are hard kinds of data. In `zeros`, `censored` and
+`censored-huber` about just enough rows tie to hold the fit, and in `close` about as many tie to 8
+digits. `rare` has sparse dummies, very unequal weights and classes that barely overlap.
 """
 
 import argparse
@@ -33,7 +37,6 @@ _ROWS_OF_A_LEVEL = 40
 
 
 def response(name, signal, rng):
-    """The rows that tie, or nearly, are about just enough to hold the fit, which is hardest."""
     noise, chance = rng.normal(size=len(signal)), rng.random(len(signal))
     special = {
         "logistic": signal + noise > 1,

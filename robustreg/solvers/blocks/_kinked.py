@@ -159,7 +159,7 @@ class KinkedFit(BlockFit):
         return estimate.loss(point) + self._penalty(point)
 
     def _is_degenerate(self, estimate: Estimate, start: Point, end: Point) -> bool:
-        """Whether so many pieces tie at a step's end, or such heavy ones, that it must not be moved.
+        """Whether the ties at a step's end are so many, or so heavy, that it must not be moved.
 
         Pieces also count if they tie on the scale of the step, and far outnumber those that an even
         density of residuals would put so near.

@@ -75,6 +75,7 @@ class Beside(Generic[T]):
     def during(self, other: Asking[U]) -> Asking[U]:
         """`other`, with this one's questions added to its own."""
         leader = Beside(other)
+        # The leader comes last, since no answer is handed out once it has ended.
         yield from Beside.until(lambda: leader._pending() is None, self, leader)
         return leader._result
 
