@@ -86,7 +86,9 @@ class Cells:
         if not is_degenerate(len(tied), n_columns):
             trend = np.zeros(n_columns + 1)
             return cls(np.zeros(n_columns), np.diag(1 / units), trend, np.array([0.5]))
-        shares = (high - low) / (high - low).sum()
+        # The heaviest few are drawn anyway. The cells must suit the others.
+        jumps = (high - low).clip(max=np.sort(high - low)[-1 - n_columns])
+        shares = jumps / jumps.sum()
         center, whitening = _whitening(X, shares, units)
         white = np.c_[(X - center) @ whitening, np.ones(len(X))]
         found = _logistic_fit(white, ((u - low) / (high - low)).clip(0, 1), shares)
