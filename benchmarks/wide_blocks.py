@@ -4,9 +4,9 @@
 
 The blocks are drawn again in every pass, so X is never held. All the work is in this process.
 
-Four names are those of losses. The others are hard kinds of data. In `zeros`, `censored` and
-`censored-huber` about just enough rows tie to hold the fit, and in `close` about as many tie to 8
-digits. `rare` has sparse dummies, very unequal weights and classes that barely overlap.
+`l2`, `logistic`, `huber` and `quantile` fit easy data. In `zeros`, `censored` and `censored-huber`
+the tied rows are barely enough to hold the fit, and in `close` about as many tie to 8 digits.
+`rare` has sparse dummies, very unequal weights and classes that barely overlap.
 """
 
 import argparse

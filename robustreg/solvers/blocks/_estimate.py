@@ -59,7 +59,7 @@ class Estimate:
 
     @property
     def own_jumps(self) -> Array:
-        """Each piece's jump in the data, without the others that it stands for."""
+        """Each piece's jump without its sampling weight, or 0 if it is not a row of the data."""
         return np.ptp(self.pieces.slopes, axis=1) * self._chances
 
     def loss(self, point: Point) -> float:

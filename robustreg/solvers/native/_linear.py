@@ -56,7 +56,7 @@ class StiffSaddle:
     """The system of `Saddle` for a dense Z, by a QR factorization with the largest rows first.
 
     It costs a few times as much, but a few rows do not hide all the others, as they can in the
-    normal equations (Cox and Higham, 1998). The system must be regular.
+    normal equations (Cox and Higham, 1998). The system must be nonsingular.
     """
 
     def __init__(self, Z: Array, theta: Array, E: Array) -> None:

@@ -91,7 +91,7 @@ class FrischNewton(Kernel):
         rounding = np.abs(remaining - (1 - move.dual) * imbalance).max()
         gap = barrier.complementarity / scale
         self._is_stiff |= rounding > max(gap, _STIFF) * size
-        # A new start helps only if the gap understates the error, which takes a larger imbalance.
+        # A new start helps only if the imbalance exceeds the gap, which then understates the error.
         if np.abs(remaining).max() > gap * size:
             barrier.unpin(move, self._r, scale)
         return found, objective if found.x is self._x else block.objective(found.x)
