@@ -168,7 +168,7 @@ class KinkedFit(BlockFit):
         near = np.sum(sizes <= _NEARLY * step) - _UNEVEN * _NEARLY * np.sum(sizes <= step)
         is_tied, n_columns = self._tied(estimate.pieces, end), len(end.coef)
         # Just off their kinks, heavy pieces would be taken for a crowd that fills the next band.
-        is_heavy = self._in_rows(estimate.own_jumps @ is_tied) > band_size(n_columns)
+        is_heavy = self._in_rows(estimate.own_jumps[is_tied].sum()) > band_size(n_columns)
         return is_heavy or is_degenerate(max(int(is_tied.sum()), int(near)), n_columns)
 
     def _in_rows(self, jump: float) -> float:
