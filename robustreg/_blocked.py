@@ -73,9 +73,10 @@ class Blocked(Compiled):
     def model(self) -> Model:
         model = self._centered(model_for(self.counterpart))
         model = replace(model, y_limit=gross_limit(self.blocks.sample.y))
-        if model.loss.exponent == 2 or model.loss.margin:
+        if model.loss.exponent == 2:
             return model
-        # Heavy tails raise the summary's loss far above the data's, and with it a gap's floor.
+        # With heavy tails or a rare class the summary's loss is far above the data's, and so would
+        # a gap's floor be.
         sampled = self._sampled_null_loss(model)
         is_lower = 0 < sampled < model.null_loss
         return replace(model, null_share=sampled / model.null_loss) if is_lower else model
@@ -98,7 +99,8 @@ class Blocked(Compiled):
     def _sampled_null_loss(self, model: Model) -> float:
         slab = self.blocks.sample
         weights = slab.weights * (model.layout.n_samples / slab.weights.sum())
-        layout = Layout(model.layout.features, Axis(len(weights)), weights=weights)
+        labels = slab.y if model.loss.margin else None
+        layout = Layout(model.layout.features, Axis(len(weights)), weights=weights, labels=labels)
         loss = loss_ops.bind(model.loss.declared, layout)
         y = slab.y - (loss.center(slab.y) if model.fit_intercept else 0.0)
         return loss.value(y.clip(-model.y_limit, model.y_limit))

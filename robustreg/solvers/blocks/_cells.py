@@ -86,7 +86,7 @@ class Cells:
         if not is_degenerate(len(tied), n_columns):
             trend = np.zeros(n_columns + 1)
             return cls(np.zeros(n_columns), np.diag(1 / units), trend, np.array([0.5]))
-        # The heaviest few are drawn anyway. The cells must suit the others.
+        # The `n_columns` largest jumps are clipped, so that the cells suit the other pieces.
         jumps = (high - low).clip(max=np.sort(high - low)[-1 - n_columns])
         shares = jumps / jumps.sum()
         center, whitening = _whitening(X, shares, units)

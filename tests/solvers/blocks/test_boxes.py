@@ -35,7 +35,7 @@ FAINT = {"loss": rr.Logistic(), "penalty": 1e-5 * rr.L1(), "uncertainty": rr.Ent
 
 @pytest.mark.parametrize("seed", [5, 6, 7, 10])
 def test_counts_that_separate_the_classes_are_certified(seed):
-    (X, y), floor = counts(seed), 1e-4 * np.log(2)  # The gap of so small a loss is relative to it.
+    (X, y), floor = counts(seed), 1e-4 * np.log(2)  # The floor of the gap is at most this.
     counted, least = Counted(X), rr.Problem(X, y, **FAINT).solve().objective
     solution = rr.Problem(counted.array, y, **FAINT).solve()
     assert solution.status == "optimal" and counted.passes <= 12

@@ -332,3 +332,12 @@ def test_heavy_tails_do_not_raise_the_floor_of_the_gap(loss):
     blocked, whole = (rr.Problem(given, y, loss=loss) for given in (Counted(X).array, X))
     floor, true_floor = (gap_scale(problem._compiled.model, 0) for problem in (blocked, whole))
     assert floor == approx(true_floor, rel=0.3)
+
+
+@pytest.mark.parametrize("loss", [rr.Hinge(), rr.Logistic()], ids=repr)
+def test_a_rare_class_lowers_the_floor_of_the_gap(loss):
+    """The intercept alone leaves a loss that is under a thousandth of that of balanced classes."""
+    declared = {"y": y > 3, "loss": loss, "sample_weight": np.where(y > 3, 1e-5, 1)}
+    blocked, whole = (rr.Problem(given, **declared) for given in (Counted(X).array, X))
+    floor, true_floor = (gap_scale(problem._compiled.model, 0) for problem in (blocked, whole))
+    assert floor == approx(true_floor, rel=0.5)
