@@ -75,8 +75,8 @@ class Blocked(Compiled):
         model = replace(model, y_limit=gross_limit(self.blocks.sample.y))
         if model.loss.exponent == 2:
             return model
-        # With heavy tails or a rare class the summary's loss is far above the data's, and so would
-        # a gap's floor be.
+        # The summary has light tails and balanced classes, so its loss can be far above the data's.
+        # That would raise the floor of the gap.
         sampled = self._sampled_null_loss(model)
         is_lower = 0 < sampled < model.null_loss
         return replace(model, null_share=sampled / model.null_loss) if is_lower else model
