@@ -99,8 +99,7 @@ class Blocked(Compiled):
     def _sampled_null_loss(self, model: Model) -> float:
         slab = self.blocks.sample
         weights = slab.weights * (model.layout.n_samples / slab.weights.sum())
-        labels = slab.y if model.loss.margin else None
-        layout = Layout(model.layout.features, Axis(len(weights)), weights=weights, labels=labels)
+        layout = replace(self.data.layout.as_given, weights=weights)
         loss = loss_ops.bind(model.loss.declared, layout)
         y = slab.y - (loss.center(slab.y) if model.fit_intercept else 0.0)
         return loss.value(y.clip(-model.y_limit, model.y_limit))
